@@ -1,0 +1,76 @@
+//! An asset as a deployment records it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::check::{Check, CheckKind};
+use crate::contract::Contract;
+use crate::file_source::FileSource;
+use crate::retention::Retention;
+use crate::schema::Schema;
+use crate::{AssetKey, Digest};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Source,
+    Model,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Producer {
+    /// The declaration's `run` function.
+    Script,
+    Sql(String),
+    File(Box<FileSource>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Asset {
+    pub key: AssetKey,
+    pub role: Role,
+    pub producer: Producer,
+    pub inputs: Vec<AssetKey>,
+    /// `file:line` of the declaration.
+    pub declared_at: String,
+    /// Fingerprints the declaration's values, to notice code that declares otherwise when it loads.
+    pub declaration: Digest,
+    /// Fingerprints the declaration and all the code that it reaches.
+    pub code: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contract: Option<Contract>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// Declared `always`, or has SQL whose result changes by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+    #[serde(default)]
+    pub retries: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
+}
+
+impl Asset {
+    pub fn schema(&self) -> Option<&Schema> {
+        self.contract.as_ref().map(|contract| &contract.schema)
+    }
+
+    /// Whether the same code and inputs could give another result, so that a run never skips it.
+    pub fn always_runs(&self) -> bool {
+        self.always
+            || self.role == Role::Source
+            || self.inputs.is_empty()
+            || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Freshness(_)))
+    }
+
+    /// The name by which checks' SQL reads the write under judgement.
+    pub fn output_table(&self) -> String {
+        format!("{}@output", self.key)
+    }
+}

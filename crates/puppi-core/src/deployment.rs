@@ -1,0 +1,37 @@
+//! An immutable snapshot of a project's declarations.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::graph::Graph;
+use crate::retention::Retention;
+use crate::{DeploymentId, Digest};
+
+/// What `puppi.config.ts` exports.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub name: Option<String>,
+    pub entry: Option<String>,
+    pub retention: Option<Retention>,
+}
+
+/// Everything about a deployment but its code.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub config: Config,
+    pub assets: Graph,
+    /// Fingerprints the compiled code.
+    pub code: Digest,
+    /// The files that it was made from, by their path from the project's folder.
+    pub sources: BTreeMap<String, Digest>,
+    /// The package manager's lock file. Packages stay in `node_modules`, outside the snapshot.
+    pub lock_file: Option<Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Deployment {
+    pub id: DeploymentId,
+    pub manifest: Manifest,
+}

@@ -1,0 +1,52 @@
+//! The options of a source that reads files.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileFormat {
+    Csv,
+    Tsv,
+    Jsonl,
+    Json,
+    Parquet,
+    Xlsx,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Header {
+    /// Whether the first row names the columns.
+    Present(bool),
+    /// The columns' names, for a file that has no header.
+    Names(Vec<String>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Sheet {
+    /// Counted from 1.
+    Number(usize),
+    Name(String),
+}
+
+/// Whatever is `None` is detected.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FileSource {
+    /// A path or a glob, from the project's folder.
+    pub path: String,
+    pub format: Option<FileFormat>,
+    pub delimiter: Option<u8>,
+    pub encoding: Option<String>,
+    /// Lines, or a sheet's rows, to pass over before the header.
+    pub skip: Option<u64>,
+    pub header: Option<Header>,
+    pub sheet: Option<Sheet>,
+    pub date_format: Option<String>,
+    pub decimal_mark: Option<u8>,
+    /// Cells that mean null.
+    pub nulls: Vec<String>,
+    /// The name of an added column that holds each row's file.
+    pub file_column: Option<String>,
+}

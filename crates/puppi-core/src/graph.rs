@@ -1,0 +1,146 @@
+//! Assets in dependency order.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::asset::Asset;
+use crate::{AssetKey, Error, Result};
+
+/// Every input is in the graph, and comes before the assets that read it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Graph(IndexMap<AssetKey, Asset>);
+
+/// Why assets do not form a graph. Indexes are positions in the list that was given.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Duplicate {
+        first: usize,
+        second: usize,
+    },
+    UnknownInput {
+        asset: usize,
+        input: AssetKey,
+    },
+    /// Each asset reads the next, and the last reads the first.
+    Cycle(Vec<usize>),
+}
+
+impl Graph {
+    /// Orders assets, keeping the declared order where dependencies allow it.
+    pub fn new(assets: &[Asset]) -> Result<Self, Flaw> {
+        let mut index = HashMap::new();
+        for (second, asset) in assets.iter().enumerate() {
+            if let Some(first) = index.insert(&asset.key, second) {
+                return Err(Flaw::Duplicate { first, second });
+            }
+        }
+        let mut ordered = IndexMap::new();
+        let mut entered = vec![false; assets.len()];
+        for root in 0..assets.len() {
+            let mut path = vec![root];
+            while let Some(&at) = path.last() {
+                entered[at] = true;
+                let asset = &assets[at];
+                let Some(input) = asset.inputs.iter().find(|input| !ordered.contains_key(*input)) else {
+                    ordered.entry(asset.key.clone()).or_insert_with(|| asset.clone());
+                    path.pop();
+                    continue;
+                };
+                let &next = index.get(input).ok_or_else(|| Flaw::UnknownInput { asset: at, input: input.clone() })?;
+                if entered[next] {
+                    return Err(Flaw::Cycle(path.into_iter().skip_while(|step| *step != next).collect()));
+                }
+                path.push(next);
+            }
+        }
+        Ok(Self(ordered))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Asset> {
+        self.0.get(key)
+    }
+
+    /// The asset that a user named.
+    pub fn find(&self, key: &str) -> Result<&Asset> {
+        self.get(key).ok_or_else(|| {
+            Error::usage(format!("there is no asset \"{key}\""))
+                .hint("`puppi assets` lists them")
+                .suggest(key, self.keys())
+        })
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Asset> + ExactSizeIterator {
+        self.0.values()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &AssetKey> {
+        self.0.keys()
+    }
+
+    /// `roots` and all that they read, transitively.
+    pub fn with_upstream<'a>(&'a self, mut roots: HashSet<&'a AssetKey>) -> HashSet<&'a AssetKey> {
+        for asset in self.iter().rev() {
+            if roots.contains(&asset.key) {
+                roots.extend(&asset.inputs);
+            }
+        }
+        roots
+    }
+
+    /// `roots` and all that read them, transitively.
+    pub fn with_downstream<'a>(&'a self, mut roots: HashSet<&'a AssetKey>) -> HashSet<&'a AssetKey> {
+        for asset in self.iter() {
+            if asset.inputs.iter().any(|input| roots.contains(input)) {
+                roots.insert(&asset.key);
+            }
+        }
+        roots
+    }
+
+    /// What depends on `key`, transitively, in dependency order.
+    pub fn dependents(&self, key: &AssetKey) -> Vec<AssetKey> {
+        let below = self.with_downstream(HashSet::from([key]));
+        self.keys().filter(|other| *other != key && below.contains(other)).cloned().collect()
+    }
+}
+
+impl Serialize for Graph {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Graph {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let ordered = Vec::<Asset>::deserialize(deserializer)?;
+        Ok(Self(ordered.into_iter().map(|asset| (asset.key.clone(), asset)).collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::samples::{key, model};
+
+    #[test]
+    fn inputs_come_first_and_the_rest_keeps_its_order() {
+        let graph =
+            Graph::new(&[model("top", &["mid", "base"]), model("z", &[]), model("mid", &["base"]), model("base", &[])])
+                .unwrap();
+        assert_eq!(graph.keys().join(" "), "base mid top z");
+        assert_eq!(graph.dependents(&key("base")), [key("mid"), key("top")]);
+    }
+
+    #[test]
+    fn flaws_name_their_assets() {
+        let flaw = |assets: &[Asset]| Graph::new(assets).unwrap_err();
+        assert_eq!(flaw(&[model("a", &[]), model("a", &[])]), Flaw::Duplicate { first: 0, second: 1 });
+        assert_eq!(flaw(&[model("a", &["x"])]), Flaw::UnknownInput { asset: 0, input: key("x") });
+        assert_eq!(flaw(&[model("in", &["a"]), model("a", &["b"]), model("b", &["a"])]), Flaw::Cycle(vec![1, 2]));
+        assert_eq!(flaw(&[model("a", &["a"])]), Flaw::Cycle(vec![0]));
+    }
+}

@@ -1,0 +1,38 @@
+//! Sizes well above real use, past which puppi refuses quickly. `docs/guarantees.md` lists them.
+
+use crate::{Error, Result};
+
+/// A key names a folder, and file systems bound a name's length.
+pub const KEY_BYTES: usize = 200;
+pub const COLUMNS: usize = 10_000;
+/// One row, and so also one cell.
+pub const ROW_BYTES: usize = 64 << 20;
+pub const JSON_DEPTH: usize = 128;
+/// Subqueries and parentheses.
+pub const SQL_DEPTH: usize = 100;
+/// Operators chained in one expression, or queries in one chain of `union`.
+pub const SQL_CHAIN: usize = 2_000;
+pub const WORKBOOK_UNPACKED_BYTES: u64 = 2 << 30;
+pub const LOG_LINES: usize = 10_000;
+pub const LOG_BYTES: usize = 2 << 20;
+/// One log line, one error or one check's detail.
+pub const MESSAGE_BYTES: usize = 16 << 10;
+
+pub fn check_columns(columns: usize) -> Result<()> {
+    if columns > COLUMNS {
+        return Err(Error::failed(format!("the table has more than {COLUMNS} columns, which is the limit"))
+            .hint("keep values with open-ended names in one json column"));
+    }
+    Ok(())
+}
+
+/// Cuts a message to [`MESSAGE_BYTES`], saying so.
+pub fn clip(mut message: String) -> String {
+    if message.len() > MESSAGE_BYTES {
+        let cut = message.floor_char_boundary(MESSAGE_BYTES);
+        let more = message.len() - cut;
+        message.truncate(cut);
+        message.push_str(&format!("… ({more} more bytes)"));
+    }
+    message
+}

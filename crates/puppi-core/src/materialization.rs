@@ -1,0 +1,80 @@
+//! One stored, immutable write of an asset.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::judgement::Judgement;
+use crate::observed::Observed;
+use crate::origin::Origin;
+use crate::{AssetKey, Digest, MaterializationId, RunId, Timestamp};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Materialization {
+    pub id: MaterializationId,
+    pub write: Write,
+    pub standing: Standing,
+}
+
+impl Materialization {
+    pub fn quarantined(&self) -> bool {
+        self.standing.judgement.quarantined()
+    }
+}
+
+/// What was written, and from what. Never changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Write {
+    pub at: Timestamp,
+    pub run: Option<RunId>,
+    pub observed: Observed,
+    /// Fingerprints the rows, in order.
+    pub content: Digest,
+    /// The asset's code fingerprint when it was built.
+    pub code: Digest,
+    pub inputs: BTreeMap<AssetKey, InputVersion>,
+}
+
+/// An input as an attempt read it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InputVersion {
+    pub materialization: MaterializationId,
+    /// Equal whenever the input counts as the same; see [`crate::staleness::version`].
+    pub identity: Digest,
+}
+
+/// What has been decided about a write. Changes only with a logged event.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    pub judgement: Judgement,
+    /// Whether it has ever been latest.
+    pub published: bool,
+    /// The latest that it replaced when it was published.
+    pub replaced: Option<MaterializationId>,
+    /// A rollback moved latest away from it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rolled_back: bool,
+    /// Its files were given up to `gc`. The record stays, as a link in the history.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub removed: bool,
+}
+
+/// Where a materialization's rows are. Kept apart, since reading state has no use for it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Contents {
+    /// In row order.
+    pub files: Vec<DataFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Origin>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// From the root of storage.
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    /// One checksum for each block of the file, in base64.
+    pub checksums: String,
+}

@@ -1,0 +1,70 @@
+//! Which materializations `gc` may remove.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::asset::Asset;
+use crate::rollback::{self, History};
+use crate::state::AssetState;
+use crate::{MaterializationId, Timestamp};
+
+/// A materialization stays while either limit that is set keeps it. With neither, all stay.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    /// Keeps this many of the newest.
+    pub keep: Option<u64>,
+    /// Keeps those younger than this.
+    pub max_age: Option<Duration>,
+}
+
+impl Retention {
+    /// What is past retention, less latest, the held write and the rollback target.
+    pub fn expired(
+        &self,
+        history: &History,
+        state: &AssetState,
+        asset: &Asset,
+        now: Timestamp,
+    ) -> Vec<MaterializationId> {
+        if *self == Self::default() {
+            return Vec::new();
+        }
+        let rollback_target = state.latest.as_ref().and_then(|latest| rollback::target(history, latest, asset));
+        let needed = [state.latest_id(), state.held_id(), rollback_target.map(|target| target.id)];
+        let young =
+            |at: Timestamp| self.max_age.is_some_and(|max_age| (now - at).to_std().unwrap_or_default() < max_age);
+        history
+            .values()
+            .rev()
+            .filter(|stored| !stored.standing.removed)
+            .skip(self.keep.unwrap_or(0) as usize)
+            .filter(|stored| !young(stored.write.at) && !needed.contains(&Some(stored.id)))
+            .map(|stored| stored.id)
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{asset, written};
+
+    #[test]
+    fn what_recovery_needs_outlives_any_retention() {
+        let (strict, mut state, mut history) = (asset("a", &[("v", "integer")]), AssetState::default(), History::new());
+        for (id, values) in (1..).zip(["integer", "integer", "integer", "null", "integer", "null"]) {
+            history.extend(state.store(written(id, values), &strict).updated.into_iter().map(|new| (new.id, new)));
+        }
+        let now = Timestamp::from_timestamp(7, 0).unwrap();
+        let expired = |keep, age: Option<u64>| {
+            let retention = Retention { keep, max_age: age.map(Duration::from_secs) };
+            retention.expired(&history, &state, &strict, now).iter().map(|id| id.0).collect::<Vec<_>>()
+        };
+        assert_eq!(expired(None, None), [0; 0]);
+        assert_eq!(expired(Some(0), None), [4, 2, 1]);
+        assert_eq!(expired(Some(5), None), [1]);
+        assert_eq!(expired(None, Some(4)), [2, 1]);
+        assert_eq!(expired(Some(1), Some(6)), [1]);
+    }
+}

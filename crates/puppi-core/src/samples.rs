@@ -1,0 +1,80 @@
+//! Short ways to write the values that tests need.
+
+use crate::asset::{Asset, Producer, Role};
+use crate::check::{Check, CheckKind, Severity};
+use crate::contract::Contract;
+use crate::encoding::Encoding;
+use crate::materialization::{Materialization, Write};
+use crate::observed::{Observed, ObservedColumn, Tally};
+use crate::schema::{Column, Schema};
+use crate::{AssetKey, Digest, MaterializationId, Timestamp};
+
+pub fn key(text: &str) -> AssetKey {
+    text.parse().unwrap()
+}
+
+pub fn schema(columns: &[(&str, &str)]) -> Schema {
+    Schema { columns: columns.iter().map(|(name, kind)| Column::parse(name, kind).unwrap()).collect() }
+}
+
+/// A source; with no columns, it has no contract.
+pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
+    Asset {
+        key: key(name),
+        role: Role::Source,
+        producer: Producer::Script,
+        inputs: Vec::new(),
+        declared_at: String::new(),
+        declaration: Digest(0),
+        code: Digest(0),
+        description: None,
+        contract: (!columns.is_empty()).then(|| Contract { schema: schema(columns), severity: Severity::Block }),
+        checks: Vec::new(),
+        always: false,
+        timeout: None,
+        retries: 0,
+        retention: None,
+    }
+}
+
+pub fn model(name: &str, inputs: &[&str]) -> Asset {
+    Asset { role: Role::Model, inputs: inputs.iter().map(|input| key(input)).collect(), ..asset(name, &[]) }
+}
+
+pub fn unique(column: &str) -> Check {
+    Check { name: "unique".into(), severity: Severity::Block, kind: CheckKind::Unique { columns: vec![column.into()] } }
+}
+
+/// Each column is given as the types of its rows: `"integer null"`.
+pub fn observed(columns: &[(&str, &str)]) -> Observed {
+    let column = |(name, values): &(&str, &str)| {
+        let mut column = ObservedColumn {
+            name: name.to_string(),
+            encoding: Encoding::Null,
+            types: [].into(),
+            nulls: Tally::default(),
+        };
+        for (row, value) in (0..).zip(values.split(' ')) {
+            let tally = value.parse().map_or(&mut column.nulls, |kind| column.types.entry(kind).or_default());
+            tally.append(&Tally::new(1, 0), row);
+        }
+        if !column.types.is_empty() {
+            column.encoding = column.kind().map_or(Encoding::Tagged, Encoding::plain);
+        }
+        column
+    };
+    Observed { rows: 2, columns: columns.iter().map(column).collect() }
+}
+
+/// An unjudged write of one column, `v`, made `id` seconds into 1970.
+pub fn written(id: i64, values: &str) -> Materialization {
+    let write = Write {
+        at: Timestamp::from_timestamp(id, 0).unwrap(),
+        run: None,
+        observed: observed(&[("v", values)]),
+        content: Digest(id as u128),
+        code: Digest(0),
+        inputs: [].into(),
+    };
+    Materialization { id: MaterializationId(id), write, standing: Default::default() }
+}
