@@ -1,0 +1,114 @@
+//! The checks that need no code, run in SQL on a stored write.
+
+mod offenders;
+mod sieve;
+
+use futures::future::join_all;
+use itertools::Itertools;
+use puppi_core::check::{Check, CheckKind, Outcome, judge_share};
+use puppi_core::sql_text::identifier;
+use puppi_core::{Error, Result, Timestamp};
+
+pub use self::offenders::{Offenders, contract_query, offending_query};
+pub use self::sieve::Sieve;
+use crate::values::spelling::DAY_NANOS;
+use crate::{Sql, Table, Tables, Value};
+
+pub type Verdict = (Outcome, Option<String>);
+
+/// A write under judgement. `tables` has it as `name`, beside the asset's inputs.
+pub struct Examination<'a> {
+    pub sql: &'a Sql,
+    pub tables: &'a Tables,
+    pub table: &'a Table,
+    pub name: &'a str,
+    /// The asset's own key, which a `references` check may name.
+    pub key: &'a str,
+    /// Latest's row count.
+    pub baseline: Option<u64>,
+    pub now: Timestamp,
+}
+
+impl Examination<'_> {
+    /// One result for each check. An error means that its SQL could not be evaluated.
+    pub async fn judge(&self, checks: &[&Check]) -> Vec<Result<Verdict>> {
+        // Rules and freshness share one scan. If that fails, each is tried alone, to find whose fault it is.
+        let shared: Vec<_> =
+            checks.iter().enumerate().filter_map(|(index, check)| Some((index, aggregate(&check.kind)?))).collect();
+        let mut measured = vec![None; checks.len()];
+        let list = shared.iter().map(|(index, aggregate)| format!("{aggregate} as m{index}")).join(", ");
+        if shared.len() > 1
+            && let Ok(values) = self.select(&list).await
+        {
+            shared.iter().zip(values).for_each(|((index, _), value)| measured[*index] = Some(value));
+        }
+        let verdicts =
+            checks.iter().zip(measured).map(|(check, measured)| self.judge_one(&check.kind, measured)).collect_vec();
+        join_all(verdicts).await
+    }
+
+    async fn judge_one(&self, kind: &CheckKind, measured: Option<Value<'static>>) -> Result<Verdict> {
+        let rows = self.table.rows();
+        let (tolerance, fault) = match kind {
+            CheckKind::Volume(volume) => return Ok(volume.judge(rows, self.baseline)),
+            CheckKind::Freshness(freshness) => {
+                let newest = match (measured, aggregate(kind)) {
+                    (Some(newest), _) => Some(newest),
+                    (None, Some(newest)) if rows > 0 => self.select(&newest).await?.pop(),
+                    _ => None,
+                };
+                return Ok(freshness.judge(moment(newest.unwrap_or(Value::Null), &freshness.column)?, self.now));
+            }
+            CheckKind::Custom { .. } => return Err(Error::failed("a custom check is not SQL")),
+            CheckKind::Unique { columns } => (0.0, format!("{} is repeated", columns.join(", "))),
+            CheckKind::Expect { predicate, tolerance } => {
+                (*tolerance, format!("{} is false", predicate.split_whitespace().join(" ")))
+            }
+            CheckKind::Offenders { tolerance, .. } => (*tolerance, "the rule is broken".into()),
+            CheckKind::References(to) => {
+                (to.tolerance, format!("{} is not in {} ({})", to.columns.join(", "), to.asset, to.targets.join(", ")))
+            }
+        };
+        let offending = match measured {
+            Some(Value::Integer(count)) => count as u64,
+            _ if self.table.columns().is_empty() && rows == 0 => 0,
+            _ => self.offenders().count(kind).await?,
+        };
+        Ok(judge_share(offending, rows, tolerance, &fault))
+    }
+
+    pub fn offenders(&self) -> Offenders<'_> {
+        Offenders(self)
+    }
+
+    async fn select(&self, list: &str) -> Result<Vec<Value<'static>>> {
+        Ok(self.sql.fetch(&format!("select {list} from {}", identifier(self.name)), self.tables).await?.concat())
+    }
+}
+
+fn aggregate(kind: &CheckKind) -> Option<String> {
+    match kind {
+        CheckKind::Expect { predicate, .. } => {
+            Some(format!("count(*) filter (where {})", offenders::falsifies(predicate)))
+        }
+        CheckKind::Freshness(freshness) => Some(format!("max({})", identifier(&freshness.column))),
+        _ => None,
+    }
+}
+
+fn moment(value: Value, column: &str) -> Result<Option<Timestamp>> {
+    let nanos = match value {
+        Value::Null => return Ok(None),
+        Value::Timestamp(nanos) => nanos,
+        Value::Date(days) => i128::from(days) * DAY_NANOS,
+        _ => {
+            return Err(Error::failed(format!("\"{column}\" is neither a timestamp nor a date"))
+                .hint("declare it as one in the schema"));
+        }
+    };
+    Ok(Some(Timestamp::from_timestamp_micros((nanos / 1000) as i64).unwrap_or(if nanos < 0 {
+        Timestamp::MIN_UTC
+    } else {
+        Timestamp::MAX_UTC
+    })))
+}

@@ -1,0 +1,165 @@
+//! Writing rows out for people and other tools.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use puppi_core::encoding::{Encoding, ReadColumn};
+use puppi_core::{Context, Result};
+
+use crate::values::arrays;
+use crate::{Batch, Value};
+
+const FAILED: &str = "cannot write the output";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ExportFormat {
+    /// With `guard_formulas`, text that a spreadsheet would run gets a leading apostrophe.
+    Csv {
+        guard_formulas: bool,
+    },
+    JsonLines,
+    /// One array of objects.
+    Json,
+    Parquet,
+}
+
+pub struct Exporter<W: Write + Send> {
+    columns: Vec<ReadColumn>,
+    rows: u64,
+    target: Target<W>,
+}
+
+enum Target<W: Write + Send> {
+    Text(W, ExportFormat),
+    Parquet(Box<ArrowWriter<W>>, SchemaRef),
+}
+
+impl<W: Write + Send> Exporter<W> {
+    /// Nothing is written until the first batch, so a query that fails at once leaves no output.
+    pub fn new(out: W, format: ExportFormat, columns: Vec<ReadColumn>) -> Result<Self> {
+        let target = if format == ExportFormat::Parquet {
+            let schema = Arc::new(Schema::new(
+                columns.iter().map(|column| arrays::field(&column.name, column.encoding)).collect::<Vec<_>>(),
+            ));
+            let properties = crate::write::properties(&columns);
+            Target::Parquet(
+                Box::new(ArrowWriter::try_new(out, schema.clone(), Some(properties)).context(FAILED)?),
+                schema,
+            )
+        } else {
+            Target::Text(out, format)
+        };
+        Ok(Self { columns, rows: 0, target })
+    }
+
+    pub fn write(&mut self, batch: &Batch) -> Result<()> {
+        match &mut self.target {
+            Target::Parquet(writer, schema) => {
+                writer.write(&to_arrow(batch, &self.columns, schema)?).context(FAILED)?
+            }
+            Target::Text(out, format) => {
+                let mut text = String::new();
+                let keys: Vec<_> = batch.names().map(|name| Value::Text(name.into()).to_json()).collect();
+                for row in 0..batch.rows() {
+                    let first = self.rows == 0 && row == 0;
+                    if first {
+                        opening(&mut text, *format, &self.columns);
+                    }
+                    match *format {
+                        ExportFormat::Csv { guard_formulas } => csv_row(&mut text, batch.row(row), guard_formulas),
+                        ExportFormat::Json => {
+                            json_row(&mut text, if first { "\n" } else { ",\n" }, &keys, batch.row(row), "")
+                        }
+                        _ => json_row(&mut text, "", &keys, batch.row(row), "\n"),
+                    }
+                }
+                out.write_all(text.as_bytes()).context(FAILED)?;
+            }
+        }
+        self.rows += batch.rows() as u64;
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<W> {
+        let mut out = match self.target {
+            Target::Parquet(writer, _) => writer.into_inner().context(FAILED)?,
+            Target::Text(mut out, format) => {
+                let mut text = String::new();
+                if self.rows == 0 {
+                    opening(&mut text, format, &self.columns);
+                }
+                if format == ExportFormat::Json {
+                    text.push_str(if self.rows == 0 { "]\n" } else { "\n]\n" });
+                }
+                out.write_all(text.as_bytes()).context(FAILED)?;
+                out
+            }
+        };
+        out.flush().context(FAILED)?;
+        Ok(out)
+    }
+}
+
+/// A batch's encodings follow its values, and a Parquet file's are fixed before the first row.
+fn to_arrow(batch: &Batch, columns: &[ReadColumn], schema: &SchemaRef) -> Result<RecordBatch> {
+    let array = |(column, target): (&crate::values::BatchColumn, &ReadColumn)| match target.encoding {
+        Encoding::Json => arrays::convert(&column.array, column.encoding, Encoding::Json),
+        fixed => arrays::cast(&column.array, &arrays::data_type(fixed))
+            .map_err(|error| error.within(format!("column \"{}\"", target.name))),
+    };
+    let arrays = batch.columns.iter().zip(columns).map(array).collect::<Result<_>>()?;
+    RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(batch.rows())),
+    )
+    .context(FAILED)
+}
+
+fn opening(out: &mut String, format: ExportFormat, columns: &[ReadColumn]) {
+    match format {
+        ExportFormat::Csv { guard_formulas } => {
+            csv_row(out, columns.iter().map(|column| Value::Text(column.name.as_str().into())), guard_formulas)
+        }
+        ExportFormat::Json => out.push('['),
+        _ => {}
+    }
+}
+
+fn json_row<'a>(out: &mut String, before: &str, keys: &[String], values: impl Iterator<Item = Value<'a>>, after: &str) {
+    out.extend([before, "{"]);
+    for (index, (key, value)) in keys.iter().zip(values).enumerate() {
+        out.extend([if index > 0 { "," } else { "" }, key, ":"]);
+        value.write_json(out);
+    }
+    out.extend(["}", after]);
+}
+
+/// Null is an empty cell and an empty string is `""`, which is how file sources read them. The
+/// `csv` crate quotes by one style for all cells, so it cannot keep those two apart.
+fn csv_row<'a>(out: &mut String, values: impl Iterator<Item = Value<'a>>, guard_formulas: bool) {
+    for (index, value) in values.enumerate() {
+        if index > 0 {
+            out.push(',');
+        }
+        if value == Value::Null {
+            continue;
+        }
+        let mut text = value.to_string();
+        if guard_formulas
+            && matches!(value, Value::Text(_) | Value::Binary(_))
+            && text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
+        {
+            text.insert(0, '\'');
+        }
+        if text.is_empty() || text.contains([',', ';', '\t', '"', '\n', '\r']) || text.trim() != text {
+            out.extend(["\"", &text.replace('"', "\"\""), "\""]);
+        } else {
+            out.push_str(&text);
+        }
+    }
+    out.push('\n');
+}

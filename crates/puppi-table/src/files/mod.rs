@@ -1,0 +1,266 @@
+//! File sources. A bad value is evidence, not a parse error: it is stored as written.
+//!
+//! One thread reads each file in turn and cuts it into blocks; the blocks are parsed on all cores and
+//! written in order. Each block is read on what it alone shows. If the whole input turns out to need
+//! another reading (a late word in a column of numbers, a late date that settles day and month), it
+//! is read once more with that known.
+
+mod csv;
+mod dates;
+mod header;
+mod infer;
+mod json;
+mod numbers;
+mod open;
+mod parquet;
+mod text;
+mod xlsx;
+
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::StringArray;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use puppi_core::encoding::Encoding;
+use puppi_core::file_source::{FileFormat, FileSource};
+use puppi_core::origin::{self, Lines, Origin};
+use puppi_core::schema::{ColumnType, Schema};
+use puppi_core::{Context, Error, Result};
+
+use self::csv::clues::{Clues, Findings, Reading, Readings};
+use self::dates::DateFormat;
+pub use self::infer::{Inferred, infer};
+pub use self::open::escape_pattern;
+use self::open::{Input, Opened};
+use crate::values::Column;
+use crate::{Chunk, Progress, Staging, TableWriter, Value, Written, blocking, cores};
+
+pub struct Read {
+    pub written: Written,
+    /// Whatever was detected and is not the default.
+    pub detected: Vec<String>,
+}
+
+/// Refuses options that could never work, so that a deploy can.
+pub fn validate(source: &FileSource) -> Result<()> {
+    open::check_pattern(&source.path)?;
+    source.encoding.as_deref().map(text::encoding_named).transpose()?;
+    source.date_format.as_deref().map(DateFormat::parse).transpose().map(drop)
+}
+
+/// Reads every file that the source matches, in path order, into one write.
+pub async fn read(
+    root: &Path,
+    source: &FileSource,
+    schema: Option<&Schema>,
+    staging: Arc<Staging>,
+    progress: Progress,
+) -> Result<Read> {
+    Request::new(source, schema)?.read(open::find(root, &source.path)?, staging, progress).await
+}
+
+/// What to read, and how.
+#[derive(Clone)]
+struct Request {
+    source: FileSource,
+    schema: Option<Schema>,
+    date_format: Option<DateFormat>,
+    /// What a first pass found.
+    known: Readings,
+    block_bytes: usize,
+    /// Takes no shortcuts. Tests hold the result equal to the usual one.
+    careful: bool,
+    /// Passes over title rows with no schema to say where the header is.
+    guess_header: bool,
+}
+
+/// A stretch of one file's rows.
+#[derive(Default)]
+struct Block {
+    chunk: Chunk,
+    lines: Lines,
+    /// How each column was read, and on what evidence.
+    findings: Vec<(String, Reading, Clues)>,
+    blank_rows: u64,
+    notes: Vec<String>,
+}
+
+/// A block that has yet to be parsed.
+struct Job {
+    file: usize,
+    has_lines: bool,
+    parse: Box<dyn FnOnce() -> Result<Block> + Send>,
+}
+
+impl Job {
+    async fn run(self) -> Result<(usize, bool, Block)> {
+        Ok((self.file, self.has_lines, blocking(self.parse).await?))
+    }
+}
+
+/// Where a format's reader puts the blocks of one file.
+struct Feed<'a> {
+    request: &'a Arc<Request>,
+    /// The file's position among those read, and its name in messages.
+    index: usize,
+    name: &'a str,
+    has_lines: bool,
+    jobs: &'a tokio::sync::mpsc::Sender<Job>,
+}
+
+impl Feed<'_> {
+    /// Fails once nobody is listening, which stops the reader.
+    fn push(&self, job: impl FnOnce() -> Result<Block> + Send + 'static) -> Result<()> {
+        self.jobs
+            .blocking_send(Job { file: self.index, has_lines: self.has_lines, parse: Box::new(job) })
+            .map_err(|_| Error::interrupted())
+    }
+
+    fn note(&self, note: impl Into<String>) -> Result<()> {
+        let notes = vec![note.into()];
+        self.push(|| Ok(Block { notes, ..Block::default() }))
+    }
+}
+
+impl Request {
+    fn new(source: &FileSource, schema: Option<&Schema>) -> Result<Self> {
+        Ok(Self {
+            source: source.clone(),
+            schema: schema.cloned(),
+            date_format: source.date_format.as_deref().map(DateFormat::parse).transpose()?,
+            known: Readings::default(),
+            block_bytes: 1 << 20,
+            careful: false,
+            guess_header: false,
+        })
+    }
+
+    fn declared(&self, column: &str) -> Option<ColumnType> {
+        self.schema.as_ref()?.kind_of(column)
+    }
+
+    fn is_null(&self, text: &str) -> bool {
+        self.source.nulls.iter().any(|word| word == text)
+    }
+
+    /// A string from a format whose cells carry their own types.
+    fn typed_string<'a>(&self, text: std::borrow::Cow<'a, str>, declared: Option<ColumnType>) -> Value<'a> {
+        if self.is_null(&text) {
+            return Value::Null;
+        }
+        let format =
+            self.date_format.as_ref().filter(|_| matches!(declared, Some(ColumnType::Date | ColumnType::Timestamp)));
+        format
+            .and_then(|format| format.read(&text)?.value(None, declared))
+            .unwrap_or_else(|| Value::string(text, declared))
+    }
+
+    async fn read(mut self, inputs: Vec<Input>, staging: Arc<Staging>, progress: Progress) -> Result<Read> {
+        let inputs = Arc::new(inputs);
+        let mut pass =
+            Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging.clone(), progress.clone())).await?;
+        let names = inputs.iter().map(|input| input.name.as_str()).collect_vec();
+        let settled = pass.findings.settle(&self, &names)?;
+        if settled.needs_second_pass {
+            drop(pass);
+            progress.reset();
+            self.known = settled.readings;
+            pass = Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging, progress)).await?;
+        }
+        let mut written = pass.writer.finish(self.schema.as_ref()).await?;
+        written.observed.locate(|row| origin::locate(&pass.origins, row));
+        written.contents.origins = pass.origins;
+        Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect() })
+    }
+}
+
+/// One reading of all the files.
+struct Pass {
+    writer: TableWriter,
+    origins: Vec<Origin>,
+    findings: Findings,
+    detected: Vec<String>,
+}
+
+impl Pass {
+    async fn run(request: Arc<Request>, inputs: &Arc<Vec<Input>>, writer: TableWriter) -> Result<Self> {
+        let (jobs, mut queue) = tokio::sync::mpsc::channel(1);
+        let reader = tokio::task::spawn_blocking({
+            let (request, inputs) = (request.clone(), inputs.clone());
+            move || inputs.iter().enumerate().try_for_each(|(index, input)| feed(&request, index, input, &jobs))
+        });
+        let origins = inputs
+            .iter()
+            .map(|input| Origin { file: input.name.clone(), has_lines: true, lines: Lines::default() })
+            .collect();
+        let mut pass = Self { writer, origins, findings: Findings::default(), detected: Vec::new() };
+        let mut blank_rows = vec![0; inputs.len()];
+        let mut blocks = futures::stream::poll_fn(|context| queue.poll_recv(context))
+            .map(Job::run)
+            .buffered(cores().min(16) + 1)
+            .boxed();
+        while let Some((index, has_lines, mut block)) = blocks.try_next().await? {
+            let origin = &mut pass.origins[index];
+            origin.has_lines = has_lines;
+            origin.lines.append(&block.lines, 0);
+            blank_rows[index] += block.blank_rows;
+            pass.detected.extend(block.notes.iter().map(|note| format!("{}: {note}", origin.file)));
+            pass.findings.add(index, block.findings);
+            if let Some(column) = &request.source.file_column {
+                add_file_column(&mut block.chunk, column, &origin.file)?;
+            }
+            pass.writer.write(block.chunk).await?;
+        }
+        reader.await.context("a file reader stopped on a fault of its own")??;
+        let skipped = inputs.iter().zip(blank_rows).filter(|(_, rows)| *rows > 0);
+        pass.detected.extend(skipped.map(|(input, rows)| {
+            format!("{}: passed over {}", input.name, puppi_core::wording::count(rows, "blank row"))
+        }));
+        Ok(pass)
+    }
+}
+
+fn feed(request: &Arc<Request>, index: usize, input: &Input, jobs: &tokio::sync::mpsc::Sender<Job>) -> Result<()> {
+    let opened = open::open(input, request.source.format)?;
+    let feed = Feed { request, index, name: &input.name, has_lines: matches!(opened, Opened::Text(..)), jobs };
+    match opened {
+        Opened::Parquet(file) => parquet::read(file, &feed),
+        Opened::Workbook(file) => xlsx::read(file, &feed),
+        Opened::Text(bytes, format) => {
+            let mut text = text::Text::open(bytes, &feed)?;
+            match format {
+                Some(FileFormat::Json | FileFormat::Jsonl) => json::read(&mut text, &feed),
+                None if text.pending.trim_start().starts_with(['{', '[']) => json::read(&mut text, &feed),
+                _ => csv::read(&mut text, format == Some(FileFormat::Tsv), &feed),
+            }?;
+            text.detected().map_or(Ok(()), |encoding| feed.note(format!("read as {encoding}")))
+        }
+    }
+}
+
+fn add_file_column(chunk: &mut Chunk, column: &str, file: &str) -> Result<()> {
+    if chunk.columns.iter().any(|own| own.observed.name == column) {
+        return Err(
+            Error::failed(format!("{file} already has a column \"{column}\"")).hint("give `fileColumn` another name")
+        );
+    }
+    if chunk.rows > 0 || !chunk.columns.is_empty() {
+        chunk.columns.push(Column::typed(
+            column,
+            Arc::new(StringArray::new_repeated(file, chunk.rows)),
+            Encoding::Text,
+        ));
+    }
+    Ok(())
+}
+
+fn too_large(file: &str, line: u64) -> Error {
+    Error::failed(format!(
+        "{file}:{line}: this row is larger than {} MiB, which is the limit",
+        puppi_core::limits::ROW_BYTES >> 20
+    ))
+}

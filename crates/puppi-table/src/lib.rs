@@ -1,0 +1,37 @@
+//! Tables: observing rows, storing them as Parquet, and reading them back, directly or in SQL.
+//!
+//! This crate knows nothing of the catalog or of Node. Every producer turns its rows into
+//! [`Chunk`]s, a [`TableWriter`] observes and stores them, and the result is a [`Written`]: the
+//! files, and the columns observed. A [`Table`] reads those files, and [`Sql`] queries tables.
+
+pub mod checks;
+mod checksum;
+pub mod diff;
+mod export;
+pub mod files;
+mod read;
+mod sql;
+mod storage;
+mod values;
+mod write;
+
+pub use export::{ExportFormat, Exporter};
+pub use read::Table;
+pub use read::annotated::ANNOTATED;
+pub use sql::{Query, Rows, Sql, Tables};
+pub use storage::{Staging, Storage};
+pub use values::{Batch, Chunk, Value};
+pub use write::{Progress, TableWriter, Written};
+
+use puppi_core::{Context, Result};
+
+/// Runs work that computes or waits on a disk, off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context("a background task stopped")?
+}
+
+fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}

@@ -1,0 +1,152 @@
+//! A data file whose every block is checked before anything is decoded from it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use parquet::arrow::arrow_reader::ArrowReaderOptions;
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use puppi_core::materialization::DataFile;
+use puppi_core::{Error, Result};
+
+use crate::Storage;
+use crate::checksum::{BLOCK, Checksums};
+
+#[derive(Debug, Clone)]
+pub struct CheckedFile {
+    file: Arc<Shared>,
+    /// The blocks last read, by their offset. A small file's footer and columns are all in one.
+    recent: Vec<(u64, Bytes)>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    storage: Storage,
+    path: String,
+    rows: u64,
+    bytes: u64,
+    checksums: Checksums,
+    metadata: std::sync::OnceLock<Arc<ParquetMetaData>>,
+}
+
+impl CheckedFile {
+    pub fn new(storage: &Storage, DataFile { path, rows, bytes, checksums }: &DataFile) -> Self {
+        let (checksums, metadata) = (Checksums::decode(checksums), Default::default());
+        let file =
+            Shared { storage: storage.clone(), path: path.clone(), rows: *rows, bytes: *bytes, checksums, metadata };
+        Self { file: Arc::new(file), recent: Vec::new() }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.file.rows
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.file.bytes
+    }
+
+    fn damaged(&self, how: impl std::fmt::Display) -> Error {
+        Error::failed(format!("the data file {} {how}", self.file.storage.locate(&self.file.path).display())).hint(
+            "`puppi verify` lists all damage; restore the file from a backup, or rebuild with `puppi run --force`",
+        )
+    }
+
+    fn unreadable(&self, error: object_store::Error) -> Error {
+        match error {
+            object_store::Error::NotFound { .. } => self.damaged("is missing"),
+            other => self.damaged(format!("is damaged or cannot be read: {other}")),
+        }
+    }
+
+    fn location(&self) -> Result<Path> {
+        Path::parse(&self.file.path).map_err(|error| self.unreadable(error.into()))
+    }
+
+    pub async fn verify(mut self) -> Result<()> {
+        const STEP: u64 = 128 * BLOCK;
+        let size =
+            self.file.storage.store().head(&self.location()?).await.map_err(|error| self.unreadable(error))?.size;
+        if size != self.bytes() {
+            return Err(self.damaged(format!("is damaged: it has {size} bytes, and was written with {}", self.bytes())));
+        }
+        for start in (0..size).step_by(STEP as usize) {
+            self.read(std::slice::from_ref(&(start..size.min(start + STEP)))).await?;
+        }
+        Ok(())
+    }
+
+    fn cached(&self, range: &Range<u64>) -> Option<Bytes> {
+        let (start, blocks) = self
+            .recent
+            .iter()
+            .find(|(start, blocks)| *start <= range.start && range.end <= start + blocks.len() as u64)?;
+        Some(blocks.slice((range.start - start) as usize..(range.end - start) as usize))
+    }
+
+    async fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if let Some(all) = ranges.iter().map(|range| self.cached(range)).collect() {
+            return Ok(all);
+        }
+        let mut spans: Vec<_> = ranges
+            .iter()
+            .map(|range| range.start / BLOCK * BLOCK..range.end.next_multiple_of(BLOCK).min(self.bytes()))
+            .collect();
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|next, span| {
+            let touches = next.start <= span.end;
+            span.end = if touches { span.end.max(next.end) } else { span.end };
+            touches
+        });
+        let read = self
+            .file
+            .storage
+            .store()
+            .get_ranges(&self.location()?, &spans)
+            .await
+            .map_err(|error| self.unreadable(error))?;
+        let read: Vec<_> = spans.iter().map(|span| span.start).zip(read).collect();
+        if let Some(offset) = read.iter().find_map(|(start, blocks)| self.file.checksums.first_mismatch(*start, blocks))
+        {
+            return Err(self.damaged(format!("is damaged: the block at byte {offset} does not match its checksum")));
+        }
+        self.recent = read;
+        ranges
+            .iter()
+            .map(|range| self.cached(range).ok_or_else(|| self.damaged("is damaged: it is cut short")))
+            .collect()
+    }
+}
+
+impl AsyncFileReader for CheckedFile {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
+        self.get_byte_ranges(vec![range]).map(|read| Ok(read?.pop().unwrap_or_default())).boxed()
+    }
+
+    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
+        async move { self.read(&ranges).await.map_err(|error| ParquetError::External(Box::new(error))) }.boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
+        async move {
+            if let Some(known) = self.file.metadata.get() {
+                return Ok(known.clone());
+            }
+            let bytes = self.bytes();
+            let metadata = ParquetMetaDataReader::new()
+                .with_prefetch_hint(Some(BLOCK as usize))
+                .load_and_finish(&mut *self, bytes)
+                .await?;
+            Ok(self.file.metadata.get_or_init(|| Arc::new(metadata)).clone())
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,130 @@
+//! Read-only SQL over tables, on DataFusion.
+
+mod errors;
+mod query;
+mod rows;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
+use datafusion::common::ScalarValue;
+use datafusion::execution::context::SQLOptions;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
+use puppi_core::encoding::ReadColumn;
+use puppi_core::{Error, Result, limits};
+
+pub(crate) use self::errors::explain;
+pub use self::query::Query;
+pub use self::rows::Rows;
+use crate::read::annotated::{self, ANNOTATED};
+use crate::read::provider::{Provider, sql_array};
+use crate::values::Column;
+use crate::{Table, Value, cores};
+
+/// Below this many rows for each core, splitting a query costs more than it saves.
+const PARTITION_ROWS: u64 = 100_000;
+
+/// The tables that a query may read, by the name that it reads them under.
+#[derive(Debug, Clone, Default)]
+pub struct Tables(HashMap<String, Table>);
+
+impl Tables {
+    pub fn insert(&mut self, name: impl Into<String>, table: &Table) {
+        self.0.insert(name.into(), table.clone());
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Table> {
+        self.0.get(name).ok_or_else(|| {
+            Error::failed(format!("the table \"{name}\" is not an input here"))
+                .hint(format!("name it with ctx.input(\"{name}\"), or add it to deps"))
+                .suggest(name, self.0.keys())
+        })
+    }
+
+    fn provider(&self, name: &str) -> Result<(Arc<dyn TableProvider>, u64)> {
+        let table = self.get(name.trim_end_matches(ANNOTATED))?;
+        Ok(match name.ends_with(ANNOTATED) {
+            true => (Arc::new(annotated::provider(table).map_err(explain)?), table.rows()),
+            false => (Arc::new(Provider::new(table)), table.rows()),
+        })
+    }
+}
+
+/// Functions and settings, set up once and shared by every query.
+pub struct Sql {
+    state: SessionState,
+    catalog: Arc<dyn CatalogProvider>,
+}
+
+impl Sql {
+    pub fn new() -> Result<Self> {
+        let mut config = SessionConfig::new().with_default_catalog_and_schema("puppi", "none");
+        let options = config.options_mut();
+        // Names are case-sensitive, as they are in TypeScript.
+        options.sql_parser.enable_ident_normalization = false;
+        options.set("datafusion.sql_parser.recursion_limit", &limits::SQL_DEPTH.to_string()).map_err(explain)?;
+        // Each partition then reads one stretch of a table, so a query that does not reorder rows keeps their order.
+        options.optimizer.enable_round_robin_repartition = false;
+        options.execution.enable_file_stream_work_stealing = false;
+        let mut state = SessionStateBuilder::new().with_config(config).with_default_features().build();
+        datafusion_functions_json::register_all(&mut state).map_err(explain)?;
+        let catalog = state.catalog_list().catalog("puppi").ok_or_else(|| Error::failed("SQL did not start"))?;
+        Ok(Self { state, catalog })
+    }
+
+    /// The columns that a query would give, if it plans against these tables. Nothing is read.
+    pub async fn check(&self, query: &Query, tables: &Tables) -> Result<Vec<ReadColumn>> {
+        self.run(query, tables, &[]).await?.columns()
+    }
+
+    /// Starts a query, with `$1` and so on bound to `parameters`.
+    pub async fn run(&self, query: &Query, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {
+        let (state, mut plan) = self.plan(query, tables).await?;
+        if !parameters.is_empty() {
+            plan =
+                plan.with_param_values(parameters.iter().map(scalar).collect::<Result<Vec<_>>>()?).map_err(explain)?;
+        }
+        let physical = state.create_physical_plan(&plan).await.map_err(explain)?;
+        Rows::start(&plan, physical, state.task_ctx())
+    }
+
+    /// Parses and runs a query, and gives all its rows.
+    pub async fn fetch(&self, text: &str, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
+        self.run(&self.parse(text)?, tables, &[]).await?.collect().await
+    }
+
+    async fn plan(&self, query: &Query, tables: &Tables) -> Result<(SessionState, LogicalPlan)> {
+        query.check_only_reads()?;
+        let schema = MemorySchemaProvider::new();
+        let mut rows = 0;
+        for name in query.tables() {
+            let (provider, size) = tables.provider(name)?;
+            schema.register_table(name.clone(), provider).map_err(explain)?;
+            rows += size;
+        }
+        // Each query gets a schema of its own in the shared catalog, for as long as it is being planned.
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let name = format!("inputs{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        let mut state = self.state.clone();
+        state.mark_start_execution();
+        let options = state.config_mut().options_mut();
+        options.catalog.default_schema = name.clone();
+        options.execution.target_partitions = ((rows / PARTITION_ROWS) as usize).clamp(1, cores());
+        self.catalog.register_schema(&name, Arc::new(schema)).map_err(explain)?;
+        let plan = state.statement_to_plan(query.statement().clone()).await;
+        self.catalog.deregister_schema(&name, true).map_err(explain)?;
+        let plan = plan.map_err(explain)?;
+        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        read_only.verify_plan(&plan).map_err(|error| explain(error).within("SQL here is read-only"))?;
+        Ok((state, plan))
+    }
+}
+
+fn scalar(value: &Value) -> Result<ScalarValue> {
+    let column = Column::from_values("", std::slice::from_ref(value));
+    ScalarValue::try_from_array(&sql_array(&column.array, column.observed.encoding)?, 0).map_err(explain)
+}

@@ -1,0 +1,177 @@
+//! Where data files live, and how new ones become durable.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use futures::TryStreamExt;
+use object_store::local::LocalFileSystem;
+use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
+use puppi_core::fail_point::step;
+use puppi_core::materialization::DataFile;
+use puppi_core::{AssetKey, Context, Result};
+
+use crate::checksum::Summer;
+
+/// A root of data files. They are read through `object_store`, and written here, since that does not sync.
+#[derive(Debug, Clone)]
+pub struct Storage {
+    root: Arc<Path>,
+    store: Arc<dyn ObjectStore>,
+    durable: bool,
+}
+
+impl Storage {
+    pub fn open(root: &Path) -> Result<Self> {
+        let failed = || format!("cannot open the data folder {}", root.display());
+        fs::create_dir_all(root).with_context(failed)?;
+        let store = LocalFileSystem::new_with_prefix(root).with_context(failed)?;
+        Ok(Self { root: root.into(), store: Arc::new(store), durable: true })
+    }
+
+    /// Storage for files that no catalog will name, so that nothing is synced.
+    pub fn scratch(root: &Path) -> Result<Self> {
+        Ok(Self { durable: false, ..Self::open(root)? })
+    }
+
+    pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {
+        &self.store
+    }
+
+    /// Where a data file is, for people and other tools.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    /// Room for one write's files. Their names start with `writer`, which tells `gc` whose they are.
+    pub fn stage(&self, asset: &AssetKey, writer: &str) -> Arc<Staging> {
+        Arc::new(Staging {
+            storage: self.clone(),
+            folder: asset.to_string(),
+            writer: writer.to_owned(),
+            files: Mutex::default(),
+        })
+    }
+
+    /// Every data file and its size. Only `gc` asks, to find debris: state is never found by listing.
+    pub async fn list(&self) -> Result<Vec<(String, u64)>> {
+        let all: Vec<_> = self.store.list(None).try_collect().await.context("cannot list the data files")?;
+        let ours = all.into_iter().filter(|file| file.location.extension() == Some("parquet"));
+        Ok(ours.map(|file| (file.location.to_string(), file.size)).collect())
+    }
+
+    /// The `writer` that [`Storage::stage`] was given for this file.
+    pub fn writer_of(path: &str) -> Option<&str> {
+        Some(path.rsplit('/').next()?.rsplit_once('-')?.0)
+    }
+
+    pub async fn remove(&self, path: &str) -> Result<()> {
+        let failed = || format!("cannot remove {path}");
+        step("gc.remove").with_context(failed)?;
+        match self.store.delete(&object_store::path::Path::parse(path).with_context(failed)?).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => other.with_context(failed),
+        }
+    }
+}
+
+/// The files of a write that no catalog names yet. Dropping it removes them, unless they were kept.
+#[derive(Debug)]
+pub struct Staging {
+    storage: Storage,
+    folder: String,
+    writer: String,
+    files: Mutex<Vec<String>>,
+}
+
+impl Staging {
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// Call before the commit that names the files: if its outcome is unknown, nothing is deleted.
+    pub fn keep(&self) {
+        self.files.lock().clear();
+    }
+
+    pub(crate) fn create(&self) -> Result<Sink> {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let path = format!("{}/{}-{}.parquet", self.folder, self.writer, NEXT.fetch_add(1, Ordering::Relaxed));
+        let full = self.storage.locate(&path);
+        let create = || {
+            step("write.create")?;
+            match File::create_new(&full) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    fs::create_dir_all(self.storage.locate(&self.folder))?;
+                    File::create_new(&full)
+                }
+                other => other,
+            }
+        };
+        let file = create().with_context(|| format!("cannot create {}", full.display()))?;
+        self.files.lock().push(path.clone());
+        Ok(Sink { file, path, bytes: 0, summer: Summer::default() })
+    }
+
+    /// On return the files, and every folder entry that leads to them, survive a power cut. All
+    /// other files of this write are gone.
+    pub(crate) fn settle(&self, files: &[DataFile]) -> Result<()> {
+        self.discard(|path| files.iter().all(|file| file.path != path));
+        if !self.storage.durable || files.is_empty() {
+            return Ok(());
+        }
+        let sync = |point, path: &Path| {
+            step(point)
+                .and_then(|()| File::open(path)?.sync_all())
+                .with_context(|| format!("cannot sync {}", path.display()))
+        };
+        files.iter().try_for_each(|file| sync("sync.file", &self.storage.locate(&file.path)))?;
+        // Another process may have made a folder and died before it synced it, so none is taken on trust.
+        let folder = self.storage.locate(&self.folder);
+        folder.ancestors().take(self.folder.split('/').count() + 2).try_for_each(|folder| sync("sync.folder", folder))
+    }
+
+    fn discard(&self, unwanted: impl Fn(&str) -> bool) {
+        for path in self.files.lock().extract_if(.., |path| unwanted(path)) {
+            // What cannot be removed now is debris for `gc`.
+            let _ = fs::remove_file(self.storage.locate(&path));
+        }
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        self.discard(|_| true);
+    }
+}
+
+/// A data file being written.
+pub(crate) struct Sink {
+    file: File,
+    path: String,
+    bytes: u64,
+    summer: Summer,
+}
+
+impl Sink {
+    pub fn finish(self, rows: u64) -> DataFile {
+        DataFile { path: self.path, rows, bytes: self.bytes, checksums: self.summer.finish() }
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        step("write.bytes")?;
+        let written = self.file.write(bytes)?;
+        self.summer.update(&bytes[..written]);
+        self.bytes += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! What a column's encoding must be able to hold.
+
+use puppi_core::cells::MAX_SAFE_INTEGER;
+use puppi_core::encoding::Encoding;
+use puppi_core::schema::ColumnType;
+
+use super::Value;
+use super::spelling::decimal_parts;
+
+/// Grows with each value seen. The encoding of a larger extent holds every value of a smaller one
+/// exactly, so widening a column never loses anything.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Extent {
+    kinds: u16,
+    /// An integer that a float would round.
+    unsafe_integer: bool,
+    whole_digits: usize,
+    scale: usize,
+    needs_nanos: bool,
+    beyond_nanos: bool,
+    calendar_interval: bool,
+}
+
+impl Extent {
+    /// The extent of a column in this encoding, before any value is seen.
+    pub fn of(encoding: Encoding) -> Self {
+        Self {
+            kinds: encoding.kind().map_or(0, bit),
+            scale: match encoding {
+                Encoding::Decimal(scale) | Encoding::WideDecimal(scale) => scale.into(),
+                _ => 0,
+            },
+            needs_nanos: encoding == Encoding::TimestampNanos,
+            calendar_interval: encoding == Encoding::Interval,
+            ..Self::default()
+        }
+    }
+
+    pub fn include(&mut self, value: &Value) {
+        self.kinds |= value.kind().map_or(0, bit);
+        match value {
+            Value::Integer(integer) => {
+                let size = integer.unsigned_abs();
+                self.unsafe_integer |= size > MAX_SAFE_INTEGER as u64;
+                self.whole_digits = self.whole_digits.max(size.checked_ilog10().map_or(0, |log| log as usize + 1));
+            }
+            Value::Decimal(text) => {
+                let (_, whole, fraction) = decimal_parts(text).unwrap_or_default();
+                self.whole_digits = self.whole_digits.max(whole.trim_start_matches('0').len());
+                self.scale = self.scale.max(fraction.len());
+            }
+            Value::Timestamp(nanos) => {
+                self.needs_nanos |= nanos % 1000 != 0;
+                self.beyond_nanos |= i64::try_from(*nanos).is_err();
+            }
+            Value::Interval { months, days, .. } => self.calendar_interval |= *months != 0 || *days != 0,
+            _ => {}
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.kinds |= other.kinds;
+        self.unsafe_integer |= other.unsafe_integer;
+        self.whole_digits = self.whole_digits.max(other.whole_digits);
+        self.scale = self.scale.max(other.scale);
+        self.needs_nanos |= other.needs_nanos;
+        self.beyond_nanos |= other.beyond_nanos;
+        self.calendar_interval |= other.calendar_interval;
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        use ColumnType::*;
+        let mut kinds = ColumnType::ALL.into_iter().filter(|kind| self.kinds & bit(*kind) != 0);
+        match (kinds.next(), kinds.next(), kinds.next()) {
+            (None, ..) => Encoding::Null,
+            (Some(Integer), Some(Float), None) if !self.unsafe_integer => Encoding::Float,
+            (Some(Decimal), None, _) | (Some(Integer), Some(Decimal), None) => match self.whole_digits + self.scale {
+                0..=38 => Encoding::Decimal(self.scale as u8),
+                39..=76 => Encoding::WideDecimal(self.scale as u8),
+                _ => Encoding::Tagged,
+            },
+            (Some(Timestamp), None, _) if self.needs_nanos && self.beyond_nanos => Encoding::Tagged,
+            (Some(Timestamp), None, _) if self.needs_nanos => Encoding::TimestampNanos,
+            (Some(Interval), None, _) if !self.calendar_interval => Encoding::Duration,
+            (Some(only), None, _) => Encoding::plain(only),
+            _ => Encoding::Tagged,
+        }
+    }
+}
+
+fn bit(kind: ColumnType) -> u16 {
+    1 << kind as u16
+}

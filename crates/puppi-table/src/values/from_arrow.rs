@@ -1,0 +1,99 @@
+//! Observing Arrow arrays of any type, from SQL or from another tool's Parquet.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::*;
+use datafusion_functions_json::{JsonUnionEncoder, JsonUnionValue};
+use puppi_core::encoding::Encoding;
+use puppi_core::schema::ColumnType;
+use puppi_core::{Error, Result};
+
+use super::{Column, Value, arrays, nested};
+
+/// Observes an array by its Arrow type, whatever its width or layout, and by its real nulls.
+pub(crate) fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) -> Result<Column> {
+    let name = field.name();
+    let as_encoding = |encoding| Ok(Column::typed(name, arrays::cast(array, &arrays::data_type(encoding))?, encoding));
+    let from_values = |values: Vec<Value>, encoding| match values.iter().all(|value| *value == Value::Null) {
+        true => Column::typed(name, arrays::build(&values, encoding), encoding),
+        false => Column::from_values(name, &values),
+    };
+    match array.data_type() {
+        DataType::Null => as_encoding(Encoding::Null),
+        DataType::Boolean => as_encoding(Encoding::Boolean),
+        DataType::UInt64 => as_encoding(Encoding::Integer).or_else(|_: Error| {
+            let whole =
+                |number: Option<u64>| number.map_or(Value::Null, |number| Value::whole(number.to_string().into()));
+            Ok(from_values(array.as_primitive::<UInt64Type>().iter().map(whole).collect(), Encoding::Integer))
+        }),
+        kind if kind.is_integer() => as_encoding(Encoding::Integer),
+        kind if kind.is_floating() => as_encoding(Encoding::Float),
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View
+            if arrays::is_json(field) || declared == Some(ColumnType::Json) =>
+        {
+            // SQL can put any text in a column that is marked as JSON, so the mark is not trusted.
+            let text = arrays::cast(array, &DataType::Utf8)?;
+            let values = text
+                .as_string::<i32>()
+                .iter()
+                .map(|text| text.map_or(Value::Null, |text| Value::json_or_text(text.into())));
+            Ok(from_values(values.collect(), Encoding::Json))
+        }
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => as_encoding(Encoding::Text),
+        DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
+            as_encoding(Encoding::Binary)
+        }
+        DataType::Date32 | DataType::Date64 => as_encoding(Encoding::Date),
+        DataType::Time32(_) | DataType::Time64(_) => as_encoding(Encoding::Time),
+        DataType::Timestamp(unit, _) => {
+            let fine = *unit == TimeUnit::Nanosecond
+                && array.as_primitive::<TimestampNanosecondType>().iter().flatten().any(|nanos| nanos % 1000 != 0);
+            // With or without a zone, the number counts from 1970 in UTC.
+            let encoding = if fine { Encoding::TimestampNanos } else { Encoding::TimestampMicros };
+            let in_utc =
+                arrays::cast(&arrays::cast(array, &DataType::Int64)?, &DataType::Timestamp(*unit, Some("UTC".into())))?;
+            Ok(Column::typed(name, arrays::cast(&in_utc, &arrays::data_type(encoding))?, encoding))
+        }
+        DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale) => {
+            as_encoding(Encoding::Decimal((*scale).max(0) as u8))
+        }
+        DataType::Decimal256(_, scale) => as_encoding(Encoding::WideDecimal((*scale).max(0) as u8)),
+        DataType::Duration(_) => as_encoding(Encoding::Duration),
+        DataType::Interval(_) => {
+            let intervals = arrays::cast(array, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+            let value = |IntervalMonthDayNano { months, days, nanoseconds }| Value::Interval {
+                months,
+                days,
+                nanos: nanoseconds,
+            };
+            let values: Vec<_> = intervals
+                .as_primitive::<IntervalMonthDayNanoType>()
+                .iter()
+                .map(|v| v.map_or(Value::Null, value))
+                .collect();
+            Ok(Column::typed(name, arrays::build(&values, Encoding::Interval), Encoding::Interval))
+        }
+        DataType::Dictionary(_, values) => observe(field, &arrays::cast(array, values)?, declared),
+        DataType::RunEndEncoded(_, values) => observe(field, &arrays::cast(array, values.data_type())?, declared),
+        DataType::Union(..) => {
+            let unsupported = || Error::failed("a union of types cannot be stored").hint("cast it to one type");
+            let union = JsonUnionEncoder::from_union(array.as_union().clone()).ok_or_else(unsupported)?;
+            let values: Vec<_> = (0..array.len()).map(|row| accessed(union.get_value(row))).collect();
+            Ok(Column::typed(name, arrays::build(&values, Encoding::Json), Encoding::Json))
+        }
+        _ => Ok(Column::typed(name, Arc::new(nested::to_json(field, array)?), Encoding::Json)),
+    }
+}
+
+/// What `->` and `json_get` give.
+fn accessed(value: JsonUnionValue<'_>) -> Value<'_> {
+    match value {
+        JsonUnionValue::JsonNull => Value::Null,
+        JsonUnionValue::Bool(boolean) => Value::Boolean(boolean),
+        JsonUnionValue::Int(integer) => Value::Integer(integer),
+        JsonUnionValue::Float(float) => Value::Float(float),
+        JsonUnionValue::Str(text) => Value::Text(text.into()),
+        JsonUnionValue::Array(json) | JsonUnionValue::Object(json) => Value::Json(json.into()),
+    }
+}

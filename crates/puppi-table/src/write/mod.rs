@@ -1,0 +1,230 @@
+//! The one path from any producer's chunks to durable files and observed columns.
+
+mod content;
+mod part;
+mod unify;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::{ArrayRef, new_null_array};
+use indexmap::IndexMap;
+use puppi_core::encoding::{Encoding, ReadColumn};
+use puppi_core::materialization::Contents;
+use puppi_core::observed::{Observed, ObservedColumn, Tally};
+use puppi_core::schema::Schema;
+use puppi_core::{Digest, Digester, Result, limits};
+
+use self::content::ColumnHasher;
+pub(crate) use self::part::properties;
+use self::part::{Part, PartWriter};
+use crate::values::{Chunk, Column, Extent, arrays};
+use crate::{Staging, blocking};
+
+/// How many rows a write has taken so far.
+#[derive(Debug, Clone, Default)]
+pub struct Progress(Arc<AtomicU64>);
+
+impl Progress {
+    pub fn rows(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn add(&self, rows: u64) {
+        self.0.fetch_add(rows, Ordering::Relaxed);
+    }
+
+    pub(crate) fn reset(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+}
+
+/// What every producer ends in.
+#[derive(Debug, Clone)]
+pub struct Written {
+    pub observed: Observed,
+    /// Fingerprints the rows in order, however they were split into chunks.
+    pub content: Digest,
+    pub contents: Contents,
+    pub staging: Arc<Staging>,
+}
+
+/// Observes, hashes and encodes chunks in one pass. When a column appears or needs a wider
+/// encoding it starts a new part, and the parts are unified when it finishes.
+pub struct TableWriter {
+    staging: Arc<Staging>,
+    progress: Progress,
+    seen: Seen,
+    /// Each column's hash, while it has had one encoding since the first row.
+    hashers: Vec<Option<ColumnHasher>>,
+    current: Option<PartWriter>,
+    parts: Vec<Part>,
+}
+
+impl TableWriter {
+    pub fn new(staging: Arc<Staging>, progress: Progress) -> Self {
+        Self { staging, progress, seen: Seen::default(), hashers: Vec::new(), current: None, parts: Vec::new() }
+    }
+
+    /// Whether it has been given neither a row nor a column.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.seen.rows == 0 && self.seen.columns.is_empty()
+    }
+
+    /// Waits while the encoders are behind, which is the back-pressure on a producer.
+    pub async fn write(&mut self, chunk: Chunk) -> Result<()> {
+        let before = self.seen.rows;
+        self.seen.add(chunk.rows as u64, chunk.columns.iter().map(|column| (&column.observed, column.extent)))?;
+        self.progress.add(chunk.rows as u64);
+        let layout = self.seen.layout();
+        if layout.is_empty() {
+            return Ok(());
+        }
+        let part = match self.current.take() {
+            Some(part) if part.layout() == layout => self.current.insert(part),
+            previous => self.start_part(previous, layout, before).await?,
+        };
+        let arrays = conform(&chunk, part.layout())?;
+        part.write(arrays.clone()).await?;
+        for (hasher, array) in self.hashers.iter_mut().zip(&arrays) {
+            hasher.as_mut().map(|hasher| hasher.update(array)).transpose()?;
+        }
+        Ok(())
+    }
+
+    async fn start_part(
+        &mut self,
+        previous: Option<PartWriter>,
+        layout: Vec<ReadColumn>,
+        before: u64,
+    ) -> Result<&mut PartWriter> {
+        self.hashers.resize_with(layout.len(), || (before == 0).then(ColumnHasher::default));
+        match previous {
+            Some(previous) => {
+                for ((old, new), hasher) in previous.layout().iter().zip(&layout).zip(&mut self.hashers) {
+                    hasher.take_if(|_| old != new && before > 0);
+                }
+                self.parts.push(previous.close().await?);
+            }
+            None if before > 0 => self.parts.push(Part::without_columns(before)),
+            None => {}
+        }
+        Ok(self.current.insert(PartWriter::create(&self.staging, layout)?))
+    }
+
+    /// On return the files are durable. With no rows and no columns, the declared ones are stored.
+    pub async fn finish(self, declared: Option<&Schema>) -> Result<Written> {
+        Self::finish_all(self, Vec::new(), declared).await
+    }
+
+    /// Finishes writers that worked side by side, each on its own stretch of one table.
+    pub(crate) async fn finish_all(mut first: Self, rest: Vec<Self>, declared: Option<&Schema>) -> Result<Written> {
+        if first.is_blank() {
+            let empty = |column: &puppi_core::schema::Column| Column::without_rows(&column.name, Some(column.kind));
+            first
+                .write(Chunk {
+                    rows: 0,
+                    columns: declared.iter().flat_map(|schema| &schema.columns).map(empty).collect(),
+                })
+                .await?;
+        }
+        let staging = first.staging.clone();
+        let mut writers: Vec<_> = [first].into_iter().chain(rest).collect();
+        let mut seen = Seen::default();
+        for writer in &writers {
+            seen.add(writer.seen.rows, writer.seen.columns.values().map(|(observed, extent)| (observed, *extent)))?;
+        }
+        let layout = seen.layout();
+        writers.retain(|writer| writer.current.is_some());
+        let stretches = futures::future::try_join_all(writers.into_iter().map(|writer| writer.close(&layout))).await?;
+
+        let mut content = Digester::default();
+        content.add_digest(Digest::of_value(&(seen.rows, &layout)));
+        let mut files = Vec::new();
+        for (file, columns) in stretches {
+            columns.into_iter().for_each(|column| _ = content.add_digest(column));
+            files.push(file);
+        }
+        let content = content.finish();
+        blocking(move || {
+            staging.settle(&files)?;
+            Ok(Written {
+                observed: seen.into_observed(),
+                content,
+                contents: Contents { files, origins: Vec::new() },
+                staging,
+            })
+        })
+        .await
+    }
+
+    /// One file in the table's final layout, and the hash of each column.
+    async fn close(mut self, layout: &[ReadColumn]) -> Result<(puppi_core::materialization::DataFile, Vec<Digest>)> {
+        if let Some(part) = self.current.take() {
+            self.parts.push(part.close().await?);
+        }
+        let own = self.seen.layout();
+        let known = |column| Some(self.hashers[own.iter().position(|own| own == column)?].as_ref()?.finish());
+        let hashes = layout.iter().map(known).collect();
+        let layout = layout.to_vec();
+        blocking(move || unify::unify(&self.staging, self.parts, &layout, hashes)).await
+    }
+}
+
+/// A chunk's arrays in the order and encodings of a layout that holds them.
+fn conform(chunk: &Chunk, layout: &[ReadColumn]) -> Result<Vec<ArrayRef>> {
+    let by_name: IndexMap<_, _> = chunk.columns.iter().map(|column| (&column.observed.name, column)).collect();
+    let conform = |target: &ReadColumn| match by_name.get(&target.name) {
+        Some(column) => arrays::convert(&column.array, column.observed.encoding, target.encoding),
+        None => Ok(new_null_array(&arrays::data_type(target.encoding), chunk.rows)),
+    };
+    layout.iter().map(conform).collect()
+}
+
+/// The observation of every row so far. Columns are in the order in which they appeared.
+#[derive(Default)]
+struct Seen {
+    rows: u64,
+    columns: IndexMap<String, (ObservedColumn, Extent)>,
+}
+
+impl Seen {
+    fn add<'a>(&mut self, rows: u64, columns: impl Iterator<Item = (&'a ObservedColumn, Extent)>) -> Result<()> {
+        let mut absent = vec![true; self.columns.len()];
+        for (added, extent) in columns {
+            let entry = self.columns.entry(added.name.clone());
+            absent.get_mut(entry.index()).map(std::mem::take);
+            let (column, total) = entry.or_insert_with(|| {
+                let nulls = Tally::new(self.rows, 0);
+                (ObservedColumn { name: added.name.clone(), encoding: Encoding::Null, types: [].into(), nulls }, extent)
+            });
+            total.merge(extent);
+            column.encoding = total.encoding();
+            column.nulls.append(&added.nulls, self.rows);
+            for (kind, tally) in &added.types {
+                column.types.entry(*kind).or_default().append(tally, self.rows);
+            }
+        }
+        for ((column, _), _) in self.columns.values_mut().zip(absent).filter(|(_, absent)| *absent) {
+            column.nulls.append(&Tally::new(rows, 0), self.rows);
+        }
+        self.rows += rows;
+        limits::check_columns(self.columns.len())
+    }
+
+    fn layout(&self) -> Vec<ReadColumn> {
+        self.columns
+            .values()
+            .map(|(column, _)| ReadColumn { name: column.name.clone(), encoding: column.encoding })
+            .collect()
+    }
+
+    fn into_observed(self) -> Observed {
+        let mut columns: Vec<_> = self.columns.into_values().map(|(column, _)| column).collect();
+        // A stretch with no values gives a column its type only if no other stretch has any.
+        for column in columns.iter_mut().filter(|column| column.nulls.rows < self.rows) {
+            column.types.retain(|_, tally| tally.rows > 0);
+        }
+        Observed { rows: self.rows, columns }
+    }
+}

@@ -1,0 +1,199 @@
+//! One Parquet file with one layout. Row groups are encoded side by side and appended in order.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{self, Compression, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
+use puppi_core::encoding::{Encoding, ReadColumn};
+use puppi_core::materialization::DataFile;
+use puppi_core::{Context, Error, Result};
+use tokio::task::JoinHandle;
+
+use crate::storage::Sink;
+use crate::values::arrays;
+use crate::{Staging, cores};
+
+pub const GROUP_ROWS: usize = 128 << 10;
+const GROUP_BYTES: usize = 16 << 20;
+
+/// A finished part. Rows that came before any column have no file.
+pub struct Part {
+    pub rows: u64,
+    pub layout: Vec<ReadColumn>,
+    pub file: Option<DataFile>,
+}
+
+impl Part {
+    pub fn without_columns(rows: u64) -> Self {
+        Self { rows, layout: Vec::new(), file: None }
+    }
+}
+
+pub fn properties(layout: &[ReadColumn]) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_write_batch_size(8192)
+        .set_dictionary_page_size_limit(128 << 10);
+    for column in layout {
+        if matches!(
+            column.encoding,
+            Encoding::Integer | Encoding::TimestampMicros | Encoding::TimestampNanos | Encoding::Date
+        ) {
+            let path = ColumnPath::new(vec![column.name.clone()]);
+            properties = properties
+                .set_column_dictionary_enabled(path.clone(), false)
+                .set_column_encoding(path, basic::Encoding::DELTA_BINARY_PACKED);
+        }
+    }
+    properties.build()
+}
+
+pub fn cannot_write(error: ParquetError) -> Error {
+    match error {
+        ParquetError::External(cause) => Error::failed(format!("cannot write a data file: {cause}")),
+        other => Error::failed(format!("cannot write a data file: {other}")),
+    }
+}
+
+/// An open Parquet file, and the means to encode row groups for it.
+pub struct ParquetFile {
+    pub schema: SchemaRef,
+    pub writer: SerializedFileWriter<Sink>,
+    pub encoders: ArrowRowGroupWriterFactory,
+}
+
+impl ParquetFile {
+    pub fn create(staging: &Staging, layout: &[ReadColumn]) -> Result<Self> {
+        let schema = Arc::new(Schema::new(
+            layout.iter().map(|column| arrays::field(&column.name, column.encoding)).collect::<Vec<_>>(),
+        ));
+        let writer = ArrowWriter::try_new(staging.create()?, schema.clone(), Some(properties(layout)));
+        let (writer, encoders) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(cannot_write)?;
+        Ok(Self { schema, writer, encoders })
+    }
+
+    fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> Result<(), ParquetError> {
+        let mut group = self.writer.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close().map(drop)
+    }
+
+    pub fn close(self, rows: u64) -> Result<DataFile> {
+        Ok(self.writer.into_inner().map_err(cannot_write)?.finish(rows))
+    }
+}
+
+pub struct PartWriter {
+    layout: Vec<ReadColumn>,
+    file: ParquetFile,
+    rows: u64,
+    group: Group,
+    encoding: VecDeque<JoinHandle<Result<Vec<ArrowColumnChunk>, ParquetError>>>,
+}
+
+#[derive(Default)]
+struct Group {
+    batches: Vec<Vec<ArrayRef>>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl PartWriter {
+    pub fn create(staging: &Staging, layout: Vec<ReadColumn>) -> Result<Self> {
+        Ok(Self {
+            file: ParquetFile::create(staging, &layout)?,
+            layout,
+            rows: 0,
+            group: Group::default(),
+            encoding: VecDeque::new(),
+        })
+    }
+
+    pub fn layout(&self) -> &[ReadColumn] {
+        &self.layout
+    }
+
+    pub async fn write(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
+        let rows = arrays.first().map_or(0, |array| array.len());
+        self.rows += rows as u64;
+        self.group.rows += rows;
+        self.group.bytes +=
+            arrays.iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or_default()).sum::<usize>();
+        self.group.batches.push(arrays);
+        if self.group.rows >= GROUP_ROWS || self.group.bytes >= GROUP_BYTES {
+            self.drain(cores().min(8) - 1).await?;
+            let encode = self.take_group()?;
+            self.encoding.push_back(tokio::task::spawn_blocking(encode));
+        }
+        Ok(())
+    }
+
+    fn take_group(&mut self) -> Result<impl FnOnce() -> Result<Vec<ArrowColumnChunk>, ParquetError> + use<>> {
+        let (group, schema) = (std::mem::take(&mut self.group), self.file.schema.clone());
+        // The row group's index matters only to encryption.
+        let encoders = self.file.encoders.create_column_writers(0).map_err(cannot_write)?;
+        Ok(move || encode(&schema, encoders, &group.batches))
+    }
+
+    /// Appends row groups until at most `left` are still being encoded.
+    async fn drain(&mut self, left: usize) -> Result<()> {
+        while self.encoding.len() > left
+            && let Some(next) = self.encoding.pop_front()
+        {
+            let chunks = next.await.context("a background task stopped")?;
+            chunks.and_then(|chunks| self.file.append(chunks)).map_err(cannot_write)?;
+        }
+        Ok(())
+    }
+
+    pub async fn close(mut self) -> Result<Part> {
+        let last = if self.group.rows > 0 { Some(self.take_group()?()) } else { None };
+        self.drain(0).await?;
+        last.map(|chunks| self.file.append(chunks?)).transpose().map_err(cannot_write)?;
+        Ok(Part { rows: self.rows, file: Some(self.file.close(self.rows)?), layout: self.layout })
+    }
+}
+
+/// Encodes one column at a time, which keeps its dictionary and buffers in the processor's cache.
+fn encode(
+    schema: &Schema,
+    encoders: Vec<ArrowColumnWriter>,
+    batches: &[Vec<ArrayRef>],
+) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
+    let mut encoders = encoders.into_iter();
+    let mut chunks = Vec::new();
+    for (index, field) in schema.fields().iter().enumerate() {
+        let own = encoders.by_ref().take(leaves(field)).collect();
+        chunks.extend(encode_column(field, own, batches.iter().map(|batch| &batch[index]))?);
+    }
+    Ok(chunks)
+}
+
+/// How many Parquet columns a field of ours takes.
+pub fn leaves(field: &Field) -> usize {
+    match field.data_type() {
+        DataType::Struct(members) => members.len(),
+        _ => 1,
+    }
+}
+
+pub fn encode_column<'a>(
+    field: &Field,
+    mut encoders: Vec<ArrowColumnWriter>,
+    arrays: impl Iterator<Item = &'a ArrayRef>,
+) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
+    for array in arrays {
+        encoders.iter_mut().zip(compute_leaves(field, array)?).try_for_each(|(encoder, leaf)| encoder.write(&leaf))?;
+    }
+    encoders.into_iter().map(ArrowColumnWriter::close).collect()
+}
