@@ -1,0 +1,249 @@
+// Emitted rows into columns. Every value is tagged with what it is; the engine does the observing.
+
+import { inspect, types } from "node:util";
+import {
+  BIGINT,
+  BINARY,
+  BOOLEAN,
+  type ColumnLayout,
+  DATE,
+  JSON_TEXT,
+  NUMBER,
+  padding,
+  SPECIALISED_COLUMNS,
+  STRING,
+} from "./cells.js";
+import { base64, isBinary, stringify, Unstorable } from "./json.js";
+import { limits } from "./limits.js";
+
+const BATCH_ROWS = 8192;
+const BATCH_CELLS = 1 << 20;
+const BATCH_BYTES = 4 << 20;
+/** Up to this length, copying characters in JavaScript beats a call into Node. */
+const SHORT_STRING = 48;
+const ZEROS = new Uint8Array(8);
+
+class Column {
+  readonly tags = new Uint8Array(BATCH_ROWS);
+  readonly numbers = new Float64Array(BATCH_ROWS);
+  readonly lengths = new Int32Array(BATCH_ROWS);
+  text = Buffer.allocUnsafeSlow(1024);
+  used = 0;
+
+  constructor(readonly name: string) {}
+
+  /** Stores a value, and returns the bytes of text that it took. */
+  put(at: number, value: unknown): number {
+    switch (typeof value) {
+      case "number":
+        return this.putNumber(at, NUMBER, value);
+      case "string":
+        return this.putText(at, STRING, value);
+      case "boolean":
+        return this.putNumber(at, BOOLEAN, +value);
+      case "bigint":
+        return this.putText(at, BIGINT, `${value}`);
+      case "undefined":
+        return 0;
+    }
+    if (value === null) return 0;
+    if (value instanceof Date || types.isDate(value)) {
+      const time = value.getTime();
+      return Number.isNaN(time) ? this.putText(at, STRING, "Invalid Date") : this.putNumber(at, DATE, time);
+    }
+    if (isBinary(value)) return (this.putText(at, BINARY, base64(value)) * 3) >>> 2;
+    try {
+      const json = stringify(value);
+      return json === "null" ? 0 : this.putText(at, JSON_TEXT, json);
+    } catch (error) {
+      if (!(error instanceof Unstorable)) throw error;
+      throw new Unstorable(`column "${this.name}" holds ${error.message}, which a table cannot hold`);
+    }
+  }
+
+  putNumber(at: number, tag: number, value: number): number {
+    this.tags[at] = tag;
+    this.numbers[at] = value;
+    return 0;
+  }
+
+  putText(at: number, tag: number, value: string): number {
+    const { used } = this;
+    let { length } = value;
+    if (used + length * 3 > this.text.length) this.grow(Buffer.byteLength(value));
+    const { text } = this;
+    let codes = length > SHORT_STRING ? 0x80 : 0;
+    if (codes === 0) {
+      for (let index = 0; index < length; index++) {
+        const code = value.charCodeAt(index);
+        codes |= code;
+        text[used + index] = code;
+      }
+    }
+    if (codes >= 0x80) length = text.write(value, used);
+    this.tags[at] = tag;
+    this.lengths[at] = length;
+    this.used = used + length;
+    return length;
+  }
+
+  grow(bytes: number): void {
+    if (this.used + bytes <= this.text.length) return;
+    const larger = Buffer.allocUnsafeSlow(Math.max(this.text.length * 2, this.used + bytes));
+    this.text.copy(larger, 0, 0, this.used);
+    this.text = larger;
+  }
+
+  /** Adds the first `rows` rows to a frame's body. */
+  describe(rows: number, body: Uint8Array[]): ColumnLayout {
+    const tags = Buffer.from(this.tags.buffer, 0, rows);
+    const numbers = [NUMBER, BOOLEAN, DATE].some((tag) => tags.includes(tag));
+    const hasText = this.used > 0 || [STRING, BINARY].some((tag) => tags.includes(tag));
+    if (numbers) body.push(new Uint8Array(this.numbers.buffer, 0, rows * 8));
+    if (hasText) body.push(new Uint8Array(this.lengths.buffer, 0, rows * 4));
+    body.push(
+      tags,
+      this.text.subarray(0, this.used),
+      ZEROS.subarray(0, padding((hasText ? rows * 5 : rows) + this.used)),
+    );
+    return { name: this.name, numbers, text: hasText ? this.used : null };
+  }
+
+  clear(rows: number, { numbers, text }: ColumnLayout): void {
+    this.tags.fill(0, 0, rows);
+    if (numbers) this.numbers.fill(0, 0, rows);
+    if (text !== null) this.lengths.fill(0, 0, rows);
+    this.used = 0;
+  }
+}
+
+/** Stores rows from `next` until `end`, the batch's byte budget, or a row of another shape. Returns where it stopped. */
+type Specialised = (encoder: Encoder, rows: readonly unknown[], next: number, end: number) => number;
+
+/** Where a batch ends depends only on the rows, never on how they were split into calls. */
+export class Encoder {
+  /** Rows and bytes of text in the batch being filled. Specialised code moves these too. */
+  filled = 0;
+  bytes = 0;
+  lastRowBytes = 0;
+  #sent = 0;
+  #capacity = BATCH_ROWS;
+  #specialised: Specialised | undefined;
+  #misses = 0;
+  #patience = 32;
+  readonly #columns = new Map<string, Column>();
+  readonly #send: (cells: object, body: Uint8Array[]) => void;
+
+  constructor(send: (cells: object, body: Uint8Array[]) => void) {
+    this.#send = send;
+  }
+
+  get rows(): number {
+    return this.#sent + this.filled;
+  }
+
+  add(rows: readonly unknown[]): void {
+    try {
+      for (let next = 0; next < rows.length; ) {
+        const end = Math.min(rows.length, next + this.#capacity - this.filled);
+        const reached = this.#specialised?.(this, rows, next, end) ?? next;
+        if (reached === next) this.#addAnyShape(rows[next++]);
+        else [next, this.#misses] = [reached, 0];
+        if (this.lastRowBytes > limits.rowBytes) {
+          this.filled--;
+          throw new Unstorable(`it is larger than ${limits.rowBytes >> 20} MiB, which is the limit`);
+        }
+        if (this.filled >= this.#capacity || this.bytes >= BATCH_BYTES) this.flush();
+      }
+    } catch (error) {
+      throw error instanceof Unstorable ? new TypeError(`row ${this.rows + 1}: ${error.message}`) : error;
+    }
+  }
+
+  flush(): void {
+    const rows = this.filled;
+    if (rows === 0) return;
+    const body: Uint8Array[] = [];
+    const columns = [...this.#columns.values()];
+    const layouts = columns.map((column) => column.describe(rows, body));
+    this.#send({ rows, columns: layouts }, body);
+    for (const [index, column] of columns.entries()) column.clear(rows, layouts[index] as ColumnLayout);
+    this.#sent += rows;
+    this.filled = 0;
+    this.bytes = 0;
+  }
+
+  #addAnyShape(row: unknown): void {
+    if (!isRecord(row)) {
+      const shown = inspect(row, { depth: 0, maxArrayLength: 3, maxStringLength: 40, breakLength: 200 });
+      throw new Unstorable(`a row must be an object with a key for each column, and this is ${shown}`);
+    }
+    const shape: Column[] = [];
+    let size = 0;
+    for (const name in row) {
+      const column = this.#columns.get(name) ?? this.#addColumn(name);
+      size += column.put(this.filled, row[name]);
+      shape.push(column);
+    }
+    this.filled++;
+    this.bytes += size;
+    this.lastRowBytes = size;
+    if (++this.#misses > this.#patience && shape.length > 0 && shape.length <= SPECIALISED_COLUMNS) {
+      this.#specialised = specialise(shape);
+      this.#misses = 0;
+      // Rows that keep changing shape would otherwise spend their time in the compiler.
+      this.#patience *= 2;
+    }
+  }
+
+  #addColumn(name: string): Column {
+    if (this.#columns.size >= limits.columns) {
+      throw new Unstorable(`the table has more than ${limits.columns} columns, which is the limit`);
+    }
+    const column = new Column(name);
+    this.#columns.set(name, column);
+    this.#capacity = Math.min(BATCH_ROWS, Math.ceil(BATCH_CELLS / this.#columns.size));
+    return column;
+  }
+}
+
+function isRecord(row: unknown): row is Record<string, unknown> {
+  if (typeof row !== "object" || row === null) return false;
+  if (Object.getPrototypeOf(row) === Object.prototype) return true;
+  return !(Symbol.iterator in row || Symbol.asyncIterator in row || types.isDate(row) || types.isPromise(row));
+}
+
+/** Each column gets its own lines of code, so that V8 sees one shape and one type at each of them. */
+function specialise(shape: readonly Column[]): Specialised {
+  const arrays = shape.map((_, i) => `const c${i} = shape[${i}], tags${i} = c${i}.tags, numbers${i} = c${i}.numbers;`);
+  const cells = shape.map(
+    ({ name }, i) => `
+      const v${i} = row[${JSON.stringify(name)}];
+      if (typeof v${i} === "number") { tags${i}[at] = ${NUMBER}; numbers${i}[at] = v${i}; }
+      else if (typeof v${i} === "string") size += c${i}.putText(at, ${STRING}, v${i});
+      else if (typeof v${i} === "boolean") { tags${i}[at] = ${BOOLEAN}; numbers${i}[at] = v${i} ? 1 : 0; }
+      else if (v${i} !== null) size += c${i}.put(at, v${i});`,
+  );
+  const code = `
+    ${arrays.join("\n")}
+    return (encoder, rows, next, end) => {
+      for (; next < end && encoder.bytes < ${BATCH_BYTES}; next++) {
+        const row = rows[next];
+        if (typeof row !== "object") return next;
+        let count = 0;
+        for (const name in row) if (name !== names[count++]) return next;
+        if (count !== ${shape.length}) return next;
+        const at = encoder.filled;
+        let size = 0;
+        ${cells.join("")}
+        encoder.filled = at + 1;
+        encoder.bytes += size;
+        encoder.lastRowBytes = size;
+      }
+      return next;
+    };`;
+  return new Function("shape", "names", code)(
+    shape,
+    shape.map((column) => column.name),
+  );
+}

@@ -1,0 +1,138 @@
+//! From a working tree to a manifest and its code. A project that does not load is refused whole.
+
+use std::path::Path;
+
+use itertools::Itertools;
+use puppi_core::asset::{Asset, Producer};
+use puppi_core::check::CheckKind;
+use puppi_core::deployment::{Config, Manifest};
+use puppi_core::graph::{Flaw, Graph};
+use puppi_core::{Context, Digest, Error, ErrorKind, Result};
+use serde_json::json;
+
+use crate::analysis::{Analysis, Declared, Fingerprints};
+use crate::bundle::{Bundle, write_sdk};
+use crate::declaration::{Declaration, function_text, locate_word};
+use crate::options::{self, Mistake};
+use crate::snapshot::{Snapshot, lock_file_digest};
+use crate::worker::Worker;
+
+pub const CONFIG_FILE: &str = "puppi.config.ts";
+const DEFAULT_ENTRY: &str = "src/pipeline.ts";
+
+pub struct Loaded {
+    pub manifest: Manifest,
+    pub bundle: Bundle,
+    /// What the code printed while it loaded.
+    pub printed: Vec<String>,
+}
+
+/// What can be told from SQL text alone.
+pub struct SqlFacts {
+    pub tables: Vec<String>,
+    pub volatile: bool,
+}
+
+/// Parses SQL, and judges what else only the table layer can.
+pub trait Inspector: Sync {
+    fn query(&self, sql: &str) -> Result<SqlFacts>;
+    fn predicate(&self, sql: &str) -> Result<SqlFacts>;
+    fn file_source(&self, source: &puppi_core::file_source::FileSource) -> Result<()>;
+}
+
+/// `scratch` must be an empty folder three levels below `root`.
+pub async fn load(root: &Path, scratch: &Path, inspector: &dyn Inspector) -> Result<Loaded> {
+    let config_code = Snapshot::take(root, &root.join(CONFIG_FILE))?;
+    Analysis::new(&config_code).check_imports()?;
+    write_sdk(scratch)?;
+    let mut worker = Worker::start(root, scratch).await?;
+    let mut printed = Vec::new();
+    let mut evaluate = async |snapshot: &Snapshot, command: &str| {
+        let bundle = Bundle::of(snapshot);
+        bundle.write_modules(scratch)?;
+        let value = worker.load(json!({ "type": command, "url": format!("./{}", bundle.entry) }), &mut printed).await;
+        let refuse = |error: Error| {
+            Error { kind: ErrorKind::Project, ..error }.within(format!("{} does not load", snapshot.modules[0].path))
+        };
+        Ok::<_, Error>((value.map_err(refuse)?, bundle))
+    };
+
+    let (config, _) = evaluate(&config_code, "config").await?;
+    let config = options::config(&config).map_err(|Mistake { error, word }| {
+        error.within(CONFIG_FILE).at(locate_word(&config_code.modules[0], 0, &word))
+    })?;
+    let snapshot = Snapshot::take(root, &entry(root, &config)?)?;
+    let analysis = Analysis::new(&snapshot);
+    analysis.check_imports()?;
+    let (declarations, bundle) = evaluate(&snapshot, "declarations").await?;
+    let declarations: Vec<Declaration> =
+        serde_json::from_value(declarations).context("cannot read the declarations")?;
+
+    let manifest = Manifest {
+        assets: graph(&snapshot, &analysis.of(&declarations), &declarations, inspector)?,
+        config,
+        code: bundle.digest(),
+        sources: config_code.sources().chain(snapshot.sources()).collect(),
+        lock_file: lock_file_digest(root),
+    };
+    Ok(Loaded { manifest, bundle, printed })
+}
+
+fn entry(root: &Path, config: &Config) -> Result<std::path::PathBuf> {
+    let entry = config.entry.as_deref().unwrap_or(DEFAULT_ENTRY);
+    root.join(entry).canonicalize().map_err(|cause| {
+        Error::project(format!("cannot read {entry}: {cause}"))
+            .hint(format!("declare assets there, or set `entry` in {CONFIG_FILE}"))
+    })
+}
+
+fn graph(
+    snapshot: &Snapshot,
+    declared: &Declared,
+    declarations: &[Declaration],
+    inspector: &dyn Inspector,
+) -> Result<Graph> {
+    let mut fingerprints = Fingerprints::new(declared);
+    let asset = |declaration: &Declaration| {
+        let refuse = |Mistake { error, word }| {
+            let subject = declaration.key().map_or("an asset".into(), |key| format!("\"{key}\""));
+            Error { kind: ErrorKind::Project, ..error }.within(subject).at(declaration.locate(snapshot, &word))
+        };
+        let mut asset = options::asset(declaration, &declared.named_inputs(declaration), inspector).map_err(refuse)?;
+        asset.declared_at = declaration.place(snapshot);
+        asset.code = fingerprints.asset(declaration, Digest::of_value(&(asset.declaration, &asset.inputs)));
+        for check in &mut asset.checks {
+            if let CheckKind::Custom { code } = &mut check.kind {
+                let function =
+                    function_text(&declaration.options["checks"]["custom"][&check.name]["run"]).unwrap_or_default();
+                *code = fingerprints.check(declaration, &check.name, function).unwrap_or(asset.code);
+            }
+        }
+        Ok(asset)
+    };
+    let assets: Vec<Asset> = declarations.iter().map(asset).collect::<Result<_>>()?;
+    Graph::new(&assets).map_err(|flaw| {
+        let at = |asset: usize, word: &str| declarations[asset].locate(snapshot, word);
+        match flaw {
+            Flaw::Duplicate { first, second } => {
+                Error::project(format!("the key \"{}\" is declared twice", assets[first].key))
+                    .hint(format!("it was first declared at {}; rename one of them", assets[first].declared_at))
+                    .at(at(second, "key"))
+            }
+            Flaw::UnknownInput { asset, input } => {
+                let others = assets.iter().map(|other| &other.key).filter(|key| **key != assets[asset].key);
+                let how = if matches!(assets[asset].producer, Producer::Sql(_)) { "selects from" } else { "reads" };
+                Error::project(format!("\"{}\" {how} \"{input}\", and there is no such asset", assets[asset].key))
+                    .hint("declare it, or import the file that does")
+                    .suggest(input.as_str(), others)
+                    .at(at(asset, input.as_str()))
+            }
+            Flaw::Cycle(cycle) => {
+                let path = cycle.iter().chain(&cycle[..1]).map(|asset| &assets[*asset].key).join(" → ");
+                Error::project(format!("these assets read each other in a cycle: {path}"))
+                    .hint("remove one of these inputs")
+                    .at(at(cycle[0], assets[cycle[1 % cycle.len()]].key.as_str()))
+            }
+        }
+    })
+}

@@ -1,0 +1,119 @@
+//! Validating what users declare. Every option is known, or the project is refused with a suggestion.
+
+mod checks;
+mod field;
+mod file;
+mod json_schema;
+mod schema;
+
+use itertools::Itertools;
+use puppi_core::asset::{Asset, Producer, Role};
+use puppi_core::check::CheckKind;
+use puppi_core::contract::Contract;
+use puppi_core::deployment::Config;
+use puppi_core::retention::Retention;
+use puppi_core::{AssetKey, Digest, Error};
+use serde_json::Value;
+
+pub use self::field::Mistake;
+use self::field::{Field, Parsed};
+use crate::declaration::Declaration;
+use crate::load::Inspector;
+
+pub fn config(value: &Value) -> Parsed<Config> {
+    if !value.is_object() {
+        return Err(Mistake::new(
+            Error::project("it exports no config").hint("write `export default defineConfig({})`"),
+            "",
+        ));
+    }
+    let config = Field::root(value).object(&["name", "entry", "retention"])?;
+    Ok(Config {
+        name: config.optional("name", Field::string)?,
+        entry: config.optional("entry", Field::string)?,
+        retention: config.optional("retention", retention)?,
+    })
+}
+
+/// The asset, less its place and its code fingerprints. `named` is the inputs that its code names.
+pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspector) -> Parsed<Asset> {
+    const COMMON: [&str; 9] =
+        ["key", "description", "schema", "checks", "deps", "always", "timeout", "retries", "retention"];
+    let producers = if declaration.role == Role::Source { &["run", "sql", "file"][..] } else { &["run", "sql"] };
+    if declaration.role == Role::Model && declaration.options.get("file").is_some() {
+        return Err(Mistake::new(
+            Error::project("a model cannot read a file").hint("declare it with `source`"),
+            "file",
+        ));
+    }
+    let options = Field::root(&declaration.options).object(&[&COMMON, producers].concat())?;
+    let producer = match options.one_of(producers)? {
+        ("run", run) => run.function().map(|()| Producer::Script)?,
+        ("sql", sql) => Producer::Sql(sql.sql()?),
+        (_, file) => Producer::File(Box::new(file::parse(&file, inspector)?)),
+    };
+    let (severity, checks) = options.optional("checks", checks::parse)?.unwrap_or_default();
+    let schema = options.optional("schema", schema::parse)?;
+    let mut asset = Asset {
+        key: options.required("key", Field::key)?,
+        role: declaration.role,
+        producer,
+        inputs: options.optional("deps", |deps| deps.list(Field::asset))?.unwrap_or_default(),
+        declared_at: String::new(),
+        declaration: declaration.digest(),
+        code: Digest::default(),
+        description: options.optional("description", Field::string)?,
+        contract: schema.map(|schema| Contract { schema, severity }),
+        checks,
+        always: options.optional("always", Field::boolean)?.unwrap_or(false),
+        timeout: options.optional("timeout", Field::duration)?,
+        retries: options.optional("retries", |retries| retries.whole(0, 100))?.unwrap_or(0) as u32,
+        retention: options.optional("retention", retention)?,
+    };
+    complete_inputs(&mut asset, declaration.asked.iter().chain(named), inspector)?;
+    Ok(asset)
+}
+
+/// Adds the inputs that code, SQL and checks name, and notes SQL whose result changes by itself.
+fn complete_inputs<'a>(
+    asset: &mut Asset,
+    named: impl Iterator<Item = &'a String>,
+    inspector: &dyn Inspector,
+) -> Parsed<()> {
+    let mut tables = named.cloned().collect_vec();
+    let mut statements = Vec::new();
+    if let Producer::Sql(sql) = &asset.producer {
+        statements.push(inspector.query(sql).map_err(|error| Mistake::new(error, "sql"))?);
+    }
+    for check in &asset.checks {
+        let facts = match &check.kind {
+            CheckKind::Expect { predicate, .. } => inspector.predicate(predicate),
+            CheckKind::Offenders { sql, .. } => inspector.query(sql),
+            CheckKind::References(reference) if reference.asset != asset.key => {
+                tables.push(reference.asset.to_string());
+                continue;
+            }
+            _ => continue,
+        };
+        statements
+            .push(facts.map_err(|error| Mistake::new(error.within(format!("rule \"{}\"", check.name)), &check.name))?);
+    }
+    for facts in statements {
+        asset.always |= facts.volatile;
+        tables.extend(facts.tables.into_iter().filter(|table| *table != asset.output_table()));
+    }
+    let keys = tables
+        .iter()
+        .map(|table| table.parse::<AssetKey>().map_err(|error| Mistake::new(error, table)))
+        .collect::<Parsed<Vec<_>>>()?;
+    asset.inputs = asset.inputs.drain(..).chain(keys).unique().collect();
+    Ok(())
+}
+
+fn retention(field: &Field) -> Parsed<Retention> {
+    let options = field.object(&["keep", "maxAge"])?;
+    Ok(Retention {
+        keep: options.optional("keep", |keep| keep.whole(0, u64::MAX))?,
+        max_age: options.optional("maxAge", Field::duration)?,
+    })
+}

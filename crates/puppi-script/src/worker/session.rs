@@ -1,0 +1,158 @@
+//! One attempt's use of a worker.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use puppi_core::asset::Asset;
+use puppi_core::cells::Cells;
+use puppi_core::check::Outcome;
+use puppi_core::{Context, Error, Result};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::protocol::{self, Message};
+use super::{Host, Read, Worker, Workers};
+use crate::declaration::Declaration;
+
+/// How long code has to react to `ctx.signal` before its worker is killed.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// Dropping it kills the worker. Only [`Session::end`] hands one back to the pool.
+pub struct Session {
+    pool: Arc<Workers>,
+    worker: Worker,
+    host: Arc<dyn Host>,
+    /// A command was given up on while the worker was still at it.
+    busy: bool,
+    /// For each open stream, where to send the ids of the requests that it is to answer.
+    streams: HashMap<u64, (mpsc::UnboundedSender<u64>, AbortOnDropHandle<()>)>,
+    /// The rows that follow the last page read, and where they start.
+    pages: Option<(u64, BoxStream<'static, Result<Cells>>)>,
+}
+
+impl Session {
+    pub(super) async fn begin(pool: Arc<Workers>, worker: Worker, asset: &Asset, host: Arc<dyn Host>) -> Result<Self> {
+        let mut session = Self { pool, worker, host, busy: false, streams: HashMap::new(), pages: None };
+        let declared = session.obey(json!({ "type": "begin", "key": asset.key, "inputs": asset.inputs })).await?;
+        let declared: Option<Declaration> = serde_json::from_value(declared).context("cannot read the declaration")?;
+        if declared.map(|declared| declared.digest()) != Some(asset.declaration) {
+            return Err(Error::failed("once loaded, the code declares this asset differently from the deployment's record of it")
+                .hint("its declaration depends on something that has changed, such as a file or a variable; run `puppi deploy`"));
+        }
+        Ok(session)
+    }
+
+    /// Calls the asset's `run`. On return, all that it emitted has reached the host.
+    pub async fn run(&mut self) -> Result<()> {
+        self.obey(json!({ "type": "run" })).await.map(drop)
+    }
+
+    /// Calls a custom check on the `rows` rows that the host reads as `table`.
+    pub async fn check(&mut self, name: &str, table: &str, rows: u64) -> Result<(Outcome, Option<String>)> {
+        let verdict = self.obey(json!({ "type": "check", "name": name, "table": table, "rows": rows })).await?;
+        Ok((Outcome::failed_if(verdict["result"] != "pass"), verdict["detail"].as_str().map(String::from)))
+    }
+
+    /// Fails if the code threw after its function had returned. A worker with nothing left running is used again.
+    pub async fn end(mut self) -> Result<()> {
+        if self.obey(json!({ "type": "end" })).await? == true {
+            self.pool.idle.lock().push(self.worker);
+        }
+        Ok(())
+    }
+
+    /// Aborts `ctx.signal`, gives the code a moment to clean up, and kills the worker.
+    pub async fn abort(mut self) {
+        if !self.busy {
+            return;
+        }
+        self.worker.command(json!({ "type": "abort" }));
+        let host = self.host.clone();
+        let mut log = |level, line| host.log(level, line);
+        let settle = async {
+            while self.worker.next(&mut log).await.is_ok_and(|message| !matches!(message, Message::Done(_))) {}
+        };
+        let _ = tokio::time::timeout(GRACE, settle).await;
+    }
+
+    /// Gives a command, and serves the worker's requests until it is done.
+    async fn obey(&mut self, command: Value) -> Result<Value> {
+        self.worker.command(command);
+        self.busy = true;
+        let outcome = self.serve().await;
+        self.busy = false;
+        outcome
+    }
+
+    async fn serve(&mut self) -> Result<Value> {
+        let host = self.host.clone();
+        loop {
+            match self.worker.next(&mut |level, line| host.log(level, line)).await? {
+                Message::Done(value) => return Ok(value),
+                Message::Emit(cells) => host.emit(cells).await?,
+                Message::Progress(rows) => host.emitted(rows),
+                Message::Open { stream, table, sql, parameters } => self.open(
+                    stream,
+                    match sql {
+                        Some(sql) => Read::Query { sql, parameters },
+                        None => Read::Table { name: table.unwrap_or_default(), from: 0 },
+                    },
+                ),
+                Message::Next { stream, id } => _ = self.streams.get(&stream).map(|(requests, _)| requests.send(id)),
+                Message::Close { stream } => _ = self.streams.remove(&stream),
+                Message::Page { table, from } => {
+                    let page = self.page(table, from).await;
+                    self.worker.unblock(answer(0, page)).await;
+                }
+                Message::Secret(name) => {
+                    let header = match host.secret(&name) {
+                        Ok(Some(value)) => json!({ "value": value }),
+                        Ok(None) => json!({}),
+                        Err(error) => json!({ "error": error.to_string() }),
+                    };
+                    self.worker.unblock(protocol::encode(header, None)).await;
+                }
+                Message::Log(..) | Message::Failed(_) => {}
+            }
+        }
+    }
+
+    fn open(&mut self, stream: u64, read: Read) {
+        let (host, commands) = (self.host.clone(), self.worker.commands.clone());
+        let (sender, mut requests) = mpsc::unbounded_channel();
+        let task = tokio::spawn(async move {
+            let mut batches = std::pin::pin!(futures::stream::once(host.read(read)).try_flatten());
+            loop {
+                // A batch is read before it is asked for.
+                let batch = batches.try_next().await;
+                let last = !matches!(batch, Ok(Some(_)));
+                let Some(id) = requests.recv().await else { return };
+                if commands.send(answer(id, batch)).is_err() || last {
+                    return;
+                }
+            }
+        });
+        self.streams.insert(stream, (sender, AbortOnDropHandle::new(task)));
+    }
+
+    async fn page(&mut self, table: String, from: u64) -> Result<Option<Cells>> {
+        let mut rows = match self.pages.take() {
+            Some((next, rows)) if next == from => rows,
+            _ => self.host.read(Read::Table { name: table, from }).await?,
+        };
+        let page = rows.next().await.transpose()?.ok_or_else(|| Error::failed(format!("there is no row {from}")))?;
+        self.pages = Some((from + page.rows as u64, rows));
+        Ok(Some(page))
+    }
+}
+
+fn answer(id: u64, batch: Result<Option<Cells>>) -> Vec<u8> {
+    match batch {
+        Ok(cells) => protocol::encode(json!({ "type": "answer", "id": id }), cells.as_ref()),
+        Err(error) => protocol::encode(json!({ "type": "answer", "id": id, "error": error.to_string() }), None),
+    }
+}
