@@ -1,0 +1,101 @@
+//! Deployments, their code, and which one is active.
+
+use puppi_core::deployment::{Deployment, Manifest};
+use puppi_core::{DeploymentId, Digest, Error, Result, Timestamp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::query;
+
+use crate::Transaction;
+use crate::transaction::{encode, moment, now};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct DeploymentSummary {
+    pub id: DeploymentId,
+    pub active: bool,
+    pub created_at: Timestamp,
+    pub created_by: String,
+    pub assets: u64,
+}
+
+impl Transaction {
+    pub async fn add_deployment(
+        &mut self,
+        manifest: &Manifest,
+        code: &(impl Serialize + Sync),
+    ) -> Result<DeploymentId> {
+        let store_code = query("insert into code (digest, bundle) values ($1, $2) on conflict (digest) do nothing");
+        self.execute(store_code.bind(manifest.code.to_string()).bind(encode(code)?)).await?;
+        let insert = query(
+            "insert into deployments (id, created_at, created_by, assets, manifest)
+             select coalesce(max(id), 0) + 1, $1, $2, $3, $4 from deployments returning id",
+        );
+        let insert = insert
+            .bind(now())
+            .bind(self.user.to_string())
+            .bind(manifest.assets.iter().len() as i64)
+            .bind(encode(manifest)?);
+        self.number(insert).await.map(DeploymentId)
+    }
+
+    pub async fn deployment(&mut self, id: DeploymentId) -> Result<Option<Deployment>> {
+        let found = self.records(query("select manifest from deployments where id = $1").bind(id.0)).await?;
+        Ok(found.into_iter().next().map(|manifest| Deployment { id, manifest }))
+    }
+
+    pub async fn code<T: DeserializeOwned>(&mut self, digest: Digest) -> Result<T> {
+        let found = self.records(query("select bundle from code where digest = $1").bind(digest.to_string())).await?;
+        found.into_iter().next().ok_or_else(|| Error::failed("the catalog has lost this deployment's code"))
+    }
+
+    /// Newest first.
+    pub async fn deployments(&mut self) -> Result<Vec<DeploymentSummary>> {
+        let active = self.active_id().await?;
+        let summary = |(id, at, created_by, assets): (i64, String, String, i64)| {
+            let id = DeploymentId(id);
+            Ok(DeploymentSummary {
+                id,
+                active: active == Some(id),
+                created_at: moment(&at)?,
+                created_by,
+                assets: assets as u64,
+            })
+        };
+        self.all(query("select id, created_at, created_by, assets from deployments order by id desc"))
+            .await?
+            .into_iter()
+            .map(summary)
+            .collect()
+    }
+
+    pub async fn active_id(&mut self) -> Result<Option<DeploymentId>> {
+        self.activated(0).await
+    }
+
+    /// The deployment that was active before this one.
+    pub async fn previous_id(&mut self) -> Result<Option<DeploymentId>> {
+        self.activated(1).await
+    }
+
+    async fn activated(&mut self, ago: i64) -> Result<Option<DeploymentId>> {
+        let found = self
+            .first(query("select deployment from activations order by id desc limit 1 offset $1").bind(ago))
+            .await?;
+        Ok(found.map(|(id,)| DeploymentId(id)))
+    }
+
+    pub async fn active(&mut self) -> Result<Option<Deployment>> {
+        match self.active_id().await? {
+            Some(id) => self.deployment(id).await,
+            None => Ok(None),
+        }
+    }
+
+    pub async fn set_active(&mut self, id: DeploymentId) -> Result<()> {
+        let insert = query(
+            "insert into activations (id, deployment, activated_at, activated_by)
+             select coalesce(max(id), 0) + 1, $1, $2, $3 from activations",
+        );
+        self.execute(insert.bind(id.0).bind(now()).bind(self.user.to_string())).await
+    }
+}

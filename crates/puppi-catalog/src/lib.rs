@@ -1,0 +1,16 @@
+//! The record of deployments, runs, materializations, latest and the event log.
+//!
+//! This crate knows nothing of rows, and decides nothing: it stores the state that `puppi-core`'s
+//! rules give. All access is through a [`Transaction`]. Statements keep to the SQL that SQLite and
+//! PostgreSQL share; only `connection.rs` knows which one it talks to.
+
+mod assets;
+mod connection;
+mod deployments;
+mod migrations;
+mod runs;
+mod transaction;
+
+pub use connection::Catalog;
+pub use deployments::DeploymentSummary;
+pub use transaction::Transaction;

@@ -1,0 +1,35 @@
+//! The catalog's format version, and the steps from each version to the next.
+
+use puppi_core::{Error, Result};
+use sqlx::{query, raw_sql};
+
+use crate::transaction::failed;
+use crate::{Catalog, Transaction};
+
+/// Step `n` takes a catalog from version `n` to `n + 1`. A released step is never edited.
+const STEPS: &[&str] = &[include_str!("../migrations/1.sql")];
+
+pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
+    if version(&mut catalog.read().await?).await.ok() == Some(STEPS.len()) {
+        return Ok(());
+    }
+    let mut transaction = catalog.write().await?;
+    transaction.execute(query("create table if not exists format (version bigint not null)")).await?;
+    let found = version(&mut transaction).await?;
+    let steps = STEPS.get(found..).ok_or_else(|| {
+        Error::failed(format!(
+            "the catalog has format {found}, from a newer puppi; this one reads up to format {}",
+            STEPS.len()
+        ))
+        .hint("upgrade puppi; nothing was changed")
+    })?;
+    for (version, step) in (found as i64 + 1..).zip(steps) {
+        raw_sql(*step).execute(&mut *transaction.inner).await.map_err(failed)?;
+        transaction.execute(query("insert into format (version) values ($1)").bind(version)).await?;
+    }
+    transaction.commit("migrate").await
+}
+
+async fn version(transaction: &mut Transaction) -> Result<usize> {
+    Ok(transaction.number(query("select coalesce(max(version), 0) from format")).await? as usize)
+}
