@@ -1,0 +1,188 @@
+//! Deploying the working tree, and activating a deployment.
+
+use std::collections::HashMap;
+use std::fs;
+
+use puppi_catalog::{DeploymentSummary, Transaction};
+use puppi_core::check::CheckResult;
+use puppi_core::deployment::Deployment;
+use puppi_core::event::EventKind;
+use puppi_core::file_source::FileSource;
+use puppi_core::graph::Graph;
+use puppi_core::state::{AssetState, Change};
+use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result};
+use puppi_script::{Inspector, Loaded, SqlFacts, TYPES_FILE};
+use puppi_table::{Query, Sql};
+use serde::Serialize;
+
+use crate::{Project, Report};
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Activation {
+    /// `None` for a dry run.
+    pub deployment: Option<DeploymentId>,
+    /// The keys whose latest became quarantined, and those whose quarantine cleared.
+    pub quarantined: Vec<AssetKey>,
+    pub cleared: Vec<AssetKey>,
+    /// Whether a new deployment was stored.
+    pub created: bool,
+    /// Whether another deployment is now the active one.
+    pub activated: bool,
+    pub assets: usize,
+    /// Each latest whose contract newly fails, at either severity.
+    pub mismatches: Vec<Affected>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Affected {
+    pub key: AssetKey,
+    pub materialization: MaterializationId,
+    pub check: CheckResult,
+    pub dependents: Vec<AssetKey>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Target {
+    Id(DeploymentId),
+    Previous,
+}
+
+impl Project {
+    /// Snapshots the working tree. A project that does not load changes nothing.
+    pub async fn deploy(&self, activate: bool) -> Result<Activation> {
+        let Loaded { manifest, bundle, .. } = self.load().await?;
+        self.refresh_editor_types();
+        let mut catalog = self.catalog().await?.write().await?;
+        let newest = catalog.deployments().await?.first().map(|newest| newest.id);
+        let mut same = None;
+        for id in [catalog.active_id().await?, newest].into_iter().flatten() {
+            if same.is_none() && catalog.deployment(id).await?.is_some_and(|known| known.manifest == manifest) {
+                same = Some(id);
+            }
+        }
+        let id = match same {
+            Some(id) => id,
+            None => catalog.add_deployment(&manifest, &bundle).await?,
+        };
+        let deployment = Deployment { id, manifest };
+        let activation = match activate {
+            true => make_active(&mut catalog, &deployment).await?,
+            false => Activation {
+                deployment: Some(id),
+                assets: deployment.manifest.assets.iter().len(),
+                ..Activation::default()
+            },
+        };
+        catalog.commit("activate").await?;
+        Ok(Activation { created: same.is_none(), ..activation })
+    }
+
+    /// Makes a stored deployment the active one. No asset runs, and no data file is opened.
+    pub async fn activate(&self, target: Target) -> Result<Activation> {
+        self.look().await?.ok_or_else(crate::project::nothing_deployed)?;
+        let mut catalog = self.catalog().await?.write().await?;
+        let listed = "`puppi deployments` lists them";
+        let id = match target {
+            Target::Id(id) => id,
+            Target::Previous => catalog
+                .previous_id()
+                .await?
+                .ok_or_else(|| Error::failed("no deployment was active before this one").hint(listed))?,
+        };
+        let deployment = catalog
+            .deployment(id)
+            .await?
+            .ok_or_else(|| Error::usage(format!("there is no deployment {id}")).hint(listed))?;
+        let activation = make_active(&mut catalog, &deployment).await?;
+        catalog.commit("activate").await?;
+        Ok(activation)
+    }
+
+    /// Newest first.
+    pub async fn deployments(&self) -> Result<Vec<DeploymentSummary>> {
+        match self.look().await? {
+            Some(mut catalog) => catalog.deployments().await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Loads the working tree.
+    pub(crate) async fn load(&self) -> Result<Loaded> {
+        let scratch = self.presence().await?.scratch().join(uuid::Uuid::new_v4().to_string());
+        let loaded = puppi_script::load(self.root(), &scratch, &Parsing(self.sql().await?)).await?;
+        loaded.printed.iter().for_each(|line| self.report(Report::Printed(line)));
+        Ok(loaded)
+    }
+
+    fn refresh_editor_types(&self) {
+        let (file, types) = (self.root().join(TYPES_FILE), puppi_script::editor_types());
+        if fs::read_to_string(&file).is_ok_and(|old| old != types) && fs::write(&file, types).is_ok() {
+            self.report(Report::Notice(&format!("updated {TYPES_FILE} to this version's SDK")));
+        }
+    }
+}
+
+async fn make_active(catalog: &mut Transaction, deployment: &Deployment) -> Result<Activation> {
+    let activated = catalog.active_id().await? != Some(deployment.id);
+    if activated {
+        catalog.set_active(deployment.id).await?;
+    }
+    let mut states = catalog.states().await?;
+    let (activation, changes) = recheck(&deployment.manifest.assets, &mut states, deployment.id);
+    for (key, change) in changes {
+        catalog.save(key, &states[key], &change).await?;
+    }
+    Ok(Activation { deployment: Some(deployment.id), activated, ..activation })
+}
+
+/// Judges every latest against its new contract. A dry run does this too, and saves nothing.
+pub(crate) fn recheck<'g>(
+    graph: &'g Graph,
+    states: &mut HashMap<AssetKey, AssetState>,
+    id: DeploymentId,
+) -> (Activation, Vec<(&'g AssetKey, Change)>) {
+    let mut activation = Activation { assets: graph.iter().len(), ..Activation::default() };
+    let mut changes = Vec::new();
+    for asset in graph.iter() {
+        let Some(change) = states.get_mut(&asset.key).map(|state| state.activate(asset, id)) else { continue };
+        let Some(event) = change.events.first() else { continue };
+        match &event.kind {
+            EventKind::Quarantined { .. } => activation.quarantined.push(asset.key.clone()),
+            EventKind::Cleared { .. } => activation.cleared.push(asset.key.clone()),
+            _ => {}
+        }
+        let failure =
+            change.updated.iter().filter_map(|latest| latest.standing.judgement.result(puppi_core::contract::CHECK));
+        activation.mismatches.extend(failure.filter(|check| check.detail.is_some() && !check.waived).map(|check| {
+            Affected {
+                key: asset.key.clone(),
+                materialization: event.materialization,
+                check: check.clone(),
+                dependents: graph.dependents(&asset.key),
+            }
+        }));
+        changes.push((&asset.key, change));
+    }
+    (activation, changes)
+}
+
+struct Parsing<'a>(&'a Sql);
+
+fn facts(query: Query) -> SqlFacts {
+    let tables = query.tables().iter().map(|table| table.trim_end_matches(puppi_table::ANNOTATED).to_owned());
+    SqlFacts { tables: tables.collect(), volatile: query.is_volatile() }
+}
+
+impl Inspector for Parsing<'_> {
+    fn query(&self, sql: &str) -> Result<SqlFacts> {
+        self.0.parse(sql).map(facts)
+    }
+
+    fn predicate(&self, sql: &str) -> Result<SqlFacts> {
+        self.0.parse_predicate(sql).map(facts)
+    }
+
+    fn file_source(&self, source: &FileSource) -> Result<()> {
+        puppi_table::files::validate(source)
+    }
+}

@@ -1,0 +1,127 @@
+//! What a deploy would do, found out without changing anything.
+
+use std::collections::HashMap;
+
+use puppi_core::asset::{Asset, Producer};
+use puppi_core::encoding::{Encoding, ReadColumn, read_columns};
+use puppi_core::graph::Graph;
+use puppi_core::schema_change::{self, SchemaChange};
+use puppi_core::state::AssetState;
+use puppi_core::{AssetKey, DeploymentId, Result};
+use puppi_table::{Table, Tables};
+use serde::Serialize;
+
+use crate::deploy::recheck;
+use crate::{Activation, Project};
+
+#[derive(Debug, Serialize)]
+pub struct Forecast {
+    #[serde(flatten)]
+    pub activation: Activation,
+    pub added: Vec<AssetKey>,
+    pub removed: Vec<AssetKey>,
+    pub changed: Vec<AssetChange>,
+    /// SQL models that would not plan against their inputs' columns, and why.
+    pub unplannable: Vec<Unplannable>,
+    /// How many contracts had a latest to be held against.
+    pub compared: usize,
+    /// The assets whose contract had none.
+    pub not_compared: Vec<AssetKey>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AssetChange {
+    pub key: AssetKey,
+    pub schema: Vec<SchemaChange>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Unplannable {
+    pub key: AssetKey,
+    pub error: String,
+}
+
+impl Project {
+    pub async fn forecast_deploy(&self) -> Result<Forecast> {
+        let new = self.load().await?.manifest.assets;
+        let (old, mut states) = match self.look().await? {
+            Some(mut catalog) => (
+                catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default(),
+                catalog.states().await?,
+            ),
+            None => Default::default(),
+        };
+        let only_in =
+            |one: &Graph, other: &Graph| one.keys().filter(|key| other.get(key.as_str()).is_none()).cloned().collect();
+        let changed = new.iter().filter_map(|asset| {
+            let before = old.get(asset.key.as_str())?;
+            let settings = |asset: &Asset| (asset.code, asset.timeout, asset.retries, asset.retention);
+            let schema = schema_change::between(before.schema(), asset.schema());
+            (settings(before) != settings(asset)).then(|| AssetChange { key: asset.key.clone(), schema })
+        });
+        let has_latest = |key: &&AssetKey| states.get(*key).is_some_and(|state| state.latest.is_some());
+        let (compared, not_compared): (Vec<_>, Vec<_>) =
+            new.iter().filter(|asset| asset.contract.is_some()).map(|asset| &asset.key).partition(has_latest);
+        Ok(Forecast {
+            added: only_in(&new, &old),
+            removed: only_in(&old, &new),
+            changed: changed.collect(),
+            unplannable: self.plan_all(&old, &new, &states).await?,
+            compared: compared.len(),
+            not_compared: not_compared.into_iter().cloned().collect(),
+            activation: recheck(&new, &mut states, DeploymentId(0)).0,
+        })
+    }
+
+    /// Plans each SQL model against the columns that its inputs can be expected to have.
+    async fn plan_all(
+        &self,
+        old: &Graph,
+        new: &Graph,
+        states: &HashMap<AssetKey, AssetState>,
+    ) -> Result<Vec<Unplannable>> {
+        let sql = self.sql().await?;
+        let (mut tables, mut unplannable) = (Tables::default(), Vec::new());
+        for asset in new.iter() {
+            let mut columns = expected_columns(asset, old.get(asset.key.as_str()), states.get(&asset.key));
+            if let Producer::Sql(text) = &asset.producer
+                && asset.inputs.iter().all(|input| tables.get(input.as_str()).is_ok())
+            {
+                match sql.check(&sql.parse(text)?, &tables).await {
+                    Ok(planned) => columns = Some(planned),
+                    Err(error) => unplannable.push(Unplannable { key: asset.key.clone(), error: error.to_string() }),
+                }
+            }
+            if let Some(mut columns) = columns {
+                declare(&mut columns, asset);
+                tables.insert(asset.key.as_str(), &Table::empty(columns));
+            }
+        }
+        Ok(unplannable)
+    }
+}
+
+/// The stored columns, less those that the schema no longer promises. `None` if nothing is known.
+fn expected_columns(asset: &Asset, before: Option<&Asset>, state: Option<&AssetState>) -> Option<Vec<ReadColumn>> {
+    let Some(latest) = state.and_then(|state| state.latest.as_ref()) else { return asset.schema().map(|_| Vec::new()) };
+    let declares = |asset: Option<&Asset>, name: &str| Some(asset?.schema()?.column(name).is_some());
+    let withdrawn = |name: &str| declares(before, name) == Some(true) && declares(Some(asset), name) == Some(false);
+    Some(
+        read_columns(&latest.write.observed, asset.schema())
+            .into_iter()
+            .filter(|column| !withdrawn(&column.name))
+            .collect(),
+    )
+}
+
+/// Only a write that has the declared columns will ever be read.
+fn declare(columns: &mut Vec<ReadColumn>, asset: &Asset) {
+    for declared in asset.schema().into_iter().flat_map(|schema| &schema.columns) {
+        let encoding = Encoding::plain(declared.kind);
+        match columns.iter_mut().find(|column| column.name == declared.name) {
+            Some(column) if column.encoding.kind() != Some(declared.kind) => column.encoding = encoding,
+            Some(_) => {}
+            None => columns.push(ReadColumn { name: declared.name.clone(), encoding }),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! A project folder, and the things that its operations share. Each is set up only when needed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use puppi_catalog::{Catalog, Transaction};
+use puppi_core::deployment::Deployment;
+use puppi_core::{Context, Error, Result};
+use puppi_script::CONFIG_FILE;
+use puppi_table::{Sql, Storage};
+use tokio::sync::OnceCell;
+
+use crate::presence::Presence;
+use crate::{Report, Reporter};
+
+#[derive(Clone)]
+pub struct Project(Arc<Shared>);
+
+struct Shared {
+    root: PathBuf,
+    reporter: Reporter,
+    catalog: OnceCell<Catalog>,
+    presence: OnceCell<Presence>,
+    storage: OnceCell<Storage>,
+    sql: OnceCell<Sql>,
+}
+
+impl Project {
+    /// The project in `folder`, or in the nearest folder above it.
+    pub fn find(folder: &Path, reporter: Reporter) -> Result<Self> {
+        let folder = folder
+            .canonicalize()
+            .map_err(|cause| Error::usage(format!("cannot open {}: {cause}", folder.display())))?;
+        let root = folder.ancestors().find(|above| above.join(CONFIG_FILE).is_file()).ok_or_else(|| {
+            Error::usage(format!("there is no {CONFIG_FILE} in {} or above it", folder.display()))
+                .hint("`puppi init` starts a project here, and `-C DIR` names one elsewhere")
+        })?;
+        let (catalog, presence, storage, sql) = Default::default();
+        Ok(Self(Arc::new(Shared { root: root.to_owned(), reporter, catalog, presence, storage, sql })))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    /// Tidies up before the process exits. Nothing is lost if it is never called.
+    pub async fn close(&self) {
+        if let Some(catalog) = self.0.catalog.get() {
+            catalog.close().await;
+        }
+        if let Some(presence) = self.0.presence.get() {
+            presence.leave();
+        }
+    }
+
+    pub(crate) fn state_folder(&self) -> PathBuf {
+        self.root().join(".puppi")
+    }
+
+    pub(crate) fn report(&self, report: Report<'_>) {
+        (self.0.reporter)(report);
+    }
+
+    fn catalog_file(&self) -> PathBuf {
+        self.state_folder().join("catalog.db")
+    }
+
+    pub(crate) fn has_catalog(&self) -> bool {
+        self.0.catalog.initialized() || self.catalog_file().exists()
+    }
+
+    /// The catalog, which is made if there is none.
+    pub(crate) async fn catalog(&self) -> Result<&Catalog> {
+        let open = || async {
+            let folder = self.state_folder();
+            if !self.has_catalog() {
+                let make = || {
+                    fs::create_dir_all(&folder)?;
+                    fs::write(folder.join(".gitignore"), "*\n")?;
+                    fs::File::open(self.root())?.sync_all()
+                };
+                make().with_context(|| format!("cannot create {}", folder.display()))?;
+            }
+            let catalog = Catalog::open(&self.catalog_file(), &user()).await?;
+            crate::runs::close_dead_runs(&catalog, &folder).await?;
+            Ok(catalog)
+        };
+        self.0.catalog.get_or_try_init(open).await
+    }
+
+    /// A view of the catalog, or `None` before the first deploy. Looking creates nothing.
+    pub(crate) async fn look(&self) -> Result<Option<Transaction>> {
+        match self.has_catalog() {
+            true => self.catalog().await?.read().await.map(Some),
+            false => Ok(None),
+        }
+    }
+
+    /// A view of the catalog and its active deployment, for operations that make no sense without one.
+    pub(crate) async fn look_deployed(&self) -> Result<(Transaction, Deployment)> {
+        let mut catalog = self.look().await?.ok_or_else(nothing_deployed)?;
+        let deployment = catalog.active().await?.ok_or_else(nothing_deployed)?;
+        Ok((catalog, deployment))
+    }
+
+    /// Like [`Project::look_deployed`], with the write lock.
+    pub(crate) async fn change_deployed(&self) -> Result<(Transaction, Deployment)> {
+        self.look().await?.ok_or_else(nothing_deployed)?;
+        let mut catalog = self.catalog().await?.write().await?;
+        let deployment = catalog.active().await?.ok_or_else(nothing_deployed)?;
+        Ok((catalog, deployment))
+    }
+
+    pub(crate) async fn presence(&self) -> Result<&Presence> {
+        self.0.presence.get_or_try_init(|| Presence::announce(self.state_folder())).await
+    }
+
+    pub(crate) async fn storage(&self) -> Result<&Storage> {
+        self.0.storage.get_or_try_init(|| async { Storage::open(&self.state_folder().join("data")) }).await
+    }
+
+    pub(crate) async fn sql(&self) -> Result<&Sql> {
+        self.0.sql.get_or_try_init(|| async { Sql::new() }).await
+    }
+}
+
+pub(crate) fn nothing_deployed() -> Error {
+    Error::usage("nothing is deployed yet").hint("`puppi run` deploys the project and builds it")
+}
+
+/// Whom the history names for what this process does.
+fn user() -> String {
+    let named = ["PUPPI_USER", "USER", "LOGNAME"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
+    named.unwrap_or_else(|| match rustix::process::getuid() {
+        id if id.is_root() => "root".into(),
+        id => format!("user {}", id.as_raw()),
+    })
+}

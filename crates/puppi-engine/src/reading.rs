@@ -1,0 +1,85 @@
+//! Finding materializations and opening them, so that `gc` cannot take them away meanwhile.
+
+use puppi_catalog::Transaction;
+use puppi_core::materialization::Materialization;
+use puppi_core::origin::Origin;
+use puppi_core::schema::Schema;
+use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_table::Table;
+
+use crate::Project;
+use crate::presence::{Lock, Presence};
+use crate::project::nothing_deployed;
+
+/// One moment of the catalog. Keep it only as long as it takes to open tables: it holds up `gc`.
+pub(crate) struct Reading<'a> {
+    pub catalog: Transaction,
+    project: &'a Project,
+    presence: &'a Presence,
+    gate: Lock,
+}
+
+pub(crate) struct Opened {
+    pub materialization: Materialization,
+    pub table: Table,
+    pub origins: Vec<Origin>,
+}
+
+impl Project {
+    /// `None` before the first deploy.
+    pub(crate) async fn try_reading(&self) -> Result<Option<Reading<'_>>> {
+        if !self.has_catalog() {
+            return Ok(None);
+        }
+        let presence = self.presence().await?;
+        let gate = presence.hold_off_gc().await?;
+        Ok(self.look().await?.map(|catalog| Reading { catalog, project: self, presence, gate }))
+    }
+
+    pub(crate) async fn reading(&self) -> Result<(Reading<'_>, puppi_core::deployment::Deployment)> {
+        let mut reading = self.try_reading().await?.ok_or_else(nothing_deployed)?;
+        let deployment = reading.catalog.active().await?.ok_or_else(nothing_deployed)?;
+        Ok((reading, deployment))
+    }
+}
+
+impl Reading<'_> {
+    pub fn pin(&self, ids: impl IntoIterator<Item = MaterializationId>) -> Result<()> {
+        self.presence.pin(&self.gate, ids)
+    }
+
+    pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {
+        if materialization.standing.removed {
+            return Err(Error::failed(format!("{} was removed by `puppi gc`", materialization.id)));
+        }
+        self.pin([materialization.id])?;
+        let contents = self.catalog.contents(materialization.id).await?;
+        let table = Table::new(self.project.storage().await?, &materialization.write.observed, &contents.files, schema);
+        Ok(Opened { materialization, table, origins: contents.origins })
+    }
+}
+
+/// The materialization that a user named.
+pub(crate) async fn find(catalog: &mut Transaction, key: &AssetKey, id: MaterializationId) -> Result<Materialization> {
+    let found = catalog.materialization(key, id).await?;
+    found.ok_or_else(|| {
+        Error::usage(format!("{key} has no materialization {id}")).hint(format!("`puppi assets {key}` lists them"))
+    })
+}
+
+/// The one that a user named, or else the held write, or else latest.
+pub(crate) async fn newest_or(
+    catalog: &mut Transaction,
+    key: &AssetKey,
+    id: Option<MaterializationId>,
+) -> Result<Materialization> {
+    if let Some(id) = id {
+        return find(catalog, key, id).await;
+    }
+    let state = catalog.state(key).await?;
+    state.held.or(state.latest).ok_or_else(|| never_built(key))
+}
+
+pub(crate) fn never_built(key: &AssetKey) -> Error {
+    Error::failed(format!("{key} has not been built yet")).hint(format!("`puppi run +{key}` builds it"))
+}

@@ -1,0 +1,139 @@
+//! One asset of a run: its attempts, each from top to bottom.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use puppi_core::asset::Asset;
+use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
+use puppi_core::judgement::Judgement;
+use puppi_core::{Error, ErrorKind, Result, staleness};
+use puppi_table::{Staging, Written};
+
+use super::ledger::{Ending, Entry, Product};
+use super::workshop::Bench;
+use super::{Inputs, Log, Running, judging};
+use crate::Report;
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// How soon an attempt shows in the catalog as running. A quicker one is written once, when it ends.
+const FIRST_HEARTBEAT: Duration = Duration::from_millis(50);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Builds the asset at `place` of the selection, trying again after a failure as often as it allows.
+pub(super) async fn build(run: &Running, place: usize, failed_input: Option<Attempt>) -> Attempt {
+    let (project, key) = (&run.workshop.project, &run.selection[place]);
+    let mut number = 1;
+    loop {
+        let log = Arc::new(Log::new(project, run.workshop.secrets.clone(), key, number));
+        let mut entry = Entry { place, attempt: Attempt::begin(key.clone(), number, Utc::now()), log };
+        let asset = run.workshop.manifest.assets.get(key.as_str());
+        let outcome = match asset {
+            _ if run.options.cancel.is_cancelled() => Err(Error::interrupted()),
+            Some(asset) => AssertUnwindSafe(attempt(run, asset, &mut entry, failed_input.as_ref()))
+                .catch_unwind()
+                .await
+                .unwrap_or_else(|_| {
+                    Err(Error::failed("puppi met a fault of its own, printed above; nothing was published"))
+                }),
+            None => Err(Error::failed("it is not in the deployment")),
+        };
+        if let Err(error) = outcome {
+            let status =
+                if error.kind == ErrorKind::Interrupted { AttemptStatus::Cancelled } else { AttemptStatus::Failed };
+            entry.fail(status, &error);
+            run.ledger.record_failure(project, &entry).await;
+        }
+        let again = entry.attempt.status == AttemptStatus::Failed && number <= asset.map_or(0, |asset| asset.retries);
+        let retry_in = again.then(|| FIRST_RETRY.saturating_mul(1 << (number - 1).min(16)).min(LONGEST_RETRY));
+        project.report(Report::AttemptEnded { attempt: &entry.attempt, retry_in });
+        let Some(pause) = retry_in else { return entry.attempt };
+        run.options.cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
+        number += 1;
+    }
+}
+
+async fn attempt(run: &Running, asset: &Asset, entry: &mut Entry, failed_input: Option<&Attempt>) -> Result<()> {
+    let Running { workshop, ledger, options, .. } = run;
+    let project = &workshop.project;
+    if let Some(input) = failed_input {
+        return ledger.end(workshop, asset, entry, Ending::Blocked(blocked_by(input))).await;
+    }
+    let _turn = options
+        .cancel
+        .run_until_cancelled(ledger.take_turn(project, &asset.key))
+        .await
+        .ok_or_else(Error::interrupted)??;
+    let (state, inputs) = ledger.begin(workshop, asset).await?;
+    let inputs = match inputs {
+        Ok(inputs) => inputs,
+        Err(reason) => return ledger.end(workshop, asset, entry, Ending::Blocked(reason)).await,
+    };
+    if !options.force && !options.local && staleness::can_skip(asset, &state, &inputs.versions) {
+        return ledger.end(workshop, asset, entry, Ending::Skipped).await;
+    }
+
+    let Inputs { tables, versions } = inputs;
+    let mut bench = Bench::new(workshop, asset, tables, entry.log.clone());
+    project.report(Report::Building { asset: &asset.key, progress: &bench.progress });
+    let baseline = state.latest.as_ref().map(|latest| latest.write.observed.rows);
+    let staging = ledger.stage(project, &asset.key).await?;
+    let outcome = supervise(run, asset, entry, write_and_check(&mut bench, staging, baseline).boxed()).await;
+    let (written, judgement, thrown) = bench.finish(outcome).await?;
+    let product = Product { written, judgement, thrown, inputs: versions, replaces: state.latest_id() };
+    ledger.end(workshop, asset, entry, Ending::Written(Box::new(product))).await
+}
+
+/// The write, its checks' results, and what the first check that threw, threw.
+async fn write_and_check(
+    bench: &mut Bench<'_>,
+    staging: Arc<Staging>,
+    baseline: Option<u64>,
+) -> Result<(Written, Judgement, Option<Error>)> {
+    let written = bench.produce(staging).await?;
+    let (table, mut judgement) = (written.table(bench.asset.schema()), Judgement::default());
+    let thrown = judging::judge(bench, &table, baseline, &mut judgement).await?;
+    Ok((written, judgement, thrown))
+}
+
+/// Runs the work until it ends, its time is up or the run is cancelled, and keeps the catalog told meanwhile.
+async fn supervise<T>(run: &Running, asset: &Asset, entry: &Entry, work: BoxFuture<'_, Result<T>>) -> Result<T> {
+    let limit = asset.timeout.unwrap_or(Duration::MAX);
+    let (stop, stopped) = tokio::sync::watch::channel(());
+    let work = async move {
+        let _stop = stop;
+        tokio::select! {
+            outcome = work => outcome,
+            () = run.options.cancel.cancelled() => Err(Error::interrupted()),
+            () = tokio::time::sleep(limit), if asset.timeout.is_some() => {
+                Err(Error::failed(format!("timed out after {}", puppi_core::wording::span(limit))).hint("its `timeout` sets the limit"))
+            }
+        }
+    };
+    // A heartbeat is never dropped half-way, or the log lines that it took would be lost.
+    let heartbeats = async move {
+        let (mut stopped, mut pause) = (stopped, FIRST_HEARTBEAT);
+        while tokio::time::timeout(pause, stopped.changed()).await.is_err() {
+            if (pause == FIRST_HEARTBEAT || entry.log.has_unsaved())
+                && let Err(error) = run.ledger.record(&run.workshop.project, entry).await
+            {
+                entry.log.add(LogLevel::Warn, format!("some of this log was not saved: {error}"));
+            }
+            pause = HEARTBEAT;
+        }
+    };
+    tokio::join!(work, heartbeats).0
+}
+
+fn blocked_by(input: &Attempt) -> String {
+    let how = match input.status {
+        AttemptStatus::FailedByCheck => "failed its checks",
+        AttemptStatus::Blocked => "is blocked",
+        _ => "failed",
+    };
+    format!("{} {how}", input.asset)
+}

@@ -1,0 +1,88 @@
+//! What the engine does for an attempt's code.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use puppi_core::asset::Asset;
+use puppi_core::attempt::LogLevel;
+use puppi_core::cells::Cells;
+use puppi_core::schema::Schema;
+use puppi_core::{Error, Result};
+use puppi_script::{Host, Read};
+use puppi_table::{Chunk, Progress, Table, TableWriter, Tables, Value};
+
+use super::Log;
+use super::secrets::Secrets;
+use super::workshop::Workshop;
+use crate::Project;
+
+pub(crate) struct AttemptHost {
+    project: Project,
+    secrets: Arc<Secrets>,
+    schema: Option<Schema>,
+    progress: Progress,
+    tables: Mutex<Tables>,
+    pub log: Arc<Log>,
+    /// Present while `run` may emit.
+    pub writer: tokio::sync::Mutex<Option<TableWriter>>,
+}
+
+impl AttemptHost {
+    pub fn new(workshop: &Workshop, asset: &Asset, inputs: Tables, log: Arc<Log>, progress: Progress) -> Self {
+        let (project, secrets) = (workshop.project.clone(), workshop.secrets.clone());
+        Self {
+            project,
+            secrets,
+            schema: asset.schema().cloned(),
+            progress,
+            tables: Mutex::new(inputs),
+            log,
+            writer: None.into(),
+        }
+    }
+
+    pub fn tables(&self) -> Tables {
+        self.tables.lock().clone()
+    }
+
+    /// Lets checks read the write.
+    pub fn offer(&self, name: &str, table: &Table) {
+        self.tables.lock().insert(name, table);
+    }
+}
+
+#[async_trait]
+impl Host for AttemptHost {
+    async fn emit(&self, cells: Cells) -> Result<()> {
+        let mut writer = self.writer.lock().await;
+        let writer = writer.as_mut().ok_or_else(|| Error::failed("rows were emitted after `run` had returned"))?;
+        writer.write(Chunk::from_cells(cells, self.schema.as_ref())?).await
+    }
+
+    fn emitted(&self, rows: u64) {
+        self.progress.add(rows.saturating_sub(self.progress.rows()));
+    }
+
+    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Cells>>> {
+        let tables = self.tables();
+        let batches = match read {
+            Read::Table { name, from } => tables.get(&name)?.read(from..u64::MAX),
+            Read::Query { sql: text, parameters } => {
+                let sql = self.project.sql().await?;
+                sql.run(&sql.parse(&text)?, &tables, &Value::from_cells(&parameters)).await?.batches()?
+            }
+        };
+        Ok(batches.map_ok(|batch| batch.to_cells()).boxed())
+    }
+
+    fn secret(&self, name: &str) -> Result<Option<String>> {
+        self.secrets.reveal(name)
+    }
+
+    fn log(&self, level: LogLevel, message: String) {
+        self.log.add(level, message);
+    }
+}

@@ -1,0 +1,50 @@
+//! Fixing an attempt's inputs when it starts.
+
+use std::collections::BTreeMap;
+
+use puppi_core::asset::Asset;
+use puppi_core::graph::Graph;
+use puppi_core::materialization::InputVersion;
+use puppi_core::wording::listed;
+use puppi_core::{AssetKey, Result, staleness};
+use puppi_table::Tables;
+
+use crate::reading::Reading;
+
+#[derive(Default)]
+pub(crate) struct Inputs {
+    pub tables: Tables,
+    pub versions: BTreeMap<AssetKey, InputVersion>,
+}
+
+impl Inputs {
+    /// Each input's latest, or why the asset is blocked. `scratch` gives what a local run has built;
+    /// with it, the other inputs are judged against the working tree, as a deploy would judge them.
+    pub async fn fix(
+        mut reading: Option<&mut Reading<'_>>,
+        graph: &Graph,
+        asset: &Asset,
+        scratch: Option<&Tables>,
+    ) -> Result<Result<Self, String>> {
+        let mut inputs = Self::default();
+        for key in &asset.inputs {
+            if let Some(table) = scratch.and_then(|built| built.get(key.as_str()).ok()) {
+                inputs.tables.insert(key.as_str(), table);
+                continue;
+            }
+            let missing = || Ok(Err(format!("{key} is missing: it has no latest")));
+            let Some(reading) = reading.as_deref_mut() else { return missing() };
+            let Some(mut latest) = reading.catalog.state(key).await?.latest else { return missing() };
+            let input = graph.find(key.as_str())?;
+            if scratch.is_some() {
+                latest.standing.judgement.recheck_contract(input, &latest.write.observed);
+            }
+            if latest.quarantined() {
+                return Ok(Err(format!("{key} is quarantined by {}", listed(latest.standing.judgement.blocking()))));
+            }
+            inputs.versions.insert(key.clone(), staleness::version(input, &latest));
+            inputs.tables.insert(key.as_str(), &reading.open(latest, input.schema()).await?.table);
+        }
+        Ok(Ok(inputs))
+    }
+}

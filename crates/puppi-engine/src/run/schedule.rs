@@ -1,0 +1,55 @@
+//! Starting each asset as soon as its inputs are done, a bounded number at a time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use puppi_core::attempt::Attempt;
+use tokio::task::JoinSet;
+
+use super::{Running, attempt};
+
+/// Assets that wait on a network leave a core idle, so even a small machine runs this many.
+const FEWEST_JOBS: usize = 4;
+
+/// Each selected asset's last attempt, in the order of the selection.
+pub(super) async fn build_all(run: &Arc<Running>) -> Vec<Attempt> {
+    let jobs = run
+        .options
+        .jobs
+        .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).max(FEWEST_JOBS));
+    let places: HashMap<_, _> = run.selection.iter().zip(0_usize..).collect();
+    let selected_inputs = |key: &puppi_core::AssetKey| {
+        let inputs = run.workshop.manifest.assets.get(key.as_str()).into_iter().flat_map(|asset| &asset.inputs);
+        inputs.filter_map(|input| places.get(input).copied()).collect::<Vec<_>>()
+    };
+    let inputs: Vec<_> = run.selection.iter().map(selected_inputs).collect();
+    let mut dependents = vec![Vec::new(); inputs.len()];
+    inputs
+        .iter()
+        .enumerate()
+        .for_each(|(place, inputs)| inputs.iter().for_each(|input| dependents[*input].push(place)));
+    let mut waiting: Vec<_> = inputs.iter().map(Vec::len).collect();
+    let mut ready: BTreeSet<_> = (0..inputs.len()).filter(|place| waiting[*place] == 0).collect();
+
+    let mut done: Vec<Option<Attempt>> = vec![None; inputs.len()];
+    let mut tasks = JoinSet::new();
+    loop {
+        while tasks.len() < jobs.max(1)
+            && let Some(place) = ready.pop_first()
+        {
+            let failed_input = inputs[place]
+                .iter()
+                .filter_map(|input| done[*input].as_ref())
+                .find(|input| !input.status.is_good())
+                .cloned();
+            let run = run.clone();
+            tasks.spawn(async move { (place, attempt::build(&run, place, failed_input).await) });
+        }
+        let Some(Ok((place, attempt))) = tasks.join_next().await else { return done.into_iter().flatten().collect() };
+        done[place] = Some(attempt);
+        for dependent in &dependents[place] {
+            waiting[*dependent] -= 1;
+            ready.extend((waiting[*dependent] == 0).then_some(*dependent));
+        }
+    }
+}

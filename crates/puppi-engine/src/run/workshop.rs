@@ -1,0 +1,130 @@
+//! The means to run a deployment's code, and one attempt's share of them.
+
+use std::sync::Arc;
+
+use puppi_core::asset::{Asset, Producer, Role};
+use puppi_core::attempt::LogLevel;
+use puppi_core::deployment::Manifest;
+use puppi_core::{Error, Result};
+use puppi_script::{Bundle, Session, Workers};
+use puppi_table::{Progress, Staging, TableWriter, Tables, Written};
+use tokio::sync::OnceCell;
+
+use super::Log;
+use super::host::AttemptHost;
+use super::secrets::Secrets;
+use crate::Project;
+
+pub(crate) struct Workshop {
+    pub project: Project,
+    pub manifest: Manifest,
+    pub secrets: Arc<Secrets>,
+    /// The working tree's code, for a local run. A deployment's is fetched when it is first needed.
+    undeployed: Option<Bundle>,
+    workers: OnceCell<Arc<Workers>>,
+}
+
+impl Workshop {
+    pub fn new(project: &Project, manifest: Manifest, undeployed: Option<Bundle>) -> Self {
+        Self {
+            project: project.clone(),
+            manifest,
+            secrets: Arc::new(Secrets::new(project.root())),
+            undeployed,
+            workers: OnceCell::new(),
+        }
+    }
+
+    async fn workers(&self) -> Result<&Arc<Workers>> {
+        let project = &self.project;
+        let unpack = || async {
+            match &self.undeployed {
+                Some(bundle) => Workers::new(project.root(), &project.presence().await?.scratch(), bundle),
+                None => {
+                    let bundle = project.catalog().await?.read().await?.code(self.manifest.code).await?;
+                    Workers::new(project.root(), &project.state_folder().join("code"), &bundle)
+                }
+            }
+        };
+        self.workers.get_or_try_init(unpack).await
+    }
+}
+
+/// Where one asset is produced and checked. It takes a Node worker only if it has code to run.
+pub(crate) struct Bench<'a> {
+    pub workshop: &'a Workshop,
+    pub asset: &'a Asset,
+    pub progress: Progress,
+    pub host: Arc<AttemptHost>,
+    session: Option<Session>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(workshop: &'a Workshop, asset: &'a Asset, inputs: Tables, log: Arc<Log>) -> Self {
+        let progress = Progress::default();
+        let host = Arc::new(AttemptHost::new(workshop, asset, inputs, log, progress.clone()));
+        Self { workshop, asset, progress, host, session: None }
+    }
+
+    pub async fn session(&mut self) -> Result<&mut Session> {
+        let session = match self.session.take() {
+            Some(session) => session,
+            None => self.workshop.workers().await?.begin(self.asset, self.host.clone()).await?,
+        };
+        Ok(self.session.insert(session))
+    }
+
+    /// Kills the worker, whose code has thrown and may have left anything running.
+    pub fn discard_session(&mut self) {
+        self.session = None;
+    }
+
+    /// Hands the worker back, which fails if its code threw after it had returned.
+    pub async fn end_session(&mut self) -> Result<()> {
+        match self.session.take() {
+            Some(session) => session.end().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Every kind of producer ends in the same value: the files written, and the columns observed.
+    pub async fn produce(&mut self, staging: Arc<Staging>) -> Result<Written> {
+        let (project, schema) = (&self.workshop.project, self.asset.schema());
+        match &self.asset.producer {
+            Producer::Script => {
+                *self.host.writer.lock().await = Some(TableWriter::new(staging, Progress::default()));
+                self.session().await?.run().await?;
+                let writer = self.host.writer.lock().await.take();
+                writer.ok_or_else(|| Error::failed("the write was closed early"))?.finish(schema).await
+            }
+            Producer::Sql(text) => {
+                let sql = project.sql().await?;
+                // A source is the same when its rows are, so its order must not depend on how the query was split.
+                let in_one_piece = self.asset.role == Role::Source;
+                let write = async {
+                    sql.run(&sql.parse(text)?, &self.host.tables(), &[])
+                        .await?
+                        .write(staging, self.progress.clone(), schema, in_one_piece)
+                        .await
+                };
+                write.await.map_err(|error| {
+                    error.within(format!("in the SQL of {} ({})", self.asset.key, self.asset.declared_at))
+                })
+            }
+            Producer::File(source) => {
+                let read =
+                    puppi_table::files::read(project.root(), source, schema, staging, self.progress.clone()).await?;
+                read.detected.into_iter().for_each(|note| self.host.log.add(LogLevel::Info, note));
+                Ok(read.written)
+            }
+        }
+    }
+
+    /// Passes the outcome on. Code that is still running is told to stop, and then stopped.
+    pub async fn finish<T>(mut self, outcome: Result<T>) -> Result<T> {
+        if let Some(session) = self.session.take() {
+            session.abort().await;
+        }
+        outcome
+    }
+}

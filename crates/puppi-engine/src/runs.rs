@@ -1,0 +1,101 @@
+//! Past runs and their logs.
+
+use std::path::Path;
+
+use chrono::Utc;
+use itertools::Itertools;
+use puppi_catalog::{Catalog, Transaction};
+use puppi_core::attempt::{Attempt, AttemptStatus, LogLine, Run, RunStatus};
+use puppi_core::{Error, Result, RunId};
+use serde::Serialize;
+
+use crate::{Project, presence};
+
+#[derive(Debug, Serialize)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub run: Run,
+    /// In dependency order, with every try at an asset that was tried again.
+    pub attempts: Vec<Attempt>,
+}
+
+impl Project {
+    /// Newest first.
+    pub async fn runs(&self, limit: u32) -> Result<Vec<RunDetail>> {
+        let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
+        let mut details = Vec::new();
+        for run in catalog.runs(limit).await? {
+            details.push(detail(&mut catalog, run).await?);
+        }
+        Ok(details)
+    }
+
+    /// The run with this id, or else the newest.
+    pub async fn past_run(&self, id: Option<RunId>) -> Result<RunDetail> {
+        let missing = || match id {
+            Some(id) => Error::usage(format!("there is no run {id}")).hint("`puppi runs` lists them"),
+            None => Error::failed("nothing has been run yet").hint("`puppi run` builds the project"),
+        };
+        let mut catalog = self.look().await?.ok_or_else(missing)?;
+        let run = match id {
+            Some(id) => catalog.run(id).await?,
+            None => catalog.runs(1).await?.pop(),
+        };
+        detail(&mut catalog, run.ok_or_else(missing)?).await
+    }
+
+    /// What a run's attempts logged, or one asset's. With no run named, it is the newest that has the asset.
+    pub async fn logs(&self, id: Option<RunId>, key: Option<&str>) -> Result<(RunId, Vec<LogLine>)> {
+        const SEARCHED_RUNS: u32 = 100;
+        let has_key =
+            |run: &RunDetail| key.is_none_or(|key| run.attempts.iter().any(|attempt| attempt.asset.as_str() == key));
+        let mut run = self.past_run(id).await?;
+        if id.is_none() && !has_key(&run) {
+            run = self.runs(SEARCHED_RUNS).await?.into_iter().find(has_key).unwrap_or(run);
+        }
+        let id = run.run.id.unwrap_or(RunId(0));
+        if let Some(key) = key.filter(|_| !has_key(&run)) {
+            let error = Error::usage(format!("run {id} has no attempt at \"{key}\""))
+                .hint(format!("`puppi runs {id}` lists its attempts"));
+            return Err(error.suggest(key, run.attempts.iter().map(|attempt| &attempt.asset)));
+        }
+        let lines = self.catalog().await?.read().await?.log(id).await?.into_iter();
+        Ok((
+            id,
+            lines
+                .filter(|line| key.is_none_or(|key| line.asset.as_str() == key))
+                .sorted_by_key(|line| line.at)
+                .collect(),
+        ))
+    }
+}
+
+async fn detail(catalog: &mut Transaction, run: Run) -> Result<RunDetail> {
+    let attempts = catalog.attempts(run.id.unwrap_or(RunId(0))).await?;
+    Ok(RunDetail { run, attempts: attempts.into_iter().map(|(_, attempt)| attempt).collect() })
+}
+
+/// Records as interrupted every run whose process has died.
+pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<()> {
+    let dead = |runs: Vec<(RunId, String)>| {
+        runs.into_iter().filter(|(_, owner)| !presence::is_alive(state, owner)).map(|(id, _)| id).collect_vec()
+    };
+    if dead(catalog.read().await?.unfinished_runs().await?).is_empty() {
+        return Ok(());
+    }
+    // Asked again under the write lock: a run may have ended in good order in between.
+    let mut catalog = catalog.write().await?;
+    for id in dead(catalog.unfinished_runs().await?) {
+        let finished_at = Some(Utc::now());
+        for (place, attempt) in
+            catalog.attempts(id).await?.into_iter().filter(|(_, attempt)| attempt.status == AttemptStatus::Running)
+        {
+            let error = Some("its process died".into());
+            catalog.put_attempt(id, place, &Attempt { status: AttemptStatus::Interrupted, error, ..attempt }).await?;
+        }
+        if let Some(run) = catalog.run(id).await? {
+            catalog.end_run(id, &Run { status: RunStatus::Interrupted, finished_at, ..run }).await?;
+        }
+    }
+    catalog.commit("recover").await
+}

@@ -1,0 +1,192 @@
+//! The commands and their options.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use puppi_core::{DeploymentId, MaterializationId, RunId};
+use puppi_engine::Target;
+
+/// Builds tables, checks every write against its contract, and publishes only what passes.
+#[derive(Parser)]
+#[command(name = "puppi", version, max_term_width = 100)]
+#[command(after_help = "Start with `puppi init`, then `puppi run`.")]
+pub struct Arguments {
+    /// Work as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = "Everywhere")]
+    pub directory: Option<PathBuf>,
+    /// Print the result as one JSON value
+    #[arg(long, global = true, help_heading = "Everywhere")]
+    pub json: bool,
+    /// Print no progress and no log lines
+    #[arg(short, long, global = true, help_heading = "Everywhere")]
+    pub quiet: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a small working project
+    Init {
+        /// Where to start it [default: here]
+        dir: Option<PathBuf>,
+        /// Give it a source that reads FILE, with the schema inferred from it
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+    /// Snapshot the code and activate it, re-checking stored data without running anything
+    Deploy {
+        /// Show what would change and change nothing; exits 1 if anything would be quarantined
+        #[arg(long, conflicts_with = "no_activate")]
+        dry_run: bool,
+        /// Store the deployment, and leave the active one as it is
+        #[arg(long)]
+        no_activate: bool,
+    },
+    /// List deployments
+    Deployments,
+    /// Make a deployment the active one
+    Activate {
+        /// Its id, or `previous` for the one that was active before this one
+        #[arg(value_name = "ID|previous", value_parser = target)]
+        deployment: Target,
+    },
+    /// Build assets, and publish those that pass their checks
+    Run {
+        /// `key`, `+key` (with upstream), `key+` (with downstream) or `core/*` [default: all]
+        #[arg(value_name = "SELECTOR")]
+        selectors: Vec<String>,
+        /// Build assets whose code and inputs have not changed too
+        #[arg(long)]
+        force: bool,
+        /// Try the working tree's code with all its checks, and store nothing
+        #[arg(long)]
+        local: bool,
+        /// Save the output of a local run in DIR, as Parquet files
+        #[arg(long, value_name = "DIR", requires = "local")]
+        out: Option<PathBuf>,
+        /// How many assets may build at once [default: one for each core, and at least 4]
+        #[arg(short, long, value_name = "N")]
+        jobs: Option<NonZeroUsize>,
+    },
+    /// List assets, or show one with its checks and history
+    Assets {
+        /// The asset to show
+        key: Option<String>,
+        /// How many events of its history to show
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
+    },
+    /// List past runs, or show one with its attempts
+    Runs {
+        /// The run to show
+        id: Option<RunId>,
+        /// How many runs to list
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: u32,
+    },
+    /// Show what a run's attempts logged
+    Logs {
+        /// The run's id [default: the newest run]
+        run: Option<String>,
+        /// Only this asset's lines
+        key: Option<String>,
+    },
+    /// Run read-only SQL over "key" (latest), "key@held" or "key@ID"
+    Query {
+        /// The query, or - to read it from standard input
+        #[arg(allow_hyphen_values = true)]
+        sql: String,
+        /// How to print the rows [default: table]
+        #[arg(long, value_enum, conflicts_with = "json")]
+        format: Option<Format>,
+        /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
+        #[arg(long, requires = "format")]
+        escape_formulas: bool,
+    },
+    /// List what is held or quarantined, or show one asset's offending rows
+    Quarantine {
+        /// The asset to examine
+        key: Option<String>,
+        /// How many offending rows to show for each finding
+        #[arg(long, value_name = "N", default_value_t = 10)]
+        limit: usize,
+        /// Examine this materialization [default: the held write, or else latest]
+        #[arg(long, requires = "key")]
+        id: Option<MaterializationId>,
+    },
+    /// Compare the held write (or else latest) with the one before it
+    Diff {
+        /// The asset to compare
+        #[arg(value_name = "KEY")]
+        asset: String,
+        /// Match rows by these columns, to count those added, removed and changed
+        #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+        key: Vec<String>,
+        /// How many rows to show for each sort of change
+        #[arg(long, value_name = "N", default_value_t = 5)]
+        limit: usize,
+    },
+    /// Print an asset's observed columns as a declaration ready to paste
+    Schema {
+        /// The asset to describe
+        key: String,
+        /// Describe this materialization [default: the held write, or else latest]
+        #[arg(long)]
+        id: Option<MaterializationId>,
+    },
+    /// Publish the held write, or waive a quarantined latest
+    Release {
+        /// The asset to release
+        key: String,
+        /// Waive whatever still blocks, on record with this reason
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        /// Publish the write without the rows that the contract, rules and references found
+        #[arg(long)]
+        drop_offending: bool,
+        /// Refuse unless this is still the write that awaits a decision
+        #[arg(long)]
+        id: Option<MaterializationId>,
+    },
+    /// Move latest back to an earlier materialization
+    Rollback {
+        /// The asset to roll back
+        key: String,
+        /// Where to [default: the last one before it with other rows that passes the contract]
+        #[arg(long, value_name = "ID")]
+        to: Option<MaterializationId>,
+    },
+    /// Check every stored file against its checksums, and the catalog against its rules
+    Verify,
+    /// Remove materializations past retention, and the debris of dead attempts
+    Gc {
+        /// Show what would be removed, and remove nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Jsonl,
+    Parquet,
+}
+
+fn target(text: &str) -> Result<Target, &'static str> {
+    match text {
+        "previous" => Ok(Target::Previous),
+        id => id
+            .parse::<DeploymentId>()
+            .map(Target::Id)
+            .map_err(|_| "expected a deployment's id, such as d12, or `previous`"),
+    }
+}

@@ -1,0 +1,189 @@
+//! `assets` and `schema`.
+
+use indicatif::HumanCount;
+use itertools::Itertools;
+use puppi_core::check::{CheckResult, Outcome};
+use puppi_core::event::{EventKind, LoggedEvent};
+use puppi_core::wording::listed;
+use puppi_core::{MaterializationId, Result};
+use puppi_engine::{AssetDetail, AssetSummary, MaterializationSummary, Project};
+use serde_json::json;
+
+use crate::terminal::table::table;
+use crate::terminal::text::{self, ago, bold, dim, indent, inline, moment, or_dash, rows, state};
+use crate::terminal::{Page, Terminal};
+
+fn status(asset: &AssetSummary) -> String {
+    format!(
+        "{}{}",
+        state(asset.staleness),
+        if asset.quarantined { format!(", {}", state("quarantined")) } else { String::new() }
+    )
+}
+
+pub fn list(assets: &[AssetSummary], page: &mut Page) {
+    if assets.is_empty() {
+        page.line("No assets are deployed.");
+        return page.next(&[("puppi run".into(), "deploy the project and build it")]);
+    }
+    let row = |asset: &AssetSummary| {
+        let naming = |lead: String, checks: &[String]| {
+            (!checks.is_empty()).then(|| format!("{lead} {}", inline(&listed(checks))))
+        };
+        let notes = [
+            naming("latest fails".into(), &asset.quarantined_by),
+            naming(format!("{} {} by", or_dash(asset.held), state("held")), &asset.held_by),
+            naming("warning from".into(), &asset.warnings),
+            asset.stale_reason.clone(),
+        ];
+        let built = asset.built_at.map(ago);
+        vec![
+            asset.key.to_string(),
+            status(asset),
+            or_dash(asset.latest),
+            or_dash(asset.rows.map(HumanCount)),
+            or_dash(built),
+            notes.iter().flatten().join("; "),
+        ]
+    };
+    page.line(table(&["ASSET", "STATE", "LATEST", "ROWS", "BUILT", ""], &[3], assets.iter().map(row)));
+    let troubled = assets.iter().find(|asset| asset.quarantined || asset.held.is_some());
+    page.next(troubled.map(|asset| (format!("puppi quarantine {}", asset.key), "see why")).as_slice());
+}
+
+pub fn detail(detail: &AssetDetail, limit: usize, page: &mut Page) {
+    let asset = &detail.summary;
+    let why = asset.stale_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    page.line(format!("{}  {}{why}", bold(&asset.key), status(asset)));
+    detail.description.iter().for_each(|description| page.quote(description, 0));
+    let reads = if asset.inputs.is_empty() { String::new() } else { format!(", reads {}", listed(&asset.inputs)) };
+    let role = if asset.role == puppi_core::asset::Role::Source { "source" } else { "model" };
+    page.line(dim(format!("{} {role} at {}{reads}", asset.producer, inline(&detail.declared_at))));
+
+    let find = |id| detail.materializations.iter().find(|stored| Some(stored.id) == id);
+    let shown = [("Latest", find(asset.latest)), ("Held", find(asset.held))]
+        .into_iter()
+        .filter_map(|(name, stored)| Some((name, stored?)))
+        .collect_vec();
+    for (name, stored) in &shown {
+        page.gap();
+        page.line(format!(
+            "{} {}: {}, written {}",
+            bold(name),
+            stored.id,
+            rows(stored.rows),
+            moment(stored.created_at)
+        ));
+        stored.checks.iter().for_each(|check| page.line(indent(&text::check(check), 2)));
+    }
+    columns(detail, &shown, page);
+    if !detail.history.is_empty() {
+        page.gap();
+        page.line(table(&["WHEN", "EVENT", "ID", "BY", "CAUSE"], &[], detail.history.iter().take(limit).map(event)));
+    }
+    if let Some(older) = detail.history.len().checked_sub(limit).filter(|older| *older > 0) {
+        page.line(dim(format!("and {older} older; --limit shows more")));
+    }
+    page.next(
+        match asset.staleness {
+            _ if asset.quarantined || asset.held.is_some() => {
+                Some((format!("puppi quarantine {}", asset.key), "see the offending rows"))
+            }
+            "current" => None,
+            _ => Some((format!("puppi run +{}", asset.key), "build it")),
+        }
+        .as_slice(),
+    );
+}
+
+/// Declared beside observed.
+fn columns(detail: &AssetDetail, shown: &[(&str, &MaterializationSummary)], page: &mut Page) {
+    let declared = detail.schema.as_deref().unwrap_or_default();
+    let observed = shown.iter().flat_map(|(_, stored)| &stored.columns).map(|column| &column.name);
+    let row = |name: &String| {
+        let spelt = declared
+            .iter()
+            .find(|column| column.name == *name)
+            .map(|column| column.spelling() + if column.optional { " (optional)" } else { "" });
+        let seen = shown.iter().map(|(_, stored)| {
+            or_dash(stored.columns.iter().find(|column| column.name == *name).map(|column| &column.kind))
+        });
+        [inline(name), or_dash(spelt)].into_iter().chain(seen).collect()
+    };
+    let rows = declared.iter().map(|column| &column.name).chain(observed).unique().map(row).collect_vec();
+    if !rows.is_empty() {
+        page.gap();
+        page.line(table(
+            &["COLUMN", "DECLARED"]
+                .iter()
+                .chain(shown.iter().map(|(name, _)| name))
+                .map(|name| name.to_uppercase())
+                .collect_vec(),
+            &[],
+            rows,
+        ));
+    }
+}
+
+fn event(logged: &LoggedEvent) -> Vec<String> {
+    let faults = |checks: &[CheckResult]| {
+        let first_line = |check: &CheckResult| {
+            check
+                .detail
+                .as_deref()
+                .and_then(|detail| detail.lines().next())
+                .map(|line| format!(": {line}"))
+                .unwrap_or_default()
+        };
+        checks
+            .iter()
+            .filter(|check| check.result != Outcome::Pass)
+            .map(|check| format!("; {} {}{}", check.name, check.result, first_line(check)))
+            .join("")
+    };
+    let replacing =
+        |replaced: &Option<MaterializationId>| replaced.map(|id| format!(", replacing {id}")).unwrap_or_default();
+    let (word, cause) = match &logged.event.kind {
+        EventKind::Published { run, replaced, checks } => {
+            ("published", format!("run {}{}{}", or_dash(*run), replacing(replaced), faults(checks)))
+        }
+        EventKind::Held { run, checks } => ("held", format!("run {}{}", or_dash(*run), faults(checks))),
+        EventKind::HoldEnded { run } => ("hold ended", format!("run {run} found latest up to date")),
+        EventKind::Quarantined { deployment, contract } => {
+            ("quarantined", format!("deployment {deployment}{}", faults(contract.as_slice())))
+        }
+        EventKind::Cleared { deployment } => ("cleared", format!("deployment {deployment}")),
+        EventKind::Rechecked { deployment, contract } => {
+            ("rechecked", format!("deployment {deployment}{}", faults(contract.as_slice())))
+        }
+        EventKind::Derived { from, dropped } => ("derived", format!("from {from}, with {} left out", rows(*dropped))),
+        EventKind::Released { replaced, reason, waived } => {
+            let how = if waived.is_empty() {
+                "nothing blocked it".into()
+            } else {
+                format!("waived {}", listed(waived.iter().map(|check| &check.name)))
+            };
+            (
+                "released",
+                format!(
+                    "{how}{}{}",
+                    replacing(replaced),
+                    reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+                ),
+            )
+        }
+        EventKind::RolledBack { replaced } => ("rolled back", format!("a rollback from {replaced}")),
+        EventKind::Removed => ("removed", "past retention".into()),
+    };
+    vec![moment(logged.at), state(word), logged.event.materialization.to_string(), inline(&logged.by), inline(&cause)]
+}
+
+pub async fn schema(project: &Project, terminal: &Terminal, key: &str, id: Option<MaterializationId>) -> Result<()> {
+    let (id, schema) = project.observed_schema(key, id).await?;
+    let columns =
+        schema.columns.iter().map(|column| json!({ "name": column.name, "type": column.spelling() })).collect_vec();
+    terminal.show(&json!({ "key": key, "materialization": id, "columns": columns }), |_, page| {
+        terminal.note(console::style(format!("// The columns observed in {id} of {key}")).for_stderr().dim());
+        page.line(text::escape_json(&schema.to_typescript()));
+    })
+}

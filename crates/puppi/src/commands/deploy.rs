@@ -1,0 +1,127 @@
+//! `deploy`, `activate` and `deployments`.
+
+use puppi_core::wording::{count, listed};
+use puppi_engine::{Activation, DeploymentSummary, Forecast};
+
+use crate::terminal::Page;
+use crate::terminal::table::table;
+use crate::terminal::text::{self, bold, indent, inline, moment, or_dash, state};
+
+pub fn deployed(done: &Activation, only_stored: bool, page: &mut Page) {
+    let (id, assets) = (or_dash(done.deployment), count(done.assets, "asset"));
+    if only_stored {
+        page.line(bold(format!(
+            "{} {id} with {assets}. The active deployment has not changed.",
+            if done.created { "Stored" } else { "Already stored as" }
+        )));
+        return page.next(&[(format!("puppi activate {id}"), "make it the active one")]);
+    }
+    page.line(bold(match (done.created, done.activated) {
+        (false, false) => format!("Nothing has changed: {id} is already active."),
+        _ => format!("Deployed {id} with {assets}."),
+    }));
+    consequences(done, page);
+}
+
+pub fn activated(done: &Activation, page: &mut Page) {
+    let id = or_dash(done.deployment);
+    page.line(bold(if done.activated { format!("Activated {id}.") } else { format!("{id} is already active.") }));
+    consequences(done, page);
+}
+
+fn consequences(done: &Activation, page: &mut Page) {
+    rechecked(done, "is", page);
+    match done.quarantined.first() {
+        Some(key) => page.next(&[
+            ("puppi activate previous".into(), "go back to the schemas that the data fits"),
+            ("puppi run".into(), "or replace the data with writes that pass"),
+            (format!("puppi quarantine {key}"), "see the offending rows"),
+        ]),
+        None if done.activated && done.cleared.is_empty() => page.next(&[("puppi run".into(), "build with it")]),
+        None => {}
+    }
+}
+
+fn rechecked(done: &Activation, is: &str, page: &mut Page) {
+    for affected in &done.mismatches {
+        let (key, id) = (bold(&affected.key), affected.materialization);
+        page.gap();
+        page.line(match affected.check.blocks() {
+            true => format!("{key} {is} {}: its latest, {id}, does not fit the schema.", state("quarantined")),
+            false => format!("{key} {is} left with a warning: its latest, {id}, does not fit the schema."),
+        });
+        page.line(indent(&text::check(&affected.check), 2));
+        if affected.check.blocks() && !affected.dependents.is_empty() {
+            page.line(format!("  This holds up {}.", listed(&affected.dependents)));
+        }
+    }
+    if !done.cleared.is_empty() {
+        page.gap();
+    }
+    for key in &done.cleared {
+        page.line(format!("{} {is} {}: its latest is no longer quarantined.", bold(key), state("cleared")));
+    }
+}
+
+pub fn forecast(forecast: &Forecast, page: &mut Page) {
+    let Forecast { activation, added, removed, changed, unplannable, compared, not_compared } = forecast;
+    page.line(bold(format!(
+        "A deploy would add {}, remove {} and change {}.",
+        count(added.len(), "asset"),
+        removed.len(),
+        changed.len()
+    )));
+    added.iter().for_each(|key| page.line(format!("  {}    {key}", state("added"))));
+    removed.iter().for_each(|key| page.line(format!("  {}  {key}", state("removed"))));
+    for asset in changed {
+        page.line(format!("  {}  {}", state("changed"), asset.key));
+        for change in &asset.schema {
+            let how = match (&change.before, &change.after) {
+                (Some(before), Some(after)) => format!("{before} → {after}"),
+                (None, after) => format!("added as {}", or_dash(after.as_ref())),
+                (_, None) => "dropped".into(),
+            };
+            page.line(format!(
+                "{:13}{}: {how}  {}",
+                "",
+                inline(&change.column),
+                if change.breaking { state("breaking") } else { String::new() }
+            ));
+        }
+    }
+    rechecked(activation, "would be", page);
+    for model in unplannable {
+        page.gap();
+        page.line(format!("{} would not plan against its inputs' columns.", bold(&model.key)));
+        page.quote(&model.error, 2);
+    }
+    page.gap();
+    page.line(match (compared, activation.quarantined.len()) {
+        (0, _) => "There was no stored data to compare with the schemas.".into(),
+        (_, 0) => format!("Compared {} with stored data: nothing would be quarantined.", count(*compared, "schema")),
+        (_, failing) => {
+            format!("Compared {} with stored data: {failing} would be quarantined.", count(*compared, "schema"))
+        }
+    });
+    if *compared > 0 && !not_compared.is_empty() {
+        page.line(format!("There was no stored data to compare for {}.", listed(not_compared)));
+    }
+    page.line("This was a dry run, and nothing was changed.");
+}
+
+pub fn list(all: &[DeploymentSummary], page: &mut Page) {
+    if all.is_empty() {
+        page.line("Nothing is deployed yet.");
+        return page.next(&[("puppi deploy".into(), "")]);
+    }
+    let row = |one: &DeploymentSummary| {
+        vec![
+            one.id.to_string(),
+            moment(one.created_at),
+            inline(&one.created_by),
+            one.assets.to_string(),
+            if one.active { state("active") } else { String::new() },
+        ]
+    };
+    page.line(table(&["DEPLOYMENT", "CREATED", "BY", "ASSETS", ""], &[3], all.iter().map(row)));
+}

@@ -1,0 +1,72 @@
+//! `diff`.
+
+use indicatif::HumanCount;
+use itertools::Itertools;
+use puppi_engine::table_diff::{ColumnDiff, Profile, RowDiff};
+use puppi_engine::{Comparison, Value};
+
+use crate::terminal::Page;
+use crate::terminal::table::{short_cell, table};
+use crate::terminal::text::{bold, dim, inline, state, tone};
+
+pub fn comparison(Comparison { key, before, after, diff }: &Comparison, page: &mut Page) {
+    let role = if after.held { "latest against the held write" } else { "the write before against latest" };
+    page.line(format!("{}  {} → {}  {}", bold(key), before.materialization, after.materialization, dim(role)));
+    let change = match after.rows.abs_diff(before.rows) {
+        0 => String::new(),
+        by => format!(" ({}{})", if after.rows > before.rows { "+" } else { "-" }, HumanCount(by)),
+    };
+    page.line(format!("Rows: {} → {}{change}", HumanCount(before.rows), HumanCount(after.rows)));
+    page.gap();
+    page.line(table(&["COLUMN", "TYPE", "NULLS", "MIN", "MAX", ""], &[], diff.columns.iter().map(column)));
+    match &diff.rows {
+        Some(rows) => by_key(rows, page),
+        None => page.next(&[(format!("puppi diff {key} --key COLUMN"), "count the rows added, removed and changed")]),
+    }
+}
+
+fn column(ColumnDiff { name, before, after }: &ColumnDiff) -> Vec<String> {
+    let compare = |show: fn(&Profile) -> String| match (before.as_ref().map(show), after.as_ref().map(show)) {
+        (Some(before), Some(after)) if before != after => format!("{before} {} {after}", tone("changed").apply_to("→")),
+        (before, after) => after.or(before).unwrap_or_default(),
+    };
+    fn bound(value: &Value) -> String {
+        if *value == Value::Null { "-".into() } else { short_cell(value) }
+    }
+    let presence = match (before, after) {
+        (None, _) => state("added"),
+        (_, None) => state("removed"),
+        _ => String::new(),
+    };
+    vec![
+        inline(name),
+        compare(|p| p.kind.clone()),
+        compare(|p| HumanCount(p.nulls).to_string()),
+        compare(|p| bound(&p.min)),
+        compare(|p| bound(&p.max)),
+        presence,
+    ]
+}
+
+fn by_key(rows: &RowDiff, page: &mut Page) {
+    let [added, removed, changed, unchanged] = [rows.added, rows.removed, rows.changed, rows.unchanged].map(HumanCount);
+    page.gap();
+    page.line(bold(format!(
+        "By {}: {added} added, {removed} removed, {changed} changed, {unchanged} unchanged",
+        inline(&rows.key.join(", "))
+    )));
+    for row in &rows.samples {
+        let key = rows
+            .key
+            .iter()
+            .zip(&row.key)
+            .map(|(name, value)| format!("{}={}", inline(name), short_cell(value)))
+            .join(" ");
+        let cells = row
+            .cells
+            .iter()
+            .map(|(name, old, new)| format!("{}: {} → {}", inline(name), short_cell(old), short_cell(new)))
+            .join(", ");
+        page.line(format!("  {}  {key}  {cells}", tone(row.change).apply_to(format!("{:7}", row.change))));
+    }
+}

@@ -1,0 +1,141 @@
+//! From arguments to one operation, and from its outcome to a drawing and an exit code.
+
+mod assets;
+mod deploy;
+mod diff;
+mod init;
+mod quarantine;
+mod query;
+mod recovery;
+mod run;
+mod runs;
+mod storage;
+
+use std::path::{Path, PathBuf};
+
+use clap::CommandFactory;
+use puppi_core::{Context, Error, Result};
+use puppi_engine::{Project, Release, RunOptions};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::Exit;
+use crate::arguments::{Arguments, Command};
+use crate::terminal::Terminal;
+
+pub async fn execute(Arguments { directory, command, .. }: Arguments, terminal: Terminal) -> Result<Exit> {
+    let here = directory.unwrap_or_default();
+    match command {
+        Command::Init { dir, from } => {
+            init::init(&terminal, &here.join(dir.unwrap_or_default()), from.map(|from| here.join(from))).await
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "puppi", &mut script);
+            terminal
+                .show(&String::from_utf8_lossy(&script), |script, page| page.line(script.trim_end()))
+                .map(|()| Exit::Done)
+        }
+        command => {
+            let project = Project::find(&Path::new(".").join(&here), terminal.reporter())?;
+            let cancel = cancel_on_signal()?;
+            // A run winds down by itself, and records that it was cancelled.
+            let winds_down = matches!(command, Command::Run { .. });
+            let outcome = tokio::select! {
+                outcome = on_project(&project, command, &terminal, here, cancel.clone()) => outcome,
+                () = cancel.cancelled(), if !winds_down => Err(Error::interrupted()),
+            };
+            project.close().await;
+            outcome
+        }
+    }
+}
+
+async fn on_project(
+    project: &Project,
+    command: Command,
+    terminal: &Terminal,
+    here: PathBuf,
+    cancel: CancellationToken,
+) -> Result<Exit> {
+    match command {
+        Command::Run { selectors, force, local, out, jobs } => {
+            let options = RunOptions {
+                selectors,
+                force,
+                local,
+                out: out.map(|out| here.join(out)),
+                jobs: jobs.map(usize::from),
+                cancel,
+            };
+            return run::run(project, terminal, options).await;
+        }
+        Command::Deploy { dry_run: true, .. } => {
+            let forecast = project.forecast_deploy().await?;
+            return terminal
+                .show(&forecast, deploy::forecast)
+                .map(|()| failed_if(!forecast.activation.quarantined.is_empty()));
+        }
+        Command::Verify => {
+            let audit = project.verify().await?;
+            return terminal.show(&audit, storage::audit).map(|()| failed_if(!audit.problems.is_empty()));
+        }
+        Command::Deploy { no_activate, .. } => {
+            terminal.show(&project.deploy(!no_activate).await?, |done, page| deploy::deployed(done, no_activate, page))
+        }
+        Command::Activate { deployment } => terminal.show(&project.activate(deployment).await?, deploy::activated),
+        Command::Deployments => terminal.show(&project.deployments().await?, |all, page| deploy::list(all, page)),
+        Command::Assets { key: None, .. } => {
+            terminal.show(&project.assets().await?, |all, page| assets::list(all, page))
+        }
+        Command::Assets { key: Some(key), limit } => {
+            terminal.show(&project.asset(&key).await?, |asset, page| assets::detail(asset, limit, page))
+        }
+        Command::Schema { key, id } => assets::schema(project, terminal, &key, id).await,
+        Command::Runs { id: None, limit } => {
+            terminal.show(&project.runs(limit).await?, |all, page| runs::list(all, page))
+        }
+        Command::Runs { id, .. } => terminal.show(&project.past_run(id).await?, runs::detail),
+        Command::Logs { run, key } => runs::logs(project, terminal, run, key).await,
+        Command::Query { sql, format, escape_formulas } => {
+            query::query(project, terminal, sql, format, escape_formulas).await
+        }
+        Command::Quarantine { key: None, .. } => {
+            terminal.show(&project.quarantine().await?, |cases, page| quarantine::list(cases, page))
+        }
+        Command::Quarantine { key: Some(key), limit, id } => {
+            terminal.show(&project.evidence(&key, id, limit).await?, quarantine::evidence)
+        }
+        Command::Diff { asset, key, limit } => {
+            terminal.show(&project.diff(&asset, &key, limit).await?, diff::comparison)
+        }
+        Command::Release { key, reason, drop_offending, id } => {
+            terminal.show(&project.release(&key, Release { id, reason, drop_offending }).await?, recovery::released)
+        }
+        Command::Rollback { key, to } => terminal.show(&project.rollback(&key, to).await?, recovery::rolled_back),
+        Command::Gc { dry_run } => terminal.show(&project.gc(dry_run).await?, storage::collected),
+        Command::Init { .. } | Command::Completions { .. } => Ok(()),
+    }
+    .map(|()| Exit::Done)
+}
+
+fn failed_if(failed: bool) -> Exit {
+    if failed { Exit::Failed } else { Exit::Done }
+}
+
+/// The first Ctrl-C or SIGTERM cancels. A second, or a wind-down that hangs, ends the process, which is safe at any moment.
+fn cancel_on_signal() -> Result<CancellationToken> {
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+    let listen = |kind| signal(kind).context("cannot listen for signals");
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let cancel = CancellationToken::new();
+    let token = cancel.clone();
+    tokio::spawn(async move {
+        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        next().await;
+        cancel.cancel();
+        let _ = tokio::time::timeout(PATIENCE, next()).await;
+        std::process::exit(Exit::Interrupted as i32);
+    });
+    Ok(token)
+}

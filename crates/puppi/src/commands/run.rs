@@ -1,0 +1,143 @@
+//! `run`, and its closing summary.
+
+use itertools::Itertools;
+use puppi_core::Result;
+use puppi_core::attempt::{Attempt, AttemptStatus, RunStatus};
+use puppi_core::check::Outcome;
+use puppi_core::wording::listed;
+use puppi_engine::{Project, RunOptions, RunOutcome};
+
+use crate::Exit;
+use crate::terminal::progress::outcome_word;
+use crate::terminal::text::{self, bold, indent, rows, shell_word, state, took};
+use crate::terminal::{Page, Terminal, table};
+
+pub async fn run(project: &Project, terminal: &Terminal, options: RunOptions) -> Result<Exit> {
+    let out = options.out.clone();
+    let outcome = project.run(options).await?;
+    terminal.show(&outcome, |outcome, page| {
+        outcome.attempts.iter().for_each(|attempt| explain(attempt, outcome, page));
+        conclude(outcome, page);
+        if let Some(out) = out.filter(|_| !outcome.previews.is_empty()) {
+            page.quote(
+                &format!(
+                    "Saved {} in {}.",
+                    puppi_core::wording::count(outcome.previews.len(), "Parquet file"),
+                    out.display()
+                ),
+                0,
+            );
+        }
+        page.next(&next_steps(outcome));
+    })?;
+    Ok(match outcome.run.status {
+        RunStatus::Success => Exit::Done,
+        RunStatus::Cancelled => Exit::Interrupted,
+        _ => Exit::Failed,
+    })
+}
+
+/// What went wrong with an attempt; and for a local run, every verdict and the first rows.
+fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
+    let (key, is_local) = (bold(&attempt.asset), outcome.run.id.is_none());
+    let checks = attempt.checks.iter().filter(|check| is_local || check.result != Outcome::Pass).collect_vec();
+    let size = rows(attempt.rows.unwrap_or(0));
+    let heading = match (attempt.status, attempt.materialization) {
+        (AttemptStatus::Failed, Some(id)) => format!("{key} {}, and its write {id} is held ({size}).", state("failed")),
+        (AttemptStatus::Failed, None) => format!("{key} {}.", state("failed")),
+        (AttemptStatus::FailedByCheck, Some(id)) => {
+            format!("{key} is {}: {id} ({size}) is kept as evidence, and latest has not moved.", state("held"))
+        }
+        (AttemptStatus::FailedByCheck, None) => format!("{key} would be {} ({size}).", state("held")),
+        (AttemptStatus::Success, None) => format!("{key} would be {} ({size}).", state("published")),
+        (AttemptStatus::Success, _) if !checks.is_empty() => {
+            format!("{key} was {}, with a warning.", state("published"))
+        }
+        _ => return,
+    };
+    page.gap();
+    page.line(heading);
+    attempt.error.iter().for_each(|error| page.quote(error, 2));
+    checks.iter().for_each(|check| page.line(indent(&text::check(check), 2)));
+    if let Some((_, sample)) =
+        outcome.previews.iter().find(|(key, sample)| *key == attempt.asset && !sample.columns.is_empty())
+    {
+        page.line(indent(&table::values(sample, |_, value| table::short_cell(value)), 2));
+    }
+}
+
+fn conclude(RunOutcome { run, attempts, .. }: &RunOutcome, page: &mut Page) {
+    page.gap();
+    let name = run.id.map_or("Local run".into(), |id| format!("Run {id}"));
+    let time = took(run.started_at, run.finished_at);
+    let ending = match run.status {
+        RunStatus::Success => format!("succeeded in {time}"),
+        RunStatus::Cancelled => format!("was cancelled after {time}"),
+        _ => format!("failed in {time}"),
+    };
+    page.line(bold(format!("{name} {ending}{}", if run.id.is_some() { "." } else { ". Nothing was stored." })));
+    if attempts.is_empty() {
+        page.line("  The project declares no assets.");
+    }
+    let by_outcome = attempts.iter().into_group_map_by(|attempt| outcome_word(attempt));
+    for word in ["published", "passed", "skipped", "held", "failed", "blocked", "cancelled"] {
+        let Some(group) = by_outcome.get(word) else { continue };
+        // What is blocked only because its input is, needs no reason of its own.
+        let reasons = group
+            .iter()
+            .filter(|_| word == "blocked")
+            .filter_map(|attempt| attempt.error.as_deref())
+            .filter(|reason| !reason.ends_with("is blocked"));
+        let why = Some(listed(reasons.unique()))
+            .filter(|why| !why.is_empty())
+            .map(|why| format!(" ({})", text::inline(&why)))
+            .unwrap_or_default();
+        page.line(format!(
+            "  {} {}: {}{why}",
+            group.len(),
+            state(word),
+            listed(group.iter().map(|attempt| &attempt.asset))
+        ));
+    }
+}
+
+fn next_steps(RunOutcome { run, attempts, .. }: &RunOutcome) -> Vec<(String, &'static str)> {
+    let first = |wanted: &dyn Fn(&Attempt) -> bool| {
+        attempts.iter().find(|attempt| wanted(attempt)).map(|attempt| &attempt.asset)
+    };
+    let blocked_as = |word: &str| {
+        first(&|attempt| {
+            attempt.status == AttemptStatus::Blocked
+                && attempt.error.as_ref().is_some_and(|reason| reason.contains(word))
+        })
+    };
+    let mut steps = Vec::new();
+    steps
+        .extend(blocked_as(" is quarantined").map(|_| ("puppi quarantine".into(), "see what is quarantined, and why")));
+    steps.extend(blocked_as(" is missing").map(|key| {
+        (format!("puppi run{} +{key}", if run.id.is_none() { " --local" } else { "" }), "build its inputs too")
+    }));
+    let Some(id) = run.id else {
+        steps.extend(
+            (run.status == RunStatus::Success).then(|| ("puppi deploy".into(), "make this the code that runs")),
+        );
+        return steps;
+    };
+    let has_findings = |attempt: &Attempt| {
+        attempt.materialization.is_some() && attempt.checks.iter().any(|check| check.result != Outcome::Pass)
+    };
+    let examined = first(&|attempt| has_findings(attempt) && !attempt.status.is_good()).or(first(&has_findings));
+    steps.extend(examined.map(|key| (format!("puppi quarantine {key}"), "see the offending rows")));
+    steps.extend(
+        first(&|attempt| attempt.status == AttemptStatus::Failed)
+            .map(|key| (format!("puppi logs {id} {key}"), "see its log")),
+    );
+    if let Some(last) = attempts
+        .iter()
+        .rfind(|attempt| attempt.status == AttemptStatus::Success)
+        .filter(|_| steps.is_empty() && run.status == RunStatus::Success)
+    {
+        steps.push((format!("puppi query {}", shell_word(&format!("select * from \"{}\" limit 10", last.asset))), ""));
+    }
+    steps
+}

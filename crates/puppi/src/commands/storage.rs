@@ -1,0 +1,54 @@
+//! `verify` and `gc`.
+
+use indicatif::HumanBytes;
+use itertools::Itertools;
+use puppi_core::wording::{count, listed};
+use puppi_engine::{Audit, Collected};
+
+use crate::terminal::Page;
+use crate::terminal::text::{bold, inline, tone};
+
+pub fn audit(audit: &Audit, page: &mut Page) {
+    for damage in &audit.problems {
+        let whose = damage
+            .key
+            .iter()
+            .map(ToString::to_string)
+            .chain(damage.materialization.map(|id| id.to_string()))
+            .map(|name| name + " ")
+            .join("");
+        page.line(format!("{} {whose}{}", tone("failed").apply_to("✗"), inline(&damage.message)));
+    }
+    page.gap();
+    let read = format!(
+        "{} in {} ({})",
+        count(audit.materializations, "materialization"),
+        count(audit.files, "file"),
+        HumanBytes(audit.bytes)
+    );
+    match audit.problems.len() {
+        0 => page.line(bold(format!("Verified {read}: all is whole."))),
+        problems => page.line(bold(format!("Verified {read}, and found {}.", count(problems, "problem")))),
+    }
+    let damaged = audit.problems.iter().find_map(|damage| damage.key.as_ref().filter(|_| damage.file.is_some()));
+    page.next(
+        damaged
+            .map(|key| (format!("puppi run --force {key}"), "build it again, if there is no backup to restore"))
+            .as_slice(),
+    );
+}
+
+pub fn collected(done: &Collected, page: &mut Page) {
+    if done.removed.is_empty() && done.files == 0 {
+        return page.line("There is nothing to remove. Materializations are kept unless `retention` says otherwise.");
+    }
+    let (what, debris) = (count(done.removed.len(), "materialization"), count(done.debris, "file"));
+    page.line(bold(format!(
+        "{} {what} and {debris} of debris, {} in all.",
+        if done.dry_run { "Would remove" } else { "Removed" },
+        HumanBytes(done.bytes)
+    )));
+    for (key, removed) in &done.removed.iter().chunk_by(|removed| &removed.key) {
+        page.line(format!("  {key}: {}", listed(removed.map(|removed| removed.materialization))));
+    }
+}

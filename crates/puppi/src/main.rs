@@ -1,0 +1,49 @@
+//! The command line: arguments, tables, progress and exit codes.
+//!
+//! This crate knows no rule. Each command calls one operation of `puppi-engine` and draws its outcome.
+
+mod arguments;
+mod commands;
+mod terminal;
+
+use clap::Parser;
+use puppi_core::{Context, ErrorKind};
+
+use crate::arguments::Arguments;
+use crate::terminal::Terminal;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning SQL recurses as deep as the SQL nests. Only the pages that are touched cost memory.
+const STACK_BYTES: usize = 128 << 20;
+
+/// How a command that did not meet an error ended.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Interrupted = 130,
+}
+
+fn main() {
+    let arguments = Arguments::parse();
+    puppi_core::fail_point::arm();
+    let terminal = Terminal::new(arguments.json, arguments.quiet);
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let outcome = runtime.as_ref().context("cannot start").and_then(|runtime| {
+        let command = runtime.spawn(commands::execute(arguments, terminal.clone()));
+        runtime.block_on(command).context("puppi met a fault of its own")?
+    });
+    let exit = outcome.unwrap_or_else(|error| {
+        terminal.error(&error);
+        match error.kind {
+            ErrorKind::Usage | ErrorKind::Project => Exit::Usage,
+            ErrorKind::Failed => Exit::Failed,
+            ErrorKind::Interrupted => Exit::Interrupted,
+        }
+    });
+    // Work that was cancelled may still be computing, and is not waited for.
+    std::process::exit(exit as i32);
+}

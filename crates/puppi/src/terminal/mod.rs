@@ -1,0 +1,133 @@
+//! Results go to standard output; progress, notices and errors go to standard error.
+
+mod error;
+pub mod progress;
+pub mod table;
+pub mod text;
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use console::style;
+use puppi_core::{Context, Error, Result};
+use puppi_engine::{Report, Reporter};
+use serde::Serialize;
+
+use self::progress::Board;
+use self::text::{escape_json, indent, safe};
+
+#[derive(Clone)]
+pub struct Terminal {
+    pub json: bool,
+    quiet: bool,
+    board: Arc<Board>,
+}
+
+impl Terminal {
+    pub fn new(json: bool, quiet: bool) -> Self {
+        Self { json, quiet, board: Arc::default() }
+    }
+
+    /// Prints a command's outcome: as JSON, or as `draw` draws it.
+    pub fn show<T: Serialize>(&self, outcome: &T, draw: impl FnOnce(&T, &mut Page)) -> Result<()> {
+        self.board.clear();
+        let mut page = Page::default();
+        if self.json {
+            page.line(escape_json(&serde_json::to_string_pretty(outcome).context("cannot write JSON")?));
+        } else {
+            draw(outcome, &mut page);
+        }
+        Stdout.write_all(page.0.as_bytes()).and_then(|()| Stdout.flush()).context("cannot write the output")
+    }
+
+    pub fn note(&self, text: impl Display) {
+        self.board.print(&text.to_string());
+    }
+
+    pub fn error(&self, error: &Error) {
+        self.board.clear();
+        self.note(error::render(error));
+        if self.json {
+            let _ = self.show(&serde_json::json!({ "error": error }), |_, _| {});
+        }
+    }
+
+    pub fn reporter(&self) -> Reporter {
+        let terminal = self.clone();
+        Arc::new(move |report| match report {
+            Report::Warning(text) => terminal.note(format!(
+                "{} {}",
+                style("warning:").for_stderr().yellow().bold(),
+                indent(&safe(text), 9).trim_start()
+            )),
+            Report::Notice(text) => {
+                terminal.note(format!("{} {}", style("note:").for_stderr().cyan().bold(), safe(text)))
+            }
+            _ if terminal.quiet => {}
+            other => terminal.board.follow(other),
+        })
+    }
+}
+
+/// A result being drawn. Whatever comes from users goes through [`text::safe`] on its way in.
+#[derive(Default)]
+pub struct Page(String);
+
+impl Page {
+    pub fn line(&mut self, text: impl Display) {
+        self.0.push_str(text.to_string().trim_end_matches(' '));
+        self.0.push('\n');
+    }
+
+    /// One empty line between two parts.
+    pub fn gap(&mut self) {
+        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
+            self.0.push('\n');
+        }
+    }
+
+    /// Users' text, indented.
+    pub fn quote(&mut self, text: &str, spaces: usize) {
+        self.line(indent(&safe(text), spaces));
+    }
+
+    /// The commands worth typing next, and what each is for.
+    pub fn next(&mut self, steps: &[(String, &str)]) {
+        let width = steps.iter().map(|(command, _)| console::measure_text_width(command)).max().unwrap_or(0);
+        for (index, (command, purpose)) in steps.iter().enumerate() {
+            if index == 0 {
+                self.gap();
+            }
+            let label = if index == 0 { "Next:" } else { "" };
+            self.line(format!(
+                "{label:5} {}  {}",
+                style(format!("{:width$}", safe(command))).cyan(),
+                style(purpose).dim()
+            ));
+        }
+    }
+}
+
+/// Standard output. A reader that has gone, such as `head`, is no error.
+pub struct Stdout;
+
+impl Stdout {
+    pub fn is_terminal() -> bool {
+        io::stdout().is_terminal()
+    }
+}
+
+fn unless_gone<T>(outcome: io::Result<T>, otherwise: T) -> io::Result<T> {
+    outcome.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(otherwise) } else { Err(error) })
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_gone(io::stdout().write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_gone(io::stdout().flush(), ())
+    }
+}

@@ -1,0 +1,155 @@
+//! A run as it goes: a line for each attempt that ends, and on a terminal, live row counts below.
+
+use std::collections::HashMap;
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use console::style;
+use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
+use parking_lot::Mutex;
+use puppi_core::AssetKey;
+use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
+use puppi_core::check::blocking;
+use puppi_core::wording::{count, listed, span};
+use puppi_engine::{Progress, Report};
+
+use super::text::{inline, or_dash, rows, safe, tone, took};
+
+#[derive(Default)]
+pub struct Board {
+    live: MultiProgress,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    bars: HashMap<AssetKey, ProgressBar>,
+    /// Of the longest key in the run.
+    width: usize,
+    has_lines: bool,
+}
+
+impl Board {
+    pub fn print(&self, text: &str) {
+        // With standard error gone there is nobody to tell.
+        let _ = self.live.suspend(|| io::stderr().write_all(format!("{text}\n").as_bytes()));
+    }
+
+    /// Makes way for the result.
+    pub fn clear(&self) {
+        let mut state = self.state.lock();
+        state.bars.drain().for_each(|(_, bar)| bar.finish_and_clear());
+        if std::mem::take(&mut state.has_lines) {
+            self.print("");
+        }
+    }
+
+    pub fn follow(&self, report: Report<'_>) {
+        let mut state = self.state.lock();
+        let width = state.width;
+        let faint = |text: String| style(text).for_stderr().dim();
+        match report {
+            Report::RunStarted { assets } => {
+                state.width = assets.iter().map(|key| key.as_str().chars().count()).max().unwrap_or(0)
+            }
+            Report::Deployed(activation) => self.print(&format!(
+                "Deployed {} with {}.",
+                or_dash(activation.deployment),
+                count(activation.assets, "asset")
+            )),
+            Report::Printed(line) => self.print(&faint(safe(line)).to_string()),
+            Report::Waiting { asset } => {
+                self.print(&format!("… {asset:width$}  waiting for another run's attempt at it"))
+            }
+            Report::Building { asset, progress } if io::stderr().is_terminal() => {
+                state.bars.insert(asset.clone(), self.bar(format!("{asset:width$}"), progress.clone()));
+            }
+            Report::Log(line) => {
+                let level = if matches!(line.level, LogLevel::Warn | LogLevel::Error) {
+                    tone("warned")
+                } else {
+                    tone("skipped")
+                };
+                for text in safe(&line.message).lines() {
+                    self.print(&format!(
+                        "  {}  {} {text}",
+                        faint(format!("{:width$}", line.asset)),
+                        level.clone().for_stderr().apply_to("│")
+                    ));
+                }
+            }
+            Report::AttemptEnded { attempt, retry_in } => {
+                state.bars.remove(&attempt.asset).inspect(|bar| bar.finish_and_clear());
+                state.has_lines = true;
+                self.print(&ended(attempt, width, retry_in));
+            }
+            Report::Building { .. } | Report::Notice(_) | Report::Warning(_) => {}
+        }
+    }
+
+    fn bar(&self, key: String, progress: Progress) -> ProgressBar {
+        let counted = move |_: &ProgressState, out: &mut dyn std::fmt::Write| _ = out.write_str(&rows(progress.rows()));
+        let look = ProgressStyle::with_template("{spinner:.cyan} {prefix}  building   {rows}  {elapsed:.dim}");
+        let look = look
+            .unwrap_or_else(|_| ProgressStyle::default_spinner())
+            .tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ")
+            .with_key("rows", counted);
+        let bar = self.live.add(ProgressBar::new_spinner().with_style(look).with_prefix(key));
+        bar.enable_steady_tick(Duration::from_millis(100));
+        bar
+    }
+}
+
+/// The word for how an attempt ended. A local run stores nothing, so it neither publishes nor holds.
+pub fn outcome_word(attempt: &Attempt) -> &'static str {
+    match (attempt.status, attempt.materialization) {
+        (AttemptStatus::Success, Some(_)) => "published",
+        (AttemptStatus::Success, None) => "passed",
+        (AttemptStatus::FailedByCheck, Some(_)) => "held",
+        (AttemptStatus::FailedByCheck | AttemptStatus::Failed, _) => "failed",
+        (AttemptStatus::Blocked, _) => "blocked",
+        (AttemptStatus::Skipped, _) => "skipped",
+        (AttemptStatus::Cancelled, _) => "cancelled",
+        (AttemptStatus::Running, _) => "running",
+        (AttemptStatus::Interrupted, _) => "interrupted",
+    }
+}
+
+/// In a few words, why an attempt ended as it did.
+pub fn cause(attempt: &Attempt) -> String {
+    let warnings: Vec<_> = attempt.checks.iter().filter(|check| check.warns()).map(|check| &check.name).collect();
+    inline(&match attempt.status {
+        AttemptStatus::FailedByCheck => format!("by {}", listed(blocking(&attempt.checks))),
+        AttemptStatus::Skipped => "up to date".into(),
+        AttemptStatus::Success if !warnings.is_empty() => format!("warning from {}", listed(warnings)),
+        AttemptStatus::Cancelled => String::new(),
+        _ => console::truncate_str(
+            attempt.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default(),
+            80,
+            "…",
+        )
+        .into(),
+    })
+}
+
+fn ended(attempt: &Attempt, width: usize, retry_in: Option<Duration>) -> String {
+    let word = outcome_word(attempt);
+    let mark = match attempt.status {
+        AttemptStatus::Success => "✓",
+        AttemptStatus::Failed | AttemptStatus::FailedByCheck => "✗",
+        _ => "-",
+    };
+    let time =
+        attempt.rows.map(|_| style(took(attempt.started_at, attempt.finished_at)).for_stderr().dim().to_string());
+    let retry = retry_in.map(|pause| format!("(trying again in {})", span(pause)));
+    let parts = [attempt.rows.map(rows), time, Some(cause(attempt)).filter(|cause| !cause.is_empty()), retry];
+    let colour = tone(word).for_stderr();
+    let line = format!(
+        "{} {:width$}  {}  {}",
+        colour.apply_to(mark),
+        attempt.asset,
+        colour.apply_to(format!("{word:9}")),
+        parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
+    );
+    line.trim_end().to_owned()
+}
