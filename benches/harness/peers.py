@@ -1,13 +1,15 @@
 """The workloads that set puppi against its peers: `tiny`, `graph`, `emit` and `sql`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from . import answers, events
 from .measure import Contender, Results, Session, measure
 from .pipeline import Asset, Column, Emit, File, Pipeline, Query
 from .report import Report, Target
 from .tools import dagster, dbt, duckdb, puppi, sqlmesh
+from .tools.project import Project
 
 EMIT_ROWS = 5_000_000
 SQL_ROWS = 10_000_000
@@ -57,15 +59,15 @@ def contender(
     session: Session, tool: str, pipeline: Pipeline, name: str = "", probe: answers.Probe = answers.digest
 ) -> Contender:
     """A tool's project for the pipeline, in the scratch folder `name` (by default the tool's own)."""
-    prepare = {
+    prepare: dict[str, Callable[[Path, Pipeline], Project]] = {
         "puppi": partial(puppi.prepare, session.puppi),
         "dagster": dagster.prepare,
         "dbt": dbt.prepare,
         "sqlmesh": sqlmesh.prepare,
         "duckdb": duckdb.prepare,
-    }[tool]
+    }
     name = name or tool
-    project = prepare(session.scratch / name, pipeline)
+    project = prepare[tool](session.scratch / name, pipeline)
     return Contender(name, project.build, lambda: answers.check(name, project.stored(), pipeline, probe))
 
 

@@ -61,7 +61,7 @@ def setting(session: Session, versions: dict[str, str]) -> str:
         f"Runtimes: Node {call(['node', '--version']).strip()}, Python {platform.python_version()}",
         *(f"{tool}: {version}" for tool, version in versions.items()),
         f"Method: whole process, median of {session.repeat} after a warm-up; "
-        "peak memory is that of all of a tool's processes together, in the warm-up",
+        "peak memory is the resident memory of all of a tool's processes, summed, in the warm-up",
     ]
     if session.scale != 1:
         lines.append(f"**Scale {session.scale:g}: the targets are for scale 1**")

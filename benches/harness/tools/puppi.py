@@ -46,7 +46,7 @@ def schema(asset: Asset) -> str:
     return json.dumps({c.name: c.type.partition("(")[0] + ("|null" if c.nullable else "") for c in asset.columns})
 
 
-def declaration(asset: Asset) -> str:
+def declaration(asset: Asset, contract: bool = True) -> str:
     match asset.body:
         case Query(sql):
             text = asset.resolve(sql, lambda name: f'${{ctx.input("{name}")}}')
@@ -55,7 +55,9 @@ def declaration(asset: Asset) -> str:
             function, body = "source", f"file: {json.dumps(str(path))}"
         case Emit(rows):
             function, body = "source", f"run: (ctx) => emitEvents(ctx, {rows})"
-    return f'{function}({{ key: "{asset.name}", schema: {schema(asset)}, {body} }});'
+    if contract:
+        body = f"schema: {schema(asset)}, {body}"
+    return f'{function}({{ key: "{asset.name}", {body} }});'
 
 
 def export(puppi: Path, folder: Path, pipeline: Pipeline) -> Stored:

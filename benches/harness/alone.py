@@ -1,0 +1,109 @@
+"""The workloads that set puppi against itself: `scale`, `contract` and `batches`."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+
+from . import answers, events
+from .measure import Contender, Session, measure
+from .peers import EMIT_ROWS, SQL_ROWS, aggregated, contender, emitted
+from .pipeline import Asset, Column, File, Pipeline, Query
+from .process import Failure, call
+from .report import Report, Target
+from .tools import puppi
+
+
+def scale(session: Session) -> Iterator[Report]:
+    for name, pipeline, full in (("emit", emitted, EMIT_ROWS), ("sql", aggregated, SQL_ROWS)):
+        rows = session.scaled(full)
+        sizes = [contender(session, "puppi", pipeline(size), f"{name} {size:,}") for size in (rows, rows * 10)]
+        results = measure(sizes, session.repeat)
+        small, large = results.values()
+        memory = large.peak_mib / small.peak_mib if large.peak_mib and small.peak_mib else None
+        targets = [Target("time", large.median / small.median, "at most", 11), Target("memory", memory, "at most", 1.5)]
+        yield Report(f"`scale`: `{name}` at ten times the rows", results, targets)
+
+
+def contract(session: Session) -> Iterator[Report]:
+    rows = session.scaled(EMIT_ROWS)
+    [clean] = emitted(rows)
+    last_row = f'await ctx.emit({{ ...event({rows - 1}), qty: "many" }});'
+    run = f"async (ctx) => {{ await emitEvents(ctx, {rows - 1}); {last_row} }}"
+    spoiled = f'source({{ key: "events", schema: {puppi.schema(clean)}, run: {run} }});'
+    yield _contract(session, "emit", rows, clean, spoiled)
+
+    rows = session.scaled(SQL_ROWS)
+    clean = Asset("events", events.COLUMNS, File(events.csv(rows)))
+    copy = shutil.copyfile(events.csv(rows), session.scratch / "spoiled.csv")
+    with copy.open("a") as file:
+        file.write(f"{rows},0,many,view,user0@example.com,0.0,true,\n")
+    yield _contract(session, "CSV", rows, clean, puppi.declaration(replace(clean, body=File(copy))))
+
+
+def batches(session: Session) -> Iterator[Report]:
+    rows = session.scaled(EMIT_ROWS)
+    [source] = emitted(rows)
+    columns = (Column("n", "integer"), Column("qty", "integer"), Column("letters", "integer"))
+    query = Query("select count(*) as n, sum(qty) as qty, sum(length(email)) as letters from $events")
+    tally = Asset("tally", columns, query)
+    reader = f"""model({{
+  key: "tally",
+  schema: {puppi.schema(tally)},
+  run: async (ctx) => {{
+    const tally = {{ n: 0, qty: 0, letters: 0 }};
+    for await (const rows of ctx.input("events").batches()) {{
+      for (const row of rows) {{
+        tally.n += 1;
+        tally.qty += row.qty;
+        tally.letters += row.email.length;
+      }}
+    }}
+    await ctx.emit(tally);
+  }},
+}});"""
+    reading = _declared(session, "read", [puppi.declaration(source), reader], [source, tally])
+    folder = session.scratch / reading.name
+    emitting = Contender("emit", puppi.run(session.puppi, folder, "events"))
+    results = measure([emitting, replace(reading, command=puppi.run(session.puppi, folder, "tally"))], session.repeat)
+    target = Target("read / emit", results["read"].median / results["emit"].median, "at most", 1.5)
+    yield Report(f"`batches`: {rows:,} rows read into JavaScript", results, [target])
+
+
+def _contract(session: Session, kind: str, rows: int, clean: Asset, spoiled: str) -> Report:
+    contenders = [
+        _declared(session, f"{kind}, no schema", [puppi.declaration(clean, contract=False)], [clean]),
+        contender(session, "puppi", [clean], f"{kind}, schema"),
+        _held(session, f"{kind}, last row wrong", spoiled),
+    ]
+    results = measure(contenders, session.repeat)
+    bare, checked, held = (result.median for result in results.values())
+    targets = [
+        Target("cost of the contract", (checked / bare - 1) * 100, "under", 3, "%"),
+        Target("last row wrong / clean", held / checked, "at most", 2),
+    ]
+    return Report(f"`contract`: {rows:,} rows by {kind}", results, targets)
+
+
+def _declared(session: Session, name: str, declarations: list[str], equivalent: Pipeline) -> Contender:
+    """A project given as TypeScript, which must store what the equivalent pipeline would."""
+    folder = session.scratch / name
+    puppi.deploy(session.puppi, folder, declarations)
+    return Contender(
+        name,
+        puppi.run(session.puppi, folder),
+        lambda: answers.check(name, puppi.export(session.puppi, folder, equivalent), equivalent),
+    )
+
+
+def _held(session: Session, name: str, declaration: str) -> Contender:
+    """A project whose every write must be held by its contract, rather than fail for another reason."""
+    folder = session.scratch / name
+    puppi.deploy(session.puppi, folder, [declaration])
+
+    def check() -> None:
+        asset = json.loads(call([session.puppi, "assets", "events", "--json"], folder))
+        if asset["latest"] or not asset["held"] or len(asset["materializations"]) != session.repeat + 1:
+            raise Failure(f"{name}: not every write was held")
+
+    return Contender(name, replace(puppi.run(session.puppi, folder), exit_code=1), check)

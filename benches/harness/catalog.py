@@ -1,0 +1,60 @@
+"""The `catalog` workload: commands that read only the catalog, in a project with a long history."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from .environments import CACHE, cached
+from .measure import Contender, Session, measure
+from .peers import chains
+from .pipeline import Column
+from .process import Command, Failure, call, say
+from .report import Report, Target
+from .tools import puppi
+
+_RUNS = 50
+
+
+def catalog(session: Session) -> Iterator[Report]:
+    pipeline = chains(session.scaled(200), 10)
+    declarations = [puppi.declaration(asset) for asset in pipeline]
+    widened = replace(pipeline[-1], columns=(Column("id", "integer"), Column("v", "float")))
+
+    def live(folder: Path) -> None:
+        puppi.deploy(session.puppi, folder, declarations)
+        for number in range(1, _RUNS + 1):
+            say(f"  run {number}/{_RUNS}")
+            puppi.run(session.puppi, folder).output()
+        # A second deployment, for `activate previous` to go back and forth between.
+        puppi.deploy(session.puppi, folder, [*declarations[:-1], puppi.declaration(widened)])
+
+    recipe = "\n".join([f"{_RUNS} runs", *_catalog_layout(session), *declarations])
+    folder = cached(CACHE / "data" / f"catalog-{len(pipeline)}", recipe, live)
+
+    def check() -> None:
+        assets = json.loads(call([session.puppi, "assets", "--json"], folder))
+        history = json.loads(call([session.puppi, "assets", widened.name, "--json"], folder))["materializations"]
+        published = sum(asset["latest"] is not None and not asset["quarantined"] for asset in assets)
+        if (published, len(history)) != (len(pipeline), _RUNS):
+            raise Failure(f"{folder} has {published} published assets and {len(history)} writes of {widened.name}")
+
+    contenders = [
+        Contender("node -e 1", Command(["node", "-e", "1"])),
+        Contender("assets", Command([session.puppi, "assets"], folder)),
+        Contender("activate", Command([session.puppi, "activate", "previous"], folder), check),
+    ]
+    results = measure(contenders, session.repeat)
+    node = results["node -e 1"].median
+    targets = [Target(f"{name} / node", results[name].median / node, "under", 2) for name in ("assets", "activate")]
+    yield Report(f"`catalog`: {len(pipeline):,} assets, {len(pipeline) * _RUNS:,} materializations", results, targets)
+
+
+def _catalog_layout(session: Session) -> list[str]:
+    """The tables and indexes that this binary creates. The history takes minutes, so it is kept until they change."""
+    folder = session.scratch / "layout"
+    puppi.deploy(session.puppi, folder, [puppi.declaration(asset) for asset in chains(1, 1)])
+    with closing(sqlite3.connect(f"{(folder / '.puppi' / 'catalog.db').as_uri()}?mode=ro", uri=True)) as db:
+        return [sql for (sql,) in db.execute("select sql from sqlite_master where sql is not null order by name")]
