@@ -128,9 +128,12 @@ fn cast_hint(declared: &Column, column: &ObservedColumn, producer: &Producer) ->
     let (name, to) = (&declared.name, declared.kind);
     let from = column.kind();
     if matches!(producer, Producer::File(_)) {
+        if (from, to) == (Some(Float), Decimal) {
+            return Some("this format stores fractions as floats; declare it float, and cast it in a model".into());
+        }
         let options = match to {
             Integer | Float | Decimal => {
-                "`nulls` lists words that mean no value, and `decimalMark` lets text have thousands separators"
+                "`nulls` lists words that mean no value, and in a CSV file `decimalMark` allows thousands separators"
             }
             Date | Timestamp => "`nulls` lists words that mean no value, and `dateFormat` gives another spelling",
             _ => "`nulls` lists words that mean no value",

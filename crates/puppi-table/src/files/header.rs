@@ -6,6 +6,7 @@ use puppi_core::file_source::Header;
 use puppi_core::wording::count;
 use puppi_core::{Error, Result, limits};
 
+use super::numbers::Number;
 use super::{Feed, Request};
 
 /// How many rows at the top are searched for the header.
@@ -44,17 +45,24 @@ pub fn locate(rows: &[HeadRow], request: &Request) -> (usize, usize) {
         return (0, 0);
     }
     if request.guess_header {
-        let widest = rows.iter().map(filled).max().unwrap_or(0);
-        return (rows.iter().position(|row| filled(row) > 1 && filled(row) * 2 > widest).unwrap_or(0), 0);
+        let reach = |row: &HeadRow| row.cells.iter().rposition(|cell| !cell.is_empty());
+        let widest = rows.iter().map(reach).max().flatten();
+        let is_words = |index: &usize| rows[*index].cells.iter().all(|cell| Number::parse(cell, b'.', false).is_none());
+        return (rows.iter().position(|row| reach(row) == widest).filter(is_words).unwrap_or(0), 0);
     }
-    // A lower row must name half the columns, or a value that happens to be a column's name would pass for the header.
+    // Rows above the header are left out, so a lower row is the header only if it names half the
+    // required columns, and those above it do not look like a table of their own.
+    let required = request.schema.iter().flat_map(|schema| &schema.columns).filter(|column| !column.optional).count();
+    let below_titles = |index: usize| {
+        let (row, above) = (&rows[index], &rows[..index]);
+        let as_wide = above.iter().filter(|title| filled(title) >= filled(row));
+        let set_apart = above.last().is_some_and(|title| title.line + 1 < row.line);
+        as_wide.clone().all(|title| named(title) == 0) && (set_apart || as_wide.count() < 2)
+    };
     let searched = if request.source.skip.is_some() { 1 } else { rows.len() };
-    let candidates = rows
-        .iter()
-        .take(searched)
-        .map(named)
-        .enumerate()
-        .filter(|(index, named)| *index == 0 || named * 2 >= declared.len().max(1));
+    let candidates = rows.iter().take(searched).map(named).enumerate();
+    let candidates =
+        candidates.filter(|(index, named)| *index == 0 || named * 2 >= required.max(1) && below_titles(*index));
     candidates.min_by_key(|(index, named)| (std::cmp::Reverse(*named), *index)).unwrap_or((0, 0))
 }
 

@@ -35,9 +35,9 @@ pub async fn infer(file: &Path) -> Result<Inferred> {
         request.read(vec![input], storage.stage(&"inferred".parse()?, "init"), Progress::default()).await
     };
     let first = read(&[]).await?;
-    let nulls = null_words(&first.written.table(None)).await?;
+    let (nulls, doubts) = null_words(&first.written.table(None)).await?;
     let Read { written, detected } = if nulls.is_empty() { first } else { read(&nulls).await? };
-    Ok(Inferred { schema: written.observed.to_schema(), nulls, detected })
+    Ok(Inferred { schema: written.observed.to_schema(), nulls, detected: [detected, doubts].concat() })
 }
 
 #[derive(Clone, Default)]
@@ -47,7 +47,8 @@ struct Words {
     null_words: BTreeSet<String>,
 }
 
-async fn null_words(table: &Table) -> Result<Vec<String>> {
+/// The words, and a note for each column of text in which one of them may be a real value.
+async fn null_words(table: &Table) -> Result<(Vec<String>, Vec<String>)> {
     let mut columns = vec![Words::default(); table.observed().columns.len()];
     let mut batches = table.read_stored(0..table.rows());
     while let Some(batch) = batches.try_next().await? {
@@ -57,19 +58,27 @@ async fn null_words(table: &Table) -> Result<Vec<String>> {
                 b".,".iter().any(|mark| Number::parse(text, *mark, false).is_some()) || Spelt::parse(text).is_some()
             };
             match value {
-                _ if words.has_other_text => {}
                 Value::Null => {}
                 Value::Text(text) if NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(&text)) => {
                     _ = words.null_words.insert(text.into_owned())
                 }
-                Value::Text(text) if !is_number(&text) => words.has_other_text = !text.is_empty(),
+                Value::Text(text) if words.has_other_text || !is_number(&text) => {
+                    words.has_other_text |= !text.is_empty()
+                }
                 _ => words.has_numbers = true,
             }
         }
     }
-    let found = columns
-        .into_iter()
-        .filter(|words| words.has_numbers && !words.has_other_text)
-        .flat_map(|words| words.null_words);
-    Ok(found.collect::<BTreeSet<_>>().into_iter().collect())
+    let numeric = columns.iter().filter(|words| words.has_numbers && !words.has_other_text);
+    let found: BTreeSet<_> = numeric.flat_map(|words| words.null_words.clone()).collect();
+    let doubts =
+        columns.iter().zip(table.columns()).filter(|(words, _)| words.has_other_text).filter_map(|(words, column)| {
+            let word = words.null_words.intersection(&found).next()?;
+            Some(format!(
+                "\"{word}\" is read as null in the text column \"{}\" too; if it is a real value there, edit `nulls`",
+                column.name
+            ))
+        });
+    let doubts = doubts.collect();
+    Ok((found.into_iter().collect(), doubts))
 }

@@ -11,7 +11,6 @@ use puppi_core::{Error, Result, limits};
 use super::numbers::Number;
 use super::text::{Text, line_ends};
 use super::{Block, Feed, Request, too_large};
-use crate::values::Column;
 use crate::{Chunk, Value};
 
 /// Rows with many different keys are mostly nulls, so a block's size is bounded in rows too.
@@ -44,7 +43,10 @@ pub(super) fn read(text: &mut Text, feed: &Feed) -> Result<()> {
             (Expect::Item, Some(b']')) => return broken("broken JSON: a comma after the last item"),
             (_, Some(b'{')) => match object_length(&bytes[at..]) {
                 Err(TooDeep) => {
-                    return broken(&format!("JSON is nested more than {} deep, which is the limit", limits::JSON_DEPTH));
+                    return broken(&format!(
+                        "JSON is nested more than {} deep, which is the limit",
+                        limits::JSON_DEPTH
+                    ));
                 }
                 Ok(None) if !text.ended && bytes.len() - at <= limits::ROW_BYTES => None,
                 // An object with no end goes to the parser, which says where it went wrong.
@@ -148,7 +150,7 @@ fn parse(request: &Arc<Request>, file: &str, text: &str, first_line: u64, rows: 
     }
     let column = |(name, (_, mut values)): (String, (_, Vec<_>))| {
         values.resize(rows.len(), Value::Null);
-        Column::from_values(&name, &values)
+        request.column(&name, &values)
     };
     Ok(Block { chunk: Chunk { rows: rows.len(), columns: columns.by_name.into_iter().map(column).collect() }, ..block })
 }
@@ -206,14 +208,28 @@ impl<'a> Columns<'a> {
                         Jiter::new(raw.as_bytes())
                             .next_skip()
                             .map_err(|error| JiterError { index: start + error.index, ..error })?;
-                        Value::Json(raw.into())
+                        Value::Json(compact(raw))
                     }
-                    Peek::Array | Peek::Object => Value::Json(raw.into()),
+                    Peek::Array | Peek::Object => Value::Json(compact(raw)),
                     _ => number(raw),
                 }
             }
         })
     }
+}
+
+/// Without the file's layout, so that equal values are equal text.
+fn compact(json: &str) -> std::borrow::Cow<'_, str> {
+    if !json.contains([' ', '\t', '\n', '\r']) {
+        return json.into();
+    }
+    let (mut in_string, mut escaped) = (false, false);
+    let kept = |c: &char| {
+        in_string ^= *c == '"' && !escaped;
+        escaped = *c == '\\' && !escaped;
+        in_string || !c.is_ascii_whitespace()
+    };
+    json.chars().filter(kept).collect()
 }
 
 /// JSON has one kind of number, so a whole one is an integer however it is written.

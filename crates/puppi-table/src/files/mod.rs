@@ -19,6 +19,7 @@ mod xlsx;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use puppi_core::encoding::Encoding;
 use puppi_core::file_source::{FileFormat, FileSource};
 use puppi_core::origin::{self, Lines, Origin};
 use puppi_core::schema::{ColumnType, Schema};
+use puppi_core::wording::count;
 use puppi_core::{Context, Error, Result};
 
 use self::csv::clues::{Clues, Findings, Reading, Readings};
@@ -36,7 +38,7 @@ use self::dates::DateFormat;
 pub use self::infer::{Inferred, infer};
 pub use self::open::escape_pattern;
 use self::open::{Input, Opened};
-use crate::values::Column;
+use crate::values::{Column, Extent};
 use crate::{Chunk, Progress, Staging, TableWriter, Value, Written, blocking, cores};
 
 pub struct Read {
@@ -71,6 +73,8 @@ struct Request {
     date_format: Option<DateFormat>,
     /// What a first pass found.
     known: Readings,
+    /// Columns that turned out mixed. Stored as decimals first, their values would lose their own scales.
+    tagged: HashSet<String>,
     block_bytes: usize,
     /// Takes no shortcuts. Tests hold the result equal to the usual one.
     careful: bool,
@@ -86,6 +90,7 @@ struct Block {
     /// How each column was read, and on what evidence.
     findings: Vec<(String, Reading, Clues)>,
     blank_rows: u64,
+    short_rows: u64,
     notes: Vec<String>,
 }
 
@@ -133,7 +138,8 @@ impl Request {
             schema: schema.cloned(),
             date_format: source.date_format.as_deref().map(DateFormat::parse).transpose()?,
             known: Readings::default(),
-            block_bytes: 1 << 20,
+            tagged: HashSet::new(),
+            block_bytes: 384 << 10,
             careful: false,
             guess_header: false,
         })
@@ -141,6 +147,14 @@ impl Request {
 
     fn declared(&self, column: &str) -> Option<ColumnType> {
         self.schema.as_ref()?.kind_of(column)
+    }
+
+    fn column(&self, name: &str, values: &[Value]) -> Column {
+        Column::within(
+            if self.tagged.contains(name) { Extent::of(Encoding::Tagged) } else { Extent::default() },
+            name,
+            values,
+        )
     }
 
     fn is_null(&self, text: &str) -> bool {
@@ -165,11 +179,26 @@ impl Request {
             Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging.clone(), progress.clone())).await?;
         let names = inputs.iter().map(|input| input.name.as_str()).collect_vec();
         let settled = pass.findings.settle(&self, &names)?;
-        if settled.needs_second_pass {
+        self.known = settled.readings;
+        let mut misread = settled.needs_second_pass;
+        loop {
+            let mixed = pass
+                .decimals
+                .difference(&self.tagged)
+                .cloned()
+                .filter(|name| pass.writer.encoding_of(name) == Some(Encoding::Tagged))
+                .collect_vec();
+            // What is mixed under a wrong reading need not be under the right one.
+            if !std::mem::take(&mut misread) {
+                if mixed.is_empty() {
+                    break;
+                }
+                self.tagged.extend(mixed);
+            }
             drop(pass);
             progress.reset();
-            self.known = settled.readings;
-            pass = Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging, progress)).await?;
+            pass =
+                Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging.clone(), progress.clone())).await?;
         }
         let mut written = pass.writer.finish(self.schema.as_ref()).await?;
         written.observed.locate(|row| origin::locate(&pass.origins, row));
@@ -183,6 +212,8 @@ struct Pass {
     writer: TableWriter,
     origins: Vec<Origin>,
     findings: Findings,
+    /// The columns of which some block was stored as decimals.
+    decimals: HashSet<String>,
     detected: Vec<String>,
 }
 
@@ -197,8 +228,9 @@ impl Pass {
             .iter()
             .map(|input| Origin { file: input.name.clone(), has_lines: true, lines: Lines::default() })
             .collect();
-        let mut pass = Self { writer, origins, findings: Findings::default(), detected: Vec::new() };
-        let mut blank_rows = vec![0; inputs.len()];
+        let mut pass =
+            Self { writer, origins, findings: Findings::default(), decimals: HashSet::new(), detected: Vec::new() };
+        let mut odd_rows = vec![(0, 0); inputs.len()];
         let mut blocks = futures::stream::poll_fn(|context| queue.poll_recv(context))
             .map(Job::run)
             .buffered(cores().min(16) + 1)
@@ -207,19 +239,24 @@ impl Pass {
             let origin = &mut pass.origins[index];
             origin.has_lines = has_lines;
             origin.lines.append(&block.lines, 0);
-            blank_rows[index] += block.blank_rows;
+            odd_rows[index] = (odd_rows[index].0 + block.blank_rows, odd_rows[index].1 + block.short_rows);
             pass.detected.extend(block.notes.iter().map(|note| format!("{}: {note}", origin.file)));
             pass.findings.add(index, block.findings);
+            for column in block.chunk.columns.iter().map(|column| &column.observed) {
+                pass.decimals
+                    .extend((column.encoding.kind() == Some(ColumnType::Decimal)).then(|| column.name.clone()));
+            }
             if let Some(column) = &request.source.file_column {
                 add_file_column(&mut block.chunk, column, &origin.file)?;
             }
             pass.writer.write(block.chunk).await?;
         }
         reader.await.context("a file reader stopped on a fault of its own")??;
-        let skipped = inputs.iter().zip(blank_rows).filter(|(_, rows)| *rows > 0);
-        pass.detected.extend(skipped.map(|(input, rows)| {
-            format!("{}: passed over {}", input.name, puppi_core::wording::count(rows, "blank row"))
-        }));
+        for (Input { name, .. }, (blank, short)) in inputs.iter().zip(odd_rows) {
+            pass.detected.extend((blank > 0).then(|| format!("{name}: passed over {}", count(blank, "blank row"))));
+            pass.detected
+                .extend((short > 0).then(|| format!("{name}: filled out {} with nulls", count(short, "short row"))));
+        }
         Ok(pass)
     }
 }

@@ -84,6 +84,7 @@ impl<'a> Text<'a> {
     }
 
     pub fn read_more(&mut self, bytes: usize) -> Result<()> {
+        self.raw.reserve(bytes);
         let read = (&mut self.bytes).take(bytes as u64).read_to_end(&mut self.raw);
         self.ended = read.with_context(|| format!("cannot read {} beyond line {}", self.name, self.line))? < bytes;
         if self.decoder.is_none() {
@@ -91,11 +92,13 @@ impl<'a> Text<'a> {
         }
         let Some(decoder) = &mut self.decoder else { return Ok(()) };
         // Only stray bytes among real UTF-8 look like this, and no one encoding reads such a file.
+        // In Windows-1252, a pair such as `ß“` is valid UTF-8 by chance, for a character of some rare script.
         let mixed = self.guessing && {
-            let valid =
-                self.raw.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|c| !c.is_ascii()).count();
+            let valid = || self.raw.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|c| !c.is_ascii());
+            let invalid = self.raw.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
             self.has_utf8
-                || valid > 0 && valid >= self.raw.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count()
+                || valid().any(|c| matches!(c, '\u{a0}'..='\u{ff}' | '\u{2010}'..='\u{20ac}'))
+                || valid().count() > 4 * invalid.max(1)
         };
         if mixed {
             let before = self.raw.utf8_chunks().next().map(|chunk| chunk.valid().to_owned());

@@ -55,8 +55,10 @@ fn check_size(file: File, name: &str) -> Result<File> {
     let limit = limits::WORKBOOK_UNPACKED_BYTES;
     let measure = || {
         let mut archive = ZipArchive::new(file)?;
-        let mut size =
-            archive.decompressed_size().map_or(0, |stated| if stated > limit.into() { limit + 1 } else { 0 });
+        let stated = (0..archive.len()).try_fold(0_u64, |sum, index| {
+            archive.by_index_raw(index).map(|member| sum.saturating_add(member.size()))
+        })?;
+        let mut size = if stated > limit { stated } else { 0 };
         for index in 0..archive.len() {
             size += io::copy(&mut archive.by_index(index)?.take((limit + 1).saturating_sub(size)), &mut io::sink())?;
         }
@@ -123,9 +125,13 @@ fn each_row(
     let failed = || format!("cannot read the sheet \"{sheet}\" of {}", feed.name);
     let mut cells = workbook.worksheet_cells_reader(sheet).with_context(failed)?;
     let mut row: Row = (0, Vec::new());
-    while let Some(cell) = cells.next_cell().with_context(failed)? {
-        let (number, column) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
-        let value = value(cell.get_value());
+    while let Some(cell) = cells.next_cell_with_formula().with_context(failed)? {
+        let (number, column) = (u64::from(cell.pos.0) + 1, cell.pos.1 as usize);
+        let value = match (&cell.value, cell.formula) {
+            // A program wrote it and no spreadsheet has worked it out. It is evidence, not an empty cell.
+            (DataRef::Empty, Some(formula)) => Value::Text(format!("={formula}").into()),
+            (saved, _) => value(saved),
+        };
         if value == Value::Null || number <= feed.request.source.skip.unwrap_or(0) {
             continue;
         }
@@ -205,7 +211,7 @@ fn push(mut rows: Vec<Row>, headings: &[Heading], feed: &Feed) -> Result<()> {
                 block.chunk.columns.push(if rows.is_empty() {
                     Column::without_rows(&name, declared)
                 } else {
-                    Column::from_values(&name, &values)
+                    request.column(&name, &values)
                 });
             }
         }

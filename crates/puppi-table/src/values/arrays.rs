@@ -120,7 +120,7 @@ fn unscaled<N: ArrowNativeTypeOp>(value: &Value, scale: u8, number: impl Fn(i64)
 }
 
 /// Builds an array from values that the encoding holds, as their [`super::Extent`] says.
-pub fn build(values: &[Value], encoding: Encoding) -> ArrayRef {
+pub fn build<'v>(values: &[Value<'v>], encoding: Encoding) -> ArrayRef {
     macro_rules! primitive {
         ($type:ty, $value:ident => $native:expr) => {
             Arc::new(values.iter().map(|$value| $native).collect::<PrimitiveArray<$type>>().with_data_type(data_type(encoding)))
@@ -148,7 +148,7 @@ pub fn build(values: &[Value], encoding: Encoding) -> ArrayRef {
         Encoding::Date => primitive!(Date32Type, Value::Date(days) => *days),
         Encoding::Time => primitive!(Time64NanosecondType, Value::Time(nanos) => *nanos),
         Encoding::TimestampMicros => {
-            primitive!(TimestampMicrosecondType, Value::Timestamp(nanos) => (nanos / 1000) as i64)
+            primitive!(TimestampMicrosecondType, Value::Timestamp(nanos) => nanos.div_euclid(1000) as i64)
         }
         Encoding::TimestampNanos => primitive!(TimestampNanosecondType, Value::Timestamp(nanos) => *nanos as i64),
         Encoding::Decimal(scale) => primitive!(Decimal128Type, value => unscaled(value, scale, i128::from)),
@@ -165,6 +165,10 @@ pub fn build(values: &[Value], encoding: Encoding) -> ArrayRef {
             Arc::new(StructArray::new(interval_fields(), vec![part(0), part(1), part(2)], nulls()))
         }
         Encoding::Tagged => {
+            // As when a float column is widened, so that the result does not depend on where a chunk ended.
+            let loosen =
+                |value: &Value<'v>| if let Value::Float(float) = value { Value::number(*float) } else { value.clone() };
+            let values = &values.iter().map(loosen).collect::<Vec<_>>();
             let kinds = strings(values, |value, out| out.push_str(value.kind().map_or("", |kind| kind.name())));
             Arc::new(StructArray::new(tagged_fields(), vec![kinds, strings(values, display)], nulls()))
         }

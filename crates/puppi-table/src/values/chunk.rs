@@ -28,7 +28,11 @@ pub(crate) struct Column {
 impl Column {
     /// Observes values of any types, and encodes them in the narrowest way that holds them all.
     pub fn from_values(name: &str, values: &[Value]) -> Self {
-        let mut extent = Extent::default();
+        Self::within(Extent::default(), name, values)
+    }
+
+    /// Like [`Column::from_values`], for a column already known to need this extent.
+    pub fn within(mut extent: Extent, name: &str, values: &[Value]) -> Self {
         // One slot for each type, and the last for nulls: how many, and the first.
         let mut seen = [(0, 0); ColumnType::ALL.len() + 1];
         for (row, value) in values.iter().enumerate().rev() {

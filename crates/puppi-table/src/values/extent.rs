@@ -19,6 +19,7 @@ pub(crate) struct Extent {
     needs_nanos: bool,
     beyond_nanos: bool,
     calendar_interval: bool,
+    tagged: bool,
 }
 
 impl Extent {
@@ -32,6 +33,7 @@ impl Extent {
             },
             needs_nanos: encoding == Encoding::TimestampNanos,
             calendar_interval: encoding == Encoding::Interval,
+            tagged: encoding == Encoding::Tagged,
             ..Self::default()
         }
     }
@@ -63,6 +65,7 @@ impl Extent {
         self.unsafe_integer |= other.unsafe_integer;
         self.whole_digits = self.whole_digits.max(other.whole_digits);
         self.scale = self.scale.max(other.scale);
+        self.tagged |= other.tagged;
         self.needs_nanos |= other.needs_nanos;
         self.beyond_nanos |= other.beyond_nanos;
         self.calendar_interval |= other.calendar_interval;
@@ -72,6 +75,7 @@ impl Extent {
         use ColumnType::*;
         let mut kinds = ColumnType::ALL.into_iter().filter(|kind| self.kinds & bit(*kind) != 0);
         match (kinds.next(), kinds.next(), kinds.next()) {
+            _ if self.tagged => Encoding::Tagged,
             (None, ..) => Encoding::Null,
             (Some(Integer), Some(Float), None) if !self.unsafe_integer => Encoding::Float,
             (Some(Decimal), None, _) | (Some(Integer), Some(Decimal), None) => match self.whole_digits + self.scale {

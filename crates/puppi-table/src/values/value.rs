@@ -85,7 +85,11 @@ impl<'a> Value<'a> {
     }
 
     /// JSON if the text is valid JSON within the nesting limit, and otherwise a string.
+    /// JSON's `null` is null, as it would be once read into JavaScript.
     pub(crate) fn json_or_text(text: Cow<'a, str>) -> Self {
+        if text.trim() == "null" {
+            return Self::Null;
+        }
         let shallow =
             text.len() <= 2 * limits::JSON_DEPTH || spelling::json_depth(text.as_bytes()) <= limits::JSON_DEPTH;
         if shallow && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok() {

@@ -66,9 +66,17 @@ impl TableWriter {
         Self { staging, progress, seen: Seen::default(), hashers: Vec::new(), current: None, parts: Vec::new() }
     }
 
+    pub fn rows(&self) -> u64 {
+        self.seen.rows
+    }
+
     /// Whether it has been given neither a row nor a column.
     pub(crate) fn is_blank(&self) -> bool {
         self.seen.rows == 0 && self.seen.columns.is_empty()
+    }
+
+    pub(crate) fn encoding_of(&self, column: &str) -> Option<Encoding> {
+        self.seen.columns.get(column).map(|(column, _)| column.encoding)
     }
 
     /// Waits while the encoders are behind, which is the back-pressure on a producer.

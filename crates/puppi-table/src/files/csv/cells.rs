@@ -47,7 +47,7 @@ pub(super) fn read_column(grid: &Grid, index: usize, layout: &Layout) -> (Column
         (Some(column), _) => column,
         (None, kind) if grid.rows() == 0 => Column::without_rows(name, kind),
         (None, _) => {
-            Column::from_values(name, &grid.column(index).map(|cell| read(cell, reading, request)).collect::<Vec<_>>())
+            request.column(name, &grid.column(index).map(|cell| read(cell, reading, request)).collect::<Vec<_>>())
         }
     };
     (column, reading, clues)
@@ -87,7 +87,7 @@ fn typed<'a>(text: &'a str, kind: ColumnType, reading: Reading, request: &Reques
         ColumnType::Date | ColumnType::Timestamp => spelt(text, request)?.value(reading.order, Some(kind)),
         ColumnType::Time => dates::parse_time(text).filter(|_| !text.contains(['+', '-'])).map(Value::Time),
         ColumnType::Interval => spelling::parse_interval(text),
-        ColumnType::Json => Some(Value::json_or_text(text.into())).filter(|value| matches!(value, Value::Json(_))),
+        ColumnType::Json => Some(Value::json_or_text(text.into())).filter(|value| !matches!(value, Value::Text(_))),
         ColumnType::Binary => BASE64_STANDARD.decode(text).ok().map(|bytes| Value::Binary(bytes.into())),
         ColumnType::String => None,
     }

@@ -263,17 +263,14 @@ impl Findings {
             used.iter().for_each(|(_, clues)| all.merge(clues));
             all
         };
-        let numeric_commas = |clues: &Clues| clues.uses_commas() && clues.sorts & TEXT == 0;
-        let comma_files = self
-            .0
-            .values()
-            .flatten()
-            .filter(|(_, used)| numeric_commas(&merged(used)))
-            .map(|(file, _)| *file)
-            .unique()
-            .collect_vec();
-        let notes = comma_files.iter().map(|file| format!("{}: numbers have a decimal comma", files[*file])).collect();
-        let mut settled = Settled { readings: Readings::default(), needs_second_pass: false, notes };
+        // Whether each file has a number that can only have a decimal comma, and one that can only have a point.
+        let mut sure = vec![[false; 2]; files.len()];
+        for (file, clues) in self.0.values().flatten().map(|(file, used)| (*file, merged(used))) {
+            if clues.sorts & TEXT == 0 {
+                sure[file] = [sure[file][0] || clues.commas.sure > 0, sure[file][1] || clues.points.sure > 0];
+            }
+        }
+        let mut settled = Settled { readings: Readings::default(), needs_second_pass: false, notes: Vec::new() };
 
         for (column, by_file) in &self.0 {
             let declared = request.declared(column);
@@ -281,14 +278,16 @@ impl Findings {
             let shared_order = clues.iter().filter_map(|(_, clues)| clues.order()).all_equal_value().ok();
             let style = |(file, clues): &(usize, Clues)| {
                 let own = clues.reading(declared, request);
-                // Beside decimal commas, `1.234` is more likely thousands than a fraction, so it is left as text.
-                let mark = if clues.points.sure == 0 && comma_files.contains(file) { b',' } else { own.mark };
+                let mark = clues.doubtful_mark(sure[*file], declared).unwrap_or(own.mark);
                 Reading { order: own.order.or(shared_order), mark, ..own }
             };
             let sorts = clues.iter().fold(0, |sorts, file| sorts | file.1.sorts_under(style(file)));
             let kind = declared.or_else(|| narrowest(sorts, clues.iter().any(|(_, clues)| clues.quoted_empty)));
             for entry @ (file, own) in &clues {
                 let right = Reading { kind, ..style(entry) };
+                if right.mark == b',' && own.commas.any() && kind != Some(ColumnType::String) {
+                    settled.notes.push(format!("{}: column \"{column}\" has decimal commas", files[*file]));
+                }
                 settled.notes.extend(own.date_note(right, declared.is_some(), files[*file], column)?);
                 settled.needs_second_pass |=
                     !by_file[file].iter().all(|(used, clues)| clues.agree(*used, right, declared.is_some()));
@@ -300,6 +299,20 @@ impl Findings {
 }
 
 impl Clues {
+    /// The mark for a column whose every mark could be setting thousands apart, as in `1.234`. It is
+    /// a decimal mark if the rest of the file agrees, or for a comma by the custom of such files.
+    /// Otherwise the other mark is chosen, which leaves those cells as text.
+    fn doubtful_mark(&self, [sure_commas, sure_points]: [bool; 2], declared: Option<ColumnType>) -> Option<u8> {
+        let by_custom =
+            !sure_points && self.commas.any() && !self.points.any() && declared != Some(ColumnType::Integer);
+        match (self.commas, self.points) {
+            (Votes { sure: 1.., .. }, _) | (_, Votes { sure: 1.., .. }) => None,
+            (Votes { unsure: 1.., .. }, _) => Some(if sure_commas || by_custom { b',' } else { b'.' }),
+            (_, Votes { unsure: 1.., .. }) => Some(if sure_points && !sure_commas { b'.' } else { b',' }),
+            _ => None,
+        }
+    }
+
     fn date_note(&self, reading: Reading, declared: bool, file: &str, column: &str) -> Result<Option<String>> {
         if let Some((line, date)) = self
             .ambiguous

@@ -53,6 +53,7 @@ pub struct Grid<'a> {
     pub width: usize,
     pub lines: Lines,
     pub blank_rows: u64,
+    pub short_rows: u64,
 }
 
 /// Space around a cell that is not part of it.
@@ -65,18 +66,20 @@ impl<'a> Grid<'a> {
     pub fn parse(text: &'a str, layout: &Layout, first_line: u64) -> Result<Self> {
         let mut records = Records::new(text, layout.delimiter, first_line);
         let (mut spans, mut lines, width) = (Vec::new(), Lines::default(), layout.headings.len());
+        let mut short_rows = 0;
         while let Some(line) = records.next(&mut spans).map_err(|flaw| flaw.into_error(&layout.name))? {
             let row = &spans[spans.len() - records.cells..];
             if row.len() > layout.width || row.iter().skip(width).any(|extra| !extra.range().is_empty()) {
                 return Err(header::too_long(&format!("{}:{line}", layout.name), row.len(), width));
             }
             // Cells that a short row lacks are null.
+            short_rows += u64::from(row.len() < width);
             spans.resize(spans.len() - records.cells + width, Span::default());
             lines.push(line);
         }
         records.out.truncate(records.used);
         let text = String::from_utf8(records.out).map_err(|_| Error::failed("a cell was cut inside a character"))?;
-        Ok(Self { text: text.into(), spans, width, lines, blank_rows: records.blank_rows })
+        Ok(Self { text: text.into(), spans, width, lines, blank_rows: records.blank_rows, short_rows })
     }
 
     pub fn rows(&self) -> usize {

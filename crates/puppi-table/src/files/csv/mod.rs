@@ -127,11 +127,14 @@ fn choose_delimiter(text: &mut Text, candidates: &[u8], feed: &Feed) -> Result<(
     let score = |(_, rows, _, flaw): &(u8, Vec<HeadRow>, _, Option<_>)| {
         let (index, named) = header::locate(rows, feed.request);
         let width = rows.get(index).map_or(0, |header| header.cells.len());
-        let agreeing = rows.iter().skip(index).filter(|row| row.cells.len() == width).count();
+        // Every delimiter that a file lacks gives it rows that agree, on one column.
+        let agreeing = rows.iter().skip(index).filter(|row| row.cells.len() == width && width > 1).count();
         std::cmp::Reverse((named, width > 1, flaw.is_none(), agreeing * 10 / rows.len().max(1), width))
     };
     match candidates.iter().map(head).min_by_key(score) {
-        Some((_, rows, _, Some(flaw))) if rows.is_empty() => Err(flaw.into_error(feed.name)),
+        Some((_, rows, _, Some(flaw))) if rows.is_empty() => Err(flaw
+            .into_error(feed.name)
+            .hint("a quote inside a quoted cell is written twice; if this line is a title, set `skip`")),
         Some((delimiter, rows, ends, _)) => Ok((delimiter, rows, ends)),
         None => Err(Error::failed("there is no delimiter to try")),
     }
@@ -194,6 +197,6 @@ impl Layout {
                 block.findings.push((heading.name.clone(), reading, clues));
             }
         }
-        Ok(Block { lines: grid.lines, blank_rows: grid.blank_rows, ..block })
+        Ok(Block { lines: grid.lines, blank_rows: grid.blank_rows, short_rows: grid.short_rows, ..block })
     }
 }

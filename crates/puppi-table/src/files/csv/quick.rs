@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::array::{ArrayRef, BooleanArray, PrimitiveArray, StringArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use puppi_core::encoding::Encoding;
 use puppi_core::origin::Lines;
@@ -20,7 +20,7 @@ pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid
     if bytes.last() != Some(&b'\n') || layout.width != width || width == 0 {
         return None;
     }
-    let mut spans = Vec::with_capacity(bytes.len() / 4);
+    let mut spans = Vec::with_capacity(bytes.len() / 6);
     // Where the cell being read starts, and the position of the next mark that counts.
     let (mut start, mut resume, mut row_start) = (0, 0, 0);
     let mut quoted = None;
@@ -58,7 +58,7 @@ pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid
     }
     let mut lines = Lines::default();
     lines.push_consecutive(first_line, (spans.len() / width) as u64);
-    Some(Grid { text: text.into(), spans, width, lines, blank_rows: 0 })
+    Some(Grid { text: text.into(), spans, width, lines, blank_rows: 0, short_rows: 0 })
 }
 
 /// A bit for each delimiter, quote and line end in up to 64 bytes. The comparisons compile to vector instructions.
@@ -132,14 +132,14 @@ impl<'a> Cells<'a> {
     #[inline]
     fn parse<T: Default>(&self, parse: impl Fn(&'a [u8]) -> Option<T>) -> Option<(Vec<T>, Option<NullBuffer>)> {
         let (text, rows) = (self.grid.text.as_bytes(), self.grid.rows());
-        let (mut values, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
+        let (mut values, mut valid) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
         for span in self.grid.column_spans(self.index) {
             let bytes = &text[span.range()];
             let is_null = bytes.is_empty() || self.is_listed_null(bytes);
             values.push(if is_null { T::default() } else { parse(bytes)? });
-            nulls.append(!is_null);
+            valid.push(!is_null);
         }
-        Some((values, nulls.finish()))
+        Some((values, null_buffer(&valid)))
     }
 
     #[inline]
@@ -157,7 +157,7 @@ impl<'a> Cells<'a> {
     fn strings(&self) -> Option<ArrayRef> {
         let (text, spans) = (self.grid.text.as_bytes(), self.grid.column_spans(self.index));
         let mut values = Vec::with_capacity(spans.clone().map(|span| span.range().len()).sum());
-        let (mut offsets, mut nulls) = (Vec::with_capacity(spans.len() + 1), NullBufferBuilder::new(spans.len()));
+        let (mut offsets, mut valid) = (Vec::with_capacity(spans.len() + 1), Vec::with_capacity(spans.len()));
         offsets.push(0);
         for span in spans {
             let bytes = &text[span.range()];
@@ -166,10 +166,16 @@ impl<'a> Cells<'a> {
                 values.extend_from_slice(bytes);
             }
             offsets.push(values.len() as i32);
-            nulls.append(!is_null);
+            valid.push(!is_null);
         }
-        Some(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), nulls.finish()).ok()?))
+        Some(Arc::new(
+            StringArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), null_buffer(&valid)).ok()?,
+        ))
     }
+}
+
+fn null_buffer(valid: &[bool]) -> Option<NullBuffer> {
+    valid.contains(&false).then(|| BooleanBuffer::collect_bool(valid.len(), |row| valid[row]).into())
 }
 
 /// The digits of a number with no plus and no leading zero, and whether it is negative.
