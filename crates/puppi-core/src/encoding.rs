@@ -93,8 +93,8 @@ pub fn read_columns(observed: &Observed, schema: Option<&Schema>) -> Vec<ReadCol
 
 fn read_encoding(column: &ObservedColumn, declared: Option<ColumnType>) -> Encoding {
     match (declared.filter(|declared| column.satisfies(*declared)), column.encoding) {
-        // Too many digits for any decimal or timestamp encoding; as text they stay exact.
-        (Some(ColumnType::Decimal | ColumnType::Timestamp), Encoding::Tagged) => Encoding::Text,
+        // Too many digits for any decimal encoding; as text they stay exact.
+        (Some(ColumnType::Decimal), Encoding::Tagged) => Encoding::Text,
         (Some(declared), stored) if stored.kind() != Some(declared) => Encoding::plain(declared),
         (_, Encoding::Tagged) => Encoding::Json,
         (_, stored) => stored,

@@ -5,7 +5,8 @@ mod sieve;
 
 use futures::future::join_all;
 use itertools::Itertools;
-use puppi_core::check::{Check, CheckKind, Outcome, judge_share};
+use puppi_core::check::{Check, CheckKind, Outcome, Reference, judge_share};
+use puppi_core::schema::ColumnType;
 use puppi_core::sql_text::identifier;
 use puppi_core::{Error, Result, Timestamp};
 
@@ -69,12 +70,31 @@ impl Examination<'_> {
                 (to.tolerance, format!("{} is not in {} ({})", to.columns.join(", "), to.asset, to.targets.join(", ")))
             }
         };
+        if let CheckKind::References(reference) = kind {
+            self.check_comparable(reference)?;
+        }
         let offending = match measured {
             Some(Value::Integer(count)) => count as u64,
             _ if self.table.columns().is_empty() && rows == 0 => 0,
             _ => self.offenders().count(kind).await?,
         };
         Ok(judge_share(offending, rows, tolerance, &fault))
+    }
+
+    /// SQL would cast text to the other side's type, under which "01" is 1 and "a" is an error.
+    fn check_comparable(&self, Reference { columns, asset, targets, .. }: &Reference) -> Result<()> {
+        let other = if asset.as_str() == self.key { self.table } else { self.tables.get(asset.as_str())? };
+        let kind =
+            |table: &Table, name: &str| table.columns().iter().find(|column| column.name == name)?.encoding.kind();
+        for (column, target) in columns.iter().zip(targets) {
+            if let (Some(own), Some(theirs)) = (kind(self.table, column), kind(other, target))
+                && (own == ColumnType::String) != (theirs == ColumnType::String)
+            {
+                return Err(Error::failed(format!("{column} is {own}, and {target} of {asset} is {theirs}"))
+                    .hint("give both the same type"));
+            }
+        }
+        Ok(())
     }
 
     pub fn offenders(&self) -> Offenders<'_> {

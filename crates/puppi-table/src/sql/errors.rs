@@ -35,7 +35,11 @@ pub fn explain(error: DataFusionError) -> Error {
             other => Error::failed(other),
         },
         DataFusionError::ArrowError(cause, _) => Error::failed(cause),
-        DataFusionError::Plan(message) | DataFusionError::Execution(message) => Error::failed(message),
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => {
+            // What comes before these words lists every signature that was tried, and calls the mismatch a bug.
+            let start = message.find("No function matches").unwrap_or(0);
+            Error::failed(message[start..].replace("Utf8View", "string"))
+        }
         DataFusionError::Collection(all) => Error::failed(all.iter().map(DataFusionError::strip_backtrace).join("\n")),
         other => Error::failed(other.strip_backtrace()),
     }

@@ -1,8 +1,10 @@
 //! Read-only SQL over tables, on DataFusion.
 
 mod errors;
+mod json_lineage;
 mod query;
 mod rows;
+mod tokens;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use puppi_core::encoding::ReadColumn;
-use puppi_core::{Error, Result, limits};
+use puppi_core::{Error, Result};
 
 pub(crate) use self::errors::explain;
 pub use self::query::Query;
@@ -66,7 +68,6 @@ impl Sql {
         let options = config.options_mut();
         // Names are case-sensitive, as they are in TypeScript.
         options.sql_parser.enable_ident_normalization = false;
-        options.set("datafusion.sql_parser.recursion_limit", &limits::SQL_DEPTH.to_string()).map_err(explain)?;
         // Each partition then reads one stretch of a table, so a query that does not reorder rows keeps their order.
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.enable_file_stream_work_stealing = false;

@@ -3,14 +3,14 @@
 use std::ops::ControlFlow;
 
 use datafusion::logical_expr::Volatility;
-use datafusion::sql::parser::Statement;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::Token;
 use puppi_core::{Error, Result, limits};
 
+use super::tokens::tokenize;
 use super::{Sql, explain};
 
 #[derive(Debug, Clone)]
@@ -59,19 +59,18 @@ impl Query {
 impl Sql {
     /// Parses one expression, as the query that would select by it.
     pub fn parse_predicate(&self, text: &str) -> Result<Query> {
-        check_size(text)?;
-        let parse = || {
-            let mut parser = Parser::new(&GenericDialect).with_recursion_limit(limits::SQL_DEPTH).try_with_sql(text)?;
-            parser.parse_expr().and_then(|_| parser.expect_token(&Token::EOF))
-        };
-        parse().map_err(|error| explain(error.into()))?;
+        let mut parser = Parser::new(&GenericDialect)
+            .with_recursion_limit(limits::SQL_DEPTH)
+            .with_tokens_with_locations(tokenize(text)?);
+        parser.parse_expr().and_then(|_| parser.expect_token(&Token::EOF)).map_err(|error| explain(error.into()))?;
         self.parse(&format!("select 1 where {text}"))
     }
 
     pub fn parse(&self, text: &str) -> Result<Query> {
-        check_size(text)?;
-        let statement =
-            self.state.sql_to_statement(text, &self.state.config_options().sql_parser.dialect).map_err(explain)?;
+        let parser = DFParserBuilder::new(tokenize(text)?).with_recursion_limit(limits::SQL_DEPTH).build();
+        let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(explain)?;
+        let statement = statements.pop_front().filter(|_| statements.is_empty());
+        let statement = statement.ok_or_else(|| Error::failed("the SQL must be exactly one statement"))?;
         let references = self.state.resolve_table_references(&statement).map_err(explain)?;
         let tables = references
             .iter()
@@ -96,39 +95,4 @@ impl Sql {
         }
         Ok(Query { statement, tables, volatile, names })
     }
-}
-
-/// A chain of operators parses into a tree as deep as the chain is long, and code that walks the
-/// tree recurses, so the chain is measured before there is a tree.
-fn check_size(text: &str) -> Result<()> {
-    // Text that does not tokenize is for the parser to report.
-    let tokens = Tokenizer::new(&GenericDialect, text).tokenize().unwrap_or_default();
-    let (mut chains, mut unions) = (vec![0], 0);
-    for token in tokens {
-        let last = chains.len() - 1;
-        match token {
-            Token::LParen | Token::LBracket => chains.push(chains[last] + 1),
-            Token::RParen | Token::RBracket => chains.truncate(last.max(1)),
-            Token::Comma => chains[last] = last.checked_sub(1).map_or(0, |outer| chains[outer]),
-            Token::Word(word) => match word.keyword {
-                Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::JOIN => unions += 1,
-                Keyword::WHEN | Keyword::SELECT => chains[last] = last.checked_sub(1).map_or(0, |outer| chains[outer]),
-                Keyword::AND | Keyword::OR | Keyword::NOT | Keyword::IS | Keyword::LIKE => chains[last] += 1,
-                _ => {}
-            },
-            Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Period | Token::Eq => {}
-            _ => chains[last] += 1,
-        }
-        if chains.len() > limits::SQL_DEPTH {
-            return Err(super::errors::too_deep());
-        }
-        if unions.max(chains[chains.len() - 1]) > limits::SQL_CHAIN {
-            return Err(Error::failed(format!(
-                "the SQL chains more than {} operators, which is the limit",
-                limits::SQL_CHAIN
-            ))
-            .hint("use `in (...)` or a join in place of a long chain"));
-        }
-    }
-    Ok(())
 }

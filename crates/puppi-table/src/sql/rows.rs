@@ -11,12 +11,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream, execute_stream_partitioned};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use puppi_core::encoding::ReadColumn;
+use puppi_core::encoding::{Encoding, ReadColumn};
 use puppi_core::{Context, Error, Result, schema};
 use tokio::task::JoinSet;
 
 use super::explain;
-use crate::values::{Chunk, from_arrow};
+use super::json_lineage::is_json;
+use crate::values::{Chunk, arrays, from_arrow};
 use crate::{Batch, Progress, Staging, TableWriter, Value, Written};
 
 pub struct Rows {
@@ -36,7 +37,7 @@ impl Rows {
         let (mut names, mut repeated) = (HashSet::new(), None);
         let physical = plan.schema();
         // Names and the JSON mark are the query's own; types are those of the arrays that it gives.
-        let field = |(asked, given): (&Arc<Field>, &Arc<Field>)| {
+        let field = |(index, (asked, given)): (usize, (&Arc<Field>, &Arc<Field>))| {
             let mut name = asked.name().clone();
             for copy in 1.. {
                 if names.insert(name.clone()) {
@@ -45,9 +46,10 @@ impl Rows {
                 repeated.get_or_insert_with(|| asked.name().clone());
                 name = format!("{}:{copy}", asked.name());
             }
-            Field::new(name, given.data_type().clone(), true).with_metadata(asked.metadata().clone())
+            let marked = if is_json(logical, index) { Encoding::Json } else { Encoding::Text };
+            arrays::field(&name, marked).with_data_type(given.data_type().clone())
         };
-        let fields: Vec<_> = logical.schema().fields().iter().zip(physical.fields()).map(field).collect();
+        let fields: Vec<_> = logical.schema().fields().iter().zip(physical.fields()).enumerate().map(field).collect();
         Ok(Self { schema: Arc::new(Schema::new(fields)), repeated, plan, context })
     }
 
