@@ -33,6 +33,9 @@ pub struct Write {
     /// The asset's code fingerprint when it was built.
     pub code: Digest,
     pub inputs: BTreeMap<AssetKey, InputVersion>,
+    /// Its code ran SQL whose result changes by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub volatile: bool,
 }
 
 /// An input as an attempt read it.

@@ -75,6 +75,7 @@ pub fn written(id: i64, values: &str) -> Materialization {
         content: Digest(id as u128),
         code: Digest(0),
         inputs: [].into(),
+        volatile: false,
     };
     Materialization { id: MaterializationId(id), write, standing: Default::default() }
 }

@@ -78,7 +78,9 @@ fn outdated(
 pub fn can_skip(asset: &Asset, state: &AssetState, inputs: &BTreeMap<AssetKey, InputVersion>) -> bool {
     !asset.always_runs()
         && state.latest.as_ref().is_some_and(|latest| {
-            !latest.quarantined() && outdated(asset, latest, |input| inputs.get(input).copied()).is_none()
+            !latest.quarantined()
+                && !latest.write.volatile
+                && outdated(asset, latest, |input| inputs.get(input).copied()).is_none()
         })
 }
 

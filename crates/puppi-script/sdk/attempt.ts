@@ -5,6 +5,7 @@ import type { CheckContext, Context, Row, RunContext, Table, Verdict } from "./a
 import { type Answer, ask, type Frame, send } from "./channel.js";
 import { decode } from "./decoder.js";
 import { Encoder } from "./encoder.js";
+import { warnOfUnfinishedWork } from "./leftovers.js";
 import { LOG_LEVELS, log } from "./output.js";
 import { isObject, keyOf, member, quoted } from "./registry.js";
 import { writtenRows } from "./written-rows.js";
@@ -39,7 +40,10 @@ export class Attempt {
     let broken: { error: unknown } | undefined;
     const returned = await this.#call(this.#options, (open): RunContext => {
       const emit = (rows: object) => {
-        if (!open()) return DONE;
+        if (!open()) {
+          warnOfUnfinishedWork();
+          return DONE;
+        }
         try {
           encoder.add(Array.isArray(rows) ? rows : [rows]);
         } catch (error) {

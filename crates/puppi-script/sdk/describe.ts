@@ -23,7 +23,7 @@ export function describe({ role, options }: Declaration): Promise<object> {
 export function describeSites({ sites }: Declaration): object[] {
   return sites.map(({ url, line, column }) => {
     const entry = url.startsWith("node:") ? undefined : findSourceMap(url)?.findEntry(line - 1, column - 1);
-    const source = entry && "originalLine" in entry ? [entry.originalLine + 1, entry.originalColumn + 1] : [1, 1];
+    const source = ["originalLine", "originalColumn"].map((part) => Number(member(entry, part) ?? 0) + 1);
     return { module: basename(url), compiled: [line, column], source };
   });
 }

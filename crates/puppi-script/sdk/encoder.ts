@@ -19,20 +19,18 @@ import { limits } from "./limits.js";
 const BATCH_ROWS = 8192;
 const BATCH_CELLS = 1 << 20;
 const BATCH_BYTES = 4 << 20;
-/** Up to this length, copying characters in JavaScript beats a call into Node. */
-const SHORT_STRING = 48;
 const ZEROS = new Uint8Array(8);
 
 class Column {
   readonly tags = new Uint8Array(BATCH_ROWS);
   readonly numbers = new Float64Array(BATCH_ROWS);
   readonly lengths = new Int32Array(BATCH_ROWS);
-  text = Buffer.allocUnsafeSlow(1024);
-  used = 0;
+  text = "";
+  bytes = Buffer.alloc(0);
 
   constructor(readonly name: string) {}
 
-  /** Stores a value, and returns the bytes of text that it took. */
+  /** Stores a value, and returns the size of its text. */
   put(at: number, value: unknown): number {
     switch (typeof value) {
       case "number":
@@ -67,53 +65,47 @@ class Column {
     return 0;
   }
 
+  /** Joining strings only links them, and one copy for a whole batch is far quicker than one for each value. */
   putText(at: number, tag: number, value: string): number {
-    const { used } = this;
-    let { length } = value;
-    if (used + length * 3 > this.text.length) this.grow(Buffer.byteLength(value));
-    const { text } = this;
-    let codes = length > SHORT_STRING ? 0x80 : 0;
-    if (codes === 0) {
-      for (let index = 0; index < length; index++) {
-        const code = value.charCodeAt(index);
-        codes |= code;
-        text[used + index] = code;
-      }
-    }
-    if (codes >= 0x80) length = text.write(value, used);
     this.tags[at] = tag;
-    this.lengths[at] = length;
-    this.used = used + length;
-    return length;
+    this.lengths[at] = value.length;
+    this.text += value;
+    return value.length;
   }
 
-  grow(bytes: number): void {
-    if (this.used + bytes <= this.text.length) return;
-    const larger = Buffer.allocUnsafeSlow(Math.max(this.text.length * 2, this.used + bytes));
-    this.text.copy(larger, 0, 0, this.used);
-    this.text = larger;
+  /** The text as UTF-8, with each length turned from characters into bytes. */
+  encodeText(rows: number): Uint8Array {
+    const { text, lengths } = this;
+    if (this.bytes.length < text.length * 3) this.bytes = Buffer.allocUnsafeSlow(text.length * 4);
+    if (this.bytes.write(text) === text.length) return this.bytes.subarray(0, text.length);
+    let used = 0;
+    for (let row = 0, start = 0; row < rows; row++) {
+      const value = text.slice(start, start + (lengths[row] as number));
+      start += value.length;
+      const length = this.bytes.write(value, used);
+      lengths[row] = length;
+      used += length;
+    }
+    return this.bytes.subarray(0, used);
   }
 
   /** Adds the first `rows` rows to a frame's body. */
   describe(rows: number, body: Uint8Array[]): ColumnLayout {
     const tags = Buffer.from(this.tags.buffer, 0, rows);
     const numbers = [NUMBER, BOOLEAN, DATE].some((tag) => tags.includes(tag));
-    const hasText = this.used > 0 || [STRING, BINARY].some((tag) => tags.includes(tag));
+    const text = this.encodeText(rows);
+    const hasText = text.length > 0 || [STRING, BINARY].some((tag) => tags.includes(tag));
     if (numbers) body.push(new Uint8Array(this.numbers.buffer, 0, rows * 8));
     if (hasText) body.push(new Uint8Array(this.lengths.buffer, 0, rows * 4));
-    body.push(
-      tags,
-      this.text.subarray(0, this.used),
-      ZEROS.subarray(0, padding((hasText ? rows * 5 : rows) + this.used)),
-    );
-    return { name: this.name, numbers, text: hasText ? this.used : null };
+    body.push(tags, text, ZEROS.subarray(0, padding((hasText ? rows * 5 : rows) + text.length)));
+    return { name: this.name, numbers, text: hasText ? text.length : null };
   }
 
   clear(rows: number, { numbers, text }: ColumnLayout): void {
     this.tags.fill(0, 0, rows);
     if (numbers) this.numbers.fill(0, 0, rows);
     if (text !== null) this.lengths.fill(0, 0, rows);
-    this.used = 0;
+    this.text = "";
   }
 }
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
@@ -53,6 +53,7 @@ impl Storage {
             folder: asset.to_string(),
             writer: writer.to_owned(),
             files: Mutex::default(),
+            settled_folder: false.into(),
         })
     }
 
@@ -85,11 +86,18 @@ pub struct Staging {
     folder: String,
     writer: String,
     files: Mutex<Vec<String>>,
+    /// Whether the way to its folder is known to be durable.
+    settled_folder: AtomicBool,
 }
 
 impl Staging {
     pub fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    /// Says that the asset has a committed file, whose writer synced the folders above it.
+    pub fn follows_a_stored_file(&self) {
+        self.settled_folder.store(true, Ordering::Relaxed);
     }
 
     /// Call before the commit that names the files: if its outcome is unknown, nothing is deleted.
@@ -105,6 +113,7 @@ impl Staging {
             step("write.create")?;
             match File::create_new(&full) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    self.settled_folder.store(false, Ordering::Relaxed);
                     fs::create_dir_all(self.storage.locate(&self.folder))?;
                     File::create_new(&full)
                 }
@@ -130,8 +139,9 @@ impl Staging {
         };
         files.iter().try_for_each(|file| sync("sync.file", &self.storage.locate(&file.path)))?;
         // Another process may have made a folder and died before it synced it, so none is taken on trust.
+        let folders = if self.settled_folder.load(Ordering::Relaxed) { 1 } else { self.folder.split('/').count() + 2 };
         let folder = self.storage.locate(&self.folder);
-        folder.ancestors().take(self.folder.split('/').count() + 2).try_for_each(|folder| sync("sync.folder", folder))
+        folder.ancestors().take(folders).try_for_each(|folder| sync("sync.folder", folder))
     }
 
     fn discard(&self, unwanted: impl Fn(&str) -> bool) {

@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -82,9 +83,13 @@ async fn attempt(run: &Running, asset: &Asset, entry: &mut Entry, failed_input: 
     project.report(Report::Building { asset: &asset.key, progress: &bench.progress });
     let baseline = state.latest.as_ref().map(|latest| latest.write.observed.rows);
     let staging = ledger.stage(project, &asset.key).await?;
+    if state.latest.as_ref().is_some_and(|latest| !latest.write.observed.columns.is_empty()) {
+        staging.follows_a_stored_file();
+    }
     let outcome = supervise(run, asset, entry, write_and_check(&mut bench, staging, baseline).boxed()).await;
+    let volatile = bench.host.volatile.load(Ordering::Relaxed);
     let (written, judgement, thrown) = bench.finish(outcome).await?;
-    let product = Product { written, judgement, thrown, inputs: versions, replaces: state.latest_id() };
+    let product = Product { written, judgement, thrown, inputs: versions, volatile, replaces: state.latest_id() };
     ledger.end(workshop, asset, entry, Ending::Written(Box::new(product))).await
 }
 

@@ -1,6 +1,7 @@
 //! What the engine does for an attempt's code.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -26,6 +27,8 @@ pub(crate) struct AttemptHost {
     progress: Progress,
     tables: Mutex<Tables>,
     pub log: Arc<Log>,
+    /// Whether `ctx.query` has been given SQL whose result changes by itself.
+    pub volatile: AtomicBool,
     /// Present while `run` may emit.
     pub writer: tokio::sync::Mutex<Option<TableWriter>>,
 }
@@ -40,6 +43,7 @@ impl AttemptHost {
             progress,
             tables: Mutex::new(inputs),
             log,
+            volatile: false.into(),
             writer: None.into(),
         }
     }
@@ -59,7 +63,9 @@ impl Host for AttemptHost {
     async fn emit(&self, cells: Cells) -> Result<()> {
         let mut writer = self.writer.lock().await;
         let writer = writer.as_mut().ok_or_else(|| Error::failed("rows were emitted after `run` had returned"))?;
-        writer.write(Chunk::from_cells(cells, self.schema.as_ref())?).await
+        writer.write(Chunk::from_cells(cells, self.schema.as_ref())?).await?;
+        self.emitted(writer.rows());
+        Ok(())
     }
 
     fn emitted(&self, rows: u64) {
@@ -72,7 +78,9 @@ impl Host for AttemptHost {
             Read::Table { name, from } => tables.get(&name)?.read(from..u64::MAX),
             Read::Query { sql: text, parameters } => {
                 let sql = self.project.sql().await?;
-                sql.run(&sql.parse(&text)?, &tables, &Value::from_cells(&parameters)).await?.batches()?
+                let query = sql.parse(&text)?;
+                self.volatile.fetch_or(query.is_volatile(), Ordering::Relaxed);
+                sql.run(&query, &tables, &Value::from_cells(&parameters)).await?.batches()?
             }
         };
         Ok(batches.map_ok(|batch| batch.to_cells()).boxed())

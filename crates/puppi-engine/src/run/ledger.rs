@@ -82,6 +82,7 @@ pub(super) struct Product {
     /// What the first check that threw, threw.
     pub thrown: Option<Error>,
     pub inputs: BTreeMap<AssetKey, InputVersion>,
+    pub volatile: bool,
     /// Latest, when the attempt began.
     pub replaces: Option<MaterializationId>,
 }
@@ -238,7 +239,7 @@ async fn store(
     entry: &mut Entry,
     product: Product,
 ) -> Result<()> {
-    let Product { written, mut judgement, thrown, inputs, replaces } = product;
+    let Product { written, mut judgement, thrown, inputs, volatile, replaces } = product;
     let mut catalog = project.catalog().await?.write().await?;
     let newer = if catalog.active_id().await? == Some(deployment) { None } else { catalog.active().await? };
     let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(asset.key.as_str())).unwrap_or(asset);
@@ -253,7 +254,7 @@ async fn store(
     entry.judged(&judgement, thrown)?;
 
     let Written { observed, content, contents, staging } = written;
-    let write = Write { at: Utc::now(), run: Some(run), observed, content, code: asset.code, inputs };
+    let write = Write { at: Utc::now(), run: Some(run), observed, content, code: asset.code, inputs, volatile };
     let id = catalog.add_materialization(&asset.key, &write, &contents).await?;
     (entry.attempt.materialization, entry.attempt.rows) = (Some(id), Some(write.observed.rows));
     let change =

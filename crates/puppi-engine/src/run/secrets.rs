@@ -37,17 +37,10 @@ impl Secrets {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|cause| Error::failed(format!("cannot read .env: {cause}")))?,
         };
-        let mut found = None;
-        for (index, entry) in dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()).enumerate() {
-            // The parser's own message would quote the line, secret and all.
-            let malformed = |_| {
-                Error::failed(format!("entry {} of .env is not NAME=value", index + 1))
-                    .hint("put a value with spaces in quotes")
-            };
-            let (known, value) = entry.map_err(malformed)?;
-            found = if known == name { Some(value) } else { found };
-        }
-        Ok(found)
+        Ok(entries(text.trim_start_matches('\u{feff}'))
+            .filter(|(known, _)| *known == name)
+            .last()
+            .map(|(_, value)| value))
     }
 
     pub fn mask(&self, text: String) -> String {
@@ -58,6 +51,31 @@ impl Secrets {
     }
 }
 
+/// Reads `.env` as Node does. The crates for it expand `$`, which cuts a password short in silence.
+fn entries(mut rest: &str) -> impl Iterator<Item = (&str, String)> {
+    std::iter::from_fn(move || {
+        loop {
+            let line = rest.split_inclusive('\n').next()?;
+            let assignment = line.split_once('=').filter(|_| !line.trim_start().starts_with('#'));
+            let Some((name, plain)) = assignment else {
+                rest = &rest[line.len()..];
+                continue;
+            };
+            let given = rest[name.len() + 1..].trim_start_matches([' ', '\t']);
+            let quoted = ['"', '\'', '`']
+                .into_iter()
+                .find_map(|quote| Some((quote, given.strip_prefix(quote)?.split_once(quote)?)));
+            let value;
+            (value, rest) = match quoted {
+                Some(('"', (inside, after))) => (inside.replace("\\n", "\n"), after),
+                Some((_, (inside, after))) => (inside.to_owned(), after),
+                None => (plain.split(" #").next().unwrap_or_default().trim().to_owned(), &rest[line.len()..]),
+            };
+            return Some((name.trim().trim_start_matches("export ").trim(), value));
+        }
+    })
+}
+
 /// The forms in which a secret turns up in messages: as it is, escaped, in a URL, by the line, or as a URL's password.
 fn spellings(secret: &str) -> Vec<String> {
     let escaped = serde_json::Value::from(secret).to_string();
@@ -65,10 +83,26 @@ fn spellings(secret: &str) -> Vec<String> {
     let in_path = [("+", "%20"), ("%21", "!"), ("%27", "'"), ("%28", "("), ("%29", ")"), ("%7E", "~")];
     let in_path = in_path.iter().fold(in_form.clone(), |text, (from, to)| text.replace(from, to));
     let password = url::Url::parse(secret).ok().and_then(|url| url.password().map(String::from));
+    // As `console.log` shows a string inside an object: with its own escapes, and cut at this length.
+    let inspected = escaped[1..escaped.len() - 1].replace("\\\"", "\"");
+    let inspected = [inspected.replace('\'', "\\'"), inspected, secret.chars().take(10_000).collect()];
     let lines = secret.lines().map(|line| line.trim().to_owned());
     [secret.to_owned(), escaped[1..escaped.len() - 1].to_owned(), in_form, in_path]
         .into_iter()
+        .chain(inspected)
         .chain(password)
         .chain(lines)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_kept_as_written() {
+        let text = "# A=no\nA=pa$word#1 # why\r\nexport B = 'x # y'\n\nC=\"two\nD=lines\\n\" # E=no\nF=";
+        let expected = [("A", "pa$word#1"), ("B", "x # y"), ("C", "two\nD=lines\n"), ("F", "")];
+        assert_eq!(entries(text).collect::<Vec<_>>(), expected.map(|(name, value)| (name, value.to_owned())));
+    }
 }

@@ -1,9 +1,9 @@
 //! Whether a top-level statement has side effects. In doubt it has, which makes every asset depend on it.
 
 use oxc::ast::ast::{
-    Argument, ArrowFunctionExpression, CallExpression, Expression, Function, IdentifierReference, ImportDeclaration,
-    ImportExpression, NewExpression, SimpleAssignmentTarget, Statement, TaggedTemplateExpression, ThrowStatement,
-    UnaryExpression,
+    Argument, ArrowFunctionExpression, BindingIdentifier, CallExpression, Expression, Function, IdentifierReference,
+    ImportDeclaration, ImportExpression, NewExpression, SimpleAssignmentTarget, Statement, TaggedTemplateExpression,
+    ThrowStatement, UnaryExpression,
 };
 use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::ScopeFlags;
@@ -91,6 +91,8 @@ struct Effect {
     certain: bool,
     /// It has whatever effects these have.
     calls: Vec<Callee>,
+    /// The top-level names that it assigns to, or calls a method of that may change them.
+    changes: Vec<Binding>,
 }
 
 struct Callee {
@@ -113,6 +115,26 @@ impl Analysis<'_> {
         self.acts(statement, 0, &mut Vec::new())
     }
 
+    /// The statements whose values this one changes, itself or through the functions that it calls.
+    pub(super) fn changed_by(&self, statement: StatementId) -> Vec<StatementId> {
+        let (mut pending, mut called, mut changed) = (vec![(statement, 0)], Vec::new(), Vec::new());
+        while let Some(((module, position), depth)) = pending.pop() {
+            let effect = &self.modules[module].statements[position].effects.0[depth];
+            let own = |binding, member| match self.resolve(module, binding, member, 0) {
+                Target::Statement(id) => Some(id),
+                _ => None,
+            };
+            changed.extend(effect.changes.iter().filter_map(|binding| own(binding, None)));
+            for function in effect.calls.iter().filter_map(|callee| own(&callee.binding, callee.member.as_deref())) {
+                if !called.contains(&function) {
+                    called.push(function);
+                    pending.push((function, 1));
+                }
+            }
+        }
+        changed
+    }
+
     fn acts(&self, id: StatementId, depth: usize, visited: &mut Vec<StatementId>) -> bool {
         let effect = &self.modules[id.0].statements[id.1].effects.0[depth];
         effect.certain
@@ -120,7 +142,9 @@ impl Analysis<'_> {
                 match self.resolve(id.0, &callee.binding, callee.member.as_deref(), 0) {
                     Target::Package(package, _) => !PURE_PACKAGES.contains(&package.as_str()),
                     Target::Statement(called) if visited.contains(&called) => false,
-                    Target::Statement(called) if self.modules[called.0].statements[called.1].is_function => {
+                    Target::Statement(called)
+                        if callee.passed || self.modules[called.0].statements[called.1].is_function =>
+                    {
                         visited.push(called);
                         self.acts(called, 1, visited)
                     }
@@ -146,6 +170,14 @@ impl Finder<'_> {
         }
     }
 
+    fn change(&mut self, name: Option<&IdentifierReference>) {
+        if let (Some(Name::TopLevel(binding)), Some(effect)) =
+            (name.map(|name| self.names.of(name)), self.effects.0.get_mut(self.depth))
+        {
+            effect.changes.push(binding.clone());
+        }
+    }
+
     fn depend(&mut self, binding: &Binding, member: Option<&str>, passed: bool) {
         if let Some(effect) = self.effects.0.get_mut(self.depth) {
             effect.calls.push(Callee { binding: binding.clone(), member: member.map(String::from), passed });
@@ -155,8 +187,16 @@ impl Finder<'_> {
     fn call(&mut self, callee: &Expression<'_>, arguments: &[Argument<'_>]) {
         let callee = callee.without_parentheses();
         let method = callee.as_member_expression().and_then(|member| member.static_property_name());
+        let is_pure_method = method.is_some_and(|method| PURE_METHODS.contains(&method));
+        match (method, arguments.first().and_then(Argument::as_expression)) {
+            (Some("assign"), Some(target)) => self.change(root(target)),
+            (Some(_), _) if !is_pure_method => self.change(root(callee)),
+            _ => {}
+        }
         match root(callee).map(|root| (root, self.names.of(root))) {
-            _ if callee.is_function() || method.is_some_and(|method| PURE_METHODS.contains(&method)) => {}
+            // An object of the user's may have a method of such a name that does anything.
+            Some((_, Name::TopLevel(binding))) if is_pure_method => self.depend(binding, None, true),
+            _ if callee.is_function() || is_pure_method => {}
             Some((root, Name::Global)) if PURE_GLOBALS.contains(&root.name.as_str()) => {}
             Some((_, Name::TopLevel(binding))) => self.depend(binding, method, false),
             _ => self.mark(),
@@ -188,6 +228,7 @@ fn root<'e, 'a>(callee: &'e Expression<'a>) -> Option<&'e IdentifierReference<'a
             Expression::CallExpression(call) => root(&call.callee),
             object => root(object),
         },
+        Expression::ComputedMemberExpression(member) => root(&member.object),
         _ => None,
     }
 }
@@ -220,12 +261,20 @@ impl<'a> Visit<'a> for Finder<'_> {
     fn visit_identifier_reference(&mut self, it: &IdentifierReference<'a>) {
         if self.names.is_written(it) && !matches!(self.names.of(it), Name::Local(_)) {
             self.mark();
+            self.change(Some(it));
+        }
+    }
+
+    fn visit_binding_identifier(&mut self, it: &BindingIdentifier<'a>) {
+        if self.depth == 0 && self.names.is_redeclared(it) {
+            self.mark();
         }
     }
 
     fn visit_simple_assignment_target(&mut self, it: &SimpleAssignmentTarget<'a>) {
-        if it.is_member_expression() {
+        if let Some(member) = it.as_member_expression() {
             self.mark();
+            self.change(root(member.object()));
         }
         walk::walk_simple_assignment_target(self, it);
     }

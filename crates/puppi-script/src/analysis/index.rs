@@ -209,6 +209,7 @@ fn describe(statement: &ast::Statement) -> Statement {
         (_, ast::Statement::ExportDefaultDeclaration(export)) => export.declaration.as_expression(),
         _ => None,
     };
+    let value = value.map(Expression::without_parentheses);
     let is_function = value.is_some_and(Expression::is_function)
         || matches!(declaration, Some(Declaration::FunctionDeclaration(_) | Declaration::ClassDeclaration(_)))
         || matches!(statement, ast::Statement::ExportDefaultDeclaration(export)
@@ -239,6 +240,10 @@ impl Names<'_> {
                 .map_or(Name::Local(self.scoping.symbol_span(symbol).start as usize), Name::TopLevel),
             None => Name::Global,
         }
+    }
+
+    pub fn is_redeclared(&self, identifier: &ast::BindingIdentifier) -> bool {
+        !self.scoping.symbol_redeclarations(identifier.symbol_id()).is_empty()
     }
 
     pub fn is_written(&self, identifier: &IdentifierReference) -> bool {

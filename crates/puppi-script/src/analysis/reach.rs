@@ -19,6 +19,8 @@ pub struct Fingerprints<'a> {
     statements: HashMap<StatementId, (Digest, Vec<Target>)>,
     /// Every statement with side effects that declares no asset, and all that those reach.
     shared: Digest,
+    /// For a top-level value, the statements that change it while they declare an asset.
+    changers: HashMap<StatementId, Vec<StatementId>>,
 }
 
 impl<'a> Fingerprints<'a> {
@@ -32,7 +34,11 @@ impl<'a> Fingerprints<'a> {
             .unique_by(|(id, object)| (*id, object.span.start))
             .sorted_by_key(|(_, object)| object.span.start)
             .into_group_map();
-        let mut this = Self { declared, options, statements: HashMap::new(), shared: Digest::default() };
+        let changes = |holder: &StatementId| {
+            analysis.changed_by(*holder).into_iter().map(|changed| (changed, *holder)).collect_vec()
+        };
+        let changers = declared.held.keys().sorted().flat_map(changes).into_group_map();
+        let mut this = Self { declared, options, changers, statements: HashMap::new(), shared: Digest::default() };
         let all = (0..analysis.modules.len()).flat_map(|module| this.statements_of(module));
         let effects = all
             .filter(|id| !declared.held.contains_key(id) && analysis.has_effects(*id))
@@ -106,6 +112,7 @@ impl<'a> Fingerprints<'a> {
             let (own, referred) = &self.statements[&id];
             hash.add_digest(*own);
             targets.clone_from(referred);
+            targets.extend(self.changers.get(&id).into_iter().flatten().copied().map(Target::Statement));
         }
         hash.finish()
     }

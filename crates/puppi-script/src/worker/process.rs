@@ -89,7 +89,8 @@ impl Worker {
             json!({ "columns": limits::COLUMNS, "rowBytes": limits::ROW_BYTES, "jsonDepth": limits::JSON_DEPTH });
         let mut command = Command::new(node);
         command
-            .arg("--enable-source-maps")
+            // Rows are short-lived garbage, which a young generation of full size from the start collects cheaply.
+            .args(["--enable-source-maps", "--min-semi-space-size=16"])
             .arg(folder.join(sdk::file("worker")))
             .args([&their_blocking, &their_commands].map(|socket| socket.as_raw_fd().to_string()))
             .env("PUPPI_LIMITS", limits.to_string())

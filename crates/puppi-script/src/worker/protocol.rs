@@ -82,10 +82,9 @@ pub async fn read(from: &mut (impl AsyncRead + Unpin), buffer: &mut Vec<u8>) -> 
     if header + body > FRAME_BYTES {
         return Some(Err(malformed()));
     }
-    if buffer.len() < header + body {
-        buffer.resize(header + body, 0);
-    }
-    from.read_exact(&mut buffer[..header + body]).await.ok()?;
+    buffer.clear();
+    buffer.reserve(header + body);
+    from.take((header + body) as u64).read_to_end(buffer).await.ok().filter(|read| *read == header + body)?;
     Some(decode(&buffer[..header], &buffer[header..header + body]).ok_or_else(malformed))
 }
 

@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::{self, Compression, ZstdLevel};
+use parquet::basic::{self, Compression};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -21,8 +21,8 @@ use crate::storage::Sink;
 use crate::values::arrays;
 use crate::{Staging, cores};
 
-pub const GROUP_ROWS: usize = 128 << 10;
-const GROUP_BYTES: usize = 16 << 20;
+pub const GROUP_ROWS: usize = 64 << 10;
+const GROUP_BYTES: usize = 8 << 20;
 
 /// A finished part. Rows that came before any column have no file.
 pub struct Part {
@@ -39,12 +39,17 @@ impl Part {
 
 pub fn properties(layout: &[ReadColumn]) -> WriterProperties {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_write_batch_size(8192)
-        .set_dictionary_page_size_limit(128 << 10);
+        .set_dictionary_page_size_limit(32 << 10);
     for column in layout {
+        // The range of a text column costs a comparison for each value, and rarely lets a reader skip a row group.
+        if matches!(column.encoding, Encoding::Text | Encoding::Json | Encoding::Binary) {
+            properties = properties
+                .set_column_statistics_enabled(ColumnPath::new(vec![column.name.clone()]), EnabledStatistics::None);
+        }
         if matches!(
             column.encoding,
             Encoding::Integer | Encoding::TimestampMicros | Encoding::TimestampNanos | Encoding::Date
@@ -52,6 +57,7 @@ pub fn properties(layout: &[ReadColumn]) -> WriterProperties {
             let path = ColumnPath::new(vec![column.name.clone()]);
             properties = properties
                 .set_column_dictionary_enabled(path.clone(), false)
+                .set_column_compression(path.clone(), Compression::UNCOMPRESSED)
                 .set_column_encoding(path, basic::Encoding::DELTA_BINARY_PACKED);
         }
     }

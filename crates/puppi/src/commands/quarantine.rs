@@ -2,7 +2,7 @@
 
 use console::style;
 use itertools::Itertools;
-use puppi_core::check::{CheckResult, Severity};
+use puppi_core::check::{CheckResult, Outcome, Severity};
 use puppi_core::wording::listed;
 use puppi_engine::{Case, Evidence, Finding, Sample, Value};
 
@@ -56,12 +56,11 @@ pub fn evidence(evidence: &Evidence, page: &mut Page) {
         "held" if blocking.is_empty() => steps.push((release, "publish it")),
         "held" | "quarantined" => {
             let droppable = |finding: &&Finding| {
-                finding.count.is_some_and(|count| count < evidence.rows) && !finding.check.starts_with("unique")
+                finding.result == Outcome::NotRun
+                    || finding.count.is_some_and(|count| count < evidence.rows) && !finding.check.starts_with("unique")
             };
             steps.extend(
-                blocking
-                    .iter()
-                    .any(droppable)
+                (!blocking.is_empty() && blocking.iter().all(droppable))
                     .then(|| (format!("{release} --drop-offending"), "publish the other rows")),
             );
             steps.push((format!("{release} --reason \"...\""), "accept it as it is, on record"));

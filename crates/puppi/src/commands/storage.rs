@@ -30,12 +30,16 @@ pub fn audit(audit: &Audit, page: &mut Page) {
         0 => page.line(bold(format!("Verified {read}: all is whole."))),
         problems => page.line(bold(format!("Verified {read}, and found {}.", count(problems, "problem")))),
     }
-    let damaged = audit.problems.iter().find_map(|damage| damage.key.as_ref().filter(|_| damage.file.is_some()));
-    page.next(
-        damaged
-            .map(|key| (format!("puppi run --force {key}"), "build it again, if there is no backup to restore"))
-            .as_slice(),
-    );
+    let damaged = audit
+        .problems
+        .iter()
+        .filter(|damage| damage.file.is_some())
+        .filter_map(|damage| damage.key.as_ref())
+        .unique()
+        .join(" ");
+    if !damaged.is_empty() {
+        page.next(&[(format!("puppi run --force {damaged}"), "build again, if there is no backup to restore")]);
+    }
 }
 
 pub fn collected(done: &Collected, page: &mut Page) {
