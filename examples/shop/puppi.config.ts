@@ -1,0 +1,3 @@
+import { defineConfig } from "@puppi/sdk";
+
+export default defineConfig({ name: "shop", retention: { keep: 10 } });

@@ -1,0 +1,2 @@
+import "./sources.js";
+import "./models.js";
