@@ -1,0 +1,19 @@
+//! The real binary, driven as a user drives it.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod checks;
+mod crashes;
+mod deploys;
+mod documents;
+mod editor;
+mod harness;
+mod loading;
+mod output;
+mod races;
+mod recovery;
+mod runs;
+mod staleness;
+mod storage;
+mod values;
+mod workers;

@@ -1,0 +1,88 @@
+//! Getting out of a quarantine: release and rollback.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn pipeline(kind: &str, checks: &str) -> String {
+    format!(
+        r#"source({{ key: "a", schema: {{ v: "{kind}" }}, checks: {{ {checks} }}, run: feed("a") }});
+        model({{ key: "b", sql: "select count(*) as n from a" }});"#
+    )
+}
+
+fn write(project: &Project, values: Value, code: i32) -> String {
+    project.feed("a", values.as_array().unwrap().iter().map(|v| json!({ "v": v })).collect());
+    attempt(&project.json("run", code), "a")["materialization"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_waiver_is_on_record_copies_nothing_and_lasts_until_a_new_problem() {
+    let project = Project::new(&pipeline("integer", ""));
+    let examined = write(&project, json!([null]), 1);
+    let newer = write(&project, json!([1, null]), 1);
+    let files = project.data_files();
+    project.cli("release a").exits(1).says("--reason");
+    project.cli(&format!("release a --reason known --id {examined}")).exits(1).says("nothing was released");
+    project.json(&format!("release a --reason known --id {newer}"), 0);
+    let released = &project.asset("a")["history"][0];
+    assert_eq!([&released["event"], &released["reason"], &released["by"]], ["released", "known", "tester"]);
+    assert_eq!(project.data_files(), files);
+
+    assert_eq!(project.deploy(&pipeline("float", ""))["quarantined"], json!([]));
+    assert_eq!(project.deploy(&pipeline("string", ""))["quarantined"], json!(["a"]));
+    project.json("release a --reason again", 0);
+    project.json("run b", 0);
+    project.cli("release a").exits(1).says("no held write");
+}
+
+#[test]
+fn a_release_runs_the_checks_that_changed_and_no_others() {
+    let counted = r#"counted: { run: () => { fs.appendFileSync("ran", "x"); return { result: "pass" }; } }"#;
+    let checks = |limit| {
+        format!(
+            r#"custom: {{ {counted}, small: {{ run: ({{ rows }}) => ({{ result: rows[0].v < {limit} ? "pass" : "fail" }}) }} }}"#
+        )
+    };
+    let project = Project::new(&pipeline("integer", &checks(5)));
+    write(&project, json!([7]), 1);
+    project.deploy(&pipeline("integer", &checks(6)));
+    project.cli("release a").exits(1).says("small failed");
+    project.deploy(&pipeline("integer", &checks(8)));
+    project.json("release a", 0);
+    assert_eq!((project.rows("a"), project.ran()), (json!([{ "v": 7 }]), 2));
+}
+
+#[test]
+fn dropping_offenders_publishes_the_rest_exactly_and_keeps_the_evidence() {
+    let checks = r#"rules: { positive: { expect: "v > 0" }, odd: { expect: "v % 2 = 1", severity: "warn" },
+      lucky: { sql: (ctx) => `select v from ${ctx.output} where v = 13` } }, unique: { columns: ["v"] }"#;
+    let project = Project::new(&pipeline("integer", checks));
+    let held = write(&project, json!([1, "x", -3, null, 2.5, 4, 13]), 1);
+    assert_eq!(project.json("release a --drop-offending", 0)["dropped"], 5);
+    assert_eq!(project.rows("a"), json!([{ "v": 1 }, { "v": 4 }]));
+    assert_eq!(project.asset("a")["materializations"][0]["columns"][0]["type"], "integer");
+    assert_eq!(project.rows(&format!("a@{held}")).as_array().unwrap().len(), 7);
+    project.cli("assets a").exits(0).says("5 rows left out");
+
+    for (values, words) in [(json!([1, 1, "x"]), "unique failed"), (json!(["x"]), "every row offends")] {
+        write(&project, values, 1);
+        let files = project.data_files();
+        project.cli("release a --drop-offending").exits(1).says(words);
+        assert_eq!(project.data_files(), files);
+    }
+}
+
+#[test]
+fn a_rollback_goes_back_once_for_each_content_and_makes_dependents_stale() {
+    let project = Project::new(&pipeline("integer", ""));
+    let ids = [(json!([1]), 0), (json!([2]), 0), (json!([null]), 1), (json!([2]), 0)]
+        .map(|(values, code)| write(&project, values, code));
+    assert_eq!(project.json("rollback a", 0)["latest"], ids[0]);
+    assert_eq!(project.asset("b")["staleness"], "stale");
+    project.cli("rollback a").exits(1).says("nothing to roll back to");
+    project.cli(&format!("rollback a --to {}", ids[2])).exits(1).says("never been latest");
+    project.cli("rollback a --to m99").exits(2);
+    project.json(&format!("rollback a --to {}", ids[3]), 0);
+    assert_eq!(project.asset("b")["staleness"], "current");
+}
