@@ -38,7 +38,7 @@ pub async fn execute(Arguments { directory, command, .. }: Arguments, terminal: 
         }
         command => {
             let project = Project::find(&Path::new(".").join(&here), terminal.reporter())?;
-            let cancel = cancel_on_signal()?;
+            let cancel = cancel_on_signal(terminal.clone())?;
             // A run winds down by itself, and records that it was cancelled.
             let winds_down = matches!(command, Command::Run { .. });
             let outcome = tokio::select! {
@@ -124,14 +124,15 @@ fn failed_if(failed: bool) -> Exit {
 }
 
 /// The first Ctrl-C or SIGTERM cancels. A second, or a wind-down that hangs, ends the process, which is safe at any moment.
-fn cancel_on_signal() -> Result<CancellationToken> {
+fn cancel_on_signal(terminal: Terminal) -> Result<CancellationToken> {
     const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
     let listen = |kind| signal(kind).context("cannot listen for signals");
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let cancel = CancellationToken::new();
     let token = cancel.clone();
     tokio::spawn(async move {
-        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        let mut next =
+            async || tokio::select! { _ = interrupt.recv() => terminal.ctrl_c_was_typed(), _ = terminate.recv() => {} };
         next().await;
         cancel.cancel();
         let _ = tokio::time::timeout(PATIENCE, next()).await;

@@ -53,6 +53,10 @@ impl Terminal {
         }
     }
 
+    pub fn ctrl_c_was_typed(&self) {
+        self.board.step_over_echo();
+    }
+
     pub fn reporter(&self) -> Reporter {
         let terminal = self.clone();
         Arc::new(move |report| match report {

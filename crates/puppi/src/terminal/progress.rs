@@ -44,6 +44,13 @@ impl Board {
         }
     }
 
+    /// The terminal echoes `^C` past the end of the last live line, which leaves the cursor one line too low.
+    pub fn step_over_echo(&self) {
+        if !self.state.lock().bars.is_empty() {
+            let _ = console::Term::stderr().move_cursor_up(1);
+        }
+    }
+
     pub fn follow(&self, report: Report<'_>) {
         let mut state = self.state.lock();
         let width = state.width;

@@ -95,6 +95,26 @@ fn control_characters_never_reach_a_terminal_raw() {
 }
 
 #[test]
+fn a_terminal_gets_live_row_counts_and_colour_unless_that_is_turned_off() {
+    let project = Project::new(
+        r#"source({ key: "a", run: (ctx) => {
+          ctx.emit(Array.from({ length: 8192 }, () => ({ v: 1 })));
+          while (!fs.readFileSync("screen", "utf8").includes("building   8,192 rows"));
+        }, timeout: "2m" });"#,
+    );
+    for coloured in [true, false] {
+        // `script` gives the command a terminal, and records what is drawn on it.
+        let mut command = project.program("script");
+        command
+            .args(["-qefc", "stty cols 100 rows 30; \"$PUPPI\" run", "screen"])
+            .env("PUPPI", binary())
+            .env("TERM", "xterm");
+        command.env_remove("NO_COLOR").envs((!coloured).then_some(("NO_COLOR", "1")));
+        assert_eq!(Output::of(&mut command).exits(0).stdout.contains("\x1b[32m"), coloured);
+    }
+}
+
+#[test]
 fn json_is_one_value_even_when_a_command_fails() {
     let project = Project::new("");
     assert_has(
