@@ -1,0 +1,29 @@
+/** Everything that the page can change. */
+
+import { request } from "./http.ts";
+import { refresh } from "./live.ts";
+import { escaped } from "./paths.ts";
+import type { Activation } from "./shapes.ts";
+
+async function post<Outcome>(path: string, body: object): Promise<Outcome> {
+  try {
+    return JSON.parse((await request(path, body)).text || "null");
+  } finally {
+    // A refusal often means that the page was behind.
+    refresh();
+  }
+}
+
+export const startRun = (options: { selectors: string[]; force?: boolean; fullRefresh?: boolean }) =>
+  post<{ id: string }>("/runs", options);
+
+export const cancelRun = (id: string) => post<unknown>(`/runs/${id}/cancel`, {});
+
+/** `id` is the write that was shown. The server refuses if another has taken its place. */
+export const release = (key: string, options: { id: string; reason?: string; dropOffending: boolean }) =>
+  post<{ latest: string; rows: number; dropped: number }>(`/release/${escaped(key)}`, options);
+
+export const rollback = (key: string, to: string | undefined) =>
+  post<{ latest: string; rows: number }>(`/rollback/${escaped(key)}`, { to });
+
+export const activate = (id: string) => post<Activation>(`/deployments/${id}/activate`, {});

@@ -1,0 +1,106 @@
+/**
+ * The server's answers, kept fresh. A view asks for what it needs while it draws; whatever the last drawing asked
+ * for is polled, and the rest is remembered for a while so that going back is instant.
+ */
+
+import { redraw } from "../dom/redraw.ts";
+import { type Answer, Failure, request } from "./http.ts";
+
+export interface Live<Value> {
+  value?: Value;
+  total: number;
+  failure?: Failure;
+}
+
+export interface Watch {
+  /** Milliseconds between polls. Without it, the answer is asked for again only after a command. */
+  every?: number;
+  /** What the answer depends on besides its path. Another version is asked for afresh. */
+  version?: string;
+  /** Until it arrives, show the last answer from the same route, so that turning a page does not blank the view. */
+  smooth?: boolean;
+  load?: (path: string) => Promise<Answer>;
+  parse?: (text: string) => unknown;
+}
+
+interface Entry extends Live<unknown> {
+  path: string;
+  watch: Watch;
+  text?: string;
+  loading: boolean;
+  /** When to ask again, by `performance.now()`. */
+  due: number;
+  epoch: number;
+}
+
+const REMEMBERED = 40;
+const TICK = 250;
+const RETRY = 3000;
+/** A poll waits this many times as long as the last one took, so that an open page cannot keep a server busy. */
+const REST = 4;
+
+const entries = new Map<string, Entry>();
+let watched = new Set<Entry>();
+let watchedBefore = new Set<Entry>();
+/** Counts commands. An answer that was asked for before the last one is out of date. */
+let epoch = 0;
+
+export function live<Value>(path: string, watch: Watch = {}): Live<Value> {
+  const name = `${path} ${watch.version ?? ""}`;
+  const entry = entries.get(name) ?? { ...standIn(path, watch), path, watch, loading: false, due: 0, epoch };
+  entry.watch = watch;
+  // A map keeps the order of insertion, so the first entry is the one unused for longest.
+  entries.delete(name);
+  entries.set(name, entry);
+  watched.add(entry);
+  void loadIfDue(entry);
+  return entry as Live<Value>;
+}
+
+function standIn(path: string, watch: Watch): Live<unknown> {
+  const route = (path: string) => path.split("?")[0];
+  const shown = watch.smooth ? [...watchedBefore].find((entry) => route(entry.path) === route(path)) : undefined;
+  return { value: shown?.value, total: shown?.total ?? 0 };
+}
+
+async function loadIfDue(entry: Entry): Promise<void> {
+  const started = performance.now();
+  if (entry.loading || (entry.epoch === epoch && started < entry.due)) return;
+  Object.assign(entry, { loading: true, epoch });
+  try {
+    const { text, total } = await (entry.watch.load ?? request)(entry.path);
+    if (text !== entry.text) entry.value = (entry.watch.parse ?? JSON.parse)(text);
+    Object.assign(entry, { text, total, failure: undefined });
+  } catch (thrown) {
+    entry.failure = Failure.from(thrown);
+    // While the server is away, what it last said is still the best there is.
+    if (!entry.failure.passing || entry.text === undefined) Object.assign(entry, { value: undefined, text: undefined });
+  }
+  const pause = entry.watch.every ?? (entry.failure?.status === 0 ? RETRY : Number.POSITIVE_INFINITY);
+  const now = performance.now();
+  Object.assign(entry, { loading: false, due: now + Math.max(pause, REST * (now - started)) });
+  redraw();
+}
+
+export function whileWatching<Result>(draw: () => Result): Result {
+  [watchedBefore, watched] = [watched, new Set()];
+  const result = draw();
+  for (const name of [...entries.keys()].slice(0, -REMEMBERED)) entries.delete(name);
+  return result;
+}
+
+export function startPolling(): void {
+  setInterval(() => {
+    if (!document.hidden) for (const entry of watched) void loadIfDue(entry);
+  }, TICK);
+}
+
+export function refresh(): void {
+  epoch += 1;
+  redraw();
+}
+
+/** Why something that this drawing shows may be out of date. */
+export function outage(): Failure | undefined {
+  return [...watched].find((entry) => entry.failure && entry.value !== undefined)?.failure;
+}

@@ -1,0 +1,77 @@
+/** Everything that the page reads, and how often. */
+
+import { parseExactly } from "./exact-json.ts";
+import { requestAll } from "./http.ts";
+import { live } from "./live.ts";
+import { escaped, withQuery } from "./paths.ts";
+import type * as Api from "./shapes.ts";
+
+const CALM = 3000;
+const BUSY = 600;
+const WHOLE_LIST = { every: CALM, load: requestAll };
+
+export interface Range {
+  offset: number;
+  limit: number;
+}
+
+export const project = () => live<Api.Project>("/project", { every: CALM });
+export const assets = () => live<Api.Asset[]>("/assets", WHOLE_LIST);
+export const inbox = () => live<Api.Case[]>("/quarantine", WHOLE_LIST);
+export const schedules = () => live<Api.Schedule[]>("/schedules", WHOLE_LIST);
+export const asset = (key: string) => live<Api.AssetDetail>(`/assets/${escaped(key)}`, { every: CALM });
+
+/** What reads data files or lays out a graph is not polled: it is asked for again when its causes change. */
+const activeDeployment = () => project().value?.deployment ?? "";
+
+export const layout = (around: string | null) =>
+  live<Api.Layout>(withQuery("/graph", { around }), { version: activeDeployment() });
+
+export const evidence = (key: string, materialization: string, limit: number) =>
+  live<Api.Evidence>(withQuery(`/quarantine/${escaped(key)}`, { materialization, limit }), {
+    version: activeDeployment(),
+    parse: parseExactly,
+  });
+
+export const diff = ({ key, latest, held }: Api.Asset, rowKey: string[]) =>
+  live<Api.Diff>(withQuery(`/diff/${escaped(key)}`, { key: rowKey.join(",") }), {
+    version: `${activeDeployment()} ${latest} ${held}`,
+    parse: parseExactly,
+    smooth: true,
+  });
+
+export const preview = (key: string, materialization: string, range: Range) =>
+  live<Api.Preview>(withQuery(`/preview/${escaped(key)}`, { materialization, ...range }), {
+    version: activeDeployment(),
+    smooth: true,
+  });
+
+export const runs = (range: Range) =>
+  live<Api.BriefRun[]>(withQuery("/runs", { brief: "true", ...range }), { every: CALM / 2, smooth: true });
+
+export function run(id: string) {
+  const path = `/runs/${escaped(id)}`;
+  const answer = live<Api.RunDetail>(path, { every: BUSY });
+  return answer.value && answer.value.status !== "running" ? live<Api.RunDetail>(path) : answer;
+}
+
+export const logs = ({ id, status }: Api.Run, asset: string | null, range: Range) =>
+  live<Api.LogLine[]>(withQuery(`/runs/${id}/logs`, { asset, ...range }), {
+    every: status === "running" ? BUSY : undefined,
+    // The last lines are written as the run ends.
+    version: status,
+    smooth: true,
+  });
+
+export const deployments = (range: Range) =>
+  live<Api.Deployment[]>(withQuery("/deployments", { ...range }), { every: CALM, smooth: true });
+
+export const deployment = (id: string) =>
+  live<Api.Deployment & { changes: Api.Changes }>(`/deployments/${escaped(id)}`, {
+    version: activeDeployment(),
+    smooth: true,
+  });
+
+/** A forecast is acted on, so one from an earlier `occasion` will not do. */
+export const forecast = (id: string, occasion: string) =>
+  live<Api.Forecast>(`/deployments/${escaped(id)}/forecast`, { version: `${occasion} ${activeDeployment()}` });

@@ -1,0 +1,82 @@
+/** What is wrong with a write, and in which rows. */
+
+import * as queries from "../api/queries.ts";
+import type { AssetDetail, Finding, Materialization } from "../api/shapes.ts";
+import { type Child, h, type Tree } from "../dom/tree.ts";
+import { here, parameter } from "../shell/address.ts";
+import { badge, checkState } from "../widgets/badges.ts";
+import { iconButton } from "../widgets/buttons.ts";
+import { empty, loaded, withCode } from "../widgets/notices.ts";
+import { type TableColumn, table } from "../widgets/table.ts";
+import { toast } from "../widgets/toast.ts";
+import { jsonValue } from "../widgets/values.ts";
+import { count, number, sentence } from "../wording.ts";
+import { noWrite, shownWrite } from "./writes.ts";
+
+const [FEW, MANY] = [10, 200];
+
+export function offendingTab(asset: AssetDetail): Child {
+  const write = shownWrite(asset);
+  if (!write) return h("div.card", noWrite());
+  return loaded(queries.evidence(asset.key, write.id, parameter("rows") === "more" ? MANY : FEW), ({ findings }) =>
+    findings.length === 0
+      ? h("div.card", empty("check", "No offending rows", `No check finds fault with ${write.id}.`))
+      : findings.map((finding) => findingCard(finding, write)),
+  );
+}
+
+function findingCard(finding: Finding, write: Materialization): Tree {
+  const { check, detail, hint, rows, query } = finding;
+  // The record of the write has the verdict in force, which a release changes.
+  const verdict = write.checks.find(({ name }) => name === check && finding.result === "fail");
+  const state = checkState({ ...finding, waived: verdict?.waived ?? finding.waived });
+  return h(
+    "section.card.finding",
+    { "aria-label": check },
+    h(
+      "header",
+      h("div.title", h("h2", check), badge(state)),
+      finding.count !== null && h("span.muted", `${number(finding.count)} of ${count(write.rows, "row")}`),
+    ),
+    (detail || hint) && h("div.explanation", h("p.verbatim", detail), hint && h("p.muted", withCode(sentence(hint)))),
+    rows.length > 0 && table(`Rows that fail ${check}`, rows, columns(finding, write)),
+    rows.length > 0 &&
+      rows.length < (finding.count ?? 0) &&
+      h(
+        "p.note",
+        `These are the first ${number(rows.length)}. `,
+        rows.length === FEW && h("a", { href: here({ rows: "more" }) }, "Show more"),
+      ),
+    query && queryLine(query),
+  );
+}
+
+function columns(
+  { rows, places, columns: atFault }: Finding,
+  write: Materialization,
+): TableColumn<Record<string, unknown>>[] {
+  // An object lists keys that look like numbers first, so the order is taken from the write.
+  const present = Object.keys(rows[0] ?? {});
+  const names = new Set([
+    ...write.columns.map(({ name }) => name).filter((name) => present.includes(name)),
+    ...present,
+  ]);
+  const cells = [...names].map((name): TableColumn<Record<string, unknown>> => {
+    const offends = atFault.includes(name);
+    return {
+      title: h("span.value", name),
+      cell: (row) => jsonValue(row[name], offends),
+      look: "data",
+      cellLook: () => offends && "marked bad",
+    };
+  });
+  return places.length > 0 ? [{ title: "Where", cell: (_, index) => places[index], look: "muted" }, ...cells] : cells;
+}
+
+function queryLine(query: string): Tree {
+  const command = `puppi query '${query.replaceAll("'", "'\\''")}'`;
+  const copy = () =>
+    navigator.clipboard.writeText(command).then(() => toast("Copied as a command that selects every offending row."));
+  // Browsers offer the clipboard only on loopback and over HTTPS.
+  return h("footer.query", h("code", query), isSecureContext && iconButton("copy", "Copy as a command", copy));
+}

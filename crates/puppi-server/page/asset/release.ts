@@ -1,0 +1,77 @@
+import { release } from "../api/commands.ts";
+import type { AssetDetail, Materialization } from "../api/shapes.ts";
+import { h } from "../dom/tree.ts";
+import { go } from "../shell/address.ts";
+import { confirmCommand } from "../widgets/dialog.ts";
+import { field, formText, option } from "../widgets/fields.ts";
+import { assetAddress } from "../widgets/links.ts";
+import { toast } from "../widgets/toast.ts";
+import { count } from "../wording.ts";
+
+type Way = "waive" | "drop" | "recheck";
+
+/** The dialog stays about `write`, whatever is written while it is open. */
+export function askToRelease(asset: AssetDetail, write: Materialization): void {
+  const held = write.id === asset.held;
+  let way: Way = "waive";
+  const choice = (mine: Way, label: string, help: string) => {
+    const change = () => {
+      way = mine;
+    };
+    return option({ type: "radio", name: "way", checked: way === mine, on: { change } }, label, help);
+  };
+
+  confirmCommand({
+    title: `Release ${write.id} of ${asset.key}`,
+    verb: "Release",
+    body: () => [
+      h(
+        "div.options",
+        { role: "radiogroup", "aria-label": "How" },
+        choice(
+          "waive",
+          "Accept it as it is",
+          `Readers and dependents get all of its ${count(write.rows, "row")}. What still blocks is waived.`,
+        ),
+        choice(
+          "drop",
+          "Leave out the offending rows",
+          `The rest is checked afresh and published. ${write.id} stays as evidence.`,
+        ),
+        held &&
+          choice(
+            "recheck",
+            "Only if it passes now",
+            "For when a deployment has changed the schema or the checks since.",
+          ),
+      ),
+      field(
+        way === "waive" ? "Reason" : "Reason (optional)",
+        h("textarea", {
+          name: "reason",
+          rows: 3,
+          autofocus: true,
+          required: way === "waive",
+          disabled: way === "recheck",
+        }),
+        way === "drop"
+          ? "With a reason, whatever still blocks without those rows is waived."
+          : "It goes on record in the asset's history.",
+      ),
+    ],
+    async perform(form) {
+      const reason = formText(form, "reason");
+      // A blank reason is sent as it is when one is needed, for the server to say what is wrong with it.
+      const options = {
+        id: write.id,
+        reason: way === "waive" ? reason : reason || undefined,
+        dropOffending: way === "drop",
+      };
+      const { latest, rows, dropped } = await release(asset.key, options);
+      toast(
+        `Released ${asset.key}: latest is ${latest}, with ${count(rows, "row")}${dropped ? ` (${count(dropped, "row")} left out)` : ""}.`,
+      );
+      go(assetAddress(asset.key, { tab: "history" }));
+    },
+  });
+}

@@ -1,0 +1,56 @@
+import { startRun } from "../api/commands.ts";
+import type { Asset } from "../api/shapes.ts";
+import { type Child, h } from "../dom/tree.ts";
+import { go } from "../shell/address.ts";
+import { confirmCommand } from "../widgets/dialog.ts";
+import { field, formText, option } from "../widgets/fields.ts";
+import { withCode } from "../widgets/notices.ts";
+
+export function askToRun(selectors: string[]): void {
+  const input = h("input", {
+    name: "selectors",
+    value: selectors.join(" "),
+    placeholder: "Every asset",
+    autofocus: true,
+    autocomplete: "off",
+    spellcheck: "false",
+  });
+  const help = withCode(
+    "Keys, with spaces between. `+key` adds its upstream, `key+` its downstream, and `core/*` is a group.",
+  );
+  ask("Start a run", field("Assets", input, help), false);
+}
+
+export function askToRunAsset({ key, inputs, incremental }: Asset): void {
+  const scope = (value: string, label: string) =>
+    option({ type: "radio", name: "selectors", value, checked: value === key, autofocus: value === key }, label);
+  const scopes = h(
+    "div.options",
+    { role: "radiogroup", "aria-label": "Assets" },
+    scope(key, "This asset alone"),
+    scope(`${key}+`, "With everything downstream"),
+    inputs.length > 0 && [scope(`+${key}`, "With everything upstream"), scope(`+${key}+`, "With both")],
+  );
+  ask(`Run ${key}`, scopes, incremental);
+}
+
+function ask(title: string, selection: Child, incremental: boolean): void {
+  confirmCommand({
+    title,
+    verb: "Start the run",
+    body: () => [
+      selection,
+      option({ type: "checkbox", name: "force" }, "Force", "Also build what is up to date."),
+      incremental &&
+        option({ type: "checkbox", name: "fullRefresh" }, "Full refresh", "Build incremental assets from the start."),
+    ],
+    async perform(form) {
+      const { id } = await startRun({
+        selectors: formText(form, "selectors").split(/\s+/).filter(Boolean),
+        force: formText(form, "force") !== "",
+        fullRefresh: formText(form, "fullRefresh") !== "",
+      });
+      go(`/runs/${id}`);
+    },
+  });
+}

@@ -1,0 +1,41 @@
+/** The address bar holds all that decides what a view shows, so every view has a link. */
+
+import { type Query, withQuery } from "../api/paths.ts";
+import { redraw } from "../dom/redraw.ts";
+
+export function parameter(name: string): string | null {
+  return new URLSearchParams(location.search).get(name);
+}
+
+/** This address, with some parameters changed. */
+export function here(changes: Query): string {
+  return withQuery(location.pathname, { ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
+}
+
+export function go(address: string): void {
+  const { pathname, search } = location;
+  if (address !== pathname + search) history.pushState(null, "", address);
+  if (location.pathname !== pathname) scrollTo(0, 0);
+  redraw();
+}
+
+/** For what is typed: Back should not undo it letter by letter. */
+export function amend(changes: Query): void {
+  history.replaceState(null, "", here(changes));
+  redraw();
+}
+
+export function followLinks(onLeave: () => void): void {
+  addEventListener("popstate", () => {
+    onLeave();
+    redraw();
+  });
+  addEventListener("click", (event) => {
+    const link = event.target instanceof Element ? event.target.closest("a[href]") : null;
+    const elsewhere = event.metaKey || event.ctrlKey || event.shiftKey || event.altKey;
+    if (!(link instanceof HTMLAnchorElement) || elsewhere || event.defaultPrevented) return;
+    event.preventDefault();
+    onLeave();
+    go(link.pathname + link.search);
+  });
+}

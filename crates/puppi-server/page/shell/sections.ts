@@ -1,0 +1,7 @@
+/** `letter`, typed after `g`, goes there. */
+export const SECTIONS = [
+  { name: "Assets", path: "/", letter: "a" },
+  { name: "Runs", path: "/runs", letter: "r" },
+  { name: "Deployments", path: "/deployments", letter: "d" },
+  { name: "Schedules", path: "/schedules", letter: "s" },
+];

@@ -1,0 +1,6 @@
+import type { Child } from "../dom/tree.ts";
+
+export interface View {
+  title: string;
+  content: Child;
+}

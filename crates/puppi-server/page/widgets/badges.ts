@@ -1,0 +1,78 @@
+/** Every state has a word and a shape as well as a colour. */
+
+import type { Asset, AttemptStatus, Check } from "../api/shapes.ts";
+import { h, type Tree } from "../dom/tree.ts";
+import { type IconName, icon } from "./icons.ts";
+
+export type Tone = "good" | "warn" | "bad" | "held" | "busy" | "quiet";
+
+const LOOKS = {
+  current: ["good", "check"],
+  stale: ["warn", "clock"],
+  missing: ["quiet", "ring"],
+  held: ["held", "pause"],
+  quarantined: ["bad", "lock"],
+  warning: ["warn", "alert"],
+  latest: ["good", "check"],
+  replaced: ["quiet", "dash"],
+  "was held": ["held", "pause"],
+  running: ["busy", "spinner"],
+  succeeded: ["good", "check"],
+  failed: ["bad", "cross"],
+  "failed by check": ["held", "pause"],
+  blocked: ["warn", "stop"],
+  skipped: ["quiet", "skip"],
+  cancelled: ["quiet", "stop"],
+  interrupted: ["bad", "alert"],
+  passed: ["good", "check"],
+  "not run": ["warn", "dash"],
+  waived: ["busy", "unlock"],
+  active: ["good", "check"],
+  added: ["good", "plus"],
+  removed: ["bad", "dash"],
+  changed: ["warn", "arrow"],
+  breaking: ["bad", "alert"],
+  cleared: ["good", "unlock"],
+  matches: ["good", "check"],
+  mismatch: ["bad", "cross"],
+  extra: ["quiet", "plus"],
+} as const satisfies Record<string, readonly [Tone, IconName]>;
+
+export type State = keyof typeof LOOKS;
+
+export const toneOf = (state: State): Tone => LOOKS[state][0];
+export const iconOf = (state: State): Tree => icon(LOOKS[state][1]);
+
+export function badge(state: State, text: string = state): Tree {
+  return h("span.badge", { class: toneOf(state) }, iconOf(state), text);
+}
+
+/** The most pressing comes last. */
+export function assetStates(asset: Asset): State[] {
+  const states: State[] = [asset.staleness];
+  if (asset.warnings.length > 0) states.push("warning");
+  if (asset.held) states.push("held");
+  if (asset.quarantined) states.push("quarantined");
+  return states;
+}
+
+export const assetTone = (asset: Asset): Tone => toneOf(assetStates(asset).at(-1) ?? asset.staleness);
+
+export function assetBadges(asset: Asset): Tree {
+  return h(
+    "span.badges",
+    assetStates(asset).map((state) => badge(state)),
+  );
+}
+
+export function statusState(status: AttemptStatus): State {
+  if (status === "success") return "succeeded";
+  return status === "failed_by_check" ? "failed by check" : status;
+}
+
+export function checkState({ result, severity, waived }: Omit<Check, "name">): State {
+  if (result === "pass") return "passed";
+  if (waived) return "waived";
+  if (result === "not_run") return "not run";
+  return severity === "warn" ? "warning" : "failed";
+}
