@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::check::{Check, CheckKind};
 use crate::contract::Contract;
 use crate::file_source::FileSource;
+use crate::increment::Incremental;
 use crate::retention::Retention;
-use crate::schema::Schema;
+use crate::schema::{ColumnType, Schema};
 use crate::{AssetKey, Digest};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +46,8 @@ pub struct Asset {
     pub contract: Option<Contract>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incremental: Option<Incremental>,
     /// Declared `always`, or has SQL whose result changes by itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub always: bool,
@@ -61,6 +64,11 @@ impl Asset {
         self.contract.as_ref().map(|contract| &contract.schema)
     }
 
+    /// The type declared for its cursor column.
+    pub fn cursor_kind(&self) -> Option<ColumnType> {
+        self.schema()?.kind_of(self.incremental.as_ref()?.cursor.as_ref()?)
+    }
+
     /// Whether the same code and inputs could give another result, so that a run never skips it.
     pub fn always_runs(&self) -> bool {
         self.always
@@ -69,7 +77,7 @@ impl Asset {
             || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Freshness(_)))
     }
 
-    /// The name by which checks' SQL reads the write under judgement.
+    /// The name by which checks' SQL reads the write under judgement: of an incremental write, its batch.
     pub fn output_table(&self) -> String {
         format!("{}@output", self.key)
     }

@@ -33,6 +33,9 @@ pub struct Attempt {
     /// What this attempt stored.
     pub materialization: Option<MaterializationId>,
     pub rows: Option<u64>,
+    /// How many of those an incremental write brought.
+    #[serde(default)]
+    pub batch: Option<u64>,
     pub error: Option<String>,
     pub checks: Vec<CheckResult>,
     /// Counted from 1 for each asset of a run.
@@ -48,6 +51,7 @@ impl Attempt {
             status: AttemptStatus::Running,
             materialization: None,
             rows: None,
+            batch: None,
             error: None,
             checks: Vec::new(),
             number,

@@ -78,12 +78,20 @@ pub struct Check {
     pub name: String,
     pub severity: Severity,
     pub kind: CheckKind,
+    /// Declared `scope: "batch"`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_batch: bool,
 }
 
 impl Check {
     /// Changes when the check could give another outcome for the same rows.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of_value(&self.kind)
+        if self.on_batch { Digest::of_value(&(&self.kind, "batch")) } else { Digest::of_value(&self.kind) }
+    }
+
+    /// Whether it judges all of an incremental write, rather than the batch.
+    pub fn sees_whole_table(&self) -> bool {
+        !self.on_batch && matches!(self.kind, CheckKind::Unique { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_))
     }
 
     pub fn result(&self, outcome: Outcome, detail: Option<String>) -> CheckResult {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Digest;
 use crate::asset::Asset;
 use crate::check::{Check, CheckResult, Outcome, blocking};
-use crate::contract::{self, Breach};
+use crate::contract::{self, Breach, Fault};
 use crate::observed::Observed;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Judgement {
         if let Some(verdict) = contract::judge(asset, observed) {
             let mut result = verdict.to_check();
             result.waived = result.result == Outcome::Fail
-                && verdict.problems.iter().all(|problem| self.waived_breaches.contains(&problem.breach));
+                && verdict.problems.iter().all(|problem| self.has_waived(&problem.breach));
             self.checks.insert(0, result);
         }
     }
@@ -84,6 +84,31 @@ impl Judgement {
         self.checks = asset.checks.iter().map(result).collect();
         self.fingerprints = asset.checks.iter().map(|check| (check.name.clone(), check.fingerprint())).collect();
         self.recheck_contract(asset, observed);
+    }
+
+    pub fn has_waived(&self, breach: &Breach) -> bool {
+        self.waived_breaches.contains(breach)
+    }
+
+    /// Takes over the waivers of the table that a batch was added to, for the breaches that the batch is free of.
+    pub fn inherit(&mut self, base: &Self, asset: &Asset, batch: &Observed) {
+        let problems = contract::judge(asset, batch).filter(|_| batch.rows > 0).map(|verdict| verdict.problems);
+        let with_nulls = |breach: &Breach| {
+            // Beside a batch that has the column, the rows that lacked it are nulls.
+            let nulls = (breach.fault == Fault::Missing).then(|| Breach { fault: Fault::Nulls, ..breach.clone() });
+            nulls.into_iter().chain([breach.clone()])
+        };
+        let own = problems.iter().flatten().flat_map(|problem| with_nulls(&problem.breach)).collect::<Vec<_>>();
+        for breach in base.waived_breaches.iter().flat_map(with_nulls) {
+            if !own.contains(&breach) && !self.has_waived(&breach) {
+                self.waived_breaches.push(breach);
+            }
+        }
+    }
+
+    /// Whether this very check failed, and was waived.
+    pub fn has_waived_check(&self, check: &Check) -> bool {
+        self.standing_result(check).is_some_and(|result| result.waived)
     }
 
     /// Waives whatever blocks, and returns those results.

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::extent::Extent;
+use crate::increment::{Cursor, Increment, Stamp};
 use crate::judgement::Judgement;
-use crate::observed::Observed;
+use crate::observed::{Observed, ObservedColumn};
 use crate::origin::Origin;
-use crate::{AssetKey, Digest, MaterializationId, RunId, Timestamp};
+use crate::{AssetKey, Digest, Error, MaterializationId, Result, RunId, Timestamp};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Materialization {
@@ -19,6 +21,15 @@ pub struct Materialization {
 impl Materialization {
     pub fn quarantined(&self) -> bool {
         self.standing.judgement.quarantined()
+    }
+
+    /// Fails if its files are gone.
+    pub fn check_kept(&self) -> Result<()> {
+        if self.standing.removed {
+            Err(Error::failed(format!("{} was removed by `puppi gc`", self.id)))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -36,6 +47,23 @@ pub struct Write {
     /// Its code ran SQL whose result changes by itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub increment: Option<Increment>,
+}
+
+impl Write {
+    /// How many of its rows it brought, which is all of them unless it is incremental.
+    pub fn batch(&self) -> u64 {
+        self.increment.as_ref().map_or(self.observed.rows, |increment| increment.batch)
+    }
+
+    pub fn base(&self) -> Option<MaterializationId> {
+        self.increment.as_ref()?.base
+    }
+
+    pub fn cursor(&self) -> Option<&Cursor> {
+        self.increment.as_ref()?.cursor.as_ref()
+    }
 }
 
 /// An input as an attempt read it.
@@ -68,8 +96,12 @@ pub struct Standing {
 pub struct Contents {
     /// In row order.
     pub files: Vec<DataFile>,
+    /// Of the batch's rows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub origins: Vec<Origin>,
+    /// Every file that an incremental file source has read so far.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub read: BTreeMap<String, Stamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,4 +112,7 @@ pub struct DataFile {
     pub bytes: u64,
     /// One checksum for each block of the file, in base64.
     pub checksums: String,
+    /// The file's own columns, kept where it may become part of other tables. Without them, it has its table's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<(ObservedColumn, Extent)>>,
 }

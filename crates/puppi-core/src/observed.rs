@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::encoding::Encoding;
+use crate::encoding::{Encoding, ReadColumn};
 use crate::schema::{ColumnType, Schema};
 
 /// How many values of one sort a column has.
@@ -64,6 +64,10 @@ pub struct ObservedColumn {
 }
 
 impl ObservedColumn {
+    pub fn stored_as(&self) -> ReadColumn {
+        ReadColumn { name: self.name.clone(), encoding: self.encoding }
+    }
+
     /// Whether every value that is not null satisfies `declared`.
     pub fn satisfies(&self, declared: ColumnType) -> bool {
         self.types.keys().all(|observed| declared.accepts(*observed))
@@ -74,6 +78,14 @@ impl ObservedColumn {
         match self.types.keys().copied().collect_vec()[..] {
             [only] | [ColumnType::Integer, only @ (ColumnType::Float | ColumnType::Decimal)] => Some(only),
             _ => None,
+        }
+    }
+
+    /// Names each tally's first row by `origin`, or forgets it where that gives nothing.
+    pub fn locate(&mut self, origin: impl Fn(u64) -> Option<String>) {
+        for tally in self.types.values_mut().chain([&mut self.nulls]) {
+            tally.first =
+                tally.first.take().and_then(|Place { row, .. }| Some(Place { row, origin: Some(origin(row)?) }));
         }
     }
 
@@ -112,14 +124,9 @@ impl Observed {
         self.rows == 0 && self.columns.is_empty()
     }
 
-    /// Names each tally's first row by `origin`, or forgets it where that gives nothing.
-    pub fn locate(&mut self, origin: impl Fn(u64) -> Option<String>) {
-        for column in &mut self.columns {
-            for tally in column.types.values_mut().chain([&mut column.nulls]) {
-                tally.first =
-                    tally.first.take().and_then(|Place { row, .. }| Some(Place { row, origin: Some(origin(row)?) }));
-            }
-        }
+    /// The columns as they are stored.
+    pub fn layout(&self) -> Vec<ReadColumn> {
+        self.columns.iter().map(ObservedColumn::stored_as).collect()
     }
 
     /// The tightest schema that these columns satisfy.

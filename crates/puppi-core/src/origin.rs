@@ -63,6 +63,18 @@ impl Lines {
     }
 }
 
+/// The origins of the rows that `keep` wants, by their number in the write.
+pub fn retain(origins: &[Origin], keep: impl Fn(u64) -> bool) -> Vec<Origin> {
+    let mut rows = 0..;
+    let mut kept = |origin: &Origin| {
+        let all = origin.lines.0.iter().flat_map(|Run(line, rows, step)| (0..*rows).map(move |row| line + row * step));
+        let mut lines = Lines::default();
+        all.zip(&mut rows).filter(|(_, row)| keep(*row)).for_each(|(line, _)| lines.push(line));
+        Origin { lines, file: origin.file.clone(), has_lines: origin.has_lines }
+    };
+    origins.iter().map(&mut kept).collect()
+}
+
 /// `orders.csv:8` for a row of a write, counted from 0.
 pub fn locate(origins: &[Origin], mut row: u64) -> Option<String> {
     for origin in origins {

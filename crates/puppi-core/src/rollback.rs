@@ -27,9 +27,7 @@ pub fn target(history: &History, latest: &Materialization, asset: &Asset) -> Opt
 /// `candidate` under the active contract, if it may be latest again.
 pub fn admit(candidate: &Materialization, asset: &Asset) -> Result<Materialization> {
     let (id, key) = (candidate.id, &asset.key);
-    if candidate.standing.removed {
-        return Err(Error::failed(format!("{id} was removed by `puppi gc`")));
-    }
+    candidate.check_kept()?;
     if !candidate.standing.published {
         return Err(Error::failed(format!("{id} has never been latest, so a rollback cannot go to it"))
             .hint(format!("a held write is published by `puppi release {key}`")));

@@ -30,6 +30,7 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
         description: None,
         contract: (!columns.is_empty()).then(|| Contract { schema: schema(columns), severity: Severity::Block }),
         checks: Vec::new(),
+        incremental: None,
         always: false,
         timeout: None,
         retries: 0,
@@ -42,7 +43,8 @@ pub fn model(name: &str, inputs: &[&str]) -> Asset {
 }
 
 pub fn unique(column: &str) -> Check {
-    Check { name: "unique".into(), severity: Severity::Block, kind: CheckKind::Unique { columns: vec![column.into()] } }
+    let kind = CheckKind::Unique { columns: vec![column.into()] };
+    Check { name: "unique".into(), severity: Severity::Block, kind, on_batch: false }
 }
 
 /// Each column is given as the types of its rows: `"integer null"`.
@@ -76,6 +78,7 @@ pub fn written(id: i64, values: &str) -> Materialization {
         code: Digest(0),
         inputs: [].into(),
         volatile: false,
+        increment: None,
     };
     Materialization { id: MaterializationId(id), write, standing: Default::default() }
 }

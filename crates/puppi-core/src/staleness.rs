@@ -46,12 +46,12 @@ impl fmt::Display for Reason {
     }
 }
 
-/// What a dependent remembers of an input. A source is the same when its rows are, any other asset
-/// when its materialization is; either way the types that it reads as count.
+/// What a dependent remembers of an input. A source that is not incremental is the same when its rows
+/// are, any other asset when its materialization is; either way the types that it reads as count.
 pub fn version(input: &Asset, latest: &Materialization) -> InputVersion {
     let rows = match input.role {
-        Role::Source => latest.write.content,
-        Role::Model => Digest(latest.id.0 as u128),
+        Role::Source if latest.write.increment.is_none() => latest.write.content,
+        _ => Digest(latest.id.0 as u128),
     };
     let identity = Digest::of_value(&(rows, read_columns(&latest.write.observed, input.schema())));
     InputVersion { materialization: latest.id, identity }
@@ -75,9 +75,9 @@ fn outdated(
 }
 
 /// Whether a run that is not forced leaves the asset as it is.
-pub fn can_skip(asset: &Asset, state: &AssetState, inputs: &BTreeMap<AssetKey, InputVersion>) -> bool {
+pub fn can_skip(asset: &Asset, latest: Option<&Materialization>, inputs: &BTreeMap<AssetKey, InputVersion>) -> bool {
     !asset.always_runs()
-        && state.latest.as_ref().is_some_and(|latest| {
+        && latest.is_some_and(|latest| {
             !latest.quarantined()
                 && !latest.write.volatile
                 && outdated(asset, latest, |input| inputs.get(input).copied()).is_none()
@@ -159,7 +159,7 @@ mod tests {
         let (assets, states) = built();
         let skips = |asset: &Asset| {
             let state = &states[&asset.key];
-            can_skip(asset, state, &state.latest.as_ref().unwrap().write.inputs)
+            can_skip(asset, state.latest.as_ref(), &state.latest.as_ref().unwrap().write.inputs)
         };
         assert!(skips(&assets[1]));
         assert!(!skips(&assets[0]));

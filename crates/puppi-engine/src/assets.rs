@@ -1,5 +1,6 @@
 //! The state of assets, from the catalog alone.
 
+use itertools::Itertools;
 use puppi_core::asset::{Asset, Producer, Role};
 use puppi_core::check::CheckResult;
 use puppi_core::event::LoggedEvent;
@@ -7,7 +8,7 @@ use puppi_core::materialization::Materialization;
 use puppi_core::schema::{Column, Schema};
 use puppi_core::staleness::{self, Staleness};
 use puppi_core::state::AssetState;
-use puppi_core::{AssetKey, MaterializationId, Result, RunId, Timestamp};
+use puppi_core::{AssetKey, MaterializationId, Result, RunId, Timestamp, contract};
 use serde::Serialize;
 
 use crate::Project;
@@ -32,6 +33,7 @@ pub struct AssetSummary {
     pub role: Role,
     pub producer: &'static str,
     pub inputs: Vec<AssetKey>,
+    pub incremental: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,6 +58,13 @@ pub struct MaterializationSummary {
     pub checks: Vec<CheckResult>,
     pub created_at: Timestamp,
     pub run: Option<RunId>,
+    /// Whether it has been latest.
+    pub published: bool,
+    /// How many rows an incremental write brought, and its cursor.
+    pub batch: Option<u64>,
+    pub cursor: Option<String>,
+    /// The columns that break the active contract.
+    pub mismatches: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,7 +94,7 @@ impl Project {
             description: asset.description.clone(),
             declared_at: asset.declared_at.clone(),
             schema: asset.schema().map(|schema| schema.columns.clone()),
-            materializations: stored.map(MaterializationSummary::from).collect(),
+            materializations: stored.map(|stored| MaterializationSummary::of(&stored, asset)).collect(),
             history: catalog.events(&asset.key).await?.into_iter().rev().collect(),
         })
     }
@@ -137,12 +146,14 @@ fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -
             Producer::File(_) => "file",
         },
         inputs: asset.inputs.clone(),
+        incremental: asset.incremental.is_some(),
     }
 }
 
-impl From<Materialization> for MaterializationSummary {
-    fn from(stored: Materialization) -> Self {
+impl MaterializationSummary {
+    fn of(stored: &Materialization, asset: &Asset) -> Self {
         let observed = &stored.write.observed;
+        let problems = contract::judge(asset, observed).into_iter().flat_map(|verdict| verdict.problems);
         Self {
             id: stored.id,
             rows: observed.rows,
@@ -155,6 +166,10 @@ impl From<Materialization> for MaterializationSummary {
             checks: stored.standing.judgement.checks().to_vec(),
             created_at: stored.write.at,
             run: stored.write.run,
+            published: stored.standing.published,
+            batch: stored.write.increment.as_ref().map(|increment| increment.batch),
+            cursor: stored.write.cursor().map(ToString::to_string),
+            mismatches: problems.map(|problem| problem.breach.column).dedup().collect(),
         }
     }
 }

@@ -170,7 +170,7 @@ struct Parsing<'a>(&'a Sql);
 
 fn facts(query: Query) -> SqlFacts {
     let tables = query.tables().iter().map(|table| table.trim_end_matches(puppi_table::ANNOTATED).to_owned());
-    SqlFacts { tables: tables.collect(), volatile: query.is_volatile() }
+    SqlFacts { tables: tables.collect(), volatile: query.is_volatile(), uses_cursor: query.uses_cursor() }
 }
 
 impl Inspector for Parsing<'_> {

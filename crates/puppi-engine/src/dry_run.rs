@@ -87,7 +87,7 @@ impl Project {
             if let Producer::Sql(text) = &asset.producer
                 && asset.inputs.iter().all(|input| tables.get(input.as_str()).is_ok())
             {
-                match sql.check(&sql.parse(text)?, &tables).await {
+                match sql.check(&sql.with_cursor(None, asset.cursor_kind()).parse(text)?, &tables).await {
                     Ok(planned) => columns = Some(planned),
                     Err(error) => unplannable.push(Unplannable { key: asset.key.clone(), error: error.to_string() }),
                 }

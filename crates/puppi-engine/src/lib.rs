@@ -5,9 +5,11 @@
 //! `run/attempt.rs` follows one attempt from top to bottom.
 
 mod assets;
+mod continuity;
 mod deploy;
 mod diff;
 mod dry_run;
+mod files;
 mod gc;
 mod init;
 mod presence;
@@ -20,6 +22,7 @@ mod report;
 mod rollback;
 mod run;
 mod runs;
+mod trial;
 mod verify;
 
 pub use assets::{AssetDetail, AssetSummary, MaterializationSummary};

@@ -1,6 +1,5 @@
 //! What is held or quarantined, why, and in which rows.
 
-use chrono::Utc;
 use itertools::Itertools;
 use puppi_core::asset::Asset;
 use puppi_core::check::{CheckKind, CheckResult, Outcome, Severity};
@@ -9,10 +8,11 @@ use puppi_core::graph::Graph;
 use puppi_core::materialization::Materialization;
 use puppi_core::sql_text::identifier;
 use puppi_core::{AssetKey, MaterializationId, Result, Timestamp, contract, origin};
-use puppi_table::checks::{Examination, contract_query, offending_query};
+use puppi_table::checks::{Examination, Subject, contract_query, offending_query};
 use puppi_table::{Sql, Tables};
 use serde::Serialize;
 
+use crate::query::BATCH;
 use crate::reading::{Opened, Reading, newest_or};
 use crate::run::judging::columns_used;
 use crate::{Project, Sample};
@@ -130,23 +130,14 @@ impl Project {
         let asset = graph.find(key)?;
         let examined = newest_or(&mut reading.catalog, &asset.key, id).await?;
         let state = reading.catalog.state(&asset.key).await?;
-        let (mut tables, versions) = open_inputs_as_read(&mut reading, graph, asset, &examined).await?;
+        let (tables, versions) = open_inputs_as_read(&mut reading, graph, asset, &examined).await?;
         let opened = reading.open(examined, asset.schema()).await?;
         drop(reading);
 
-        let (name, examined) = (asset.output_table(), &opened.materialization);
-        tables.insert(&name, &opened.table);
-        let sql = self.sql().await?;
-        let examination = Examination {
-            sql,
-            tables: &tables,
-            table: &opened.table,
-            name: &name,
-            key,
-            baseline: None,
-            now: Utc::now(),
-        };
-        let inquiry = Inquiry { examination, asset, opened: &opened, versions, limit };
+        let examined = &opened.materialization;
+        let batch = opened.table.batch(examined.write.batch(), asset.schema())?;
+        let subject = Subject::new(self.sql().await?, asset, tables, &opened.table, &batch);
+        let inquiry = Inquiry { subject, asset, opened: &opened, versions, limit };
         let mut findings = inquiry.contract().await?;
         for result in examined
             .standing
@@ -203,7 +194,7 @@ async fn open_inputs_as_read(
 }
 
 struct Inquiry<'a> {
-    examination: Examination<'a>,
+    subject: Subject,
     asset: &'a Asset,
     opened: &'a Opened,
     versions: Vec<(AssetKey, MaterializationId)>,
@@ -211,9 +202,14 @@ struct Inquiry<'a> {
 }
 
 impl Inquiry<'_> {
-    /// The write's name in `puppi query`.
-    fn table(&self) -> String {
-        format!("{}@{}", self.asset.key, self.opened.materialization.id)
+    /// The name in `puppi query` of the whole write, or of its batch.
+    fn table(&self, whole: bool) -> String {
+        let part = if whole || self.older_rows() == 0 { "" } else { BATCH };
+        format!("{}@{}{part}", self.asset.key, self.opened.materialization.id)
+    }
+
+    fn older_rows(&self) -> u64 {
+        self.subject.whole.rows() - self.subject.batch.rows()
     }
 
     /// One finding for each problem under the active contract.
@@ -227,20 +223,21 @@ impl Inquiry<'_> {
         else {
             return Ok(findings);
         };
+        let of_batch = contract::judge(self.asset, self.subject.batch.observed()).filter(|_| self.older_rows() > 0);
         for problem in verdict.problems {
-            let mut finding = Finding::new(result, vec![problem.breach.column.clone()]);
-            self.sample(
-                &mut finding,
-                &contract_query(&problem.breach, &write.observed, self.examination.name, true),
-                true,
-            )
-            .await?;
-            let query = Some(contract_query(&problem.breach, &write.observed, &self.table(), false));
+            // Where a batch brought the problem, its own rows are the ones to see.
+            let own = of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == problem.breach);
+            let whole = own.is_none_or(|own| own.rows < problem.rows);
+            let (examination, problem) = (self.subject.examine(whole), own.filter(|_| !whole).unwrap_or(&problem));
+            let (breach, observed) = (&problem.breach, examination.table.observed());
+            let mut finding = Finding::new(result, vec![breach.column.clone()]);
+            self.sample(&mut finding, whole, &contract_query(breach, observed, examination.name, true), true).await?;
             findings.push(Finding {
                 count: Some(problem.rows),
-                detail: Some(problem.message),
-                hint: problem.hint,
-                query,
+                waived: judgement.has_waived(breach),
+                detail: Some(problem.message.clone()),
+                hint: problem.hint.clone(),
+                query: Some(contract_query(breach, observed, &self.table(whole), false)),
                 ..finding
             });
         }
@@ -250,7 +247,9 @@ impl Inquiry<'_> {
     /// `None` for a check that the asset no longer has.
     async fn check(&self, result: &CheckResult) -> Result<Option<Finding>> {
         let Some(check) = self.asset.checks.iter().find(|check| check.name == result.name) else { return Ok(None) };
-        let Examination { sql, table, .. } = self.examination;
+        let whole = check.sees_whole_table();
+        let examination = self.subject.examine(whole);
+        let Examination { sql, table, .. } = examination;
         let columns = columns_used(check, sql)
             .into_iter()
             .unique()
@@ -265,25 +264,25 @@ impl Inquiry<'_> {
                 "the check has changed since; `puppi release {}` judges the write afresh",
                 self.asset.key
             ));
-        } else if let Some(query) = self.query(&check.kind, sql)? {
-            let offenders = self.examination.offenders();
+        } else if let Some(query) = self.query(&check.kind, whole, sql)? {
+            let offenders = examination.offenders();
             (finding.count, finding.query) = (Some(offenders.count(&check.kind).await?), Some(query));
             match offenders.numbered(&check.kind).await? {
-                Some(numbered) => self.sample(&mut finding, &numbered, true).await?,
-                None => self.sample(&mut finding, &offenders.query(&check.kind, "")?, false).await?,
+                Some(numbered) => self.sample(&mut finding, whole, &numbered, true).await?,
+                None => self.sample(&mut finding, whole, &offenders.query(&check.kind, "")?, false).await?,
             }
         }
         Ok(Some(finding))
     }
 
     /// The check's query as a user can run it, on the very versions that were checked.
-    fn query(&self, kind: &CheckKind, sql: &Sql) -> Result<Option<String>> {
+    fn query(&self, kind: &CheckKind, whole: bool, sql: &Sql) -> Result<Option<String>> {
         let pinned = |key: &str| {
             self.versions.iter().find(|(input, _)| input.as_str() == key).map(|(key, id)| format!("{key}@{id}"))
         };
-        let Some(query) =
-            offending_query(kind, &self.table(), self.examination.name, |key| pinned(key).unwrap_or(self.table()))
-        else {
+        let Some(query) = offending_query(kind, &self.table(whole), &self.asset.output_table(), |key| {
+            pinned(key).unwrap_or(self.table(true))
+        }) else {
             return Ok(None);
         };
         let parsed = sql.parse(&query)?;
@@ -295,9 +294,13 @@ impl Inquiry<'_> {
         Ok(Some(if inputs.is_empty() { query } else { format!("with {inputs} select * from ({query}\n)") }))
     }
 
-    async fn sample(&self, finding: &mut Finding, query: &str, numbered: bool) -> Result<()> {
-        let (columns, rows) = self.examination.offenders().sample(query, numbered, self.limit).await?;
-        let place = |row: u64| origin::locate(&self.opened.origins, row).unwrap_or_else(|| format!("row {}", row + 1));
+    async fn sample(&self, finding: &mut Finding, whole: bool, query: &str, numbered: bool) -> Result<()> {
+        let (columns, rows) = self.subject.examine(whole).offenders().sample(query, numbered, self.limit).await?;
+        let place = |row: u64| {
+            let row = if whole { row } else { row + self.older_rows() };
+            let origin = row.checked_sub(self.older_rows()).and_then(|row| origin::locate(&self.opened.origins, row));
+            origin.unwrap_or_else(|| format!("row {}", row + 1))
+        };
         finding.places = rows.iter().filter_map(|(row, _)| row.map(place)).collect();
         finding.rows = Sample { columns, rows: rows.into_iter().map(|(_, values)| values).collect() };
         Ok(())

@@ -1,12 +1,16 @@
 //! Read-only SQL over stored materializations.
 
 use puppi_core::graph::Graph;
+use puppi_core::materialization::Materialization;
 use puppi_core::wording::listed;
 use puppi_core::{AssetKey, Error, Result};
 use puppi_table::{ANNOTATED, Rows, Table, Tables};
 
 use crate::reading::{Reading, find, never_built};
 use crate::{Project, Report};
+
+/// Added to a table's name, this names the rows that its last write brought.
+pub(crate) const BATCH: &str = ":batch";
 
 impl Project {
     /// `"key"` is latest, `"key@held"` the held write, and `"key@ID"` any stored materialization.
@@ -24,7 +28,18 @@ impl Project {
         sql.run(&query, &tables, &[]).await
     }
 
+    pub(crate) fn warn_if_quarantined(&self, key: &str, read: &Materialization) {
+        if read.quarantined() {
+            let (checks, which) =
+                (listed(read.standing.judgement.blocking()), if read.standing.published { "latest" } else { "write" });
+            self.report(Report::Warning(&format!(
+                "the {which} of {key} is quarantined by {checks}; see `puppi quarantine {key}`"
+            )));
+        }
+    }
+
     async fn open_named(&self, reading: &mut Reading<'_>, graph: &Graph, name: &str) -> Result<Table> {
+        let (name, only_batch) = name.strip_suffix(BATCH).map_or((name, false), |name| (name, true));
         let (key, version) = name.split_once('@').unwrap_or((name, "latest"));
         let found = match version {
             "latest" | "held" => {
@@ -48,13 +63,12 @@ impl Project {
                     .map_err(|error| graph.find(key).err().unwrap_or(error))?
             }
         };
-        if version == "latest" && found.quarantined() {
-            let checks = listed(found.standing.judgement.blocking());
-            self.report(Report::Warning(&format!(
-                "the latest of {key} is quarantined by {checks}; see `puppi quarantine {key}`"
-            )));
+        if version == "latest" {
+            self.warn_if_quarantined(key, &found);
         }
-        Ok(reading.open(found, graph.get(key).and_then(|asset| asset.schema())).await?.table)
+        let schema = graph.get(key).and_then(|asset| asset.schema());
+        let rows = if only_batch { found.write.batch() } else { found.write.observed.rows };
+        reading.open(found, schema).await?.table.batch(rows, schema)
     }
 }
 

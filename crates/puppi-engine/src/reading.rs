@@ -1,6 +1,9 @@
 //! Finding materializations and opening them, so that `gc` cannot take them away meanwhile.
 
+use std::collections::BTreeMap;
+
 use puppi_catalog::Transaction;
+use puppi_core::increment::Stamp;
 use puppi_core::materialization::Materialization;
 use puppi_core::origin::Origin;
 use puppi_core::schema::Schema;
@@ -23,6 +26,7 @@ pub(crate) struct Opened {
     pub materialization: Materialization,
     pub table: Table,
     pub origins: Vec<Origin>,
+    pub read: BTreeMap<String, Stamp>,
 }
 
 impl Project {
@@ -49,13 +53,11 @@ impl Reading<'_> {
     }
 
     pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {
-        if materialization.standing.removed {
-            return Err(Error::failed(format!("{} was removed by `puppi gc`", materialization.id)));
-        }
+        materialization.check_kept()?;
         self.pin([materialization.id])?;
         let contents = self.catalog.contents(materialization.id).await?;
-        let table = Table::new(self.project.storage().await?, &materialization.write.observed, &contents.files, schema);
-        Ok(Opened { materialization, table, origins: contents.origins })
+        let table = Table::new(self.project.storage().await?, &materialization.write.observed, contents.files, schema);
+        Ok(Opened { materialization, table, origins: contents.origins, read: contents.read })
     }
 }
 

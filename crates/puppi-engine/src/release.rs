@@ -1,25 +1,22 @@
 //! Publishing a held write, or waiving a quarantined latest. The producer never runs.
 
-use std::sync::Arc;
-
 use chrono::Utc;
 use itertools::Itertools;
-use puppi_core::asset::Asset;
-use puppi_core::check::{CheckKind, CheckResult, Outcome, Severity};
-use puppi_core::contract::{self, Fault};
+use puppi_core::check::CheckResult;
 use puppi_core::event::{Event, EventKind};
 use puppi_core::judgement::Judgement;
 use puppi_core::materialization::{Materialization, Standing, Write};
 use puppi_core::state::StillBlocked;
 use puppi_core::{AssetKey, Error, MaterializationId, Result};
-use puppi_table::checks::{Examination, Sieve, contract_query};
-use puppi_table::{Progress, Table, TableWriter, Tables, Written};
+use puppi_table::increment::Extended;
 use serde::Serialize;
 
 use crate::Project;
 use crate::reading::find;
-use crate::run::workshop::{Bench, Workshop};
-use crate::run::{Inputs, Log, judging};
+use crate::run::Inputs;
+use crate::run::footing::Footing;
+use crate::run::workshop::Workshop;
+use crate::trial::{Derived, Trial};
 
 #[derive(Debug, Clone, Default)]
 pub struct Release {
@@ -65,25 +62,36 @@ impl Project {
         if !(state.held_id() == Some(examined.id) || is_latest && examined.quarantined()) {
             return Err(superseded(&asset.key, examined.id));
         }
+        if let Some(base) = examined.write.base().filter(|base| !is_latest && state.latest_id() != Some(*base)) {
+            return Err(Error::failed(format!(
+                "{} is a batch on top of {base}, which is no longer the latest of {key}; nothing was released",
+                examined.id
+            ))
+            .hint(format!("`puppi run {key}` fetches a batch for the latest that it has now")));
+        }
         let unsettled = !is_latest && asset.checks.iter().any(|check| !examined.standing.judgement.has_settled(check));
         let inputs = match unsettled || options.drop_offending {
             true => Inputs::fix(Some(&mut reading), graph, asset, None).await?,
             false => Ok(Inputs::default()),
         };
-        let table = reading.open(examined.clone(), asset.schema()).await?.table;
+        let opened = reading.open(examined.clone(), asset.schema()).await?;
+        // A quarantined latest is sifted whole, and a held batch alone.
+        let base = match state.latest.clone().filter(|latest| examined.write.base() == Some(latest.id)) {
+            Some(base) => Some(reading.open(base, asset.schema()).await?),
+            None => None,
+        };
         drop(reading);
 
-        let baseline = state.latest.as_ref().map(|latest| latest.write.observed.rows);
         // With an input unfit to read, the checks that need it do not run, and so need a reason like any failure.
         let tables = inputs.map(|inputs| inputs.tables).unwrap_or_default();
-        let trial = Trial { workshop: &workshop, asset, tables, baseline };
-        let derived = if options.drop_offending { trial.without_offenders(&table).await? } else { None };
-        let mut judgement = if derived.is_some() { Judgement::default() } else { examined.standing.judgement.clone() };
-        if let Some(derived) = &derived {
-            trial.judge(&derived.table(asset.schema()), &mut judgement).await?;
-        } else if unsettled {
-            trial.judge(&table, &mut judgement).await?;
-        }
+        let footing = Footing { latest: state.latest.clone(), base, note: None };
+        let trial = Trial::new(&workshop, asset, tables, footing).await?;
+        let derived = if options.drop_offending { trial.without_offenders(&opened).await? } else { None };
+        let judgement = match &derived {
+            Some(derived) => trial.judge_afresh(&derived.table).await?,
+            None if unsettled => trial.settle(&opened).await?,
+            None => examined.standing.judgement.clone(),
+        };
         self.publish_examined(&asset.key, &examined, state.latest_id(), judgement, derived, options.reason.as_deref())
             .await
     }
@@ -94,7 +102,7 @@ impl Project {
         examined: &Materialization,
         latest_then: Option<MaterializationId>,
         judgement: Judgement,
-        derived: Option<Written>,
+        derived: Option<Derived>,
         reason: Option<&str>,
     ) -> Result<Released> {
         let (mut catalog, deployment) = self.change_deployed().await?;
@@ -106,11 +114,12 @@ impl Project {
         let mut candidate =
             Materialization { standing: Standing { judgement, ..examined.standing.clone() }, ..examined.clone() };
         let mut events = Vec::new();
-        if let Some(Written { observed, content, contents, .. }) = &derived {
-            candidate.write =
-                Write { at: Utc::now(), run: None, observed: observed.clone(), content: *content, ..candidate.write };
-            candidate.id = catalog.add_materialization(key, &candidate.write, contents).await?;
-            let dropped = examined.write.observed.rows - observed.rows;
+        let dropped = derived.as_ref().map_or(0, |derived| derived.dropped);
+        if let Some(Extended { written, increment, .. }) = derived.as_ref().map(|derived| &derived.table) {
+            let (observed, content, increment) = (written.observed.clone(), written.content, increment.clone());
+            let contents = written.contents(increment.is_some());
+            candidate.write = Write { at: Utc::now(), run: None, observed, content, increment, ..candidate.write };
+            candidate.id = catalog.add_materialization(key, &candidate.write, &contents).await?;
             events
                 .push(Event { materialization: candidate.id, kind: EventKind::Derived { from: examined.id, dropped } });
         }
@@ -120,13 +129,13 @@ impl Project {
             .map_err(|blocked| refusal(key, examined.id, &blocked, derived.is_some()))?;
         change.events.splice(..0, events);
         catalog.save(key, &state, &change).await?;
-        derived.inspect(|derived| derived.staging.keep());
+        derived.inspect(|derived| derived.table.written.keep());
         catalog.commit("release").await?;
 
         let checks =
             change.updated.iter().flat_map(|released| released.standing.judgement.checks()).cloned().collect_vec();
         let waived = checks.iter().filter(|check| check.waived).cloned().collect();
-        let (dropped, downstream) = (examined.write.observed.rows - rows, deployment.manifest.assets.dependents(key));
+        let downstream = deployment.manifest.assets.dependents(key);
         Ok(Released { key: key.clone(), latest, examined: examined.id, rows, dropped, waived, checks, downstream })
     }
 }
@@ -150,102 +159,4 @@ fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(judgement): &Stil
     };
     Error::failed(format!("{id} of {key}{which} still does not pass, so nothing was released{checks}"))
         .hint(format!("add --reason \"...\" to waive this on record{or_drop}"))
-}
-
-/// Checks stored rows outside any run.
-struct Trial<'a> {
-    workshop: &'a Workshop,
-    asset: &'a Asset,
-    tables: Tables,
-    baseline: Option<u64>,
-}
-
-impl Trial<'_> {
-    /// A check that throws is left `not_run`, which blocks until it is waived.
-    async fn judge(&self, table: &Table, judgement: &mut Judgement) -> Result<()> {
-        let Workshop { project, secrets, .. } = self.workshop;
-        let log = Arc::new(Log::new(project, secrets.clone(), &self.asset.key, 1));
-        let mut bench = Bench::new(self.workshop, self.asset, self.tables.clone(), log.clone());
-        let limit = self.asset.timeout.unwrap_or(std::time::Duration::MAX);
-        let outcome = tokio::time::timeout(limit, judging::judge(&mut bench, table, self.baseline, judgement)).await;
-        let outcome = bench.finish(outcome.unwrap_or_else(|_| Err(Error::failed("the checks timed out")))).await;
-        outcome.map(drop).map_err(|error| Error { message: log.clean(error.message), ..error })
-    }
-
-    /// `None` if no row offends. The contract's offenders go first: until they have, rules cannot read the columns as declared.
-    async fn without_offenders(&self, table: &Table) -> Result<Option<Written>> {
-        let sound = self.sift(table, true).await?;
-        let table = sound.as_ref().map_or(table.clone(), |sound| sound.table(self.asset.schema()));
-        Ok(self.sift(&table, false).await?.or(sound))
-    }
-
-    async fn sift(&self, table: &Table, by_contract: bool) -> Result<Option<Written>> {
-        let (project, asset) = (&self.workshop.project, self.asset);
-        let (name, mut tables) = (asset.output_table(), self.tables.clone());
-        tables.insert(&name, table);
-        let examination = Examination {
-            sql: project.sql().await?,
-            tables: &tables,
-            table,
-            name: &name,
-            key: asset.key.as_str(),
-            baseline: None,
-            now: Utc::now(),
-        };
-        let queries = if by_contract {
-            contract_offenders(asset, &examination)?
-        } else {
-            rule_offenders(asset, &examination).await?
-        };
-        let mut sieve = Sieve::keeping_all(table);
-        for query in queries {
-            examination.offenders().mark(&query, &mut sieve).await?;
-        }
-        match sieve.dropped() {
-            0 => Ok(None),
-            all if all == table.rows() => {
-                Err(Error::failed("every row offends, so there would be nothing left to publish")
-                    .hint(format!("`puppi quarantine {}` shows why", asset.key)))
-            }
-            _ => {
-                let staging = project.storage().await?.stage(&asset.key, project.presence().await?.name());
-                sieve.write(table, TableWriter::new(staging, Progress::default()), asset.schema()).await.map(Some)
-            }
-        }
-    }
-}
-
-fn contract_offenders(asset: &Asset, examination: &Examination) -> Result<Vec<String>> {
-    let observed = examination.table.observed();
-    let problems = contract::judge(asset, observed)
-        .filter(|verdict| verdict.severity == Severity::Block)
-        .into_iter()
-        .flat_map(|verdict| verdict.problems);
-    let query = |problem: contract::Problem| match problem.breach.fault {
-        Fault::Missing => Err(Error::failed(format!("{}, which leaving out rows cannot mend", problem.message))),
-        _ => Ok(contract_query(&problem.breach, observed, examination.name, true)),
-    };
-    problems.map(query).collect()
-}
-
-/// Only what blocks is left out: a warning, or a share within tolerance, would have been published anyway.
-async fn rule_offenders(asset: &Asset, examination: &Examination<'_>) -> Result<Vec<String>> {
-    let by_row = |kind: &CheckKind| {
-        matches!(kind, CheckKind::Expect { .. } | CheckKind::Offenders { .. } | CheckKind::References(_))
-    };
-    let checks =
-        asset.checks.iter().filter(|check| check.severity == Severity::Block && by_row(&check.kind)).collect_vec();
-    let mut queries = Vec::new();
-    for (check, verdict) in checks.iter().zip(examination.judge(&checks).await) {
-        if verdict.is_ok_and(|(outcome, _)| outcome == Outcome::Fail) {
-            queries.push(examination.offenders().numbered(&check.kind).await?.ok_or_else(|| {
-                Error::failed(format!(
-                    "the rows that the rule \"{}\" selects cannot be matched to rows of the write",
-                    check.name
-                ))
-                .hint("have its SQL select whole rows of ctx.output")
-            })?);
-        }
-    }
-    Ok(queries)
 }

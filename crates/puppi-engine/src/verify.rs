@@ -1,6 +1,7 @@
 //! Auditing storage and the catalog against each other.
 
 use futures::StreamExt;
+use itertools::Itertools;
 use puppi_core::asset::Asset;
 use puppi_core::event::LoggedEvent;
 use puppi_core::state::AssetState;
@@ -54,10 +55,14 @@ impl Project {
         }));
 
         let storage = self.storage().await?;
-        let files: Vec<_> = stored
+        // A file that several materializations share is read once, and put down to the newest.
+        let mut files: Vec<_> = stored
             .iter()
             .flat_map(|(key, id, contents)| contents.files.iter().map(move |file| (key, *id, file)))
+            .rev()
+            .unique_by(|(_, _, file)| &file.path)
             .collect();
+        files.reverse();
         (audit.materializations, audit.files, audit.bytes) =
             (stored.len(), files.len(), files.iter().map(|(_, _, file)| file.bytes).sum());
         let checks: Vec<_> = files.iter().map(|(_, _, file)| storage.verify(file)).collect();

@@ -118,7 +118,16 @@ export interface Context {
   readonly signal: AbortSignal;
 }
 
-export interface RunContext<S = undefined> extends Context {
+/** What the cursor column `C` of schema `S` reads as. */
+export type CursorOf<S, C> = [S] extends [undefined]
+  ? number | string | Date
+  : C extends keyof ReadRow<S>
+    ? NonNullable<ReadRow<S>[C]>
+    : number | string | Date;
+
+export interface RunContext<S = undefined, Cursor = number | string | Date> extends Context {
+  /** The greatest published value of an incremental asset's cursor, or null at first. */
+  readonly cursorFrom: Cursor | null;
   /** Writes rows as they are now. No row is rejected for its values: the checks judge them afterwards. */
   emit<R extends EmittedRow<S>>(rows: R | readonly R[]): Promise<void>;
 }
@@ -157,7 +166,12 @@ export interface RowCheckOptions extends CheckOptions {
   readonly tolerance?: number;
 }
 
-export interface UniqueCheck extends CheckOptions {
+export interface TableCheckOptions extends CheckOptions {
+  /** What it sees of an incremental write. By default, the whole table. */
+  readonly scope?: "table" | "batch";
+}
+
+export interface UniqueCheck extends TableCheckOptions {
   readonly columns: string | readonly string[];
 }
 
@@ -176,7 +190,7 @@ export type ReferencesCheck = RowCheckOptions & { readonly asset: string | Asset
       }
   );
 
-export interface VolumeCheck extends CheckOptions {
+export interface VolumeCheck extends TableCheckOptions {
   readonly min?: number;
   readonly max?: number;
   /** A fraction of latest's row count. */
@@ -232,13 +246,19 @@ export interface FileOptions {
   readonly fileColumn?: string;
 }
 
-export interface AssetOptions<S> {
+export interface AssetOptions<S, C> {
   /** Segments of letters, digits, `_` and `-`, joined by `/`. */
   readonly key: string;
   readonly description?: string;
   /** The contract that every write is checked against. */
   readonly schema?: S;
   readonly checks?: Checks<NoInfer<S>>;
+  /** `incremental` adds each run's rows to latest. By default they replace it. */
+  readonly mode?: "full" | "incremental";
+  /** The column whose greatest value is `ctx.cursorFrom`, and `$cursorFrom` in SQL. */
+  readonly cursor?: C;
+  /** In an incremental asset, a row replaces the one with the same values in these columns. */
+  readonly primaryKey?: string | readonly string[];
   /** Inputs that no literal `ctx.input("key")` names. */
   readonly deps?: readonly (string | Asset<unknown>)[];
   /** Never skip it, even when its code and inputs are unchanged. */
@@ -249,8 +269,8 @@ export interface AssetOptions<S> {
   readonly retention?: Retention;
 }
 
-interface ByScript<S> {
-  readonly run: (ctx: RunContext<NoInfer<S>>) => unknown;
+interface ByScript<S, C> {
+  readonly run: (ctx: RunContext<NoInfer<S>, NoInfer<CursorOf<S, C>>>) => unknown;
   readonly sql?: never;
   readonly file?: never;
 }
@@ -267,8 +287,8 @@ interface ByFile {
   readonly sql?: never;
 }
 
-export type SourceOptions<S = undefined> = AssetOptions<S> & (ByScript<S> | BySql | ByFile);
-export type ModelOptions<S = undefined> = AssetOptions<S> & (ByScript<S> | BySql);
+export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql | ByFile);
+export type ModelOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql);
 
 export interface Config {
   readonly name?: string;
@@ -279,13 +299,13 @@ export interface Config {
 }
 
 /** Declares an asset that brings data in. Every run builds it. */
-export declare function source<const S extends Schema | undefined = undefined>(
-  options: SourceOptions<S>,
+export declare function source<const S extends Schema | undefined = undefined, const C extends string = string>(
+  options: SourceOptions<S, C>,
 ): Asset<ReadRow<S>>;
 
 /** Declares an asset made from other assets. A run skips it when its code and inputs are unchanged. */
-export declare function model<const S extends Schema | undefined = undefined>(
-  options: ModelOptions<S>,
+export declare function model<const S extends Schema | undefined = undefined, const C extends string = string>(
+  options: ModelOptions<S, C>,
 ): Asset<ReadRow<S>>;
 
 /** The default export of `puppi.config.ts`. */

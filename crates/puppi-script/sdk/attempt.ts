@@ -34,11 +34,11 @@ export class Attempt {
     this.#abort.abort();
   }
 
-  async run(): Promise<void> {
+  async run(cursorFrom: unknown): Promise<void> {
     const encoder = new Encoder((cells, body) => send({ type: "emit", cells }, body));
     const progress = setInterval(() => send({ type: "progress", rows: encoder.rows }), PROGRESS_MS).unref();
     let broken: { error: unknown } | undefined;
-    const returned = await this.#call(this.#options, (open): RunContext => {
+    const returned = await this.#call(this.#options, (open): RunContext<undefined, unknown> => {
       const emit = (rows: object) => {
         if (!open()) {
           warnOfUnfinishedWork();
@@ -52,7 +52,7 @@ export class Attempt {
         }
         return DONE;
       };
-      return { ...this.#context(open), emit };
+      return { ...this.#context(open), emit, cursorFrom };
     }).finally(() => clearInterval(progress));
     // Code that catches a failed emit must not publish the rest as if it were whole.
     if (broken) throw broken.error;

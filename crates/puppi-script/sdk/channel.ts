@@ -8,6 +8,7 @@
 import { readSync, writevSync } from "node:fs";
 import { Socket } from "node:net";
 import type { ColumnLayout } from "./cells.js";
+import type { Cursor } from "./cursor.js";
 
 export interface Answer {
   readonly type: "answer";
@@ -23,7 +24,8 @@ export type Command =
   | { readonly type: "config" | "declarations" | "load"; readonly url: string }
   | { readonly type: "begin"; readonly key: string; readonly inputs: readonly string[] }
   | { readonly type: "check"; readonly name: string; readonly table: string; readonly rows: number }
-  | { readonly type: "run" | "abort" | "end" };
+  | { readonly type: "run"; readonly cursor: Cursor | null }
+  | { readonly type: "abort" | "end" };
 
 export interface Frame<Header> {
   readonly header: Header;

@@ -3,6 +3,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Attempt, type Request } from "./attempt.js";
 import { type Answer, type Command, type Frame, listen, send } from "./channel.js";
+import { cursorValue } from "./cursor.js";
 import { describe, describeSites, plain } from "./describe.js";
 import { hasLeftovers, markStart, trackTimers } from "./leftovers.js";
 import { captureOutput, describeError, flushOutput } from "./output.js";
@@ -58,7 +59,7 @@ async function perform(command: Command): Promise<unknown> {
       return declaration && describe(declaration);
     }
     case "run":
-      return attempt?.run();
+      return attempt?.run(cursorValue(command.cursor));
     case "check":
       return attempt?.check(command.name, command.table, command.rows);
     default:

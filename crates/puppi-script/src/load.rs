@@ -31,6 +31,7 @@ pub struct Loaded {
 pub struct SqlFacts {
     pub tables: Vec<String>,
     pub volatile: bool,
+    pub uses_cursor: bool,
 }
 
 /// Parses SQL, and judges what else only the table layer can.

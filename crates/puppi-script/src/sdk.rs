@@ -18,6 +18,7 @@ pub const SOURCES: &[(&str, &str)] = &embedded![
     "attempt",
     "cells",
     "channel",
+    "cursor",
     "decoder",
     "describe",
     "encoder",

@@ -9,6 +9,7 @@ mod checksum;
 pub mod diff;
 mod export;
 pub mod files;
+pub mod increment;
 mod read;
 mod sql;
 mod storage;
@@ -21,7 +22,7 @@ pub use read::annotated::ANNOTATED;
 pub use sql::{Query, Rows, Sql, Tables};
 pub use storage::{Staging, Storage};
 pub use values::{Batch, Chunk, Value};
-pub use write::{Progress, TableWriter, Written};
+pub use write::{Progress, Sieve, TableWriter, Written};
 
 use puppi_core::{Context, Result};
 

@@ -79,6 +79,15 @@ impl Storage {
     }
 }
 
+/// A data file, and where it is.
+#[derive(Debug, Clone)]
+pub(crate) struct StoredFile {
+    pub data: DataFile,
+    pub storage: Storage,
+    /// Keeps a file that no catalog names yet from being removed.
+    pub staging: Option<Arc<Staging>>,
+}
+
 /// The files of a write that no catalog names yet. Dropping it removes them, unless they were kept.
 #[derive(Debug)]
 pub struct Staging {
@@ -91,8 +100,19 @@ pub struct Staging {
 }
 
 impl Staging {
-    pub fn storage(&self) -> &Storage {
+    pub(crate) fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    /// Room for more files of the same asset, which stay or go apart from these.
+    pub fn another(&self) -> Arc<Self> {
+        Arc::new(Self {
+            storage: self.storage.clone(),
+            folder: self.folder.clone(),
+            writer: self.writer.clone(),
+            files: Mutex::default(),
+            settled_folder: self.settled_folder.load(Ordering::Relaxed).into(),
+        })
     }
 
     /// Says that the asset has a committed file, whose writer synced the folders above it.
@@ -100,8 +120,7 @@ impl Staging {
         self.settled_folder.store(true, Ordering::Relaxed);
     }
 
-    /// Call before the commit that names the files: if its outcome is unknown, nothing is deleted.
-    pub fn keep(&self) {
+    pub(crate) fn keep(&self) {
         self.files.lock().clear();
     }
 
@@ -127,7 +146,16 @@ impl Staging {
 
     /// On return the files, and every folder entry that leads to them, survive a power cut. All
     /// other files of this write are gone.
-    pub(crate) fn settle(&self, files: &[DataFile]) -> Result<()> {
+    pub(crate) async fn settle(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
+        crate::blocking(move || {
+            self.sync(&files)?;
+            let stored = |data| StoredFile { data, storage: self.storage.clone(), staging: Some(self.clone()) };
+            Ok(files.into_iter().map(stored).collect())
+        })
+        .await
+    }
+
+    fn sync(&self, files: &[DataFile]) -> Result<()> {
         self.discard(|path| files.iter().all(|file| file.path != path));
         if !self.storage.durable || files.is_empty() {
             return Ok(());
@@ -168,7 +196,7 @@ pub(crate) struct Sink {
 
 impl Sink {
     pub fn finish(self, rows: u64) -> DataFile {
-        DataFile { path: self.path, rows, bytes: self.bytes, checksums: self.summer.finish() }
+        DataFile { path: self.path, rows, bytes: self.bytes, checksums: self.summer.finish(), columns: None }
     }
 }
 

@@ -60,6 +60,9 @@ pub enum Command {
         /// Build assets whose code and inputs have not changed too
         #[arg(long)]
         force: bool,
+        /// Build incremental assets from nothing, and deliver everything again
+        #[arg(long)]
+        full_refresh: bool,
         /// Try the working tree's code with all its checks, and store nothing
         #[arg(long)]
         local: bool,
@@ -133,6 +136,14 @@ pub enum Command {
         /// The asset to describe
         key: String,
         /// Describe this materialization [default: the held write, or else latest]
+        #[arg(long)]
+        id: Option<MaterializationId>,
+    },
+    /// Print the Parquet files of an asset's latest, one to a line, for other tools to read in place
+    Files {
+        /// The asset to list
+        key: String,
+        /// List this materialization [default: latest]
         #[arg(long)]
         id: Option<MaterializationId>,
     },

@@ -1,5 +1,6 @@
 //! One asset of a run: its attempts, each from top to bottom.
 
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,12 +12,14 @@ use futures::future::BoxFuture;
 use puppi_core::asset::Asset;
 use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::judgement::Judgement;
-use puppi_core::{Error, ErrorKind, Result, staleness};
-use puppi_table::{Staging, Written};
+use puppi_core::materialization::InputVersion;
+use puppi_core::{AssetKey, Error, ErrorKind, Result, contract, staleness};
+use puppi_table::Staging;
 
-use super::ledger::{Ending, Entry, Product};
+use super::ledger::{Ending, Entry};
+use super::product::Product;
 use super::workshop::Bench;
-use super::{Inputs, Log, Running, judging};
+use super::{Log, Running, judging};
 use crate::Report;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -69,40 +72,46 @@ async fn attempt(run: &Running, asset: &Asset, entry: &mut Entry, failed_input: 
         .run_until_cancelled(ledger.take_turn(project, &asset.key))
         .await
         .ok_or_else(Error::interrupted)??;
-    let (state, inputs) = ledger.begin(workshop, asset).await?;
-    let inputs = match inputs {
-        Ok(inputs) => inputs,
+    let (inputs, footing) = match ledger.begin(run, asset).await? {
+        Ok(begun) => begun,
         Err(reason) => return ledger.end(workshop, asset, entry, Ending::Blocked(reason)).await,
     };
-    if !options.force && !options.local && staleness::can_skip(asset, &state, &inputs.versions) {
+    let forced = options.force || options.full_refresh || options.local;
+    if !forced && staleness::can_skip(asset, footing.latest.as_ref(), &inputs.versions) {
         return ledger.end(workshop, asset, entry, Ending::Skipped).await;
     }
 
-    let Inputs { tables, versions } = inputs;
-    let mut bench = Bench::new(workshop, asset, tables, entry.log.clone());
+    footing.note.iter().for_each(|note| entry.log.add(LogLevel::Info, note.clone()));
+    let mut bench = Bench::new(workshop, asset, inputs.tables, footing, entry.log.clone()).await?;
     project.report(Report::Building { asset: &asset.key, progress: &bench.progress });
-    let baseline = state.latest.as_ref().map(|latest| latest.write.observed.rows);
     let staging = ledger.stage(project, &asset.key).await?;
-    if state.latest.as_ref().is_some_and(|latest| !latest.write.observed.columns.is_empty()) {
+    let latest = bench.footing.latest.clone();
+    if latest.as_ref().is_some_and(|latest| !latest.write.observed.columns.is_empty()) {
         staging.follows_a_stored_file();
     }
-    let outcome = supervise(run, asset, entry, write_and_check(&mut bench, staging, baseline).boxed()).await;
-    let volatile = bench.host.volatile.load(Ordering::Relaxed);
-    let (written, judgement, thrown) = bench.finish(outcome).await?;
-    let product = Product { written, judgement, thrown, inputs: versions, volatile, replaces: state.latest_id() };
-    ledger.end(workshop, asset, entry, Ending::Written(Box::new(product))).await
+    let outcome = supervise(run, asset, entry, write_and_check(&mut bench, staging, inputs.versions).boxed()).await;
+    let product = bench.finish(outcome).await?;
+    ledger.end(workshop, asset, entry, Ending::Written(Box::new(product), latest.map(Box::new))).await
 }
 
-/// The write, its checks' results, and what the first check that threw, threw.
 async fn write_and_check(
     bench: &mut Bench<'_>,
     staging: Arc<Staging>,
-    baseline: Option<u64>,
-) -> Result<(Written, Judgement, Option<Error>)> {
-    let written = bench.produce(staging).await?;
-    let (table, mut judgement) = (written.table(bench.asset.schema()), Judgement::default());
-    let thrown = judging::judge(bench, &table, baseline, &mut judgement).await?;
-    Ok((written, judgement, thrown))
+    inputs: BTreeMap<AssetKey, InputVersion>,
+) -> Result<Product> {
+    let (asset, rows) = (bench.asset, bench.produce(staging.clone()).await?);
+    let read_more = rows.read.len() > bench.footing.files_read().len();
+    let table = bench.footing.complete(asset, rows, &staging).await?;
+    let (whole, mut judgement) = (table.written.table(asset.schema()), Judgement::default());
+    let batch = whole.batch(table.batch(), asset.schema())?;
+    if let Some(flaw) = &table.flaw
+        && !contract::judge(asset, batch.observed()).is_some_and(|verdict| verdict.to_check().blocks())
+    {
+        return Err(flaw.clone());
+    }
+    let thrown = judging::judge(bench, &whole, &batch, &mut judgement).await?;
+    let (batch, volatile) = (batch.observed().clone(), bench.host.volatile.load(Ordering::Relaxed));
+    Ok(Product { table, batch, judgement, thrown, inputs, volatile, read_more })
 }
 
 /// Runs the work until it ends, its time is up or the run is cancelled, and keeps the catalog told meanwhile.

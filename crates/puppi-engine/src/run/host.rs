@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 use puppi_core::asset::Asset;
 use puppi_core::attempt::LogLevel;
 use puppi_core::cells::Cells;
-use puppi_core::schema::Schema;
+use puppi_core::increment::Cursor;
+use puppi_core::schema::{ColumnType, Schema};
 use puppi_core::{Error, Result};
 use puppi_script::{Host, Read};
-use puppi_table::{Chunk, Progress, Table, TableWriter, Tables, Value};
+use puppi_table::{Chunk, Progress, Sql, Table, TableWriter, Tables, Value};
 
 use super::Log;
 use super::secrets::Secrets;
@@ -24,6 +25,8 @@ pub(crate) struct AttemptHost {
     project: Project,
     secrets: Arc<Secrets>,
     schema: Option<Schema>,
+    cursor_kind: Option<ColumnType>,
+    pub cursor: Option<Cursor>,
     progress: Progress,
     tables: Mutex<Tables>,
     pub log: Arc<Log>,
@@ -34,18 +37,31 @@ pub(crate) struct AttemptHost {
 }
 
 impl AttemptHost {
-    pub fn new(workshop: &Workshop, asset: &Asset, inputs: Tables, log: Arc<Log>, progress: Progress) -> Self {
+    pub fn new(
+        workshop: &Workshop,
+        asset: &Asset,
+        inputs: Tables,
+        cursor: Option<Cursor>,
+        log: Arc<Log>,
+        progress: Progress,
+    ) -> Self {
         let (project, secrets) = (workshop.project.clone(), workshop.secrets.clone());
         Self {
             project,
             secrets,
             schema: asset.schema().cloned(),
+            cursor_kind: asset.cursor_kind(),
+            cursor,
             progress,
             tables: Mutex::new(inputs),
             log,
             volatile: false.into(),
             writer: None.into(),
         }
+    }
+
+    pub async fn sql(&self) -> Result<Sql> {
+        Ok(self.project.sql().await?.with_cursor(self.cursor.as_ref(), self.cursor_kind))
     }
 
     pub fn tables(&self) -> Tables {
@@ -77,7 +93,7 @@ impl Host for AttemptHost {
         let batches = match read {
             Read::Table { name, from } => tables.get(&name)?.read(from..u64::MAX),
             Read::Query { sql: text, parameters } => {
-                let sql = self.project.sql().await?;
+                let sql = self.sql().await?;
                 let query = sql.parse(&text)?;
                 self.volatile.fetch_or(query.is_volatile(), Ordering::Relaxed);
                 sql.run(&query, &tables, &Value::from_cells(&parameters)).await?.batches()?

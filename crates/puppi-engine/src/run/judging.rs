@@ -1,33 +1,34 @@
 //! Running an asset's checks on a write. Every check runs, whatever the others gave.
 
-use chrono::Utc;
-use puppi_core::check::{Check, CheckKind};
+use puppi_core::check::{Check, CheckKind, CheckResult, Outcome};
 use puppi_core::contract::{self, Fault, Verdict};
 use puppi_core::encoding::Encoding;
 use puppi_core::fail_point::step;
 use puppi_core::judgement::Judgement;
 use puppi_core::{Context, Error, Result};
-use puppi_table::checks::Examination;
+use puppi_table::checks::Subject;
 use puppi_table::{Sql, Table};
 
+use super::footing::Footing;
 use super::workshop::Bench;
+use crate::reading::Opened;
 
 /// Records a result for each check that `judgement` has none for. A check that threw is `not_run`,
 /// and the first such error is returned. The contract is for [`Judgement::conform`] to add.
 pub(crate) async fn judge(
     bench: &mut Bench<'_>,
-    table: &Table,
-    baseline: Option<u64>,
+    whole: &Table,
+    batch: &Table,
     judgement: &mut Judgement,
 ) -> Result<Option<Error>> {
     step("check.start").context("cannot check the write")?;
     let (asset, name, log) = (bench.asset, bench.asset.output_table(), bench.host.log.clone());
-    bench.host.offer(&name, table);
+    bench.host.offer(&name, batch);
     let pending: Vec<_> = asset.checks.iter().filter(|check| !judgement.has_settled(check)).collect();
     let (custom, built_in): (Vec<_>, Vec<_>) =
         pending.into_iter().partition(|check| matches!(check.kind, CheckKind::Custom { .. }));
     let mut thrown = None;
-    let mut record = |check: &Check, outcome: Result<_>| {
+    let mut record = |check: &Check, outcome: Result<_>, waived| {
         let result = match outcome {
             Ok((outcome, detail)) => check.result(outcome, Option::map(detail, |detail| log.clean(detail))),
             Err(error) => {
@@ -37,37 +38,43 @@ pub(crate) async fn judge(
                 result
             }
         };
-        judgement.record(check, result);
+        judgement.record(check, CheckResult { waived, ..result });
     };
 
     if !built_in.is_empty() {
-        let (sql, tables) = (bench.workshop.project.sql().await?, bench.host.tables());
-        let examination = Examination {
-            sql,
-            tables: &tables,
-            table,
-            name: &name,
-            key: asset.key.as_str(),
-            baseline,
-            now: Utc::now(),
-        };
-        let verdict = contract::judge(asset, table.observed());
-        let outcomes = examination.judge(&built_in).await;
+        let subject = Subject::new(&bench.host.sql().await?, asset, bench.host.tables(), whole, batch);
+        let Footing { latest, base, .. } = &bench.footing;
+        let outcomes = subject.judge(&built_in, latest.as_ref().map(|latest| &latest.write)).await;
         for (check, outcome) in built_in.iter().zip(outcomes) {
-            let excuse = verdict.as_ref().and_then(|verdict| excuse(check, verdict, outcome.is_err(), table, sql));
-            record(check, excuse.map_or(outcome, |reason| Ok((puppi_core::check::Outcome::NotRun, Some(reason)))));
+            let seen = if check.sees_whole_table() { whole } else { batch };
+            let verdict = contract::judge(asset, seen.observed());
+            let excuse = verdict.and_then(|verdict| excuse(check, &verdict, outcome.is_err(), seen, &subject.sql));
+            let outcome = excuse.map_or(outcome, |reason| Ok((Outcome::NotRun, Some(reason))));
+            let waived =
+                matches!(outcome, Ok((Outcome::Fail, _))) && repeats_were_waived(check, base, &subject).await?;
+            record(check, outcome, waived);
         }
     }
     for check in custom {
-        let outcome = bench.session().await?.check(&check.name, &name, table.rows()).await;
+        let outcome = bench.session().await?.check(&check.name, &name, batch.rows()).await;
         if outcome.is_err() {
             bench.discard_session();
         }
-        record(check, outcome);
+        record(check, outcome, false);
     }
     bench.end_session().await?;
     step("check.end").context("cannot check the write")?;
     Ok(thrown)
+}
+
+/// Whether `unique` fails only for rows of the base, where that was waived.
+async fn repeats_were_waived(check: &Check, base: &Option<Opened>, subject: &Subject) -> Result<bool> {
+    let waived = base.as_ref().is_some_and(|base| base.materialization.standing.judgement.has_waived_check(check));
+    let older_rows = subject.whole.rows() - subject.batch.rows();
+    Ok(waived
+        && matches!(check.kind, CheckKind::Unique { .. })
+        && check.sees_whole_table()
+        && subject.examine(true).offenders().count_after(&check.kind, older_rows).await? == 0)
 }
 
 /// Why a check's answer means nothing, when the contract has found a column gone or of another type.

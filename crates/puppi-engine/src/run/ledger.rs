@@ -1,6 +1,6 @@
 //! Where a run's results go: the catalog and real storage, or for a local run, nowhere that lasts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,14 +11,15 @@ use parking_lot::Mutex;
 use puppi_catalog::Transaction;
 use puppi_core::asset::Asset;
 use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel, Run};
-use puppi_core::judgement::Judgement;
-use puppi_core::materialization::{InputVersion, Materialization, Standing, Write};
-use puppi_core::state::AssetState;
+use puppi_core::materialization::{Materialization, Standing};
+use puppi_core::state::Change;
 use puppi_core::{AssetKey, Context, DeploymentId, Error, MaterializationId, Result, RunId};
-use puppi_table::{ExportFormat, Exporter, Staging, Storage, Table, Tables, Written};
+use puppi_table::{ExportFormat, Exporter, Staging, Storage, Table, Tables};
 
+use super::footing::Footing;
+use super::product::{Fate, Product};
 use super::workshop::Workshop;
-use super::{Inputs, Log};
+use super::{Inputs, Log, Running};
 use crate::presence::Lock;
 use crate::{Project, Report, Sample};
 
@@ -26,7 +27,7 @@ const PREVIEW_ROWS: u64 = 5;
 
 pub(super) enum Ledger {
     Catalog { run: RunId, deployment: DeploymentId },
-    Scratch { storage: Storage, built: Mutex<HashMap<AssetKey, (Table, Written)>> },
+    Scratch { storage: Storage, built: Mutex<HashMap<AssetKey, Table>> },
 }
 
 /// An attempt in progress.
@@ -50,16 +51,32 @@ impl Entry {
         self.end(status);
     }
 
-    /// Ends the attempt by its verdicts. If a check threw, the write is kept only where another check holds it.
-    fn judged(&mut self, judgement: &Judgement, thrown: Option<Error>) -> Result<()> {
+    fn block(&mut self, reason: String) {
+        self.attempt.error = Some(reason);
+        self.end(AttemptStatus::Blocked);
+    }
+
+    /// Ends the attempt by its write's fate. If a check threw, the write is kept only where another check holds it.
+    fn judged(&mut self, product: &Product, fate: &Fate) -> Result<()> {
+        let judgement = &product.judgement;
+        match fate {
+            Fate::Blocked(reason) => {
+                self.block(reason.clone());
+                return Ok(());
+            }
+            Fate::Stored { note } => self.attempt.error = note.clone(),
+            Fate::Redundant => {}
+        }
         self.attempt.checks = judgement.checks().to_vec();
-        match thrown {
-            Some(error) if judgement.has_blocking_failure() => self.fail(AttemptStatus::Failed, &error),
-            Some(error) => return Err(error),
+        match &product.thrown {
+            Some(error) if judgement.has_blocking_failure() => self.fail(AttemptStatus::Failed, error),
+            Some(error) => return Err(error.clone()),
             None => {
                 self.end(if judgement.quarantined() { AttemptStatus::FailedByCheck } else { AttemptStatus::Success })
             }
         }
+        self.attempt.rows = Some(product.table.written.observed.rows);
+        self.attempt.batch = product.table.increment.as_ref().map(|increment| increment.batch);
         Ok(())
     }
 
@@ -72,19 +89,8 @@ impl Entry {
 pub(super) enum Ending {
     Blocked(String),
     Skipped,
-    Written(Box<Product>),
-}
-
-/// A checked write that is not yet stored.
-pub(super) struct Product {
-    pub written: Written,
-    pub judgement: Judgement,
-    /// What the first check that threw, threw.
-    pub thrown: Option<Error>,
-    pub inputs: BTreeMap<AssetKey, InputVersion>,
-    pub volatile: bool,
-    /// Latest, when the attempt began.
-    pub replaces: Option<MaterializationId>,
+    /// With latest as it was when the attempt began.
+    Written(Box<Product>, Option<Box<Materialization>>),
 }
 
 impl Ledger {
@@ -116,23 +122,25 @@ impl Ledger {
         }
     }
 
-    /// The asset's state and its inputs, from one moment of the catalog.
-    pub async fn begin(&self, workshop: &Workshop, asset: &Asset) -> Result<(AssetState, Result<Inputs, String>)> {
-        let mut reading = workshop.project.try_reading().await?;
-        let state = match &mut reading {
-            Some(reading) => reading.catalog.state(&asset.key).await?,
-            None => AssetState::default(),
-        };
-        let graph = &workshop.manifest.assets;
-        let inputs = match self {
-            Self::Catalog { .. } => Inputs::fix(reading.as_mut(), graph, asset, None).await?,
+    /// The asset's inputs and footing, from one moment of the catalog; or why it is blocked.
+    pub async fn begin(&self, run: &Running, asset: &Asset) -> Result<Result<(Inputs, Footing), String>> {
+        let mut reading = run.workshop.project.try_reading().await?;
+        let scratch = match self {
+            Self::Catalog { .. } => None,
             Self::Scratch { built, .. } => {
                 let mut scratch = Tables::default();
-                built.lock().iter().for_each(|(key, (table, _))| scratch.insert(key.as_str(), table));
-                Inputs::fix(reading.as_mut(), graph, asset, Some(&scratch)).await?
+                built.lock().iter().for_each(|(key, table)| scratch.insert(key.as_str(), table));
+                Some(scratch)
             }
         };
-        Ok((state, inputs))
+        let inputs = match Inputs::fix(reading.as_mut(), &run.workshop.manifest.assets, asset, scratch.as_ref()).await?
+        {
+            Ok(inputs) => inputs,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let Some(mut reading) = reading else { return Ok(Ok((inputs, Footing::default()))) };
+        let footing = Footing::find(&mut reading, asset, &inputs, run.options.full_refresh).await?;
+        Ok(Ok((inputs, footing)))
     }
 
     pub async fn stage(&self, project: &Project, key: &AssetKey) -> Result<Arc<Staging>> {
@@ -165,17 +173,21 @@ impl Ledger {
         let project = &workshop.project;
         match (self, ending) {
             (_, Ending::Blocked(reason)) => {
-                entry.attempt.error = Some(reason);
-                entry.end(AttemptStatus::Blocked);
+                entry.block(reason);
                 self.record(project, entry).await
             }
-            (Self::Scratch { .. }, Ending::Skipped) => Ok(()),
-            (Self::Scratch { built, .. }, Ending::Written(product)) => {
-                let Product { written, mut judgement, thrown, .. } = *product;
-                judgement.conform(asset, &written.observed);
-                entry.judged(&judgement, thrown)?;
-                entry.attempt.rows = Some(written.observed.rows);
-                built.lock().insert(asset.key.clone(), (written.table(asset.schema()), written));
+            (Self::Scratch { .. }, Ending::Skipped) => {
+                entry.end(AttemptStatus::Skipped);
+                Ok(())
+            }
+            (Self::Scratch { built, .. }, Ending::Written(mut product, mut latest)) => {
+                // Latest is judged as a deploy of the working tree would judge it.
+                if let Some(latest) = &mut latest {
+                    latest.standing.judgement.recheck_contract(asset, &latest.write.observed);
+                }
+                let fate = product.conclude(asset, latest.as_deref());
+                entry.judged(&product, &fate)?;
+                built.lock().insert(asset.key.clone(), product.table.written.table(asset.schema()));
                 Ok(())
             }
             (Self::Catalog { run, .. }, Ending::Skipped) => {
@@ -187,8 +199,8 @@ impl Ledger {
                 entry.save(&mut catalog, *run).await?;
                 catalog.commit("attempt").await
             }
-            (Self::Catalog { run, deployment }, Ending::Written(product)) => {
-                store(project, *run, *deployment, asset, entry, *product).await
+            (Self::Catalog { run, deployment }, Ending::Written(product, latest)) => {
+                store(project, *run, *deployment, asset, entry, *product, latest.map(|latest| latest.id)).await
             }
         }
     }
@@ -210,7 +222,7 @@ impl Ledger {
             }
             Self::Scratch { built, .. } => {
                 let built = std::mem::take(&mut *built.lock());
-                for (key, (table, _)) in order.iter().filter_map(|key| built.get_key_value(key)) {
+                for (key, table) in order.iter().filter_map(|key| built.get_key_value(key)) {
                     let rows = table
                         .read(0..PREVIEW_ROWS)
                         .map_ok(|batch| batch.to_rows().collect::<Vec<_>>())
@@ -237,9 +249,9 @@ async fn store(
     deployment: DeploymentId,
     asset: &Asset,
     entry: &mut Entry,
-    product: Product,
+    mut product: Product,
+    replaces: Option<MaterializationId>,
 ) -> Result<()> {
-    let Product { written, mut judgement, thrown, inputs, volatile, replaces } = product;
     let mut catalog = project.catalog().await?.write().await?;
     let newer = if catalog.active_id().await? == Some(deployment) { None } else { catalog.active().await? };
     let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(asset.key.as_str())).unwrap_or(asset);
@@ -250,18 +262,25 @@ async fn store(
         )
         .hint(format!("`puppi assets {}` shows what happened; run it again if that is still wanted", asset.key)));
     }
-    judgement.conform(declared, &written.observed);
-    entry.judged(&judgement, thrown)?;
-
-    let Written { observed, content, contents, staging } = written;
-    let write = Write { at: Utc::now(), run: Some(run), observed, content, code: asset.code, inputs, volatile };
-    let id = catalog.add_materialization(&asset.key, &write, &contents).await?;
-    (entry.attempt.materialization, entry.attempt.rows) = (Some(id), Some(write.observed.rows));
-    let change =
-        state.store(Materialization { id, write, standing: Standing { judgement, ..Standing::default() } }, declared);
+    let fate = product.conclude(declared, state.latest.as_ref());
+    entry.judged(&product, &fate)?;
+    let change = match fate {
+        Fate::Stored { .. } => {
+            let write = product.to_write(asset, run);
+            let contents = product.table.written.contents(write.increment.is_some());
+            let id = catalog.add_materialization(&asset.key, &write, &contents).await?;
+            entry.attempt.materialization = Some(id);
+            let standing = Standing { judgement: product.judgement, ..Standing::default() };
+            state.store(Materialization { id, write, standing }, declared)
+        }
+        Fate::Redundant => state.skip(run),
+        Fate::Blocked(_) => Change::default(),
+    };
     catalog.save(&asset.key, &state, &change).await?;
     entry.save(&mut catalog, run).await?;
-    staging.keep();
+    if entry.attempt.materialization.is_some() {
+        product.table.written.keep();
+    }
     catalog
         .commit("store")
         .await

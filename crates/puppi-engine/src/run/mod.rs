@@ -1,11 +1,13 @@
 //! A run: building a selection of assets in dependency order.
 
 mod attempt;
+pub(crate) mod footing;
 mod host;
 mod inputs;
 pub(crate) mod judging;
 mod ledger;
 mod log;
+mod product;
 mod schedule;
 mod secrets;
 pub(crate) mod workshop;
@@ -31,6 +33,8 @@ pub struct RunOptions {
     pub selectors: Vec<String>,
     /// Builds what could be skipped.
     pub force: bool,
+    /// Builds incremental assets from nothing, and delivers everything again.
+    pub full_refresh: bool,
     /// Runs the working tree, and stores nothing.
     pub local: bool,
     /// Where a local run saves its output.

@@ -11,6 +11,7 @@ use puppi_table::{Progress, Staging, TableWriter, Tables, Written};
 use tokio::sync::OnceCell;
 
 use super::Log;
+use super::footing::Footing;
 use super::host::AttemptHost;
 use super::secrets::Secrets;
 use crate::Project;
@@ -54,16 +55,23 @@ impl Workshop {
 pub(crate) struct Bench<'a> {
     pub workshop: &'a Workshop,
     pub asset: &'a Asset,
+    pub footing: Footing,
     pub progress: Progress,
     pub host: Arc<AttemptHost>,
     session: Option<Session>,
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(workshop: &'a Workshop, asset: &'a Asset, inputs: Tables, log: Arc<Log>) -> Self {
-        let progress = Progress::default();
-        let host = Arc::new(AttemptHost::new(workshop, asset, inputs, log, progress.clone()));
-        Self { workshop, asset, progress, host, session: None }
+    pub async fn new(
+        workshop: &'a Workshop,
+        asset: &'a Asset,
+        inputs: Tables,
+        footing: Footing,
+        log: Arc<Log>,
+    ) -> Result<Self> {
+        let (progress, cursor) = (Progress::default(), footing.cursor(asset).await?);
+        let host = Arc::new(AttemptHost::new(workshop, asset, inputs, cursor, log, progress.clone()));
+        Ok(Self { workshop, asset, footing, progress, host, session: None })
     }
 
     pub async fn session(&mut self) -> Result<&mut Session> {
@@ -93,30 +101,50 @@ impl<'a> Bench<'a> {
         match &self.asset.producer {
             Producer::Script => {
                 *self.host.writer.lock().await = Some(TableWriter::new(staging, Progress::default()));
-                self.session().await?.run().await?;
+                let cursor = self.host.cursor.clone();
+                self.session().await?.run(cursor.as_ref()).await?;
                 let writer = self.host.writer.lock().await.take();
                 writer.ok_or_else(|| Error::failed("the write was closed early"))?.finish(schema).await
             }
-            Producer::Sql(text) => {
-                let sql = project.sql().await?;
-                // A source is the same when its rows are, so its order must not depend on how the query was split.
-                let in_one_piece = self.asset.role == Role::Source;
-                let write = async {
-                    sql.run(&sql.parse(text)?, &self.host.tables(), &[])
-                        .await?
-                        .write(staging, self.progress.clone(), schema, in_one_piece)
-                        .await
-                };
-                write.await.map_err(|error| {
-                    error.within(format!("in the SQL of {} ({})", self.asset.key, self.asset.declared_at))
-                })
-            }
+            Producer::Sql(text) => self.select(text, staging).await.map_err(|error| {
+                error.within(format!("in the SQL of {} ({})", self.asset.key, self.asset.declared_at))
+            }),
             Producer::File(source) => {
+                let holds = self.asset.incremental.as_ref().map(|_| self.footing.files_read());
                 let read =
-                    puppi_table::files::read(project.root(), source, schema, staging, self.progress.clone()).await?;
+                    puppi_table::files::read(project.root(), source, schema, holds, staging, self.progress.clone())
+                        .await?;
                 read.detected.into_iter().for_each(|note| self.host.log.add(LogLevel::Info, note));
+                for file in read.changed {
+                    let advice = format!("`puppi run --full-refresh {}` reads every file again", self.asset.key);
+                    self.host.log.add(
+                        LogLevel::Warn,
+                        format!("{file} has changed since it was published, and is not read again; {advice}"),
+                    );
+                }
                 Ok(read.written)
             }
+        }
+    }
+
+    async fn select(&self, text: &str, staging: Arc<Staging>) -> Result<Written> {
+        let (asset, sql) = (self.asset, self.host.sql().await?);
+        let query = sql.parse(text)?;
+        // A source is the same when its rows are, so its order must not depend on how the query was split.
+        // A batch is one file, which knows its own columns.
+        let in_one_piece = asset.role == Role::Source || asset.incremental.is_some();
+        let rows = sql.run(&query, &self.host.tables(), &[]).await?;
+        let written = rows.write(staging, self.progress.clone(), asset.schema(), in_one_piece).await?;
+        if query.uses_cursor() {
+            self.warn_if_stuck(&written);
+        }
+        Ok(written)
+    }
+
+    fn warn_if_stuck(&self, written: &Written) {
+        if self.host.cursor.is_none() && written.observed.rows == 0 {
+            let hint = "no row compares with null, so write `where $cursorFrom is null or ...`";
+            self.host.log.add(LogLevel::Warn, format!("the query gave no rows while $cursorFrom was null; {hint}"));
         }
     }
 

@@ -45,16 +45,13 @@ fn tolerance(options: &Field) -> Parsed<f64> {
 }
 
 fn check(name: impl Into<String>, options: &Field, kind: CheckKind) -> Parsed<Check> {
-    Ok(Check { name: name.into(), severity: severity(options)?, kind })
-}
-
-fn not_empty<T>(field: &Field, columns: Vec<T>) -> Parsed<Vec<T>> {
-    if columns.is_empty() { Err(field.refuse(Error::project("name at least one column"))) } else { Ok(columns) }
+    let on_batch = options.optional("scope", |scope| scope.choice(&[("table", false), ("batch", true)]))?;
+    Ok(Check { name: name.into(), severity: severity(options)?, kind, on_batch: on_batch.unwrap_or(false) })
 }
 
 fn unique(field: &Field, one_of_several: bool) -> Parsed<Check> {
-    let options = field.object(&["columns", "severity"])?;
-    let columns = options.required("columns", |columns| not_empty(columns, columns.one_or_list(Field::string)?))?;
+    let options = field.object(&["columns", "scope", "severity"])?;
+    let columns = options.required("columns", |columns| columns.columns(Field::string))?;
     let name = if one_of_several { format!("unique.{}", columns.join(",")) } else { "unique".into() };
     check(name, &options, CheckKind::Unique { columns })
 }
@@ -75,7 +72,7 @@ fn reference(field: &Field) -> Parsed<Check> {
         ("column", target) => vec![(field.name.to_owned(), target.string()?)],
         (_, pairs) => {
             let pair = |pair: &Field| Ok((pair.name.to_owned(), pair.string()?));
-            not_empty(&pairs, pairs.entries()?.iter().map(pair).collect::<Parsed<_>>()?)?
+            pairs.not_empty(pairs.entries()?.iter().map(pair).collect::<Parsed<_>>()?)?
         }
     };
     let (columns, targets) = pairs.into_iter().unzip();
@@ -89,7 +86,7 @@ fn reference(field: &Field) -> Parsed<Check> {
 }
 
 fn volume(field: &Field) -> Parsed<Check> {
-    let options = field.object(&["min", "max", "maxDrop", "maxGrowth", "severity"])?;
+    let options = field.object(&["min", "max", "maxDrop", "maxGrowth", "scope", "severity"])?;
     let min = options.optional("min", |min| min.whole(0, u64::MAX))?;
     let volume = Volume {
         min,

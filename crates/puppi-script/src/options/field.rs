@@ -106,6 +106,15 @@ impl<'a> Field<'a> {
         if self.value.is_array() { self.list(parse) } else { Ok(vec![parse(self)?]) }
     }
 
+    /// One column's name, or a list of them.
+    pub fn columns(&self, parse: impl Fn(&Self) -> Parsed<String>) -> Parsed<Vec<String>> {
+        self.not_empty(self.one_or_list(parse)?)
+    }
+
+    pub fn not_empty<T>(&self, columns: Vec<T>) -> Parsed<Vec<T>> {
+        if columns.is_empty() { Err(self.refuse(Error::project("name at least one column"))) } else { Ok(columns) }
+    }
+
     pub fn string(&self) -> Parsed<String> {
         self.value.as_str().map(String::from).ok_or_else(|| self.expected("a string"))
     }

@@ -3,6 +3,7 @@
 mod checks;
 mod field;
 mod file;
+mod incremental;
 mod json_schema;
 mod schema;
 
@@ -11,6 +12,7 @@ use puppi_core::asset::{Asset, Producer, Role};
 use puppi_core::check::CheckKind;
 use puppi_core::contract::Contract;
 use puppi_core::deployment::Config;
+use puppi_core::increment::CURSOR_PARAMETER;
 use puppi_core::retention::Retention;
 use puppi_core::{AssetKey, Digest, Error};
 use serde_json::Value;
@@ -37,8 +39,20 @@ pub fn config(value: &Value) -> Parsed<Config> {
 
 /// The asset, less its place and its code fingerprints. `named` is the inputs that its code names.
 pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspector) -> Parsed<Asset> {
-    const COMMON: [&str; 9] =
-        ["key", "description", "schema", "checks", "deps", "always", "timeout", "retries", "retention"];
+    const COMMON: [&str; 12] = [
+        "key",
+        "description",
+        "schema",
+        "checks",
+        "mode",
+        "cursor",
+        "primaryKey",
+        "deps",
+        "always",
+        "timeout",
+        "retries",
+        "retention",
+    ];
     let producers = if declaration.role == Role::Source { &["run", "sql", "file"][..] } else { &["run", "sql"] };
     if declaration.role == Role::Model && declaration.options.get("file").is_some() {
         return Err(Mistake::new(
@@ -63,6 +77,7 @@ pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspec
         declaration: declaration.digest(),
         code: Digest::default(),
         description: options.optional("description", Field::string)?,
+        incremental: incremental::parse(&options, schema.as_ref())?,
         contract: schema.map(|schema| Contract { schema, severity }),
         checks,
         always: options.optional("always", Field::boolean)?.unwrap_or(false),
@@ -83,7 +98,11 @@ fn complete_inputs<'a>(
     let mut tables = named.cloned().collect_vec();
     let mut statements = Vec::new();
     if let Producer::Sql(sql) = &asset.producer {
-        statements.push(inspector.query(sql).map_err(|error| Mistake::new(error, "sql"))?);
+        let facts = inspector.query(sql).map_err(|error| Mistake::new(error, "sql"))?;
+        if facts.uses_cursor {
+            asset_has_cursor(asset)?;
+        }
+        statements.push(facts);
     }
     for check in &asset.checks {
         let facts = match &check.kind {
@@ -95,6 +114,10 @@ fn complete_inputs<'a>(
             }
             _ => continue,
         };
+        let facts = facts.and_then(|facts| match facts.uses_cursor {
+            true => Err(Error::project(format!("a rule cannot use {CURSOR_PARAMETER}")).hint("it sees only the batch")),
+            false => Ok(facts),
+        });
         statements
             .push(facts.map_err(|error| Mistake::new(error.within(format!("rule \"{}\"", check.name)), &check.name))?);
     }
@@ -108,6 +131,14 @@ fn complete_inputs<'a>(
         .collect::<Parsed<Vec<_>>>()?;
     asset.inputs = asset.inputs.drain(..).chain(keys).unique().collect();
     Ok(())
+}
+
+fn asset_has_cursor(asset: &Asset) -> Parsed<()> {
+    if asset.incremental.as_ref().is_some_and(|incremental| incremental.cursor.is_some()) {
+        return Ok(());
+    }
+    let error = Error::project(format!("its SQL uses {CURSOR_PARAMETER}, and it has no cursor"));
+    Err(Mistake::new(error.hint("add mode: \"incremental\" and cursor: \"column\""), CURSOR_PARAMETER))
 }
 
 fn retention(field: &Field) -> Parsed<Retention> {

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use puppi_core::asset::Asset;
 use puppi_core::cells::Cells;
 use puppi_core::check::Outcome;
+use puppi_core::increment::Cursor;
 use puppi_core::{Context, Error, Result};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -21,6 +23,8 @@ use crate::declaration::Declaration;
 /// How long code has to react to `ctx.signal` before its worker is killed.
 const GRACE: Duration = Duration::from_millis(500);
 
+type Pages = BoxStream<'static, Result<Cells>>;
+
 /// Dropping it kills the worker. Only [`Session::end`] hands one back to the pool.
 pub struct Session {
     pool: Arc<Workers>,
@@ -31,12 +35,12 @@ pub struct Session {
     /// For each open stream, where to send the ids of the requests that it is to answer.
     streams: HashMap<u64, (mpsc::UnboundedSender<u64>, AbortOnDropHandle<()>)>,
     /// The rows that follow the last page read, and where they start.
-    pages: Option<(u64, BoxStream<'static, Result<Cells>>)>,
+    pages: Mutex<Option<(u64, Pages)>>,
 }
 
 impl Session {
     pub(super) async fn begin(pool: Arc<Workers>, worker: Worker, asset: &Asset, host: Arc<dyn Host>) -> Result<Self> {
-        let mut session = Self { pool, worker, host, busy: false, streams: HashMap::new(), pages: None };
+        let mut session = Self { pool, worker, host, busy: false, streams: HashMap::new(), pages: None.into() };
         let declared = session.obey(json!({ "type": "begin", "key": asset.key, "inputs": asset.inputs })).await?;
         let declared: Option<Declaration> = serde_json::from_value(declared).context("cannot read the declaration")?;
         if declared.map(|declared| declared.digest()) != Some(asset.declaration) {
@@ -47,8 +51,8 @@ impl Session {
     }
 
     /// Calls the asset's `run`. On return, all that it emitted has reached the host.
-    pub async fn run(&mut self) -> Result<()> {
-        self.obey(json!({ "type": "run" })).await.map(drop)
+    pub async fn run(&mut self, cursor: Option<&Cursor>) -> Result<()> {
+        self.obey(json!({ "type": "run", "cursor": cursor })).await.map(drop)
     }
 
     /// Calls a custom check on the `rows` rows that the host reads as `table`.
@@ -140,12 +144,12 @@ impl Session {
     }
 
     async fn page(&mut self, table: String, from: u64) -> Result<Option<Cells>> {
-        let mut rows = match self.pages.take() {
+        let mut rows = match self.pages.get_mut().take() {
             Some((next, rows)) if next == from => rows,
             _ => self.host.read(Read::Table { name: table, from }).await?,
         };
         let page = rows.next().await.transpose()?.ok_or_else(|| Error::failed(format!("there is no row {from}")))?;
-        self.pages = Some((from + page.rows as u64, rows));
+        *self.pages.get_mut() = Some((from + page.rows as u64, rows));
         Ok(Some(page))
     }
 }

@@ -1,38 +1,74 @@
 //! The checks that need no code, run in SQL on a stored write.
 
 mod offenders;
-mod sieve;
 
 use futures::future::join_all;
 use itertools::Itertools;
+use puppi_core::asset::Asset;
 use puppi_core::check::{Check, CheckKind, Outcome, Reference, judge_share};
+use puppi_core::materialization::Write;
 use puppi_core::schema::ColumnType;
 use puppi_core::sql_text::identifier;
 use puppi_core::{Error, Result, Timestamp};
 
 pub use self::offenders::{Offenders, contract_query, offending_query};
-pub use self::sieve::Sieve;
 use crate::values::spelling::DAY_NANOS;
 use crate::{Sql, Table, Tables, Value};
 
 pub type Verdict = (Outcome, Option<String>);
 
-/// A write under judgement. `tables` has it as `name`, beside the asset's inputs.
+/// A write under judgement, beside its asset's inputs.
+pub struct Subject {
+    pub sql: Sql,
+    pub tables: Tables,
+    pub whole: Table,
+    /// What the write brought, which is the whole unless it is incremental.
+    pub batch: Table,
+    /// The asset's own key, which a `references` check may name.
+    key: String,
+    whole_name: String,
+    batch_name: String,
+}
+
+impl Subject {
+    pub fn new(sql: &Sql, asset: &Asset, mut inputs: Tables, whole: &Table, batch: &Table) -> Self {
+        let (batch, batch_name) = (batch.clone(), asset.output_table());
+        let whole_name = if batch.rows() == whole.rows() { batch_name.clone() } else { format!("{}@table", asset.key) };
+        inputs.insert(&batch_name, &batch);
+        inputs.insert(&whole_name, whole);
+        let (sql, key) = (sql.clone(), asset.key.to_string());
+        Self { sql, tables: inputs, whole: whole.clone(), batch, key, whole_name, batch_name }
+    }
+
+    pub fn examine(&self, whole: bool) -> Examination<'_> {
+        let (table, name) = if whole { (&self.whole, &self.whole_name) } else { (&self.batch, &self.batch_name) };
+        Examination { sql: &self.sql, tables: &self.tables, table, name, subject: self }
+    }
+
+    /// One result for each check, on the rows that it sees. An error means that its SQL could not be evaluated.
+    pub async fn judge(&self, checks: &[&Check], latest: Option<&Write>) -> Vec<Result<Verdict>> {
+        let on_whole = |check: &Check| check.sees_whole_table() || self.whole_name == self.batch_name;
+        let mut verdicts = Vec::new();
+        for whole in [false, true] {
+            let (places, own): (Vec<_>, Vec<_>) =
+                checks.iter().copied().enumerate().filter(|(_, check)| on_whole(check) == whole).unzip();
+            verdicts.extend(places.into_iter().zip(self.examine(whole).judge(&own, latest).await));
+        }
+        verdicts.into_iter().sorted_by_key(|(place, _)| *place).map(|(_, verdict)| verdict).collect()
+    }
+}
+
+/// The whole of a write or its batch, which `tables` has as `name`.
 pub struct Examination<'a> {
     pub sql: &'a Sql,
     pub tables: &'a Tables,
     pub table: &'a Table,
     pub name: &'a str,
-    /// The asset's own key, which a `references` check may name.
-    pub key: &'a str,
-    /// Latest's row count.
-    pub baseline: Option<u64>,
-    pub now: Timestamp,
+    subject: &'a Subject,
 }
 
 impl Examination<'_> {
-    /// One result for each check. An error means that its SQL could not be evaluated.
-    pub async fn judge(&self, checks: &[&Check]) -> Vec<Result<Verdict>> {
+    async fn judge(&self, checks: &[&Check], latest: Option<&Write>) -> Vec<Result<Verdict>> {
         // Rules and freshness share one scan. If that fails, each is tried alone, to find whose fault it is.
         let shared: Vec<_> =
             checks.iter().enumerate().filter_map(|(index, check)| Some((index, aggregate(&check.kind)?))).collect();
@@ -44,21 +80,29 @@ impl Examination<'_> {
             shared.iter().zip(values).for_each(|((index, _), value)| measured[*index] = Some(value));
         }
         let verdicts =
-            checks.iter().zip(measured).map(|(check, measured)| self.judge_one(&check.kind, measured)).collect_vec();
+            checks.iter().zip(measured).map(|(check, measured)| self.judge_one(check, measured, latest)).collect_vec();
         join_all(verdicts).await
     }
 
-    async fn judge_one(&self, kind: &CheckKind, measured: Option<Value<'static>>) -> Result<Verdict> {
-        let rows = self.table.rows();
+    async fn judge_one(
+        &self,
+        check: &Check,
+        measured: Option<Value<'static>>,
+        latest: Option<&Write>,
+    ) -> Result<Verdict> {
+        let (kind, rows) = (&check.kind, self.table.rows());
+        let baseline = latest.map(|latest| if check.on_batch { latest.batch() } else { latest.observed.rows });
         let (tolerance, fault) = match kind {
-            CheckKind::Volume(volume) => return Ok(volume.judge(rows, self.baseline)),
+            CheckKind::Volume(volume) => return Ok(volume.judge(rows, baseline)),
             CheckKind::Freshness(freshness) => {
                 let newest = match (measured, aggregate(kind)) {
                     (Some(newest), _) => Some(newest),
                     (None, Some(newest)) if rows > 0 => self.select(&newest).await?.pop(),
                     _ => None,
                 };
-                return Ok(freshness.judge(moment(newest.unwrap_or(Value::Null), &freshness.column)?, self.now));
+                return Ok(
+                    freshness.judge(moment(newest.unwrap_or(Value::Null), &freshness.column)?, chrono::Utc::now())
+                );
             }
             CheckKind::Custom { .. } => return Err(Error::failed("a custom check is not SQL")),
             CheckKind::Unique { columns } => (0.0, format!("{} is repeated", columns.join(", "))),
@@ -83,7 +127,8 @@ impl Examination<'_> {
 
     /// SQL would cast text to the other side's type, under which "01" is 1 and "a" is an error.
     fn check_comparable(&self, Reference { columns, asset, targets, .. }: &Reference) -> Result<()> {
-        let other = if asset.as_str() == self.key { self.table } else { self.tables.get(asset.as_str())? };
+        let other =
+            if asset.as_str() == self.subject.key { &self.subject.whole } else { self.tables.get(asset.as_str())? };
         let kind =
             |table: &Table, name: &str| table.columns().iter().find(|column| column.name == name)?.encoding.kind();
         for (column, target) in columns.iter().zip(targets) {

@@ -8,9 +8,9 @@ use puppi_core::observed::Observed;
 use puppi_core::sql_text::{identifier, literal};
 use puppi_core::{Error, Result};
 
-use super::{Examination, Sieve};
+use super::Examination;
 use crate::read::annotated::{ANNOTATED, ROW_COLUMN, type_column};
-use crate::{Tables, Value};
+use crate::{Sieve, Tables, Value};
 
 pub(super) fn falsifies(predicate: &str) -> String {
     // A line break keeps a closing `--` comment from swallowing the parenthesis.
@@ -73,8 +73,8 @@ pub struct Offenders<'a>(pub(super) &'a Examination<'a>);
 impl Offenders<'_> {
     /// The check's query on the write, or with [`ANNOTATED`] as `suffix`, on its annotated form.
     pub fn query(&self, kind: &CheckKind, suffix: &str) -> Result<String> {
-        let Examination { name, key, .. } = self.0;
-        let input = |asset: &str| if asset == *key { name } else { asset }.to_owned();
+        let Examination { name, subject, .. } = self.0;
+        let input = |asset: &str| if asset == subject.key { subject.whole_name.as_str() } else { asset }.to_owned();
         offending_query(kind, &format!("{name}{suffix}"), name, input)
             .ok_or_else(|| Error::failed("this check finds no rows"))
     }
@@ -102,6 +102,13 @@ impl Offenders<'_> {
             }
             _ => self.query(kind, "")?,
         };
+        self.count_of(&query, self.0.tables).await
+    }
+
+    /// How many of the offending rows come after the first `rows`.
+    pub async fn count_after(&self, kind: &CheckKind, rows: u64) -> Result<u64> {
+        let query =
+            format!("select 1 from ({}\n) where {} > {rows}", self.query(kind, ANNOTATED)?, identifier(ROW_COLUMN));
         self.count_of(&query, self.0.tables).await
     }
 

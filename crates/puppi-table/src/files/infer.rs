@@ -36,7 +36,7 @@ pub async fn infer(file: &Path) -> Result<Inferred> {
     };
     let first = read(&[]).await?;
     let (nulls, doubts) = null_words(&first.written.table(None)).await?;
-    let Read { written, detected } = if nulls.is_empty() { first } else { read(&nulls).await? };
+    let Read { written, detected, .. } = if nulls.is_empty() { first } else { read(&nulls).await? };
     Ok(Inferred { schema: written.observed.to_schema(), nulls, detected: [detected, doubts].concat() })
 }
 

@@ -5,6 +5,7 @@
 //! another reading (a late word in a column of numbers, a late date that settles day and month), it
 //! is read once more with that known.
 
+mod arrivals;
 mod csv;
 mod dates;
 mod header;
@@ -19,7 +20,7 @@ mod xlsx;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -28,11 +29,13 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use puppi_core::encoding::Encoding;
 use puppi_core::file_source::{FileFormat, FileSource};
+use puppi_core::increment::Stamp;
 use puppi_core::origin::{self, Lines, Origin};
 use puppi_core::schema::{ColumnType, Schema};
 use puppi_core::wording::count;
 use puppi_core::{Context, Error, Result};
 
+use self::arrivals::Arrivals;
 use self::csv::clues::{Clues, Findings, Reading, Readings};
 use self::dates::DateFormat;
 pub use self::infer::{Inferred, infer};
@@ -45,6 +48,8 @@ pub struct Read {
     pub written: Written,
     /// Whatever was detected and is not the default.
     pub detected: Vec<String>,
+    /// The files that an incremental source holds, and that have changed since it read them.
+    pub changed: Vec<String>,
 }
 
 /// Refuses options that could never work, so that a deploy can.
@@ -54,15 +59,24 @@ pub fn validate(source: &FileSource) -> Result<()> {
     source.date_format.as_deref().map(DateFormat::parse).transpose().map(drop)
 }
 
-/// Reads every file that the source matches, in path order, into one write.
+/// Reads every file that the source matches, in path order, into one write. An incremental source
+/// gives the files that it `holds`, and reads only the others.
 pub async fn read(
     root: &Path,
     source: &FileSource,
     schema: Option<&Schema>,
+    holds: Option<BTreeMap<String, Stamp>>,
     staging: Arc<Staging>,
     progress: Progress,
 ) -> Result<Read> {
-    Request::new(source, schema)?.read(open::find(root, &source.path)?, staging, progress).await
+    let request = Request::new(source, schema)?;
+    let Some(holds) = holds else { return request.read(open::find(root, &source.path)?, staging, progress).await };
+    // Files that were read may since have been moved away, all of them.
+    let found = if holds.is_empty() { open::find(root, &source.path)? } else { open::matching(root, &source.path)? };
+    let arrivals = blocking(move || Arrivals::among(found, holds)).await?;
+    let mut read = request.read(arrivals.new, staging, progress).await?;
+    (read.written.read, read.changed) = (arrivals.stamps, arrivals.changed);
+    Ok(read)
 }
 
 /// What to read, and how.
@@ -185,8 +199,8 @@ impl Request {
             let mixed = pass
                 .decimals
                 .difference(&self.tagged)
-                .cloned()
                 .filter(|name| pass.writer.encoding_of(name) == Some(Encoding::Tagged))
+                .cloned()
                 .collect_vec();
             // What is mixed under a wrong reading need not be under the right one.
             if !std::mem::take(&mut misread) {
@@ -201,9 +215,9 @@ impl Request {
                 Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging.clone(), progress.clone())).await?;
         }
         let mut written = pass.writer.finish(self.schema.as_ref()).await?;
-        written.observed.locate(|row| origin::locate(&pass.origins, row));
-        written.contents.origins = pass.origins;
-        Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect() })
+        written.locate(|row| origin::locate(&pass.origins, row));
+        written.origins = pass.origins;
+        Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect(), changed: Vec::new() })
     }
 }
 

@@ -40,12 +40,15 @@ pub fn check_pattern(pattern: &str) -> Result<()> {
     Ok(())
 }
 
+fn input(root: &Path, path: PathBuf) -> Input {
+    Input { name: path.strip_prefix(root).unwrap_or(&path).display().to_string(), path }
+}
+
 /// In path order. A file of that very name wins over the name as a pattern.
-pub fn find(root: &Path, pattern: &str) -> Result<Vec<Input>> {
-    let input = |path: PathBuf| Input { name: path.strip_prefix(root).unwrap_or(&path).display().to_string(), path };
+pub fn matching(root: &Path, pattern: &str) -> Result<Vec<Input>> {
     let literal = root.join(pattern);
     if literal.is_file() {
-        return Ok(vec![input(literal)]);
+        return Ok(vec![input(root, literal)]);
     }
     if literal.is_dir() {
         return Err(Error::failed(format!("{pattern} is a folder"))
@@ -59,15 +62,21 @@ pub fn find(root: &Path, pattern: &str) -> Result<Vec<Input>> {
     let stray = |name: &str| name.starts_with("~$") || name.starts_with('.');
     let wanted =
         |path: &PathBuf| !path.is_dir() && !path.file_name().is_some_and(|name| stray(&name.to_string_lossy()));
-    let found = paths.into_iter().filter(wanted).sorted().map(input).collect_vec();
+    Ok(paths.into_iter().filter(wanted).sorted().map(|path| input(root, path)).collect())
+}
+
+/// Like [`matching`], where there must be at least one.
+pub fn find(root: &Path, pattern: &str) -> Result<Vec<Input>> {
+    let found = matching(root, pattern)?;
     if found.is_empty() {
-        let near = literal
+        let near = root
+            .join(pattern)
             .parent()
             .and_then(|folder| folder.read_dir().ok())
             .into_iter()
             .flatten()
             .flatten()
-            .map(|entry| input(entry.path()).name);
+            .map(|entry| input(root, entry.path()).name);
         return Err(Error::failed(format!("no file matches \"{pattern}\""))
             .hint("paths start from the project's folder")
             .suggest(pattern, near.sorted()));

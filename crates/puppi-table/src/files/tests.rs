@@ -71,9 +71,7 @@ impl Case {
                     .map(|row| row.iter().map(|value| value.to_json()).join(","))
                     .join("|"),
                 observed: written.observed.clone(),
-                lines: (0..table.rows())
-                    .map(|row| puppi_core::origin::locate(&written.contents.origins, row))
-                    .collect(),
+                lines: (0..table.rows()).map(|row| puppi_core::origin::locate(&written.origins, row)).collect(),
                 content: written.content,
             };
             puppi_core::Result::Ok((outcome, read.detected))

@@ -12,14 +12,13 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use puppi_core::materialization::DataFile;
 use puppi_core::{Error, Result};
 
-use crate::Storage;
 use crate::checksum::{BLOCK, Checksums};
+use crate::storage::StoredFile;
 
 #[derive(Debug, Clone)]
-pub struct CheckedFile {
+pub(crate) struct CheckedFile {
     file: Arc<Shared>,
     /// The blocks last read, by their offset. A small file's footer and columns are all in one.
     recent: Vec<(u64, Bytes)>,
@@ -27,34 +26,35 @@ pub struct CheckedFile {
 
 #[derive(Debug)]
 struct Shared {
-    storage: Storage,
-    path: String,
-    rows: u64,
-    bytes: u64,
+    stored: StoredFile,
     checksums: Checksums,
     metadata: std::sync::OnceLock<Arc<ParquetMetaData>>,
 }
 
 impl CheckedFile {
-    pub fn new(storage: &Storage, DataFile { path, rows, bytes, checksums }: &DataFile) -> Self {
-        let (checksums, metadata) = (Checksums::decode(checksums), Default::default());
-        let file =
-            Shared { storage: storage.clone(), path: path.clone(), rows: *rows, bytes: *bytes, checksums, metadata };
-        Self { file: Arc::new(file), recent: Vec::new() }
+    pub fn new(stored: StoredFile) -> Self {
+        let (checksums, metadata) = (Checksums::decode(&stored.data.checksums), Default::default());
+        Self { file: Arc::new(Shared { stored, checksums, metadata }), recent: Vec::new() }
+    }
+
+    pub fn stored(&self) -> &StoredFile {
+        &self.file.stored
     }
 
     pub fn rows(&self) -> u64 {
-        self.file.rows
+        self.stored().data.rows
     }
 
     pub fn bytes(&self) -> u64 {
-        self.file.bytes
+        self.stored().data.bytes
     }
 
     fn damaged(&self, how: impl std::fmt::Display) -> Error {
-        Error::failed(format!("the data file {} {how}", self.file.storage.locate(&self.file.path).display())).hint(
-            "`puppi verify` lists all damage; restore the file from a backup, or rebuild with `puppi run --force`",
-        )
+        Error::failed(format!(
+            "the data file {} {how}",
+            self.stored().storage.locate(&self.stored().data.path).display()
+        ))
+        .hint("`puppi verify` lists all damage; restore the file from a backup, or rebuild with `puppi run --force`")
     }
 
     fn unreadable(&self, error: object_store::Error) -> Error {
@@ -65,13 +65,13 @@ impl CheckedFile {
     }
 
     fn location(&self) -> Result<Path> {
-        Path::parse(&self.file.path).map_err(|error| self.unreadable(error.into()))
+        Path::parse(&self.stored().data.path).map_err(|error| self.unreadable(error.into()))
     }
 
     pub async fn verify(mut self) -> Result<()> {
         const STEP: u64 = 128 * BLOCK;
         let size =
-            self.file.storage.store().head(&self.location()?).await.map_err(|error| self.unreadable(error))?.size;
+            self.stored().storage.store().head(&self.location()?).await.map_err(|error| self.unreadable(error))?.size;
         if size != self.bytes() {
             return Err(self.damaged(format!("is damaged: it has {size} bytes, and was written with {}", self.bytes())));
         }
@@ -104,7 +104,7 @@ impl CheckedFile {
             touches
         });
         let read = self
-            .file
+            .stored()
             .storage
             .store()
             .get_ranges(&self.location()?, &spans)

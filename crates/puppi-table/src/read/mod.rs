@@ -4,22 +4,26 @@ pub(crate) mod annotated;
 mod checked;
 pub(crate) mod provider;
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use parquet::arrow::ParquetRecordBatchStreamBuilder;
-use puppi_core::encoding::{ReadColumn, read_columns};
+use itertools::Itertools;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use puppi_core::encoding::{Encoding, ReadColumn, read_columns};
 use puppi_core::materialization::DataFile;
-use puppi_core::observed::Observed;
+use puppi_core::observed::{Observed, ObservedColumn};
 use puppi_core::schema::Schema;
 use puppi_core::{Error, Result};
 
 use self::checked::CheckedFile;
+use crate::storage::StoredFile;
 use crate::values::{BatchColumn, arrays};
-use crate::{Batch, Storage, Written};
+use crate::write::Seen;
+use crate::{Batch, Storage};
 
 const BATCH_ROWS: usize = 8192;
 /// A batch of wide rows has fewer of them, so that it stays near this size.
@@ -34,17 +38,74 @@ struct Stored {
     observed: Observed,
     columns: Vec<ReadColumn>,
     files: Vec<CheckedFile>,
+    /// Each file's columns. An incremental table's older files may have fewer, or narrower ones.
+    layouts: Vec<Arc<[ReadColumn]>>,
 }
 
 impl Table {
-    pub fn new(storage: &Storage, observed: &Observed, files: &[DataFile], schema: Option<&Schema>) -> Self {
-        let files = files.iter().map(|file| CheckedFile::new(storage, file)).collect();
-        Self(Arc::new(Stored { columns: read_columns(observed, schema), observed: observed.clone(), files }))
+    pub fn new(storage: &Storage, observed: &Observed, files: Vec<DataFile>, schema: Option<&Schema>) -> Self {
+        let stored = |data| StoredFile { data, storage: storage.clone(), staging: None };
+        Self::of_files(observed.clone(), files.into_iter().map(stored).collect(), schema)
+    }
+
+    pub(crate) fn of_files(observed: Observed, files: Vec<StoredFile>, schema: Option<&Schema>) -> Self {
+        Self::reading_as(read_columns(&observed, schema), observed, files)
+    }
+
+    fn reading_as(columns: Vec<ReadColumn>, observed: Observed, files: Vec<StoredFile>) -> Self {
+        let shared: Arc<[ReadColumn]> = observed.layout().into();
+        let layout = |file: &StoredFile| match &file.data.columns {
+            Some(own) => own.iter().map(|(column, _)| column.stored_as()).collect(),
+            None => shared.clone(),
+        };
+        let layouts = files.iter().map(layout).collect();
+        Self(Arc::new(Stored { observed, columns, layouts, files: files.into_iter().map(CheckedFile::new).collect() }))
+    }
+
+    /// Files that each know their own columns, as one table. Nothing is read.
+    pub(crate) fn joining(files: Vec<StoredFile>, schema: Option<&Schema>) -> Result<Self> {
+        let mut seen = Seen::default();
+        for StoredFile { data, .. } in &files {
+            seen.add(data.rows, data.columns.iter().flatten().map(|(column, extent)| (column, *extent)))?;
+        }
+        Ok(Self::of_files(seen.into_observed(), files, schema))
     }
 
     /// No rows, for planning a query against columns that are only expected.
     pub fn empty(columns: Vec<ReadColumn>) -> Self {
-        Self(Arc::new(Stored { columns, observed: Observed::default(), files: Vec::new() }))
+        Self::reading_as(columns, Observed::default(), Vec::new())
+    }
+
+    /// The batch of an incremental write, observed by itself. Where it has no values, it has the table's columns.
+    pub fn batch(&self, rows: u64, schema: Option<&Schema>) -> Result<Self> {
+        if rows == self.rows() {
+            return Ok(self.clone());
+        }
+        let lengths = self.0.files.iter().map(CheckedFile::rows);
+        let own =
+            overlaps(lengths, self.rows() - rows..self.rows()).map(|(file, _)| self.0.files[file].stored().clone());
+        let batch = Self::joining(own.collect(), schema)?;
+        let mut columns = if rows == 0 { Vec::new() } else { batch.columns().to_vec() };
+        for whole in self.columns() {
+            match columns.iter_mut().find(|column| column.name == whole.name) {
+                Some(column) if column.encoding == Encoding::Null => column.encoding = whole.encoding,
+                Some(_) => {}
+                None => columns.push(whole.clone()),
+            }
+        }
+        Ok(Self::reading_as(columns, batch.observed().clone(), batch.files().cloned().collect()))
+    }
+
+    /// Only those of these columns that are stored, for reading them alone.
+    pub(crate) fn select(&self, names: &[&String]) -> Self {
+        let columns = names.iter().unique().filter_map(|name| self.observed().column(name)).cloned().collect();
+        let observed = Observed { rows: self.rows(), columns };
+        let (files, layouts) = (self.0.files.clone(), self.0.layouts.clone());
+        Self(Arc::new(Stored { columns: observed.layout(), observed, files, layouts }))
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &StoredFile> {
+        self.0.files.iter().map(CheckedFile::stored)
     }
 
     pub fn rows(&self) -> u64 {
@@ -65,7 +126,7 @@ impl Table {
         self.read_stored(rows).and_then(move |stored| std::future::ready(table.present(&stored))).boxed()
     }
 
-    /// Like [`Table::read`], in the encodings of the files.
+    /// Like [`Table::read`], in the encodings that were observed.
     pub(crate) fn read_stored(&self, rows: Range<u64>) -> BoxStream<'static, Result<Batch>> {
         let rows = rows.start..rows.end.min(self.rows());
         if self.0.observed.columns.is_empty() {
@@ -74,23 +135,45 @@ impl Table {
             return stream::iter(rows.clone().step_by(BATCH_ROWS).map(batch)).boxed();
         }
         let stretches = overlaps(self.0.files.iter().map(|file| file.rows()), rows);
-        let files: Vec<_> = stretches.map(|(index, rows)| (self.0.files[index].clone(), rows)).collect();
         let table = self.clone();
-        stream::iter(files)
-            .then(|(file, rows)| read_file(file, rows))
+        stream::iter(stretches.collect_vec())
+            .then(move |(file, rows)| table.clone().read_file(file, rows))
             .try_flatten()
-            .map_ok(move |batch| table.label(&batch))
             .boxed()
     }
 
-    fn label(&self, batch: &RecordBatch) -> Batch {
-        let columns = self.0.observed.columns.iter().zip(batch.columns());
-        let columns = columns.map(|(column, array)| BatchColumn {
-            name: column.name.clone(),
-            encoding: column.encoding,
-            array: array.clone(),
-        });
-        Batch { rows: batch.num_rows(), columns: columns.collect() }
+    async fn read_file(self, index: usize, rows: Range<u64>) -> Result<impl futures::Stream<Item = Result<Batch>>> {
+        let builder = ParquetRecordBatchStreamBuilder::new(self.0.files[index].clone()).await.map_err(unreadable)?;
+        let groups = builder.metadata().row_groups();
+        let wanted: Vec<_> = overlaps(groups.iter().map(|group| group.num_rows() as u64), rows.clone()).collect();
+        let batch_rows = batch_rows(builder.metadata());
+        let names: HashSet<_> = self.0.observed.columns.iter().map(|column| &column.name).collect();
+        let (roots, read): (Vec<_>, Vec<_>) =
+            self.0.layouts[index].iter().enumerate().filter(|(_, own)| names.contains(&own.name)).unzip();
+        let read: HashMap<_, _> =
+            read.into_iter().enumerate().map(|(place, own)| (own.name.clone(), (place, own.encoding))).collect();
+        let projection = ProjectionMask::roots(builder.parquet_schema(), roots);
+        let batches = builder
+            .with_projection(projection)
+            .with_offset(wanted.first().map_or(0, |(_, rows)| rows.start as usize))
+            .with_row_groups(wanted.into_iter().map(|(group, _)| group).collect())
+            .with_limit((rows.end - rows.start) as usize)
+            .with_batch_size(batch_rows)
+            .build();
+        Ok(batches.map_err(unreadable)?.map(move |batch| self.widen(&batch.map_err(unreadable)?, &read)))
+    }
+
+    /// A file's rows in the table's own encodings. `read` gives each column's place in `batch`, and its encoding there.
+    fn widen(&self, batch: &RecordBatch, read: &HashMap<String, (usize, Encoding)>) -> Result<Batch> {
+        let column = |ObservedColumn { name, encoding, .. }: &ObservedColumn| {
+            let array = match read.get(name) {
+                Some((place, own)) => arrays::convert(batch.column(*place), *own, *encoding)?,
+                None => new_null_array(&arrays::data_type(*encoding), batch.num_rows()),
+            };
+            Ok(BatchColumn { name: name.clone(), encoding: *encoding, array })
+        };
+        let columns = self.0.observed.columns.iter().map(column).collect::<Result<_>>()?;
+        Ok(Batch { rows: batch.num_rows(), columns })
     }
 
     /// Stored rows as readers get them.
@@ -106,16 +189,10 @@ impl Table {
     }
 }
 
-impl Written {
-    pub fn table(&self, schema: Option<&Schema>) -> Table {
-        Table::new(self.staging.storage(), &self.observed, &self.contents.files, schema)
-    }
-}
-
 impl Storage {
     /// Reads a whole file against its recorded size and checksums.
     pub async fn verify(&self, file: &DataFile) -> Result<()> {
-        CheckedFile::new(self, file).verify().await
+        CheckedFile::new(StoredFile { data: file.clone(), storage: self.clone(), staging: None }).verify().await
     }
 }
 
@@ -124,20 +201,6 @@ fn overlaps(lengths: impl Iterator<Item = u64>, rows: Range<u64>) -> impl Iterat
     let starts = lengths.scan(0, |next, length| Some((std::mem::replace(next, *next + length), length)));
     let within = move |(start, length)| rows.start.saturating_sub(start)..rows.end.saturating_sub(start).min(length);
     starts.map(within).enumerate().filter(|(_, rows)| !rows.is_empty())
-}
-
-async fn read_file(file: CheckedFile, rows: Range<u64>) -> Result<impl futures::Stream<Item = Result<RecordBatch>>> {
-    let builder = ParquetRecordBatchStreamBuilder::new(file).await.map_err(unreadable)?;
-    let groups = builder.metadata().row_groups();
-    let wanted: Vec<_> = overlaps(groups.iter().map(|group| group.num_rows() as u64), rows.clone()).collect();
-    let batch_rows = batch_rows(builder.metadata());
-    let batches = builder
-        .with_offset(wanted.first().map_or(0, |(_, rows)| rows.start as usize))
-        .with_row_groups(wanted.into_iter().map(|(group, _)| group).collect())
-        .with_limit((rows.end - rows.start) as usize)
-        .with_batch_size(batch_rows)
-        .build();
-    Ok(batches.map_err(unreadable)?.map_err(unreadable))
 }
 
 pub(crate) fn batch_rows(file: &parquet::file::metadata::ParquetMetaData) -> usize {

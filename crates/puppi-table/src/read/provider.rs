@@ -1,5 +1,6 @@
 //! A stored table as DataFusion sees it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray};
@@ -21,8 +22,10 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::UnionExec;
+use itertools::Itertools;
 use parquet::arrow::async_reader::AsyncFileReader;
-use puppi_core::encoding::Encoding;
+use puppi_core::encoding::{Encoding, ReadColumn};
 
 use super::{Stored, Table};
 use crate::values::arrays;
@@ -70,17 +73,50 @@ impl Provider {
         Self { stored: table.0.clone(), schema: Arc::new(Schema::new(fields)) }
     }
 
-    fn scan_files(&self, columns: Vec<usize>, limit: Option<usize>) -> Result<Arc<dyn ExecutionPlan>> {
-        let Stored { observed, files, .. } = &*self.stored;
-        let fields: Vec<_> =
-            observed.columns.iter().map(|column| scanned_field(&column.name, column.encoding)).collect();
+    /// A scan of files that have one layout, which gives the table's columns `wanted`.
+    fn scan_alike(
+        &self,
+        files: &[usize],
+        layout: &[ReadColumn],
+        wanted: &[usize],
+        limit: Option<usize>,
+        state: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let places: HashMap<_, _> = layout.iter().zip(0_usize..).map(|(own, place)| (&own.name, place)).collect();
+        let stored = wanted.iter().map(|index| places.get(&self.stored.columns[*index].name).copied()).collect_vec();
+        let scan = match files.is_empty() {
+            true => rows_without_columns(self.stored.observed.rows)?,
+            false => self.scan_files(files, layout, stored.iter().flatten().copied().collect(), limit)?,
+        };
+        let mut positions = 0..;
+        let columns = wanted.iter().zip(stored).map(|(index, stored)| {
+            let scanned = stored.and_then(|place| Some((positions.next()?, layout[place].encoding)));
+            Ok((self.present(*index, scanned, state)?, self.schema.field(*index).name().clone()))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        if columns.iter().all(|(expression, _)| expression.is::<Column>()) {
+            return Ok(scan);
+        }
+        Ok(Arc::new(ProjectionExec::try_new(columns, scan)?))
+    }
+
+    fn scan_files(
+        &self,
+        files: &[usize],
+        layout: &[ReadColumn],
+        columns: Vec<usize>,
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let fields: Vec<_> = layout.iter().map(|column| scanned_field(&column.name, column.encoding)).collect();
         let schema = Arc::new(Schema::new(fields));
-        let statistics = Statistics::new_unknown(&schema).with_num_rows(Precision::Exact(observed.rows as usize));
+        let rows: u64 = files.iter().map(|index| self.stored.files[*index].rows()).sum();
+        let statistics = Statistics::new_unknown(&schema).with_num_rows(Precision::Exact(rows as usize));
         let source = ParquetSource::new(schema)
             .with_enable_page_index(false)
             .with_parquet_file_reader_factory(self.stored.clone());
         // Each file is named by its position, and opened by the factory below.
-        let files = files.iter().enumerate().map(|(index, file)| PartitionedFile::new(index.to_string(), file.bytes()));
+        let files =
+            files.iter().map(|index| PartitionedFile::new(index.to_string(), self.stored.files[*index].bytes()));
         let scan = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
             .with_file_group(files.collect())
             .with_statistics(statistics)
@@ -89,15 +125,19 @@ impl Provider {
         Ok(DataSourceExec::from_data_source(scan.build()))
     }
 
-    /// The expression that gives column `index` from a scan of the stored columns `scanned`.
-    fn present(&self, index: usize, scanned: &[usize], state: &dyn Session) -> Result<Arc<dyn PhysicalExpr>> {
+    /// The expression that gives column `index`, from its position and encoding in a scan, if it is there.
+    fn present(
+        &self,
+        index: usize,
+        scanned: Option<(usize, Encoding)>,
+        state: &dyn Session,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
         let (field, to) = (self.schema.fields()[index].clone(), self.stored.columns[index].encoding);
-        let Some(position) = scanned.iter().position(|stored| *stored == index) else {
+        let Some((position, from)) = scanned else {
             let null = ScalarValue::try_new_null(field.data_type())?;
             return Ok(Arc::new(Literal::new_with_metadata(null, Some(field.metadata().into()))));
         };
         let column = Arc::new(Column::new(field.name(), position));
-        let from = self.stored.observed.columns[index].encoding;
         if from == to && to != Encoding::Interval {
             return Ok(column);
         }
@@ -131,20 +171,14 @@ impl TableProvider for Provider {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let wanted = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let scanned: Vec<_> =
-            wanted.iter().copied().filter(|index| *index < self.stored.observed.columns.len()).collect();
-        let scan = match self.stored.files.is_empty() {
-            true => rows_without_columns(self.stored.observed.rows)?,
-            false => self.scan_files(scanned.clone(), limit)?,
-        };
-        let columns = wanted
-            .iter()
-            .map(|index| Ok((self.present(*index, &scanned, state)?, self.schema.field(*index).name().clone())));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        if columns.iter().all(|(expression, _)| expression.is::<Column>()) {
-            return Ok(scan);
+        let layouts = &self.stored.layouts;
+        let files = (0..layouts.len()).collect_vec();
+        let alike = files.chunk_by(|one, next| layouts[*one] == layouts[*next]);
+        let scans = alike.map(|files| self.scan_alike(files, &layouts[files[0]], &wanted, limit, state));
+        match scans.collect::<Result<Vec<_>>>()? {
+            none if none.is_empty() => self.scan_alike(&[], &[], &wanted, limit, state),
+            scans => UnionExec::try_new(scans),
         }
-        Ok(Arc::new(ProjectionExec::try_new(columns, scan)?))
     }
 }
 

@@ -16,14 +16,17 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
-use puppi_core::encoding::ReadColumn;
+use puppi_core::encoding::{Encoding, ReadColumn};
+use puppi_core::increment::Cursor;
+use puppi_core::schema::ColumnType;
+use puppi_core::sql_text::literal;
 use puppi_core::{Error, Result};
 
 pub(crate) use self::errors::explain;
 pub use self::query::Query;
 pub use self::rows::Rows;
 use crate::read::annotated::{self, ANNOTATED};
-use crate::read::provider::{Provider, sql_array};
+use crate::read::provider::{Provider, sql_array, sql_field};
 use crate::values::Column;
 use crate::{Table, Value, cores};
 
@@ -57,9 +60,12 @@ impl Tables {
 }
 
 /// Functions and settings, set up once and shared by every query.
+#[derive(Clone)]
 pub struct Sql {
-    state: SessionState,
+    state: Arc<SessionState>,
     catalog: Arc<dyn CatalogProvider>,
+    /// The expression that `$cursorFrom` stands for.
+    cursor: Arc<str>,
 }
 
 impl Sql {
@@ -74,7 +80,24 @@ impl Sql {
         let mut state = SessionStateBuilder::new().with_config(config).with_default_features().build();
         datafusion_functions_json::register_all(&mut state).map_err(explain)?;
         let catalog = state.catalog_list().catalog("puppi").ok_or_else(|| Error::failed("SQL did not start"))?;
-        Ok(Self { state, catalog })
+        Ok(Self { state: Arc::new(state), catalog, cursor: "null".into() })
+    }
+
+    /// With `$cursorFrom` bound. With no value yet it is a null, of the type `declared` if there is one.
+    pub fn with_cursor(&self, cursor: Option<&Cursor>, declared: Option<ColumnType>) -> Self {
+        let typed = |text: &str, encoding| {
+            format!("arrow_cast({text}, {})", literal(&sql_field("", encoding).data_type().to_string()))
+        };
+        let value = cursor.and_then(|cursor| Value::from_display(&cursor.text, cursor.kind));
+        let expression = match (value, declared) {
+            (Some(value), _) => typed(
+                &literal(&value.to_string()),
+                Column::from_values("", std::slice::from_ref(&value)).observed.encoding,
+            ),
+            (None, Some(kind)) => typed("null", Encoding::plain(kind)),
+            (None, None) => "null".into(),
+        };
+        Self { cursor: expression.into(), ..self.clone() }
     }
 
     /// The columns that a query would give, if it plans against these tables. Nothing is read.
@@ -110,7 +133,7 @@ impl Sql {
         // Each query gets a schema of its own in the shared catalog, for as long as it is being planned.
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let name = format!("inputs{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        let mut state = self.state.clone();
+        let mut state = SessionState::clone(&self.state);
         state.mark_start_execution();
         let options = state.config_mut().options_mut();
         options.catalog.default_schema = name.clone();

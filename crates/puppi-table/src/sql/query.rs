@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use puppi_core::increment::CURSOR_PARAMETER;
 use puppi_core::{Error, Result, limits};
 
 use super::tokens::tokenize;
@@ -18,6 +19,7 @@ pub struct Query {
     statement: Statement,
     tables: Vec<String>,
     volatile: bool,
+    uses_cursor: bool,
     names: Vec<String>,
 }
 
@@ -34,6 +36,10 @@ impl Query {
     /// Whether it calls a function such as `now()` or `random()`.
     pub fn is_volatile(&self) -> bool {
         self.volatile
+    }
+
+    pub fn uses_cursor(&self) -> bool {
+        self.uses_cursor
     }
 
     /// Every name that it uses as a column.
@@ -67,7 +73,16 @@ impl Sql {
     }
 
     pub fn parse(&self, text: &str) -> Result<Query> {
-        let parser = DFParserBuilder::new(tokenize(text)?).with_recursion_limit(limits::SQL_DEPTH).build();
+        let (mut tokens, mut uses_cursor) = (Vec::new(), false);
+        for token in tokenize(text)? {
+            if matches!(&token.token, Token::Placeholder(name) if name == CURSOR_PARAMETER) {
+                uses_cursor = true;
+                tokens.extend(tokenize(&self.cursor)?);
+            } else {
+                tokens.push(token);
+            }
+        }
+        let parser = DFParserBuilder::new(tokens).with_recursion_limit(limits::SQL_DEPTH).build();
         let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(explain)?;
         let statement = statements.pop_front().filter(|_| statements.is_empty());
         let statement = statement.ok_or_else(|| Error::failed("the SQL must be exactly one statement"))?;
@@ -93,6 +108,6 @@ impl Sql {
                 ControlFlow::<()>::Continue(())
             });
         }
-        Ok(Query { statement, tables, volatile, names })
+        Ok(Query { statement, tables, volatile, uses_cursor, names })
     }
 }

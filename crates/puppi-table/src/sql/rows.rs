@@ -127,7 +127,7 @@ impl Rows {
         }
         let mut written = TableWriter::finish_all(first, writers, declared).await?;
         // A query's rows have no numbers that a user could look up.
-        written.observed.locate(|_| None);
+        written.locate(|_| None);
         Ok(written)
     }
 }

@@ -95,7 +95,7 @@ fn numbers(name: &str, numbers: &[f64], nulls: Option<NullBuffer>) -> Column {
     }
     if integers > 0 {
         let largest = numbers.iter().filter(|number| is_safe_integer(**number)).map(|number| number.abs() as i64).max();
-        column.extent.include(&Value::Integer(largest.unwrap_or(0)));
+        Value::Integer(largest.unwrap_or(0)).widen(&mut column.extent);
     }
     column
 }

@@ -36,7 +36,7 @@ impl Column {
         // One slot for each type, and the last for nulls: how many, and the first.
         let mut seen = [(0, 0); ColumnType::ALL.len() + 1];
         for (row, value) in values.iter().enumerate().rev() {
-            extent.include(value);
+            value.widen(&mut extent);
             let slot = &mut seen[value.kind().map_or(ColumnType::ALL.len(), |kind| kind as usize)];
             *slot = (slot.0 + 1, row as u64);
         }
@@ -56,7 +56,7 @@ impl Column {
         let types = BTreeMap::from_iter(encoding.kind().map(|kind| (kind, values)));
         let nulls = Tally::new(nulls as u64, if nulls > 0 { first(false) } else { 0 });
         let mut extent = Extent::of(encoding);
-        extremes(&array, encoding).iter().for_each(|value| extent.include(value));
+        extremes(&array, encoding).iter().for_each(|value| value.widen(&mut extent));
         Self { observed: ObservedColumn { name: name.to_owned(), encoding, types, nulls }, extent, array }
     }
 

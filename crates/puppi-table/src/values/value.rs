@@ -8,7 +8,7 @@ use puppi_core::cells::MAX_SAFE_INTEGER;
 use puppi_core::limits;
 use puppi_core::schema::ColumnType;
 
-use super::spelling;
+use super::{Extent, spelling};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value<'a> {
@@ -51,6 +51,21 @@ impl<'a> Value<'a> {
             Self::Decimal(_) => ColumnType::Decimal,
             Self::Interval { .. } => ColumnType::Interval,
         })
+    }
+
+    /// Makes room for this value.
+    pub(crate) fn widen(&self, extent: &mut Extent) {
+        self.kind().into_iter().for_each(|kind| extent.include_kind(kind));
+        match self {
+            Self::Integer(integer) => extent.include_integer(*integer),
+            Self::Decimal(text) => {
+                let (_, whole, fraction) = spelling::decimal_parts(text).unwrap_or_default();
+                extent.include_digits(whole.trim_start_matches('0').len(), fraction.len());
+            }
+            Self::Timestamp(nanos) => extent.include_timestamp(*nanos),
+            Self::Interval { months, days, .. } => extent.include_interval(*months, *days),
+            _ => {}
+        }
     }
 
     /// A number from a source with one number type: an integer if it is whole and safe.

@@ -2,7 +2,10 @@
 
 mod content;
 mod part;
+mod seen;
+mod sieve;
 mod unify;
+mod written;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,15 +13,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{ArrayRef, new_null_array};
 use indexmap::IndexMap;
 use puppi_core::encoding::{Encoding, ReadColumn};
-use puppi_core::materialization::Contents;
-use puppi_core::observed::{Observed, ObservedColumn, Tally};
 use puppi_core::schema::Schema;
-use puppi_core::{Digest, Digester, Result, limits};
+use puppi_core::{Digest, Digester, Result};
 
 use self::content::ColumnHasher;
 pub(crate) use self::part::properties;
 use self::part::{Part, PartWriter};
-use crate::values::{Chunk, Column, Extent, arrays};
+pub(crate) use self::seen::Seen;
+pub use self::sieve::Sieve;
+pub use self::written::Written;
+use crate::values::{Chunk, Column, arrays};
 use crate::{Staging, blocking};
 
 /// How many rows a write has taken so far.
@@ -37,16 +41,6 @@ impl Progress {
     pub(crate) fn reset(&self) {
         self.0.store(0, Ordering::Relaxed);
     }
-}
-
-/// What every producer ends in.
-#[derive(Debug, Clone)]
-pub struct Written {
-    pub observed: Observed,
-    /// Fingerprints the rows in order, however they were split into chunks.
-    pub content: Digest,
-    pub contents: Contents,
-    pub staging: Arc<Staging>,
 }
 
 /// Observes, hashes and encodes chunks in one pass. When a column appears or needs a wider
@@ -153,17 +147,13 @@ impl TableWriter {
             columns.into_iter().for_each(|column| _ = content.add_digest(column));
             files.push(file);
         }
-        let content = content.finish();
-        blocking(move || {
-            staging.settle(&files)?;
-            Ok(Written {
-                observed: seen.into_observed(),
-                content,
-                contents: Contents { files, origins: Vec::new() },
-                staging,
-            })
-        })
-        .await
+        let extents: Vec<_> = seen.columns.values().map(|(_, extent)| *extent).collect();
+        let observed = seen.into_observed();
+        if let [only] = &mut files[..] {
+            only.columns = Some(observed.columns.iter().cloned().zip(extents).collect());
+        }
+        let files = staging.settle(files).await?;
+        Ok(Written { observed, content: content.finish(), files, ..Written::default() })
     }
 
     /// One file in the table's final layout, and the hash of each column.
@@ -187,52 +177,4 @@ fn conform(chunk: &Chunk, layout: &[ReadColumn]) -> Result<Vec<ArrayRef>> {
         None => Ok(new_null_array(&arrays::data_type(target.encoding), chunk.rows)),
     };
     layout.iter().map(conform).collect()
-}
-
-/// The observation of every row so far. Columns are in the order in which they appeared.
-#[derive(Default)]
-struct Seen {
-    rows: u64,
-    columns: IndexMap<String, (ObservedColumn, Extent)>,
-}
-
-impl Seen {
-    fn add<'a>(&mut self, rows: u64, columns: impl Iterator<Item = (&'a ObservedColumn, Extent)>) -> Result<()> {
-        let mut absent = vec![true; self.columns.len()];
-        for (added, extent) in columns {
-            let entry = self.columns.entry(added.name.clone());
-            absent.get_mut(entry.index()).map(std::mem::take);
-            let (column, total) = entry.or_insert_with(|| {
-                let nulls = Tally::new(self.rows, 0);
-                (ObservedColumn { name: added.name.clone(), encoding: Encoding::Null, types: [].into(), nulls }, extent)
-            });
-            total.merge(extent);
-            column.encoding = total.encoding();
-            column.nulls.append(&added.nulls, self.rows);
-            for (kind, tally) in &added.types {
-                column.types.entry(*kind).or_default().append(tally, self.rows);
-            }
-        }
-        for ((column, _), _) in self.columns.values_mut().zip(absent).filter(|(_, absent)| *absent) {
-            column.nulls.append(&Tally::new(rows, 0), self.rows);
-        }
-        self.rows += rows;
-        limits::check_columns(self.columns.len())
-    }
-
-    fn layout(&self) -> Vec<ReadColumn> {
-        self.columns
-            .values()
-            .map(|(column, _)| ReadColumn { name: column.name.clone(), encoding: column.encoding })
-            .collect()
-    }
-
-    fn into_observed(self) -> Observed {
-        let mut columns: Vec<_> = self.columns.into_values().map(|(column, _)| column).collect();
-        // A stretch with no values gives a column its type only if no other stretch has any.
-        for column in columns.iter_mut().filter(|column| column.nulls.rows < self.rows) {
-            column.types.retain(|_, tally| tally.rows > 0);
-        }
-        Observed { rows: self.rows, columns }
-    }
 }

@@ -74,6 +74,10 @@ pub fn detail(detail: &AssetDetail, limit: usize, page: &mut Page) {
             rows(stored.rows),
             moment(stored.created_at)
         ));
+        if let Some(batch) = stored.batch {
+            let cursor = stored.cursor.as_ref().map(|cursor| format!(", cursor at {}", inline(cursor)));
+            page.line(dim(format!("  {} in the batch{}", rows(batch), cursor.unwrap_or_default())));
+        }
         stored.checks.iter().for_each(|check| page.line(indent(&text::check(check), 2)));
     }
     columns(detail, &shown, page);

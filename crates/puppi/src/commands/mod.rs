@@ -59,10 +59,11 @@ async fn on_project(
     cancel: CancellationToken,
 ) -> Result<Exit> {
     match command {
-        Command::Run { selectors, force, local, out, jobs } => {
+        Command::Run { selectors, force, full_refresh, local, out, jobs } => {
             let options = RunOptions {
                 selectors,
                 force,
+                full_refresh,
                 local,
                 out: out.map(|out| here.join(out)),
                 jobs: jobs.map(usize::from),
@@ -92,6 +93,8 @@ async fn on_project(
             terminal.show(&project.asset(&key).await?, |asset, page| assets::detail(asset, limit, page))
         }
         Command::Schema { key, id } => assets::schema(project, terminal, &key, id).await,
+        Command::Files { key, id } => terminal
+            .show(&project.files(&key, id).await?, |list, page| list.files.iter().for_each(|file| page.quote(file, 0))),
         Command::Runs { id: None, limit } => {
             terminal.show(&project.runs(limit).await?, |all, page| runs::list(all, page))
         }

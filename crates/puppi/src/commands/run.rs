@@ -8,8 +8,8 @@ use puppi_core::wording::listed;
 use puppi_engine::{Project, RunOptions, RunOutcome};
 
 use crate::Exit;
-use crate::terminal::progress::outcome_word;
-use crate::terminal::text::{self, bold, indent, rows, shell_word, state, took};
+use crate::terminal::progress::{outcome_word, size};
+use crate::terminal::text::{self, bold, indent, shell_word, state, took};
 use crate::terminal::{Page, Terminal, table};
 
 pub async fn run(project: &Project, terminal: &Terminal, options: RunOptions) -> Result<Exit> {
@@ -41,7 +41,7 @@ pub async fn run(project: &Project, terminal: &Terminal, options: RunOptions) ->
 fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
     let (key, is_local) = (bold(&attempt.asset), outcome.run.id.is_none());
     let checks = attempt.checks.iter().filter(|check| is_local || check.result != Outcome::Pass).collect_vec();
-    let size = rows(attempt.rows.unwrap_or(0));
+    let size = size(attempt).unwrap_or_default();
     let heading = match (attempt.status, attempt.materialization) {
         (AttemptStatus::Failed, Some(id)) => format!("{key} {}, and its write {id} is held ({size}).", state("failed")),
         (AttemptStatus::Failed, None) => format!("{key} {}.", state("failed")),
@@ -49,8 +49,8 @@ fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
             format!("{key} is {}: {id} ({size}) is kept as evidence, and latest has not moved.", state("held"))
         }
         (AttemptStatus::FailedByCheck, None) => format!("{key} would be {} ({size}).", state("held")),
-        (AttemptStatus::Success, None) => format!("{key} would be {} ({size}).", state("published")),
-        (AttemptStatus::Success, _) if !checks.is_empty() => {
+        (AttemptStatus::Success, None) if is_local => format!("{key} would be {} ({size}).", state("published")),
+        (AttemptStatus::Success, Some(_)) if !checks.is_empty() => {
             format!("{key} was {}, with a warning.", state("published"))
         }
         _ => return,
@@ -80,7 +80,7 @@ fn conclude(RunOutcome { run, attempts, .. }: &RunOutcome, page: &mut Page) {
         page.line("  The project declares no assets.");
     }
     let by_outcome = attempts.iter().into_group_map_by(|attempt| outcome_word(attempt));
-    for word in ["published", "passed", "skipped", "held", "failed", "blocked", "cancelled"] {
+    for word in ["published", "passed", "unchanged", "skipped", "held", "failed", "blocked", "cancelled"] {
         let Some(group) = by_outcome.get(word) else { continue };
         // What is blocked only because its input is, needs no reason of its own.
         let reasons = group

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use console::style;
-use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 use parking_lot::Mutex;
 use puppi_core::AssetKey;
 use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
@@ -111,6 +111,7 @@ impl Board {
 pub fn outcome_word(attempt: &Attempt) -> &'static str {
     match (attempt.status, attempt.materialization) {
         (AttemptStatus::Success, Some(_)) => "published",
+        (AttemptStatus::Success, None) if attempt.batch == Some(0) => "unchanged",
         (AttemptStatus::Success, None) => "passed",
         (AttemptStatus::FailedByCheck, Some(_)) => "held",
         (AttemptStatus::FailedByCheck | AttemptStatus::Failed, _) => "failed",
@@ -139,6 +140,15 @@ pub fn cause(attempt: &Attempt) -> String {
     })
 }
 
+/// `12 rows`, or for an incremental write, `3 rows in the batch, 12 in all`.
+pub fn size(attempt: &Attempt) -> Option<String> {
+    let all = attempt.rows?;
+    Some(match attempt.batch.filter(|batch| *batch < all) {
+        Some(batch) => format!("{} in the batch, {} in all", rows(batch), HumanCount(all)),
+        None => rows(all),
+    })
+}
+
 fn ended(attempt: &Attempt, width: usize, retry_in: Option<Duration>) -> String {
     let word = outcome_word(attempt);
     let mark = match attempt.status {
@@ -149,7 +159,7 @@ fn ended(attempt: &Attempt, width: usize, retry_in: Option<Duration>) -> String 
     let time =
         attempt.rows.map(|_| style(took(attempt.started_at, attempt.finished_at)).for_stderr().dim().to_string());
     let retry = retry_in.map(|pause| format!("(trying again in {})", span(pause)));
-    let parts = [attempt.rows.map(rows), time, Some(cause(attempt)).filter(|cause| !cause.is_empty()), retry];
+    let parts = [size(attempt), time, Some(cause(attempt)).filter(|cause| !cause.is_empty()), retry];
     let colour = tone(word).for_stderr();
     let line = format!(
         "{} {:width$}  {}  {}",

@@ -93,7 +93,7 @@ pub fn tone(word: &str) -> Style {
         "held" | "quarantined" | "failed" | "failed_by_check" | "interrupted" | "breaking" | "removed" => {
             Style::new().red()
         }
-        "skipped" | "missing" => Style::new().dim(),
+        "skipped" | "unchanged" | "missing" => Style::new().dim(),
         _ => Style::new().yellow(),
     }
 }

@@ -8,6 +8,7 @@ mod deploys;
 mod documents;
 mod editor;
 mod harness;
+mod incremental;
 mod loading;
 mod output;
 mod races;

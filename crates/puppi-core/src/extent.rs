@@ -1,24 +1,30 @@
 //! What a column's encoding must be able to hold.
 
-use puppi_core::cells::MAX_SAFE_INTEGER;
-use puppi_core::encoding::Encoding;
-use puppi_core::schema::ColumnType;
+use serde::{Deserialize, Serialize};
 
-use super::Value;
-use super::spelling::decimal_parts;
+use crate::cells::MAX_SAFE_INTEGER;
+use crate::encoding::Encoding;
+use crate::schema::ColumnType;
 
 /// Grows with each value seen. The encoding of a larger extent holds every value of a smaller one
 /// exactly, so widening a column never loses anything.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Extent {
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extent {
+    /// One bit for each type, by its place in [`ColumnType::ALL`].
     kinds: u16,
     /// An integer that a float would round.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     unsafe_integer: bool,
     whole_digits: usize,
     scale: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     needs_nanos: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     beyond_nanos: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     calendar_interval: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     tagged: bool,
 }
 
@@ -38,26 +44,31 @@ impl Extent {
         }
     }
 
-    pub fn include(&mut self, value: &Value) {
-        self.kinds |= value.kind().map_or(0, bit);
-        match value {
-            Value::Integer(integer) => {
-                let size = integer.unsigned_abs();
-                self.unsafe_integer |= size > MAX_SAFE_INTEGER as u64;
-                self.whole_digits = self.whole_digits.max(size.checked_ilog10().map_or(0, |log| log as usize + 1));
-            }
-            Value::Decimal(text) => {
-                let (_, whole, fraction) = decimal_parts(text).unwrap_or_default();
-                self.whole_digits = self.whole_digits.max(whole.trim_start_matches('0').len());
-                self.scale = self.scale.max(fraction.len());
-            }
-            Value::Timestamp(nanos) => {
-                self.needs_nanos |= nanos % 1000 != 0;
-                self.beyond_nanos |= i64::try_from(*nanos).is_err();
-            }
-            Value::Interval { months, days, .. } => self.calendar_interval |= *months != 0 || *days != 0,
-            _ => {}
-        }
+    #[inline]
+    pub fn include_kind(&mut self, kind: ColumnType) {
+        self.kinds |= bit(kind);
+    }
+
+    #[inline]
+    pub fn include_integer(&mut self, integer: i64) {
+        let size = integer.unsigned_abs();
+        self.unsafe_integer |= size > MAX_SAFE_INTEGER as u64;
+        self.include_digits(size.checked_ilog10().map_or(0, |log| log as usize + 1), 0);
+    }
+
+    #[inline]
+    pub fn include_digits(&mut self, whole: usize, fraction: usize) {
+        (self.whole_digits, self.scale) = (self.whole_digits.max(whole), self.scale.max(fraction));
+    }
+
+    #[inline]
+    pub fn include_timestamp(&mut self, nanos: i128) {
+        self.needs_nanos |= nanos % 1000 != 0;
+        self.beyond_nanos |= i64::try_from(nanos).is_err();
+    }
+
+    pub fn include_interval(&mut self, months: i32, days: i32) {
+        self.calendar_interval |= months != 0 || days != 0;
     }
 
     pub fn merge(&mut self, other: Self) {

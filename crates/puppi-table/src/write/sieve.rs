@@ -1,0 +1,78 @@
+//! Writing a table again, without some of its rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::compute::filter;
+use futures::TryStreamExt;
+use puppi_core::observed::ObservedColumn;
+use puppi_core::origin::{self, Origin};
+use puppi_core::schema::Schema;
+use puppi_core::{Context, Result};
+
+use crate::values::{BatchColumn, Column, arrays};
+use crate::{Chunk, Progress, Staging, Table, TableWriter, Written};
+
+/// One bit for each row of a table.
+pub struct Sieve(BooleanBufferBuilder);
+
+impl Sieve {
+    pub fn keeping_all(table: &Table) -> Self {
+        let mut kept = BooleanBufferBuilder::new(table.rows() as usize);
+        kept.append_n(table.rows() as usize, true);
+        Self(kept)
+    }
+
+    pub(crate) fn drop_row(&mut self, row: u64) {
+        if (row as usize) < self.0.len() {
+            self.0.set_bit(row as usize, false);
+        }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        (self.0.len() - self.0.finish_cloned().count_set_bits()) as u64
+    }
+
+    /// The same verdicts on a stretch of the rows.
+    pub(crate) fn slice(&self, rows: Range<u64>) -> Self {
+        let mut kept = BooleanBufferBuilder::new((rows.end - rows.start) as usize);
+        kept.append_packed_range(rows.start as usize..rows.end as usize, self.0.as_slice());
+        Self(kept)
+    }
+
+    /// The origins of the rows that are kept.
+    pub fn origins(&self, all: &[Origin]) -> Vec<Origin> {
+        origin::retain(all, |row| (row as usize) < self.0.len() && self.0.get_bit(row as usize))
+    }
+
+    /// The rows that are kept are observed afresh, so a column that held one bad value narrows again.
+    pub async fn write(&self, table: &Table, staging: Arc<Staging>, declared: Option<&Schema>) -> Result<Written> {
+        self.write_stretch(table, 0..table.rows(), staging, declared).await
+    }
+
+    pub(crate) async fn write_stretch(
+        &self,
+        table: &Table,
+        rows: Range<u64>,
+        staging: Arc<Staging>,
+        declared: Option<&Schema>,
+    ) -> Result<Written> {
+        let (mut writer, mut first) = (TableWriter::new(staging, Progress::default()), rows.start);
+        let mut batches = table.read_stored(rows);
+        while let Some(batch) = batches.try_next().await? {
+            let mask = BooleanArray::new(self.slice(first..first + batch.rows as u64).0.finish(), None);
+            first += batch.rows as u64;
+            let column = |(BatchColumn { name, encoding, array }, observed): (&BatchColumn, &ObservedColumn)| {
+                let array = filter(array, &mask).context("cannot leave out rows")?;
+                Ok(match observed.types.len() == 1 && encoding.kind().is_some() {
+                    true => Column::untyped_if_null(name, array, *encoding),
+                    false => Column::from_values(name, &arrays::loose_values(&array, *encoding)),
+                })
+            };
+            let columns = batch.columns.iter().zip(&table.observed().columns).map(column).collect::<Result<_>>()?;
+            writer.write(Chunk { rows: mask.true_count(), columns }).await?;
+        }
+        writer.finish(declared).await
+    }
+}

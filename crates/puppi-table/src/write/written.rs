@@ -1,0 +1,55 @@
+//! What every producer ends in.
+
+use std::collections::BTreeMap;
+
+use puppi_core::Digest;
+use puppi_core::increment::Stamp;
+use puppi_core::materialization::{Contents, DataFile};
+use puppi_core::observed::Observed;
+use puppi_core::origin::Origin;
+use puppi_core::schema::Schema;
+
+use crate::Table;
+use crate::storage::StoredFile;
+
+/// Durable files, and the columns observed in them. Dropping it removes the new files, unless they were kept.
+#[derive(Debug, Clone, Default)]
+pub struct Written {
+    pub observed: Observed,
+    /// Fingerprints the rows in order, however they were split into chunks.
+    pub content: Digest,
+    pub origins: Vec<Origin>,
+    /// The files that an incremental file source has read.
+    pub read: BTreeMap<String, Stamp>,
+    pub(crate) files: Vec<StoredFile>,
+}
+
+impl Written {
+    pub fn table(&self, schema: Option<&Schema>) -> Table {
+        Table::of_files(self.observed.clone(), self.files.clone(), schema)
+    }
+
+    /// What the catalog is to record. Only a table that batches will be added to needs each file's own columns.
+    pub fn contents(&self, incremental: bool) -> Contents {
+        let file = |StoredFile { data, .. }: &StoredFile| DataFile {
+            columns: data.columns.clone().filter(|_| incremental),
+            ..data.clone()
+        };
+        Contents {
+            files: self.files.iter().map(file).collect(),
+            origins: self.origins.clone(),
+            read: self.read.clone(),
+        }
+    }
+
+    /// Call before the commit that names the files: if its outcome is unknown, nothing is deleted.
+    pub fn keep(&self) {
+        self.files.iter().flat_map(|file| &file.staging).for_each(|staging| staging.keep());
+    }
+
+    /// Names the first row of each sort by `origin`, or forgets it where that gives nothing.
+    pub(crate) fn locate(&mut self, origin: impl Fn(u64) -> Option<String>) {
+        let of_files = self.files.iter_mut().flat_map(|file| file.data.columns.iter_mut().flatten());
+        of_files.map(|(column, _)| column).chain(&mut self.observed.columns).for_each(|column| column.locate(&origin));
+    }
+}
