@@ -12,9 +12,11 @@ export interface Live<Value> {
   failure?: Failure;
 }
 
-export interface Watch {
+export interface Watch<Value = never> {
   /** Milliseconds between polls. Without it, the answer is asked for again only after a command. */
   every?: number;
+  /** Ends the polling, for an answer that can no longer change. */
+  until?: (value: Value) => boolean;
   /** What the answer depends on besides its path. Another version is asked for afresh. */
   version?: string;
   /** Until it arrives, show the last answer from the same route, so that turning a page does not blank the view. */
@@ -45,10 +47,10 @@ let watchedBefore = new Set<Entry>();
 /** Counts commands. An answer that was asked for before the last one is out of date. */
 let epoch = 0;
 
-export function live<Value>(path: string, watch: Watch = {}): Live<Value> {
+export function live<Value>(path: string, watch: Watch<Value> = {}): Live<Value> {
   const name = `${path} ${watch.version ?? ""}`;
   const entry = entries.get(name) ?? { ...standIn(path, watch), path, watch, loading: false, due: 0, epoch };
-  entry.watch = watch;
+
   // A map keeps the order of insertion, so the first entry is the one unused for longest.
   entries.delete(name);
   entries.set(name, entry);
@@ -76,10 +78,16 @@ async function loadIfDue(entry: Entry): Promise<void> {
     // While the server is away, what it last said is still the best there is.
     if (!entry.failure.passing || entry.text === undefined) Object.assign(entry, { value: undefined, text: undefined });
   }
-  const pause = entry.watch.every ?? (entry.failure?.status === 0 ? RETRY : Number.POSITIVE_INFINITY);
+
   const now = performance.now();
-  Object.assign(entry, { loading: false, due: now + Math.max(pause, REST * (now - started)) });
+  Object.assign(entry, { loading: false, due: now + Math.max(pause(entry), REST * (now - started)) });
   redraw();
+}
+
+function pause({ watch, value, failure }: Entry): number {
+  if (failure?.status === 0) return watch.every ?? RETRY;
+  const settled = value !== undefined && watch.until?.(value as never);
+  return settled || watch.every === undefined ? Number.POSITIVE_INFINITY : watch.every;
 }
 
 export function whileWatching<Result>(draw: () => Result): Result {

@@ -27,9 +27,9 @@ const activeDeployment = () => project().value?.deployment ?? "";
 export const layout = (around: string | null) =>
   live<Api.Layout>(withQuery("/graph", { around }), { version: activeDeployment() });
 
-export const evidence = (key: string, materialization: string, limit: number) =>
-  live<Api.Evidence>(withQuery(`/quarantine/${escaped(key)}`, { materialization, limit }), {
-    version: activeDeployment(),
+export const evidence = (key: string, { id, quarantined }: Api.Materialization, limit: number) =>
+  live<Api.Evidence>(withQuery(`/quarantine/${escaped(key)}`, { materialization: id, limit }), {
+    version: `${activeDeployment()} ${quarantined}`,
     parse: parseExactly,
   });
 
@@ -37,7 +37,6 @@ export const diff = ({ key, latest, held }: Api.Asset, rowKey: string[]) =>
   live<Api.Diff>(withQuery(`/diff/${escaped(key)}`, { key: rowKey.join(",") }), {
     version: `${activeDeployment()} ${latest} ${held}`,
     parse: parseExactly,
-    smooth: true,
   });
 
 export const preview = (key: string, materialization: string, range: Range) =>
@@ -49,11 +48,8 @@ export const preview = (key: string, materialization: string, range: Range) =>
 export const runs = (range: Range) =>
   live<Api.BriefRun[]>(withQuery("/runs", { brief: "true", ...range }), { every: CALM / 2, smooth: true });
 
-export function run(id: string) {
-  const path = `/runs/${escaped(id)}`;
-  const answer = live<Api.RunDetail>(path, { every: BUSY });
-  return answer.value && answer.value.status !== "running" ? live<Api.RunDetail>(path) : answer;
-}
+export const run = (id: string) =>
+  live<Api.RunDetail>(`/runs/${escaped(id)}`, { every: BUSY, until: ({ status }) => status !== "running" });
 
 export const logs = ({ id, status }: Api.Run, asset: string | null, range: Range) =>
   live<Api.LogLine[]>(withQuery(`/runs/${id}/logs`, { asset, ...range }), {

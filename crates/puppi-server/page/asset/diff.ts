@@ -46,7 +46,9 @@ function columnsCard({ columns }: Diff): Tree {
     look: "data",
     cell: ({ before, after }: Column) => {
       const [old, now] = [(before ?? after)?.[name], (after ?? before)?.[name]];
-      return JSON.stringify(old) === JSON.stringify(now) ? jsonValue(now) : shift(jsonValue(old), jsonValue(now));
+      // A column of mixed types, or of nothing but nulls, has no least or greatest value.
+      const show = (value: unknown) => (value === null ? "–" : jsonValue(value));
+      return JSON.stringify(old) === JSON.stringify(now) ? show(now) : shift(show(old), show(now));
     },
   });
   const title = ({ name, before, after }: Column) =>

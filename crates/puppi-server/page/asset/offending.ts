@@ -18,7 +18,7 @@ const [FEW, MANY] = [10, 200];
 export function offendingTab(asset: AssetDetail): Child {
   const write = shownWrite(asset);
   if (!write) return h("div.card", noWrite());
-  return loaded(queries.evidence(asset.key, write.id, parameter("rows") === "more" ? MANY : FEW), ({ findings }) =>
+  return loaded(queries.evidence(asset.key, write, parameter("rows") === "more" ? MANY : FEW), ({ findings }) =>
     findings.length === 0
       ? h("div.card", empty("check", "No offending rows", `No check finds fault with ${write.id}.`))
       : findings.map((finding) => findingCard(finding, write)),
@@ -27,15 +27,12 @@ export function offendingTab(asset: AssetDetail): Child {
 
 function findingCard(finding: Finding, write: Materialization): Tree {
   const { check, detail, hint, rows, query } = finding;
-  // The record of the write has the verdict in force, which a release changes.
-  const verdict = write.checks.find(({ name }) => name === check && finding.result === "fail");
-  const state = checkState({ ...finding, waived: verdict?.waived ?? finding.waived });
   return h(
     "section.card.finding",
     { "aria-label": check },
     h(
       "header",
-      h("div.title", h("h2", check), badge(state)),
+      h("div.title", h("h2", check), badge(checkState(finding))),
       finding.count !== null && h("span.muted", `${number(finding.count)} of ${count(write.rows, "row")}`),
     ),
     (detail || hint) && h("div.explanation", h("p.verbatim", detail), hint && h("p.muted", withCode(sentence(hint)))),

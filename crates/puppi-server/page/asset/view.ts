@@ -66,11 +66,8 @@ function header(asset: AssetDetail): Tree {
     above: h("a", { href: "/" }, "Assets"),
     title: asset.key,
     badges: assetBadges(asset),
-    facts: [
-      asset.description,
-      `${asset.incremental ? "incremental " : ""}${producer} ${asset.role}`,
-      h("code", asset.declared_at),
-    ],
+    description: asset.description,
+    facts: [`${asset.incremental ? "incremental " : ""}${producer} ${asset.role}`, h("code", asset.declared_at)],
     actions: [
       earlierLatests(asset).length > 0 && button("undo", "Roll back", () => askToRollBack(asset)),
       button("play", "Run", () => askToRunAsset(asset), asset.held || asset.quarantined ? undefined : "primary"),

@@ -6,6 +6,7 @@ import type { Forecast } from "../api/shapes.ts";
 import { type Child, h, type Tree } from "../dom/tree.ts";
 import { badge, iconOf, type State, toneOf } from "../widgets/badges.ts";
 import { button } from "../widgets/buttons.ts";
+import { checkDetail } from "../widgets/checks.ts";
 import { confirmCommand } from "../widgets/dialog.ts";
 import { card } from "../widgets/frames.ts";
 import { assetLink, assetLinks } from "../widgets/links.ts";
@@ -55,14 +56,14 @@ function verdict({ quarantined, unplannable, compared, not_compared }: Forecast)
     h(
       "div",
       h("strong", headline),
-      h("p", `A dry run held ${count(compared, "schema")} against latest${skipped}. Activating runs no asset.`),
+      h("p", `A dry run compared ${count(compared, "schema")} with latest${skipped}. Activating runs no asset.`),
     ),
   );
 }
 
 function effects({ mismatches, quarantined, cleared, unplannable }: Forecast): Child {
   const line = (key: string, mark: Tree, detail?: string | null, more?: Child) =>
-    h("li", h("div.spread", h("strong", assetLink(key)), mark), detail && h("p.verbatim.muted", detail), more);
+    h("li", h("div.spread", h("strong", assetLink(key)), mark), detail && checkDetail(detail), more);
   const lines = [
     ...mismatches.map(({ key, check, dependents }) =>
       quarantined.includes(key)

@@ -15,6 +15,7 @@ type AttributeName =
   | "href"
   | "id"
   | "name"
+  | "pattern"
   | "placeholder"
   | "required"
   | "role"

@@ -13,6 +13,8 @@ export function tokenForm(): Tree {
     type: "password",
     name: "token",
     required: true,
+    // Anything else cannot be sent in a header.
+    pattern: "[ -~]+",
     autocomplete: "current-password",
     mounted: (input) => input.focus(),
   });

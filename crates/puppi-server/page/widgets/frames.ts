@@ -6,6 +6,7 @@ export function heading(parts: {
   above?: Child;
   title: string;
   badges?: Child;
+  description?: Child;
   facts?: Child[];
   actions?: Child;
 }): Tree {
@@ -15,6 +16,7 @@ export function heading(parts: {
       "div",
       parts.above && h("p.above", parts.above),
       h("div.title", h("h1", parts.title), parts.badges),
+      parts.description && h("p", parts.description),
       parts.facts && h("p.muted", joined(parts.facts, " · ")),
     ),
     h("div.actions", parts.actions),

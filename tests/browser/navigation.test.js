@@ -1,0 +1,118 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { button, graph, link, main, region, shows, visit } from "./chromium.js";
+import { Project } from "./project.js";
+
+const VIEWS = {
+  "/?q=sale": /Matches\s*1/,
+  "/?view=list&state=held": /held by schema_contract/,
+  "/?around=mart/daily_revenue": /Lineage of mart\/daily_revenue.*core\/sale/s,
+  "/assets/shop/order": /is held.*Rows over time/s,
+  "/assets/shop/order?tab=offending": /POT-09/,
+  "/assets/shop/order?tab=diff&key=id": /Unchanged\s*7/,
+  "/assets/shop/order?tab=preview": /POT-09/,
+  "/assets/shop/order?tab=history": /was held in r2/,
+  "/assets/shop/order?tab=lineage": /mart\/customer_tier/,
+  "/runs": /r2.*r1/s,
+  "/runs/r2?status=blocked": /mart\/daily_revenue/,
+  "/deployments": /d1.*active/s,
+  "/deployments/d1": /shop\/order\s*added/,
+  "/schedules": /No asset has a schedule/,
+};
+
+test("the shop", async (t) => {
+  const project = await Project.shopWithHeldWrite(t);
+  const url = await project.serve();
+
+  await t.test("every view has a link, and fits a phone", async (t) => {
+    const page = await visit(t, url, { viewport: { width: 375, height: 740 } });
+    for (const [address, expected] of Object.entries(VIEWS)) {
+      await page.goto(address);
+      await shows(main(page), expected);
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, address);
+    }
+  });
+
+  await t.test("the keyboard is enough", async (t) => {
+    const page = await visit(t, url);
+    const { keyboard } = page;
+    const focused = page.locator(":focus");
+    await link(graph(page), /core\/sale/).waitFor();
+
+    await keyboard.press("/");
+    await keyboard.type("mart tier");
+    await shows(region(page, "Matches"), /Matches\s*1\s*mart\/customer_tier/);
+    await keyboard.press("Control+k");
+    await page.getByRole("combobox").waitFor();
+    await keyboard.type("shop/");
+    await keyboard.press("ArrowDown");
+    await keyboard.press("ArrowUp");
+    await keyboard.press("Enter");
+    await shows(page.getByRole("heading", { level: 1 }), "shop/order");
+
+    for (let tabs = 0; tabs < 10 && (await focused.innerText()) !== "Release"; tabs++) await keyboard.press("Tab");
+    await keyboard.press("Enter");
+    await page.locator("dialog textarea:focus").waitFor();
+    await keyboard.press("Escape");
+    await page.getByRole("dialog").waitFor({ state: "detached" });
+    assert.equal(await focused.innerText(), "Release");
+
+    await keyboard.type("gr");
+    await shows(page.getByRole("heading", { level: 1 }), "Runs");
+    await page.goBack();
+    await shows(page.getByRole("heading", { level: 1 }), "shop/order");
+    await page.goBack();
+    assert.equal(await page.getByRole("searchbox").inputValue(), "mart tier");
+  });
+
+  await t.test("the theme follows the system until another is chosen", async (t) => {
+    const page = await visit(t, url, { colorScheme: "dark" });
+    const ground = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const dark = await ground();
+    await button(page, "Use the light theme").click();
+    await page.reload();
+    await button(page, "Use the dark theme").waitFor();
+    assert.notEqual(await ground(), dark);
+  });
+
+  await t.test("what does not exist is said so", async (t) => {
+    const page = await visit(t, `${url}/assets/shop/ordr`);
+    await shows(page.getByRole("alert"), /shop\/ordr.*shop\/order/s);
+    await page.goto("/runs/r99");
+    await shows(page.getByRole("alert"), "no run r99");
+    await page.goto("/nowhere");
+    await shows(main(page), "There is no such page");
+  });
+});
+
+test("an empty project offers its first run, and a server that goes away is noticed", async (t) => {
+  const project = Project.declaring(t, 'model({ key: "one", sql: "select 1 as id" });');
+  const url = await project.serve();
+  const page = await visit(t, `${url}/deployments`);
+  await shows(main(page), "Nothing is deployed yet");
+  await link(page, "Assets").click();
+  await button(page, "Deploy and run").click();
+  await button(page, "Start the run").click();
+  await shows(page.getByRole("status"), "succeeded");
+  await link(page, "Assets").click();
+  await shows(link(graph(page), /one/), "current");
+
+  await project.stopServing();
+  await shows(page.getByRole("alert"), "does not answer");
+  await shows(link(graph(page), /one/), "current");
+  await project.serve({ port: new URL(url).port });
+  await page.getByRole("alert").waitFor({ state: "detached" });
+});
+
+test("a server with a token asks for it once", async (t) => {
+  const project = Project.shop(t);
+  const page = await visit(t, `${await project.serve({ env: { PUPPI_TOKEN: "a-token-for-this-test" } })}/runs`);
+  await page.getByLabel("Token").fill("another");
+  await page.keyboard.press("Enter");
+  await shows(page.getByRole("alert"), "did not accept");
+  await page.getByLabel("Token").fill("a-token-for-this-test");
+  await page.keyboard.press("Enter");
+  await shows(main(page), "Nothing has been run yet");
+  await page.reload();
+  await shows(main(page), "Nothing has been run yet");
+});

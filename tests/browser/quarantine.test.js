@@ -1,0 +1,99 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { button, graph, link, main, region, shows, visit } from "./chromium.js";
+import { Project } from "./project.js";
+
+async function openRelease(page) {
+  await button(page, "Release").click();
+  return page.getByRole("dialog");
+}
+
+test("a held write leads to its offending rows, and to a release with a reason", async (t) => {
+  const project = await Project.shopWithHeldWrite(t);
+  const { held } = await project.puppi("assets shop/order");
+  const page = await visit(t, await project.serve());
+
+  await shows(link(graph(page), /shop\/order/), "held");
+  await link(region(page, "Inbox"), /shop\/order/).click();
+  await shows(region(page, "schema_contract").getByRole("row"), /2025-03-05\.csv:3.*"two"/);
+  await shows(region(page, "references.sku").getByRole("row"), /2025-03-05\.csv:5.*"POT-09"/);
+
+  await link(page, "Summary").click();
+  await shows(region(page, "Columns").getByRole("row"), /quantity.*integer.*mixed.*mismatch/);
+  await link(region(page, "Rows over time"), /held: 12 rows/).waitFor();
+
+  await link(page, "Diff").click();
+  await link(region(page, "Rows"), "id").click();
+  await shows(region(page, "Rows"), /Added\s*5/);
+
+  const dialog = await openRelease(page);
+  await button(dialog, "Release").click();
+  assert.equal(await dialog.locator("textarea:invalid").count(), 1, "a reason is required");
+  await dialog.getByLabel("Reason").fill("The till's maker vouches for it");
+  await button(dialog, "Release").click();
+  await shows(region(page, "Events"), "The till's maker vouches for it");
+
+  const asset = await project.puppi("assets shop/order");
+  assert.deepEqual(
+    [asset.latest, asset.held, asset.history[0].reason],
+    [held, null, "The till's maker vouches for it"],
+  );
+  await link(page.getByRole("banner"), /^Assets/).click();
+  await shows(region(page, "Inbox"), "Nothing is held or quarantined");
+});
+
+test("a release is of the write that was shown, and a rollback undoes it", async (t) => {
+  const project = await Project.shopWithHeldWrite(t);
+  const { latest } = await project.puppi("assets shop/order");
+  const page = await visit(t, `${await project.serve()}/assets/shop/order`);
+
+  const dialog = await openRelease(page);
+  await dialog.getByLabel("Reason").fill("Looks fine");
+  await project.puppi("run shop/order", { exit: 1 });
+  await button(dialog, "Release").click();
+  await shows(dialog.getByRole("alert"), "nothing was released");
+  assert.equal(await dialog.getByLabel("Reason").inputValue(), "Looks fine");
+  await button(dialog, "Not now").click();
+
+  const { held } = await project.puppi("assets shop/order");
+  await region(page, `${held} is held`).waitFor();
+  await openRelease(page);
+  await dialog.getByLabel("Leave out the offending rows").check();
+  await button(dialog, "Release").click();
+  await shows(main(page), "less 2 offending rows");
+  assert.equal((await project.puppi("assets shop/order")).rows, 10);
+
+  await button(page, "Roll back").click();
+  await button(dialog, "Roll back").click();
+  await shows(region(page, "Events"), `${latest} became latest again`);
+  assert.equal((await project.puppi("assets shop/order")).latest, latest);
+});
+
+test("activating shows the dry run first, and changes nothing until it is confirmed", async (t) => {
+  const project = Project.shop(t);
+  await project.puppi("run");
+  project.write("src/sources.ts", project.read("src/sources.ts").replace('email: "string|null"', 'email: "string"'));
+  await project.puppi("deploy --no-activate");
+  const page = await visit(t, `${await project.serve()}/deployments`);
+  const dialog = page.getByRole("dialog");
+
+  await link(page, "d2").click();
+  await shows(region(page, "What changed"), /crm\/customer.*email.*string\|null → string.*breaking/);
+  await button(page, "Activate").click();
+  await shows(dialog, "This would quarantine 1 asset");
+  await shows(dialog, /email: declared string.*Holds up core\/sale/s);
+  assert.deepEqual(await project.puppi("quarantine"), []);
+
+  await button(dialog, "Activate d2").click();
+  await dialog.waitFor({ state: "detached" });
+  await link(page.getByRole("banner"), /^Assets/).click();
+  await shows(link(graph(page), /crm\/customer/), "quarantined");
+  await shows(link(region(page, "Inbox"), /crm\/customer/), "quarantined");
+
+  await page.goto("/deployments/d1");
+  await button(page, "Activate").click();
+  await shows(region(dialog, "What would happen"), /crm\/customer.*cleared/);
+  await button(dialog, "Activate d1").click();
+  await dialog.waitFor({ state: "detached" });
+  assert.deepEqual(await project.puppi("quarantine"), []);
+});
