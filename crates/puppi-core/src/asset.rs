@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, CheckKind};
 use crate::contract::Contract;
+use crate::destination::Destination;
 use crate::file_source::FileSource;
 use crate::increment::Incremental;
 use crate::retention::Retention;
 use crate::schema::{ColumnType, Schema};
+use crate::setting::Setting;
 use crate::{AssetKey, Digest};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +19,18 @@ use crate::{AssetKey, Digest};
 pub enum Role {
     Source,
     Model,
+    /// Delivers its one input elsewhere. Its materializations record deliveries, and have no files.
+    Destination,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Model => "model",
+            Self::Destination => "destination",
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +40,11 @@ pub enum Producer {
     Script,
     Sql(String),
     File(Box<FileSource>),
+    Postgres {
+        url: Setting,
+        query: String,
+    },
+    Delivery(Box<Destination>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -36,6 +36,9 @@ pub struct Attempt {
     /// How many of those an incremental write brought.
     #[serde(default)]
     pub batch: Option<u64>,
+    /// Whether the rows went to a destination.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub delivered: bool,
     pub error: Option<String>,
     pub checks: Vec<CheckResult>,
     /// Counted from 1 for each asset of a run.
@@ -52,6 +55,7 @@ impl Attempt {
             materialization: None,
             rows: None,
             batch: None,
+            delivered: false,
             error: None,
             checks: Vec::new(),
             number,

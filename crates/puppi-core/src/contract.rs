@@ -150,10 +150,11 @@ fn cast_hint(declared: &Column, column: &ObservedColumn, producer: &Producer) ->
     );
     let caveat = if matches!((from?, to), (Float | Decimal, Integer)) { ", if fractions may be dropped" } else { "" };
     match producer {
-        Producer::Sql(_) if castable => {
+        Producer::Sql(_) | Producer::Postgres { .. } if castable => {
             let target = match to {
                 String => "varchar",
                 Integer => "bigint",
+                Float if matches!(producer, Producer::Postgres { .. }) => "double precision",
                 Float => "double",
                 Decimal => "decimal(38, 9)",
                 Binary => "bytea",

@@ -13,6 +13,22 @@ pub enum FileFormat {
     Xlsx,
 }
 
+impl FileFormat {
+    /// By a file's extension, past those of compression.
+    pub fn of_name(name: &str) -> Option<Self> {
+        let name = name.to_lowercase();
+        Some(match name.rsplit('.').find(|extension| !["gz", "zst", "zip"].contains(extension))? {
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "jsonl" | "ndjson" => Self::Jsonl,
+            "json" => Self::Json,
+            "parquet" => Self::Parquet,
+            "xlsx" | "xlsm" => Self::Xlsx,
+            _ => return None,
+        })
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Header {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::asset::Asset;
+use crate::asset::{Asset, Role};
 use crate::{AssetKey, Error, Result};
 
 /// Every input is in the graph, and comes before the assets that read it.
@@ -23,6 +23,10 @@ pub enum Flaw {
         asset: usize,
         input: AssetKey,
     },
+    ReadsDestination {
+        asset: usize,
+        input: AssetKey,
+    },
     /// Each asset reads the next, and the last reads the first.
     Cycle(Vec<usize>),
 }
@@ -34,6 +38,12 @@ impl Graph {
         for (second, asset) in assets.iter().enumerate() {
             if let Some(first) = index.insert(&asset.key, second) {
                 return Err(Flaw::Duplicate { first, second });
+            }
+        }
+        let is_destination = |key: &&AssetKey| index.get(key).is_some_and(|at| assets[*at].role == Role::Destination);
+        for (asset, reader) in assets.iter().enumerate() {
+            if let Some(input) = reader.inputs.iter().find(is_destination) {
+                return Err(Flaw::ReadsDestination { asset, input: input.clone() });
             }
         }
         let mut ordered = IndexMap::new();
@@ -69,6 +79,17 @@ impl Graph {
                 .hint("`puppi assets` lists them")
                 .suggest(key, self.keys())
         })
+    }
+
+    /// Like [`Graph::find`], for an operation that needs rows.
+    pub fn find_table(&self, key: &str) -> Result<&Asset> {
+        match self.find(key)? {
+            Asset { role: Role::Destination, inputs, .. } => {
+                Err(Error::usage(format!("{key} is a destination, which keeps no rows of its own"))
+                    .hint(format!("it delivers {}", crate::wording::listed(inputs))))
+            }
+            table => Ok(table),
+        }
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Asset> + ExactSizeIterator {

@@ -74,7 +74,7 @@ pub struct InputVersion {
     pub identity: Digest,
 }
 
-/// What has been decided about a write. Changes only with a logged event.
+/// What has been decided about a write. Changes only with a logged event, but for `overwritten`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Standing {
@@ -89,6 +89,9 @@ pub struct Standing {
     /// Its files were given up to `gc`. The record stays, as a link in the history.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub removed: bool,
+    /// A later delivery has begun, so the destination may no longer hold this one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub overwritten: bool,
 }
 
 /// Where a materialization's rows are. Kept apart, since reading state has no use for it.

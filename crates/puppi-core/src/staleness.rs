@@ -23,6 +23,7 @@ pub enum Reason {
     InputChanged(AssetKey),
     InputStale(AssetKey),
     InputMissing(AssetKey),
+    DeliveryUnfinished,
 }
 
 impl Staleness {
@@ -42,6 +43,7 @@ impl fmt::Display for Reason {
             Self::InputChanged(input) => write!(f, "{input} changed"),
             Self::InputStale(input) => write!(f, "{input} is stale"),
             Self::InputMissing(input) => write!(f, "{input} is missing"),
+            Self::DeliveryUnfinished => write!(f, "a delivery has not finished"),
         }
     }
 }
@@ -67,11 +69,13 @@ fn outdated(
     if latest.write.code != asset.code {
         return Some(Reason::CodeChanged);
     }
-    asset.inputs.iter().find_map(|input| match (now(input), latest.write.inputs.get(input)) {
+    let unfinished = latest.standing.overwritten.then_some(Reason::DeliveryUnfinished);
+    let changed = asset.inputs.iter().find_map(|input| match (now(input), latest.write.inputs.get(input)) {
         (None, _) => Some(Reason::InputMissing(input.clone())),
         (Some(now), Some(then)) if now.identity == then.identity => None,
         _ => Some(Reason::InputChanged(input.clone())),
-    })
+    });
+    changed.or(unfinished)
 }
 
 /// Whether a run that is not forced leaves the asset as it is.

@@ -70,6 +70,12 @@ impl AssetState {
         Change { events: events.into_iter().collect(), updated: Vec::new() }
     }
 
+    /// A destination is about to be written. If its process dies meanwhile, it is left stale.
+    pub fn begin_delivery(&mut self) -> Change {
+        self.latest.iter_mut().for_each(|latest| latest.standing.overwritten = true);
+        Change { events: Vec::new(), updated: self.latest.iter().cloned().collect() }
+    }
+
     /// A deployment became active: latest is judged against its contract, and stays latest.
     pub fn activate(&mut self, asset: &Asset, deployment: DeploymentId) -> Change {
         let Some(latest) = &mut self.latest else { return Change::default() };

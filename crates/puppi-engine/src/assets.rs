@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use puppi_core::asset::{Asset, Producer, Role};
 use puppi_core::check::CheckResult;
+use puppi_core::destination::Destination;
 use puppi_core::event::LoggedEvent;
 use puppi_core::materialization::Materialization;
 use puppi_core::schema::{Column, Schema};
@@ -106,7 +107,7 @@ impl Project {
         id: Option<MaterializationId>,
     ) -> Result<(MaterializationId, Schema)> {
         let (mut catalog, deployment) = self.look_deployed().await?;
-        let asset = deployment.manifest.assets.find(key)?;
+        let asset = deployment.manifest.assets.find_table(key)?;
         let examined = newest_or(&mut catalog, &asset.key, id).await?;
         let mut schema = examined.write.observed.to_schema();
         // A column of nothing but nulls has no type to report, so it keeps the one that it was given.
@@ -140,10 +141,13 @@ fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -
         rows: latest.map(|latest| latest.write.observed.rows),
         built_at: latest.map(|latest| latest.write.at),
         role: asset.role,
-        producer: match asset.producer {
+        producer: match &asset.producer {
             Producer::Script => "typescript",
             Producer::Sql(_) => "sql",
             Producer::File(_) => "file",
+            Producer::Postgres { .. } => "postgres",
+            Producer::Delivery(to) if matches!(**to, Destination::File(_)) => "file",
+            Producer::Delivery(_) => "postgres",
         },
         inputs: asset.inputs.clone(),
         incremental: asset.incremental.is_some(),

@@ -27,7 +27,7 @@ impl Project {
     /// The held write against latest, or else latest against what it replaced. `row_key` matches rows.
     pub async fn diff(&self, key: &str, row_key: &[String], samples: usize) -> Result<Comparison> {
         let (mut reading, deployment) = self.reading().await?;
-        let asset = deployment.manifest.assets.find(key)?;
+        let asset = deployment.manifest.assets.find_table(key)?;
         let after = newest_or(&mut reading.catalog, &asset.key, None).await?;
         let before = if after.standing.published {
             after.standing.replaced

@@ -20,7 +20,7 @@ impl Project {
     /// Of the materialization named, or else latest.
     pub async fn files(&self, key: &str, id: Option<MaterializationId>) -> Result<FileList> {
         let (mut catalog, deployment) = self.look_deployed().await?;
-        let key = &deployment.manifest.assets.find(key)?.key;
+        let key = &deployment.manifest.assets.find_table(key)?.key;
         let found = match id {
             Some(id) => find(&mut catalog, key, id).await?,
             None => catalog.state(key).await?.latest.ok_or_else(|| never_built(key))?,

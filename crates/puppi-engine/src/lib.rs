@@ -22,6 +22,7 @@ mod report;
 mod rollback;
 mod run;
 mod runs;
+mod secrets;
 mod trial;
 mod verify;
 

@@ -127,7 +127,7 @@ impl Project {
     pub async fn evidence(&self, key: &str, id: Option<MaterializationId>, limit: usize) -> Result<Evidence> {
         let (mut reading, deployment) = self.reading().await?;
         let graph = &deployment.manifest.assets;
-        let asset = graph.find(key)?;
+        let asset = graph.find_table(key)?;
         let examined = newest_or(&mut reading.catalog, &asset.key, id).await?;
         let state = reading.catalog.state(&asset.key).await?;
         let (tables, versions) = open_inputs_as_read(&mut reading, graph, asset, &examined).await?;

@@ -43,7 +43,7 @@ impl Project {
         let (key, version) = name.split_once('@').unwrap_or((name, "latest"));
         let found = match version {
             "latest" | "held" => {
-                let key = &graph.find(key).map_err(|error| unquoted(error, key, graph))?.key;
+                let key = &graph.find_table(key).map_err(|error| unquoted(error, key, graph))?.key;
                 let state = reading.catalog.state(key).await?;
                 match (version, state.latest, state.held) {
                     ("held", _, held) => held.ok_or_else(|| Error::failed(format!("{key} has no held write")))?,

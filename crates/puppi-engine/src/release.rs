@@ -50,7 +50,7 @@ impl Project {
         let (mut reading, deployment) = self.reading().await?;
         let workshop = Workshop::new(self, deployment.manifest, None);
         let graph = &workshop.manifest.assets;
-        let asset = graph.find(key)?;
+        let asset = graph.find_table(key)?;
         let state = reading.catalog.state(&asset.key).await?;
         let examined = match options.id {
             Some(id) => Some(find(&mut reading.catalog, &asset.key, id).await?),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use puppi_core::AssetKey;
 use puppi_core::attempt::{Attempt, LogLine};
+use puppi_core::{AssetKey, RunId};
 use puppi_table::{Progress, Value};
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
@@ -22,6 +22,8 @@ pub enum Report<'a> {
     Deployed(&'a Activation),
     RunStarted {
         assets: &'a [AssetKey],
+        /// `None` for a local run.
+        id: Option<RunId>,
     },
     /// Another process is building this asset.
     Waiting {

@@ -18,7 +18,7 @@ pub struct RolledBack {
 impl Project {
     pub async fn rollback(&self, key: &str, to: Option<MaterializationId>) -> Result<RolledBack> {
         let (mut catalog, deployment) = self.change_deployed().await?;
-        let asset = deployment.manifest.assets.find(key)?;
+        let asset = deployment.manifest.assets.find_table(key)?;
         let key = &asset.key;
         let mut state = catalog.state(key).await?;
         let latest = state.latest.as_ref().ok_or_else(|| never_built(key))?;

@@ -246,10 +246,31 @@ export interface FileOptions {
   readonly fileColumn?: string;
 }
 
-export interface AssetOptions<S, C> {
+/** A variable from the environment or `.env`, read when it is needed. Only its name is deployed. */
+export interface Env {
+  readonly $env: string;
+}
+
+export interface PostgresSource {
+  /** `postgres://user:password@host/database?sslmode=require`. With a password, it must come from `env`. */
+  readonly url: string | Env;
+  /** Runs on the server, read-only. In an incremental source it may use `$cursorFrom`. */
+  readonly query: string;
+}
+
+/** What every kind of asset may declare. */
+export interface CommonOptions {
   /** Segments of letters, digits, `_` and `-`, joined by `/`. */
   readonly key: string;
   readonly description?: string;
+  /** Never skip it, even when its code and inputs are unchanged. */
+  readonly always?: boolean;
+  readonly timeout?: Duration;
+  /** How many more times a failed attempt is tried. A held write is not tried again. */
+  readonly retries?: number;
+}
+
+export interface AssetOptions<S, C> extends CommonOptions {
   /** The contract that every write is checked against. */
   readonly schema?: S;
   readonly checks?: Checks<NoInfer<S>>;
@@ -261,11 +282,6 @@ export interface AssetOptions<S, C> {
   readonly primaryKey?: string | readonly string[];
   /** Inputs that no literal `ctx.input("key")` names. */
   readonly deps?: readonly (string | Asset<unknown>)[];
-  /** Never skip it, even when its code and inputs are unchanged. */
-  readonly always?: boolean;
-  readonly timeout?: Duration;
-  /** How many more times a failed attempt is tried. A held write is not tried again. */
-  readonly retries?: number;
   readonly retention?: Retention;
 }
 
@@ -273,21 +289,59 @@ interface ByScript<S, C> {
   readonly run: (ctx: RunContext<NoInfer<S>, NoInfer<CursorOf<S, C>>>) => unknown;
   readonly sql?: never;
   readonly file?: never;
+  readonly postgres?: never;
 }
 
 interface BySql {
   readonly sql: string | ((ctx: SqlContext) => string);
   readonly run?: never;
   readonly file?: never;
+  readonly postgres?: never;
 }
 
 interface ByFile {
   readonly file: string | FileOptions;
   readonly run?: never;
   readonly sql?: never;
+  readonly postgres?: never;
 }
 
-export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql | ByFile);
+interface ByPostgres {
+  readonly postgres: PostgresSource;
+  readonly run?: never;
+  readonly sql?: never;
+  readonly file?: never;
+}
+
+interface ToFile {
+  /** A path from the project's folder. Its extension gives the format. */
+  readonly file:
+    | string
+    | {
+        readonly path: string;
+        readonly format?: "csv" | "jsonl" | "json" | "parquet";
+        /** In CSV, puts an apostrophe before text that a spreadsheet would run as a formula. */
+        readonly escapeFormulas?: boolean;
+      };
+  readonly write?: "replace";
+  readonly postgres?: never;
+}
+
+type ToPostgres = {
+  readonly postgres: {
+    readonly url: string | Env;
+    /** `name` or `schema.name`, each taken as it is spelt. With `schema`, a dot is part of the name. */
+    readonly table: string;
+    readonly schema?: string;
+  };
+  readonly file?: never;
+} & (
+  | { readonly write?: "replace" | "append"; readonly primaryKey?: never }
+  | { readonly write: "merge"; readonly primaryKey: string | readonly string[] }
+);
+
+export type DestinationOptions = CommonOptions & { readonly from: string | Asset<unknown> } & (ToFile | ToPostgres);
+export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql | ByFile | ByPostgres);
 export type ModelOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql);
 
 export interface Config {
@@ -307,6 +361,11 @@ export declare function source<const S extends Schema | undefined = undefined, c
 export declare function model<const S extends Schema | undefined = undefined, const C extends string = string>(
   options: ModelOptions<S, C>,
 ): Asset<ReadRow<S>>;
+
+/** Declares a delivery of an asset's latest to a file or a PostgreSQL table. */
+export declare function destination(options: DestinationOptions): void;
+
+export declare function env(name: string): Env;
 
 /** The default export of `puppi.config.ts`. */
 export declare function defineConfig(config: Config): Config;

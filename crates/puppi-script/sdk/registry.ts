@@ -1,6 +1,6 @@
 // The assets that the project has declared, and where.
 
-export type Role = "source" | "model";
+export type Role = "source" | "model" | "destination";
 
 /** A place in compiled code, counted from 1. */
 export interface Site {

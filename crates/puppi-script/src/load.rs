@@ -60,7 +60,7 @@ pub async fn load(root: &Path, scratch: &Path, inspector: &dyn Inspector) -> Res
 
     let (config, _) = evaluate(&config_code, "config").await?;
     let config = options::config(&config).map_err(|Mistake { error, word }| {
-        error.within(CONFIG_FILE).at(locate_word(&config_code.modules[0], 0, &word))
+        error.within(CONFIG_FILE).at(word.and_then(|word| locate_word(&config_code.modules[0], 0, &word)))
     })?;
     let snapshot = Snapshot::take(root, &entry(root, &config)?)?;
     let analysis = Analysis::new(&snapshot);
@@ -97,7 +97,9 @@ fn graph(
     let asset = |declaration: &Declaration| {
         let refuse = |Mistake { error, word }| {
             let subject = declaration.key().map_or("an asset".into(), |key| format!("\"{key}\""));
-            Error { kind: ErrorKind::Project, ..error }.within(subject).at(declaration.locate(snapshot, &word))
+            Error { kind: ErrorKind::Project, ..error }
+                .within(subject)
+                .at(word.and_then(|word| declaration.locate(snapshot, &word)))
         };
         let mut asset = options::asset(declaration, &declared.named_inputs(declaration), inspector).map_err(refuse)?;
         asset.declared_at = declaration.place(snapshot);
@@ -126,6 +128,11 @@ fn graph(
                 Error::project(format!("\"{}\" {how} \"{input}\", and there is no such asset", assets[asset].key))
                     .hint("declare it, or import the file that does")
                     .suggest(input.as_str(), others)
+                    .at(at(asset, input.as_str()))
+            }
+            Flaw::ReadsDestination { asset, input } => {
+                Error::project(format!("\"{}\" reads \"{input}\", which is a destination", assets[asset].key))
+                    .hint("read the asset that it delivers")
                     .at(at(asset, input.as_str()))
             }
             Flaw::Cycle(cycle) => {

@@ -6,7 +6,7 @@ use crate::compile::compile;
 
 /// What users import.
 pub const PACKAGE: &str = "@puppi/sdk";
-pub const EXPORTS: [&str; 3] = ["source", "model", "defineConfig"];
+pub const EXPORTS: [&str; 5] = ["source", "model", "destination", "env", "defineConfig"];
 /// The file in a project that tells editors about the SDK.
 pub const TYPES_FILE: &str = "puppi-env.d.ts";
 

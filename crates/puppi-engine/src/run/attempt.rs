@@ -9,17 +9,19 @@ use std::time::Duration;
 use chrono::Utc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use puppi_core::asset::Asset;
+use puppi_core::asset::{Asset, Producer};
 use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::judgement::Judgement;
 use puppi_core::materialization::InputVersion;
 use puppi_core::{AssetKey, Error, ErrorKind, Result, contract, staleness};
-use puppi_table::Staging;
+use puppi_table::{Progress, Staging};
 
+use super::delivery::Courier;
+use super::footing::Footing;
 use super::ledger::{Ending, Entry};
 use super::product::Product;
 use super::workshop::Bench;
-use super::{Log, Running, judging};
+use super::{Inputs, Log, Running, judging};
 use crate::Report;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -77,10 +79,27 @@ async fn attempt(run: &Running, asset: &Asset, entry: &mut Entry, failed_input: 
         Err(reason) => return ledger.end(workshop, asset, entry, Ending::Blocked(reason)).await,
     };
     let forced = options.force || options.full_refresh || options.local;
-    if !forced && staleness::can_skip(asset, footing.latest.as_ref(), &inputs.versions) {
-        return ledger.end(workshop, asset, entry, Ending::Skipped).await;
-    }
+    let is_current = !forced && staleness::can_skip(asset, footing.latest.as_ref(), &inputs.versions);
+    let ending = match &asset.producer {
+        Producer::Delivery(_) if options.local => Ending::Skipped,
+        Producer::Delivery(to) => {
+            let courier = Courier { run, asset, inputs: &inputs, footing: &footing, progress: Progress::default() };
+            if is_current && courier.is_in_place(to).await? {
+                Ending::Skipped
+            } else {
+                project.report(Report::Building { asset: &asset.key, progress: &courier.progress });
+                supervise(run, asset, entry, courier.deliver(to).boxed()).await?
+            }
+        }
+        _ if is_current => Ending::Skipped,
+        _ => produce(run, asset, entry, inputs, footing).await?,
+    };
+    ledger.end(workshop, asset, entry, ending).await
+}
 
+async fn produce(run: &Running, asset: &Asset, entry: &Entry, inputs: Inputs, footing: Footing) -> Result<Ending> {
+    let Running { workshop, ledger, .. } = run;
+    let project = &workshop.project;
     footing.note.iter().for_each(|note| entry.log.add(LogLevel::Info, note.clone()));
     let mut bench = Bench::new(workshop, asset, inputs.tables, footing, entry.log.clone()).await?;
     project.report(Report::Building { asset: &asset.key, progress: &bench.progress });
@@ -91,7 +110,7 @@ async fn attempt(run: &Running, asset: &Asset, entry: &mut Entry, failed_input: 
     }
     let outcome = supervise(run, asset, entry, write_and_check(&mut bench, staging, inputs.versions).boxed()).await;
     let product = bench.finish(outcome).await?;
-    ledger.end(workshop, asset, entry, Ending::Written(Box::new(product), latest.map(Box::new))).await
+    Ok(Ending::Written(Box::new(product), latest.map(Box::new)))
 }
 
 async fn write_and_check(

@@ -17,9 +17,9 @@ use puppi_script::{Host, Read};
 use puppi_table::{Chunk, Progress, Sql, Table, TableWriter, Tables, Value};
 
 use super::Log;
-use super::secrets::Secrets;
 use super::workshop::Workshop;
 use crate::Project;
+use crate::secrets::Secrets;
 
 pub(crate) struct AttemptHost {
     project: Project,

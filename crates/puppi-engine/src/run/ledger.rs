@@ -1,7 +1,6 @@
 //! Where a run's results go: the catalog and real storage, or for a local run, nowhere that lasts.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,12 +8,12 @@ use chrono::Utc;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use puppi_catalog::Transaction;
-use puppi_core::asset::Asset;
+use puppi_core::asset::{Asset, Role};
 use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel, Run};
 use puppi_core::materialization::{Materialization, Standing};
 use puppi_core::state::Change;
-use puppi_core::{AssetKey, Context, DeploymentId, Error, MaterializationId, Result, RunId};
-use puppi_table::{ExportFormat, Exporter, Staging, Storage, Table, Tables};
+use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result, RunId};
+use puppi_table::{ExportFormat, Progress, Staging, Storage, Table, Tables, file_delivery};
 
 use super::footing::Footing;
 use super::product::{Fate, Product};
@@ -233,7 +232,8 @@ impl Ledger {
                         Sample { columns: table.columns().iter().map(|column| column.name.clone()).collect(), rows },
                     ));
                     if let Some(out) = out {
-                        save(table, &out.join(format!("{key}.parquet"))).await?;
+                        let file = out.join(format!("{key}.parquet"));
+                        file_delivery::save(table, &file, ExportFormat::Parquet, &Progress::default()).await?;
                     }
                 }
             }
@@ -269,7 +269,7 @@ async fn store(
             let write = product.to_write(asset, run);
             let contents = product.table.written.contents(write.increment.is_some());
             let id = catalog.add_materialization(&asset.key, &write, &contents).await?;
-            entry.attempt.materialization = Some(id);
+            (entry.attempt.materialization, entry.attempt.delivered) = (Some(id), asset.role == Role::Destination);
             let standing = Standing { judgement: product.judgement, ..Standing::default() };
             state.store(Materialization { id, write, standing }, declared)
         }
@@ -285,18 +285,4 @@ async fn store(
         .commit("store")
         .await
         .map_err(|error| error.hint(format!("the write may or may not be stored; `puppi assets {}` tells", asset.key)))
-}
-
-async fn save(table: &Table, path: &Path) -> Result<()> {
-    let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create(path));
-    let mut exporter = Exporter::new(
-        file.with_context(|| format!("cannot write {}", path.display()))?,
-        ExportFormat::Parquet,
-        table.columns().to_vec(),
-    )?;
-    let mut batches = table.read(0..table.rows());
-    while let Some(batch) = batches.try_next().await? {
-        exporter.write(&batch)?;
-    }
-    exporter.finish().map(drop)
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use puppi_core::attempt::{LogLevel, LogLine};
 use puppi_core::{AssetKey, limits};
 
-use super::secrets::Secrets;
+use crate::secrets::Secrets;
 use crate::{Project, Report};
 
 pub(crate) struct Log {

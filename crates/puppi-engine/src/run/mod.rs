@@ -1,6 +1,7 @@
 //! A run: building a selection of assets in dependency order.
 
 mod attempt;
+mod delivery;
 pub(crate) mod footing;
 mod host;
 mod inputs;
@@ -9,7 +10,6 @@ mod ledger;
 mod log;
 mod product;
 mod schedule;
-mod secrets;
 pub(crate) mod workshop;
 
 use std::path::PathBuf;
@@ -78,7 +78,7 @@ impl Project {
             finished_at: None,
         };
         let ledger = Ledger::open(self, &mut run).await?;
-        self.report(Report::RunStarted { assets: &selection });
+        self.report(Report::RunStarted { assets: &selection, id: run.id });
 
         let running = Arc::new(Running { workshop, ledger, options, selection });
         let attempts = schedule::build_all(&running).await;

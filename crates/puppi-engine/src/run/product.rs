@@ -35,6 +35,12 @@ pub(super) enum Fate {
 }
 
 impl Product {
+    /// With no inputs, and no check run.
+    pub fn of(table: Extended) -> Self {
+        let (batch, judgement, thrown, inputs, volatile, read_more) = Default::default();
+        Self { table, batch, judgement, thrown, inputs, volatile, read_more }
+    }
+
     pub fn to_write(&self, asset: &Asset, run: RunId) -> Write {
         Write {
             at: Utc::now(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use puppi_core::asset::{Asset, Producer, Role};
 use puppi_core::attempt::LogLevel;
 use puppi_core::deployment::Manifest;
+use puppi_core::increment::CURSOR_PARAMETER;
 use puppi_core::{Error, Result};
 use puppi_script::{Bundle, Session, Workers};
 use puppi_table::{Progress, Staging, TableWriter, Tables, Written};
@@ -13,8 +14,8 @@ use tokio::sync::OnceCell;
 use super::Log;
 use super::footing::Footing;
 use super::host::AttemptHost;
-use super::secrets::Secrets;
 use crate::Project;
+use crate::secrets::Secrets;
 
 pub(crate) struct Workshop {
     pub project: Project,
@@ -124,6 +125,17 @@ impl<'a> Bench<'a> {
                 }
                 Ok(read.written)
             }
+            Producer::Postgres { url, query } => {
+                let (url, writer) =
+                    (self.workshop.secrets.resolve(url)?, TableWriter::new(staging, self.progress.clone()));
+                let written =
+                    puppi_table::postgres::read(&url, query, self.asset, self.host.cursor.as_ref(), writer).await?;
+                if query.contains(CURSOR_PARAMETER) {
+                    self.warn_if_stuck(&written);
+                }
+                Ok(written)
+            }
+            Producer::Delivery(_) => Err(Error::failed("a destination produces no rows")),
         }
     }
 

@@ -3,20 +3,21 @@
 use std::time::Duration;
 
 use itertools::Itertools;
+use puppi_core::setting::Setting;
 use puppi_core::{AssetKey, Error};
 use serde_json::Value;
 
 use crate::declaration::function_text;
 
-/// An error, and the word in the user's code to point at.
+/// An error, and the word in the user's code to point at, unless that line must not be shown.
 pub struct Mistake {
     pub error: Error,
-    pub word: String,
+    pub word: Option<String>,
 }
 
 impl Mistake {
     pub fn new(error: Error, word: &str) -> Self {
-        Self { error, word: word.to_owned() }
+        Self { error, word: Some(word.to_owned()) }
     }
 }
 
@@ -48,6 +49,7 @@ impl<'a> Field<'a> {
     pub fn expected(&self, what: &str) -> Mistake {
         let found = match self.value {
             value if function_text(value).is_some() => "a function".into(),
+            value if value.get("$env").is_some() => "env(...)".into(),
             Value::Object(other) => other.get("$other").and_then(Value::as_str).unwrap_or("an object").into(),
             Value::Array(_) => "a list".into(),
             other => other.to_string(),
@@ -117,6 +119,17 @@ impl<'a> Field<'a> {
 
     pub fn string(&self) -> Parsed<String> {
         self.value.as_str().map(String::from).ok_or_else(|| self.expected("a string"))
+    }
+
+    /// Text, or `env("NAME")`.
+    pub fn setting(&self) -> Parsed<Setting> {
+        match (self.value.as_str(), self.value["$env"].as_str()) {
+            (Some(text), _) => Ok(Setting::Text(text.to_owned())),
+            (_, Some(name)) if !name.is_empty() && !name.contains(['=', '\0', '/', ':']) => {
+                Ok(Setting::Env(name.to_owned()))
+            }
+            _ => Err(self.expected("a string, or env(\"NAME\") with the name of a variable")),
+        }
     }
 
     pub fn sql(&self) -> Parsed<String> {

@@ -1,10 +1,12 @@
 //! Validating what users declare. Every option is known, or the project is refused with a suggestion.
 
 mod checks;
+mod destination;
 mod field;
 mod file;
 mod incremental;
 mod json_schema;
+mod postgres;
 mod schema;
 
 use itertools::Itertools;
@@ -39,45 +41,42 @@ pub fn config(value: &Value) -> Parsed<Config> {
 
 /// The asset, less its place and its code fingerprints. `named` is the inputs that its code names.
 pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspector) -> Parsed<Asset> {
-    const COMMON: [&str; 12] = [
-        "key",
-        "description",
-        "schema",
-        "checks",
-        "mode",
-        "cursor",
-        "primaryKey",
-        "deps",
-        "always",
-        "timeout",
-        "retries",
-        "retention",
-    ];
-    let producers = if declaration.role == Role::Source { &["run", "sql", "file"][..] } else { &["run", "sql"] };
-    if declaration.role == Role::Model && declaration.options.get("file").is_some() {
+    const COMMON: [&str; 5] = ["key", "description", "always", "timeout", "retries"];
+    const OF_TABLES: [&str; 7] = ["schema", "checks", "mode", "cursor", "primaryKey", "deps", "retention"];
+    let (role, given) = (declaration.role, Field::root(&declaration.options));
+    let producers = if role == Role::Source { &["run", "sql", "file", "postgres"][..] } else { &["run", "sql"] };
+    if let Some(outside) = given.get("file").or(given.get("postgres")).filter(|_| role == Role::Model) {
+        let what = if outside.name == "file" { "a file" } else { "a database" };
         return Err(Mistake::new(
-            Error::project("a model cannot read a file").hint("declare it with `source`"),
-            "file",
+            Error::project(format!("a model cannot read {what}")).hint("declare it with `source`"),
+            outside.name,
         ));
     }
-    let options = Field::root(&declaration.options).object(&[&COMMON, producers].concat())?;
-    let producer = match options.one_of(producers)? {
-        ("run", run) => run.function().map(|()| Producer::Script)?,
-        ("sql", sql) => Producer::Sql(sql.sql()?),
-        (_, file) => Producer::File(Box::new(file::parse(&file, inspector)?)),
+    let is_table = role != Role::Destination;
+    let own = if is_table { [&OF_TABLES, producers].concat() } else { destination::OPTIONS.into() };
+    let options = given.object(&[&COMMON, &own[..]].concat())?;
+    let (producer, inputs) = match is_table {
+        true => (
+            producer(options.one_of(producers)?, inspector)?,
+            options.optional("deps", |deps| deps.list(Field::asset))?,
+        ),
+        false => (
+            Producer::Delivery(Box::new(destination::parse(&options)?)),
+            Some(vec![options.required("from", Field::asset)?]),
+        ),
     };
     let (severity, checks) = options.optional("checks", checks::parse)?.unwrap_or_default();
     let schema = options.optional("schema", schema::parse)?;
     let mut asset = Asset {
         key: options.required("key", Field::key)?,
-        role: declaration.role,
+        role,
         producer,
-        inputs: options.optional("deps", |deps| deps.list(Field::asset))?.unwrap_or_default(),
+        inputs: inputs.unwrap_or_default(),
         declared_at: String::new(),
         declaration: declaration.digest(),
         code: Digest::default(),
         description: options.optional("description", Field::string)?,
-        incremental: incremental::parse(&options, schema.as_ref())?,
+        incremental: if is_table { incremental::parse(&options, schema.as_ref())? } else { None },
         contract: schema.map(|schema| Contract { schema, severity }),
         checks,
         always: options.optional("always", Field::boolean)?.unwrap_or(false),
@@ -87,6 +86,15 @@ pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspec
     };
     complete_inputs(&mut asset, declaration.asked.iter().chain(named), inspector)?;
     Ok(asset)
+}
+
+fn producer((name, field): (&str, Field), inspector: &dyn Inspector) -> Parsed<Producer> {
+    Ok(match name {
+        "run" => field.function().map(|()| Producer::Script)?,
+        "sql" => Producer::Sql(field.sql()?),
+        "file" => Producer::File(Box::new(file::parse(&field, inspector)?)),
+        _ => postgres::source(&field)?,
+    })
 }
 
 /// Adds the inputs that code, SQL and checks name, and notes SQL whose result changes by itself.
@@ -103,6 +111,9 @@ fn complete_inputs<'a>(
             asset_has_cursor(asset)?;
         }
         statements.push(facts);
+    }
+    if matches!(&asset.producer, Producer::Postgres { query, .. } if query.contains(CURSOR_PARAMETER)) {
+        asset_has_cursor(asset)?;
     }
     for check in &asset.checks {
         let facts = match &check.kind {

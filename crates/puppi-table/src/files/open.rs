@@ -90,7 +90,7 @@ pub fn open(Input { path, name }: &Input, format: Option<FileFormat>) -> Result<
     let mut file = File::open(path).with_context(failed)?;
     let mut magic = Vec::new();
     (&mut file).take(8).read_to_end(&mut magic).and_then(|_| file.rewind()).with_context(failed)?;
-    let format = format.or_else(|| format_named(name));
+    let format = format.or_else(|| FileFormat::of_name(name));
     let text = |bytes: Box<dyn Read>| {
         let mut bytes = BufReader::new(bytes);
         match bytes.fill_buf().with_context(failed)? {
@@ -113,7 +113,7 @@ pub fn open(Input { path, name }: &Input, format: Option<FileFormat>) -> Result<
                 return Ok(Opened::Workbook(archive.into_inner()));
             }
             let (member, bytes) = unzip(archive, name)?;
-            Opened::Text(Box::new(text(bytes)?), format.or_else(|| format_named(&member)))
+            Opened::Text(Box::new(text(bytes)?), format.or_else(|| FileFormat::of_name(&member)))
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             return Err(Error::failed(format!("{name} is an old .xls workbook, or one with a password"))
@@ -124,19 +124,6 @@ pub fn open(Input { path, name }: &Input, format: Option<FileFormat>) -> Result<
             return Err(Error::failed(format!("{name} is not an xlsx workbook")).hint("if it is text, set `format`"));
         }
         _ => Opened::Text(Box::new(file), format),
-    })
-}
-
-fn format_named(name: &str) -> Option<FileFormat> {
-    let name = name.to_lowercase();
-    Some(match name.rsplit('.').find(|extension| !["gz", "zst", "zip"].contains(extension))? {
-        "csv" => FileFormat::Csv,
-        "tsv" | "tab" => FileFormat::Tsv,
-        "jsonl" | "ndjson" => FileFormat::Jsonl,
-        "json" => FileFormat::Json,
-        "parquet" => FileFormat::Parquet,
-        "xlsx" | "xlsm" => FileFormat::Xlsx,
-        _ => return None,
     })
 }
 

@@ -25,6 +25,11 @@ pub struct Written {
 }
 
 impl Written {
+    /// The record of a delivery, which has no files.
+    pub fn delivered(rows: u64) -> Self {
+        Self { observed: Observed { rows, columns: Vec::new() }, ..Self::default() }
+    }
+
     pub fn table(&self, schema: Option<&Schema>) -> Table {
         Table::of_files(self.observed.clone(), self.files.clone(), schema)
     }

@@ -57,7 +57,7 @@ pub fn detail(detail: &AssetDetail, limit: usize, page: &mut Page) {
     page.line(format!("{}  {}{why}", bold(&asset.key), status(asset)));
     detail.description.iter().for_each(|description| page.quote(description, 0));
     let reads = if asset.inputs.is_empty() { String::new() } else { format!(", reads {}", listed(&asset.inputs)) };
-    let role = if asset.role == puppi_core::asset::Role::Source { "source" } else { "model" };
+    let role = asset.role.name();
     page.line(dim(format!("{} {role} at {}{reads}", asset.producer, inline(&detail.declared_at))));
 
     let find = |id| detail.materializations.iter().find(|stored| Some(stored.id) == id);

@@ -80,7 +80,7 @@ fn conclude(RunOutcome { run, attempts, .. }: &RunOutcome, page: &mut Page) {
         page.line("  The project declares no assets.");
     }
     let by_outcome = attempts.iter().into_group_map_by(|attempt| outcome_word(attempt));
-    for word in ["published", "passed", "unchanged", "skipped", "held", "failed", "blocked", "cancelled"] {
+    for word in ["published", "delivered", "passed", "unchanged", "skipped", "held", "failed", "blocked", "cancelled"] {
         let Some(group) = by_outcome.get(word) else { continue };
         // What is blocked only because its input is, needs no reason of its own.
         let reasons = group
@@ -134,7 +134,7 @@ fn next_steps(RunOutcome { run, attempts, .. }: &RunOutcome) -> Vec<(String, &'s
     );
     if let Some(last) = attempts
         .iter()
-        .rfind(|attempt| attempt.status == AttemptStatus::Success)
+        .rfind(|attempt| attempt.status == AttemptStatus::Success && !attempt.delivered)
         .filter(|_| steps.is_empty() && run.status == RunStatus::Success)
     {
         steps.push((format!("puppi query {}", shell_word(&format!("select * from \"{}\" limit 10", last.asset))), ""));

@@ -27,6 +27,7 @@ struct State {
     /// Of the longest key in the run.
     width: usize,
     has_lines: bool,
+    is_local: bool,
 }
 
 impl Board {
@@ -56,7 +57,8 @@ impl Board {
         let width = state.width;
         let faint = |text: String| style(text).for_stderr().dim();
         match report {
-            Report::RunStarted { assets } => {
+            Report::RunStarted { assets, id } => {
+                state.is_local = id.is_none();
                 state.width = assets.iter().map(|key| key.as_str().chars().count()).max().unwrap_or(0)
             }
             Report::Deployed(activation) => self.print(&format!(
@@ -88,7 +90,7 @@ impl Board {
             Report::AttemptEnded { attempt, retry_in } => {
                 state.bars.remove(&attempt.asset).inspect(|bar| bar.finish_and_clear());
                 state.has_lines = true;
-                self.print(&ended(attempt, width, retry_in));
+                self.print(&ended(attempt, &state, retry_in));
             }
             Report::Building { .. } | Report::Notice(_) | Report::Warning(_) => {}
         }
@@ -110,6 +112,7 @@ impl Board {
 /// The word for how an attempt ended. A local run stores nothing, so it neither publishes nor holds.
 pub fn outcome_word(attempt: &Attempt) -> &'static str {
     match (attempt.status, attempt.materialization) {
+        (AttemptStatus::Success, _) if attempt.delivered => "delivered",
         (AttemptStatus::Success, Some(_)) => "published",
         (AttemptStatus::Success, None) if attempt.batch == Some(0) => "unchanged",
         (AttemptStatus::Success, None) => "passed",
@@ -149,7 +152,7 @@ pub fn size(attempt: &Attempt) -> Option<String> {
     })
 }
 
-fn ended(attempt: &Attempt, width: usize, retry_in: Option<Duration>) -> String {
+fn ended(attempt: &Attempt, State { width, is_local, .. }: &State, retry_in: Option<Duration>) -> String {
     let word = outcome_word(attempt);
     let mark = match attempt.status {
         AttemptStatus::Success => "✓",
@@ -159,7 +162,11 @@ fn ended(attempt: &Attempt, width: usize, retry_in: Option<Duration>) -> String 
     let time =
         attempt.rows.map(|_| style(took(attempt.started_at, attempt.finished_at)).for_stderr().dim().to_string());
     let retry = retry_in.map(|pause| format!("(trying again in {})", span(pause)));
-    let parts = [size(attempt), time, Some(cause(attempt)).filter(|cause| !cause.is_empty()), retry];
+    let cause = match attempt.status {
+        AttemptStatus::Skipped if *is_local => "a local run delivers nothing".into(),
+        _ => cause(attempt),
+    };
+    let parts = [size(attempt), time, Some(cause).filter(|cause| !cause.is_empty()), retry];
     let colour = tone(word).for_stderr();
     let line = format!(
         "{} {:width$}  {}  {}",

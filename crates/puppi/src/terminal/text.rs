@@ -87,7 +87,7 @@ pub fn dim(text: impl Display) -> String {
 /// The colour of a word for a state.
 pub fn tone(word: &str) -> Style {
     match word {
-        "published" | "passed" | "success" | "current" | "active" | "cleared" | "released" | "added" => {
+        "published" | "delivered" | "passed" | "success" | "current" | "active" | "cleared" | "released" | "added" => {
             Style::new().green()
         }
         "held" | "quarantined" | "failed" | "failed_by_check" | "interrupted" | "breaking" | "removed" => {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 /// `feed(name)` emits the rows in `NAME.json`, so that data can change with no deploy. `gate()` waits while
 /// the file `closed` exists, and leaves its process id in `waiting`.
-const PRELUDE: &str = r#"import { model, source } from "@puppi/sdk";
+const PRELUDE: &str = r#"import { destination, env, model, source } from "@puppi/sdk";
 import * as fs from "node:fs";
 const feed = (name: string) => (ctx) => { fs.appendFileSync("ran", "x"); return ctx.emit(JSON.parse(fs.readFileSync(`${name}.json`, "utf8"))); };
 const gate = async () => { for (; fs.existsSync("closed"); await new Promise((go) => setTimeout(go, 10))) fs.appendFileSync("waiting", `${process.pid}\n`); };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use parking_lot::RwLock;
+use puppi_core::setting::Setting;
 use puppi_core::{Error, Result};
 
 const MASK: &str = "***";
@@ -30,6 +31,16 @@ impl Secrets {
         known.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         known.dedup();
         Ok(value)
+    }
+
+    pub fn resolve(&self, setting: &Setting) -> Result<String> {
+        match setting {
+            Setting::Text(text) => Ok(text.clone()),
+            Setting::Env(name) => self
+                .reveal(name)?
+                .filter(|value| !value.is_empty())
+                .ok_or_else(|| Error::failed(format!("{name} is not set in the environment or in .env"))),
+        }
     }
 
     fn look_in_file(&self, name: &str) -> Result<Option<String>> {

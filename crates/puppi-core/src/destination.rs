@@ -1,0 +1,37 @@
+//! Where a destination delivers its input, and how.
+
+use serde::{Deserialize, Serialize};
+
+use crate::file_source::FileFormat;
+use crate::setting::Setting;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    File(FileDestination),
+    Postgres(PostgresDestination),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileDestination {
+    pub path: String,
+    pub format: FileFormat,
+    pub escape_formulas: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PostgresDestination {
+    pub url: Setting,
+    pub schema: Option<String>,
+    pub table: String,
+    pub write: WriteMode,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WriteMode {
+    Replace,
+    Append,
+    /// By these columns.
+    Merge(Vec<String>),
+}

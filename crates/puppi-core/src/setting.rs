@@ -1,0 +1,64 @@
+//! Values that a project may keep out of its code, and the servers that they name.
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    /// `env("NAME")`. Only the name is ever stored.
+    Env(String),
+    Text(String),
+}
+
+/// How long a server has to answer a new connection.
+pub const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+
+/// Parses a URL that may hold a secret, and so is never quoted back.
+pub fn parse_url(text: &str, schemes: &[&str]) -> Result<Url> {
+    Url::parse(text.trim()).ok().filter(|url| schemes.contains(&url.scheme())).ok_or_else(|| {
+        Error::failed(format!("it is not a valid {}:// URL", schemes[0]))
+            .hint("a character such as #, / or @ in a password must be percent-encoded")
+    })
+}
+
+pub fn parse_postgres_url(text: &str) -> Result<Url> {
+    parse_url(text, &["postgres", "postgresql"])
+}
+
+pub fn has_password(url: &Url) -> bool {
+    url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password")
+}
+
+/// `host:port`, which is all of a URL that a message may show.
+pub fn address(url: &Url) -> String {
+    let option = |wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned());
+    let host = option("host").or(url.host_str().map(String::from)).unwrap_or("localhost".into());
+    let port = option("port").or(url.port_or_known_default().map(|port| port.to_string()));
+    format!("{host}:{}", port.unwrap_or("5432".into()))
+}
+
+/// `cause` is `None` when the server did not answer in time.
+pub fn unreachable(what: &str, url: &Url, cause: Option<impl std::fmt::Display>) -> Error {
+    let cause = cause.map_or(format!("no answer in {}s", CONNECT_TIMEOUT.as_secs()), |cause| cause.to_string());
+    Error::failed(format!("cannot connect to {what} at {}: {cause}", address(url)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_shows_no_credentials() {
+        for (url, shown) in [
+            ("postgres://me:secret@db/shop", "db:5432"),
+            ("postgres:///shop?host=db&port=7&password=secret", "db:7"),
+            ("https://hooks.test/secret", "hooks.test:443"),
+        ] {
+            assert_eq!(address(&Url::parse(url).unwrap()), shown);
+        }
+        assert!(!parse_postgres_url("postgres://me:sec#ret@db").unwrap_err().to_string().contains("sec"));
+    }
+}

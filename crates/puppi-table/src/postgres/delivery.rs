@@ -1,0 +1,239 @@
+//! One delivery to a table, in one transaction. The table itself is never dropped, so its views and grants stay.
+
+use std::ops::Range;
+
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use puppi_core::destination::{PostgresDestination, WriteMode};
+use puppi_core::encoding::{Encoding, ReadColumn};
+use puppi_core::fail_point::step;
+use puppi_core::sql_text::identifier;
+use puppi_core::{AssetKey, Context, Error, Result};
+
+use super::encode::{encode, fits, type_name};
+use super::{COPY_HEADER, Server, failed, oid};
+use crate::{Progress, Table, blocking};
+
+/// Beside the table, it says what each destination last delivered. It commits with the rows, which the catalog cannot.
+const RECEIPTS: &str = "puppi_deliveries";
+const INCOMING: &str = "pg_temp.puppi_incoming";
+const PLACE: &str = "puppi_place";
+
+pub struct Delivery<'a> {
+    server: Server,
+    to: &'a PostgresDestination,
+    key: &'a AssetKey,
+    /// Quoted, with their schema.
+    table: String,
+    receipts: String,
+    /// Whether this delivery made the table.
+    created: bool,
+}
+
+/// A column on its way to the table.
+struct Route {
+    name: String,
+    /// The type that it is sent as, and its name.
+    sent: (u32, String),
+    /// What turns that into the table's type, unless it is that already.
+    conversion: Option<String>,
+}
+
+impl<'a> Delivery<'a> {
+    /// Waits for other deliveries to the table, and creates it with these columns if it is not there.
+    pub async fn begin(
+        url: &str,
+        to: &'a PostgresDestination,
+        key: &'a AssetKey,
+        columns: &[ReadColumn],
+    ) -> Result<Self> {
+        let mut server = Server::connect(url).await?;
+        server.execute("begin isolation level read committed".into()).await?;
+        let name = to.schema.iter().chain([&to.table]).map(|name| identifier(name)).join(".");
+        let home =
+            "select coalesce((select relnamespace::regnamespace::text from pg_class where oid = to_regclass($1)),
+                                    nullif($2, ''), quote_ident(current_schema()), 'public')";
+        let schema = to.schema.as_deref().map(identifier).unwrap_or_default();
+        let schema = server.fetch::<(String,)>(home, &[&name, &schema]).await?.into_iter().map(|(name,)| name).join("");
+        let (table, receipts) = (format!("{schema}.{}", identifier(&to.table)), format!("{schema}.{RECEIPTS}"));
+        let mut delivery = Self { server, to, key, table, receipts, created: false };
+        delivery.lock(&to.table).await?;
+        if !delivery.exists(&delivery.table.clone()).await? {
+            delivery.create(&schema, columns).await?;
+        }
+        Ok(delivery)
+    }
+
+    async fn lock(&mut self, name: &str) -> Result<()> {
+        self.server
+            .fetch::<()>("select pg_advisory_xact_lock(hashtext('puppi'), hashtext($1))", &[name])
+            .await
+            .map(drop)
+    }
+
+    async fn is(&mut self, condition: &str, parameters: &[&str]) -> Result<bool> {
+        Ok(self.server.fetch::<(bool,)>(&format!("select {condition}"), parameters).await? == [(true,)])
+    }
+
+    async fn exists(&mut self, table: &str) -> Result<bool> {
+        self.is("to_regclass($1) is not null", &[table]).await
+    }
+
+    async fn create(&mut self, schema: &str, columns: &[ReadColumn]) -> Result<()> {
+        if self.is("to_regnamespace($1) is null", &[schema]).await? {
+            self.lock(RECEIPTS).await?;
+            self.server.execute(format!("create schema if not exists {schema}")).await?;
+        }
+        let mut parts = columns
+            .iter()
+            .map(|column| format!("{} {}", identifier(&column.name), type_name(column.encoding)))
+            .collect_vec();
+        if let WriteMode::Merge(key) = &self.to.write {
+            parts.push(format!("primary key ({})", key.iter().map(|name| identifier(name)).join(", ")));
+        }
+        self.created = true;
+        self.server.execute(format!("create table {} ({})", self.table, parts.join(", "))).await
+    }
+
+    /// What the table last got from this destination, if that is on record.
+    pub async fn receipt(&mut self) -> Result<Option<String>> {
+        if self.created || !self.exists(&self.receipts.clone()).await? {
+            return Ok(None);
+        }
+        let select = format!("select delivered from {} where target = $1 and destination = $2", self.receipts);
+        Ok(self.server.fetch(&select, &[&self.to.table, self.key.as_str()]).await?.pop().map(|(mark,)| mark))
+    }
+
+    pub async fn has_rows(&mut self) -> Result<bool> {
+        self.is(&format!("exists (select from {})", self.table), &[]).await
+    }
+
+    /// `truncate` would hold readers up, and show some of them an empty table.
+    pub async fn clear(&mut self) -> Result<()> {
+        self.server.execute(format!("delete from {}", self.table)).await
+    }
+
+    pub async fn add(&mut self, from: &Table, rows: Range<u64>, progress: &Progress) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let routes = self.routes(from.columns()).await?;
+        let names = routes.iter().map(|route| &route.name).join(", ");
+        if !matches!(self.to.write, WriteMode::Merge(_)) && routes.iter().all(|route| route.conversion.is_none()) {
+            return self.copy(&format!("{} ({names})", self.table), &routes, from, rows, progress).await;
+        }
+        let staged = routes.iter().map(|route| format!("{} {}", route.name, route.sent.1)).join(", ");
+        self.server
+            .execute(format!(
+                "create table {INCOMING} ({staged}, {PLACE} bigint generated always as identity (cache 10000))"
+            ))
+            .await?;
+        self.copy(&format!("{INCOMING} ({names})"), &routes, from, rows, progress).await?;
+        let converted = routes.iter().map(|route| route.conversion.as_ref().unwrap_or(&route.name)).join(", ");
+        let insert = format!("insert into {} ({names}) overriding system value", self.table);
+        let statement = match &self.to.write {
+            WriteMode::Merge(key) => self.merge(key, &routes, &converted, &insert).await?,
+            _ => format!("{insert} select {converted} from {INCOMING} order by {PLACE}"),
+        };
+        self.server.execute(format!("analyze {INCOMING}; {statement}; drop table {INCOMING}")).await
+    }
+
+    /// Of the rows with one key, the last wins. The table needs no unique index for it.
+    async fn merge(&mut self, key: &[String], routes: &[Route], converted: &str, insert: &str) -> Result<String> {
+        let key = key.iter().map(|name| identifier(name)).collect_vec();
+        for name in &key {
+            if self.is(&format!("exists (select from {INCOMING} where {name} is null)"), &[]).await? {
+                return Err(Error::failed(format!(
+                    "the key column {name} has a null, so its row could never be matched"
+                )));
+            }
+        }
+        let (table, listed, names) = (&self.table, key.join(", "), routes.iter().map(|route| &route.name).join(", "));
+        let same = key.iter().map(|name| format!("old.{name} = new.{name}")).join(" and ");
+        let others = routes.iter().map(|route| &route.name).filter(|name| !key.contains(name));
+        let update = match others.map(|name| format!("{name} = new.{name}")).join(", ") {
+            none if none.is_empty() => none,
+            changes => format!(", updated as (update {table} old set {changes} from new where {same})"),
+        };
+        Ok(format!(
+            "with new ({names}) as (select distinct on ({listed}) {converted} from {INCOMING} order by {listed}, {PLACE} desc) {update}
+             {insert} select * from new where not exists (select from {table} old where {same})"
+        ))
+    }
+
+    async fn routes(&mut self, columns: &[ReadColumn]) -> Result<Vec<Route>> {
+        let select = "select attname::text, atttypid::bigint, format_type(atttypid, -1), typcategory = 'A'
+                      from pg_attribute join pg_type on pg_type.oid = atttypid
+                      where attrelid = $1::regclass and attnum > 0 and not attisdropped";
+        let there = self.server.fetch::<(String, i64, String, bool)>(select, &[&self.table]).await?;
+        let route = |ReadColumn { name: own, encoding }: &ReadColumn| {
+            let name = identifier(own);
+            let (_, target, kind, is_array) = there.iter().find(|(there, ..)| there == own).ok_or_else(|| {
+                Error::failed(format!("the table {} has no column {name}", self.table)).hint(format!(
+                    "leave it out in a model, or add it: alter table {} add column {name} {}",
+                    self.table,
+                    type_name(*encoding)
+                ))
+            })?;
+            let (sent, conversion) = match encoding {
+                _ if fits(*encoding, *target as u32) => ((*target as u32, kind.clone()), None),
+                Encoding::Json if *is_array => {
+                    let row = format!("jsonb_to_record(jsonb_build_object('items', {name})) as given (items {kind})");
+                    ((oid::JSONB, "jsonb".into()), Some(format!("(select items from {row})")))
+                }
+                _ => ((oid::TEXT, "text".into()), Some(format!("{name}::{kind}"))),
+            };
+            Ok(Route { name, sent, conversion })
+        };
+        columns.iter().map(route).collect()
+    }
+
+    async fn copy(
+        &mut self,
+        into: &str,
+        routes: &[Route],
+        from: &Table,
+        rows: Range<u64>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let Server { connection, address } = &mut self.server;
+        let failed = |error| failed(address, error);
+        let targets = routes.iter().map(|route| route.sent.0).collect_vec();
+        let encoding = move |batch: crate::Batch| {
+            let targets = targets.clone();
+            blocking(move || Ok((batch.rows(), encode(&batch, &targets)?)))
+        };
+        let mut blocks = from.read(rows).map_ok(encoding).try_buffered(2).boxed();
+        let mut copy =
+            connection.copy_in_raw(&format!("copy {into} from stdin (format binary)")).await.map_err(failed)?;
+        copy.send(COPY_HEADER).await.map_err(failed)?;
+        while let Some((rows, block)) = blocks.try_next().await? {
+            copy.send(block).await.map_err(failed)?;
+            progress.add(rows as u64);
+            step("deliver.rows").context("cannot deliver")?;
+        }
+        copy.send(&[0xff, 0xff][..]).await.map_err(failed)?;
+        copy.finish().await.map(drop).map_err(failed)
+    }
+
+    /// Commits the rows together with `receipt`. With none, an older receipt no longer holds.
+    pub async fn commit(mut self, receipt: Option<&str>) -> Result<()> {
+        let (receipts, own) = (self.receipts.clone(), [&self.to.table, self.key.as_str()]);
+        if self.exists(&receipts).await? {
+            self.server
+                .fetch::<()>(&format!("delete from {receipts} where target = $1 and destination = $2"), &own)
+                .await?;
+        } else if receipt.is_some() {
+            self.lock(RECEIPTS).await?;
+            let columns = "target text, destination text, delivered text not null, primary key (target, destination)";
+            self.server.execute(format!("create table if not exists {receipts} ({columns})")).await?;
+        }
+        if let Some(receipt) = receipt {
+            self.server
+                .fetch::<()>(&format!("insert into {receipts} values ($1, $2, $3)"), &[own[0], own[1], receipt])
+                .await?;
+        }
+        step("deliver.commit").context("cannot deliver")?;
+        self.server.execute("commit".into()).await
+    }
+}

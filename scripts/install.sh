@@ -1,0 +1,55 @@
+# Finds the programs that the tests need, and installs those that are missing. Other scripts source it.
+
+tools="${XDG_CACHE_HOME:-$HOME/.cache}/puppi"
+
+has() { command -v "$1" >/dev/null; }
+
+from_debian() {
+  local sudo=()
+  has apt-get || return 1
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq && "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+}
+
+from_conda_forge() {
+  local manager
+  for manager in micromamba mamba conda; do
+    if has "$manager"; then
+      "$manager" create -y -q -p "$tools/$1" -c conda-forge --override-channels "$1"
+      return
+    fi
+  done
+  return 1
+}
+
+cannot_install() {
+  echo "the tests need $1, and it could not be installed: $2" >&2
+  exit 1
+}
+
+need_postgres() {
+  find_postgres() {
+    local folder
+    for folder in /usr/lib/postgresql/*/bin "$tools/postgresql/bin"; do
+      [ ! -x "$folder/initdb" ] || PATH="$folder:$PATH"
+    done
+    has initdb
+  }
+  has initdb || find_postgres || { { from_debian postgresql || from_conda_forge postgresql; } && find_postgres; } ||
+    cannot_install PostgreSQL "put its initdb on the path"
+}
+
+need_seaweedfs() {
+  PATH="$PATH:$tools/seaweedfs/bin"
+  has weed || { from_conda_forge seaweedfs && has weed; } ||
+    cannot_install SeaweedFS "put its weed on the path, or install micromamba"
+}
+
+need_chromium() {
+  find_chromium() {
+    CHROMIUM=${CHROMIUM:-$(command -v chromium || command -v google-chrome || command -v chromium-browser || true)}
+    [ -n "$CHROMIUM" ]
+  }
+  find_chromium || { from_debian chromium && find_chromium; } || cannot_install Chromium "set CHROMIUM to its path"
+  export CHROMIUM
+}
