@@ -105,7 +105,7 @@ function rowChanges(rows: RowDiff): Child {
       table<Sample>("Changes to rows", rows.samples, [
         { title: "Change", cell: ({ change }) => badge(change) },
         { title: rows.key.join(", "), cell: key, look: "data" },
-        { title: "Values", cell: cells, look: "data wide" },
+        { title: rows.changed > 0 && "Values", cell: cells, look: "data wide" },
       ]),
     rows.samples.length < rows.added + rows.removed + rows.changed &&
       h("p.note", "These are the first few of each sort."),

@@ -35,9 +35,10 @@ export function askToRollBack(asset: AssetDetail): void {
         h(
           "select",
           { name: "to", autofocus: true },
-          h("option", { value: "" }, "The last one with other rows that fits the schema"),
+          h("option", { value: "" }, "The previous good write"),
           earlierLatests(asset).slice(0, OFFERED).map(target),
         ),
+        "The previous good write is the last one that has other rows, fits the schema, and was not rolled back.",
       ),
     ],
     async perform(form) {

@@ -24,7 +24,7 @@ export function assetCard(asset: Asset, box: Box, marks: { dimmed: boolean; subj
       style: { left: `${box.x}px`, top: `${box.y}px`, width: `${box.width}px`, height: `${box.height}px` },
       on,
     },
-    h("span.name", icon(asset.role), h("span.clipped", asset.key), asset.schedule && icon("clock")),
+    h("span.name", icon(asset.role), h("span.clipped", h("bdi", asset.key)), asset.schedule && icon("clock")),
     h(
       "span.badges",
       states.map((state) => badge(state)),

@@ -35,7 +35,7 @@ function entry({ key, materialization, state, since, rows, checks, downstream }:
     h(
       "a.case",
       { href: assetAddress(key, { tab: "offending", write: materialization }), class: toneOf(state) },
-      h("span.spread", h("strong.clipped", key), badge(state)),
+      h("span.spread", h("strong", key), badge(state)),
       h("span.muted", `${materialization} · ${count(rows, "row")} · `, ago(since)),
       checks.slice(0, 3).map(({ name, detail }) => h("span.cause", h("code", name), h("span", detail?.split("\n")[0]))),
       checks.length > 3 && h("span.muted", `and ${count(checks.length - 3, "more check")}`),
