@@ -45,7 +45,7 @@ export class Project {
   static declaring(test, code) {
     const project = new Project(test);
     project.write("puppi.config.ts", 'import { defineConfig } from "@puppi/sdk";\nexport default defineConfig({});');
-    project.write("src/pipeline.ts", `import { model, source } from "@puppi/sdk";\n${code}`);
+    project.write("src/pipeline.ts", `import { destination, model, source } from "@puppi/sdk";\n${code}`);
     return project;
   }
 

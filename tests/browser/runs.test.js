@@ -83,3 +83,37 @@ test("a run from the command line appears by itself, with its error, its tries a
   await button(region(page, "Log"), "Previous page").click();
   await shows(region(page, "Log"), "1–500 of");
 });
+
+test("incremental assets, destinations and schedules say what they did", async (t) => {
+  const project = Project.declaring(
+    t,
+    `const events = source({
+      key: "app/event",
+      mode: "incremental",
+      cursor: "id",
+      schema: { id: "integer" },
+      schedule: { cron: "0 0 29 2 *" },
+      run: (ctx) => ctx.emit([{ id: 41 }, { id: 42 }].filter(({ id }) => id > (ctx.cursorFrom ?? 0))),
+    });
+    destination({ key: "out/events", from: events, file: "out/events.csv" });`,
+  );
+  await project.puppi("run");
+  await project.puppi("run");
+  const page = await visit(t, `${await project.serve()}/runs/r2`);
+  await shows(lane(page, "app/event"), "unchanged");
+
+  await link(page, "Schedules").click();
+  await shows(page.getByRole("row"), /app\/event.*0 0 29 2 \*.*none yet/);
+  await link(page, "app/event").click();
+  await shows(main(page), /Cursor\s*42/);
+  await button(page, "Run").click();
+  await page.getByLabel("With everything downstream").check();
+  await page.getByLabel("Full refresh").check();
+  await button(page, "Start the run").click();
+  await shows(lane(page, "app/event"), "succeeded");
+  await shows(lane(page, "out/events"), "delivered");
+
+  await page.goto("/assets/out/events");
+  await shows(main(page), /file destination.*Delivered/s);
+  assert.equal(await link(page, "Preview").or(button(page, "Roll back")).count(), 0);
+});

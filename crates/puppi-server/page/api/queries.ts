@@ -10,6 +10,9 @@ const CALM = 3000;
 const BUSY = 600;
 const WHOLE_LIST = { every: CALM, load: requestAll };
 
+/** How many of an asset's writes and events are asked for. */
+export const RECENT = 1000;
+
 export interface Range {
   offset: number;
   limit: number;
@@ -19,7 +22,7 @@ export const project = () => live<Api.Project>("/project", { every: CALM });
 export const assets = () => live<Api.Asset[]>("/assets", WHOLE_LIST);
 export const inbox = () => live<Api.Case[]>("/quarantine", WHOLE_LIST);
 export const schedules = () => live<Api.Schedule[]>("/schedules", WHOLE_LIST);
-export const asset = (key: string) => live<Api.AssetDetail>(`/assets/${escaped(key)}`, { every: CALM });
+export const asset = (key: string) => live<Api.AssetDetail>(`/assets/${escaped(key)}?limit=${RECENT}`, { every: CALM });
 
 /** What reads data files or lays out a graph is not polled: it is asked for again when its causes change. */
 const activeDeployment = () => project().value?.deployment ?? "";

@@ -142,6 +142,8 @@ export interface Attempt {
   status: AttemptStatus;
   materialization: string | null;
   rows: number | null;
+  batch: number | null;
+  delivered?: boolean;
   error: string | null;
   checks: Check[];
   number: number;
@@ -214,7 +216,7 @@ export interface Schedule {
   asset: string;
   schedule: string;
   next: string | null;
-  lastRun: string | null;
+  last_run: string | null;
 }
 
 export interface Point {

@@ -1,5 +1,6 @@
 /** Every move of latest and every change of quarantine, with its cause; and the writes that are still stored. */
 
+import { RECENT } from "../api/queries.ts";
 import type { AssetDetail, AssetEvent, Check, Materialization } from "../api/shapes.ts";
 import { type Child, h, type Tree } from "../dom/tree.ts";
 import { badge, type Tone } from "../widgets/badges.ts";
@@ -22,7 +23,12 @@ export function historyTab(asset: AssetDetail): Child {
     ),
   );
   const writes = paged(asset.materializations, 25, (page) => writeTable(asset, page), "writes");
-  return h("div.pair", card("Events", null, events), card("Stored writes", null, writes));
+  const cut = (list: unknown[]) => list.length >= RECENT && h("span.muted", `the newest ${number(RECENT)}`);
+  return h(
+    "div.pair",
+    card("Events", cut(asset.history), events),
+    card("Stored writes", cut(asset.materializations), writes),
+  );
 }
 
 function line(key: string, event: AssetEvent): Tree {

@@ -65,7 +65,7 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
       const options = {
         id: write.id,
         reason: way === "waive" ? reason : reason || undefined,
-        dropOffending: way === "drop",
+        drop_offending: way === "drop",
       };
       const { latest, rows, dropped } = await release(asset.key, options);
       toast(

@@ -14,7 +14,7 @@ export function summaryTab(asset: AssetDetail): Child {
   return [
     h("div.card", figures(facts(asset))),
     !write && h("div.card", noWrite()),
-    h("div.pair", columnsCard(asset, write), write && checksCard(write)),
+    asset.role !== "destination" && h("div.pair", columnsCard(asset, write), write && checksCard(write)),
     asset.materializations.length > 0 && rowCountCard(asset, write),
   ];
 }
@@ -24,10 +24,12 @@ function facts(asset: AssetDetail): [string, Child][] {
   const all: [string, Child][] = [
     [
       "Latest",
-      latest ? [writeLink(asset.key, latest.id), latest.run && [" from ", runLink(latest.run, asset.key)]] : "none",
+      asset.latest
+        ? [writeLink(asset.key, asset.latest), latest?.run && [" from ", runLink(latest.run, asset.key)]]
+        : "none",
     ],
     ["Rows", asset.rows !== null && number(asset.rows)],
-    ["Built", asset.built_at && ago(asset.built_at)],
+    [asset.role === "destination" ? "Delivered" : "Built", asset.built_at && ago(asset.built_at)],
     ["Stale because", asset.stale_reason],
     ["Cursor", latest?.cursor],
     ["Schedule", asset.schedule && h("a", { href: "/schedules" }, asset.schedule)],

@@ -54,14 +54,14 @@ function page(asset: AssetDetail): Child {
     h(
       "div.tab-row",
       h("nav.tabs", { "aria-label": "About this asset" }, tabs.map(link)),
-      shown.ofOneWrite && writePicker(asset),
+      shown.ofOneWrite && asset.role !== "destination" && writePicker(asset),
     ),
     h("div.stack", { key: shown.label }, shown.draw(asset)),
   ];
 }
 
 function header(asset: AssetDetail): Tree {
-  const producer = { sql: "SQL", typescript: "TypeScript" }[asset.producer] ?? asset.producer;
+  const producer = { sql: "SQL", typescript: "TypeScript", postgres: "PostgreSQL" }[asset.producer] ?? asset.producer;
   return heading({
     above: h("a", { href: "/" }, "Assets"),
     title: asset.key,

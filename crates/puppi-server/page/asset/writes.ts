@@ -27,9 +27,14 @@ export function shownWrite(asset: AssetDetail): Materialization | undefined {
 
 export function noWrite(): Child {
   const wanted = parameter("write");
-  if (!wanted) return empty("model", "Nothing has been written yet", "Run the asset, and its rows will be here.");
+  if (!wanted) return empty("model", "Nothing has been written yet", "A run of the asset makes its first write.");
   const newest = h("a.button", { href: here({ write: null }) }, "Show the newest");
-  return empty("search", `This asset has no write ${wanted}`, "`puppi gc` may have removed it.", newest);
+  return empty(
+    "search",
+    `${wanted} is not among this asset's recent writes`,
+    "`puppi gc` may have removed it.",
+    newest,
+  );
 }
 
 export function writePicker(asset: AssetDetail): Child {

@@ -1,10 +1,10 @@
 import { cancelRun } from "../api/commands.ts";
 import * as queries from "../api/queries.ts";
 import type { Attempt, RunDetail } from "../api/shapes.ts";
-import { type Child, h, type Tree } from "../dom/tree.ts";
+import { type Child, h, joined, type Tree } from "../dom/tree.ts";
 import { parameter } from "../shell/address.ts";
 import type { View } from "../shell/view.ts";
-import { badge, statusState } from "../widgets/badges.ts";
+import { attemptState, badge, statusState } from "../widgets/badges.ts";
 import { button } from "../widgets/buttons.ts";
 import { checkList, unpassed } from "../widgets/checks.ts";
 import { confirmCommand } from "../widgets/dialog.ts";
@@ -12,7 +12,7 @@ import { heading } from "../widgets/frames.ts";
 import { assetAddress, assetLink, deploymentLink, writeLink } from "../widgets/links.ts";
 import { loaded } from "../widgets/notices.ts";
 import { ago } from "../widgets/time.ts";
-import { count, duration } from "../wording.ts";
+import { count, duration, number } from "../wording.ts";
 import { elapsed, selection, TRIGGERS } from "./facts.ts";
 import { logCard } from "./log.ts";
 import { askToRun } from "./start.ts";
@@ -64,30 +64,31 @@ function spotlight(run: RunDetail): Attempt[] {
   return failed.slice(0, FAILURES_SPELT_OUT).map(({ last }) => last);
 }
 
-function attemptCard({ asset, status, number, materialization, rows, error, checks }: Attempt): Child {
-  const failing = unpassed(checks);
-  const offending =
-    materialization && failing.length > 0 && assetAddress(asset, { tab: "offending", write: materialization });
+function attemptCard(attempt: Attempt): Tree {
+  const { asset, error, checks } = attempt;
+  const retry = attempt.number > 1 && h("span.muted", `attempt ${attempt.number}`);
+  const shown = parameter("asset") ? checks : unpassed(checks);
   return h(
     "section.card",
-    { "aria-label": `Attempt ${number} at ${asset}` },
+    { "aria-label": `Attempt ${attempt.number} at ${asset}` },
     h(
       "header",
-      h(
-        "div.title",
-        h("h2", assetLink(asset)),
-        badge(statusState(status)),
-        number > 1 && h("span.muted", `attempt ${number}`),
-      ),
-      materialization &&
-        h(
-          "span.muted",
-          writeLink(asset, materialization),
-          rows !== null && ` · ${count(rows, "row")}`,
-          offending && [" · ", h("a", { href: offending }, "Offending rows")],
-        ),
+      h("div.title", h("h2", assetLink(asset)), badge(attemptState(attempt)), retry),
+      h("span.muted", product(attempt)),
     ),
     error && h("pre.error", error),
-    checks.length > 0 && checkList(parameter("asset") ? checks : failing),
+    shown.length > 0 && checkList(shown),
   );
+}
+
+function product({ asset, materialization: write, rows, batch, checks }: Attempt): Child {
+  const facts = [
+    write && writeLink(asset, write),
+    rows !== null && count(rows, "row"),
+    batch !== null && `${number(batch)} in this batch`,
+    write &&
+      unpassed(checks).length > 0 &&
+      h("a", { href: assetAddress(asset, { tab: "offending", write }) }, "Offending rows"),
+  ];
+  return joined(facts, " · ");
 }

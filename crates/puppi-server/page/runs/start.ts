@@ -21,34 +21,39 @@ export function askToRun(selectors: string[]): void {
   ask("Start a run", field("Assets", input, help), false);
 }
 
-export function askToRunAsset({ key, inputs, incremental }: Asset): void {
+export function askToRunAsset({ key, inputs, incremental, role }: Asset): void {
   const scope = (value: string, label: string) =>
     option({ type: "radio", name: "selectors", value, checked: value === key, autofocus: value === key }, label);
   const scopes = h(
     "div.options",
     { role: "radiogroup", "aria-label": "Assets" },
     scope(key, "This asset alone"),
-    scope(`${key}+`, "With everything downstream"),
-    inputs.length > 0 && [scope(`+${key}`, "With everything upstream"), scope(`+${key}+`, "With both")],
+    role !== "destination" && scope(`${key}+`, "With everything downstream"),
+    inputs.length > 0 && scope(`+${key}`, "With everything upstream"),
+    inputs.length > 0 && role !== "destination" && scope(`+${key}+`, "With both"),
   );
-  ask(`Run ${key}`, scopes, incremental);
+  ask(`Run ${key}`, scopes, incremental || role === "destination");
 }
 
-function ask(title: string, selection: Child, incremental: boolean): void {
+function ask(title: string, selection: Child, refreshable: boolean): void {
   confirmCommand({
     title,
     verb: "Start the run",
     body: () => [
       selection,
       option({ type: "checkbox", name: "force" }, "Force", "Also build what is up to date."),
-      incremental &&
-        option({ type: "checkbox", name: "fullRefresh" }, "Full refresh", "Build incremental assets from the start."),
+      refreshable &&
+        option(
+          { type: "checkbox", name: "full_refresh" },
+          "Full refresh",
+          "Every incremental asset in the run is built from nothing, and every destination's rows are replaced.",
+        ),
     ],
     async perform(form) {
       const { id } = await startRun({
         selectors: formText(form, "selectors").split(/\s+/).filter(Boolean),
         force: formText(form, "force") !== "",
-        fullRefresh: formText(form, "fullRefresh") !== "",
+        full_refresh: formText(form, "full_refresh") !== "",
       });
       go(`/runs/${id}`);
     },

@@ -4,7 +4,7 @@ import type { Attempt, RunDetail } from "../api/shapes.ts";
 import { memo } from "../dom/memo.ts";
 import { type Child, h, type Tree } from "../dom/tree.ts";
 import { here, parameter } from "../shell/address.ts";
-import { iconOf, statusState, toneOf } from "../widgets/badges.ts";
+import { attemptState, iconOf, statusState, toneOf } from "../widgets/badges.ts";
 import { card } from "../widgets/frames.ts";
 import { choiceLink } from "../widgets/links.ts";
 import { paged } from "../widgets/pager.ts";
@@ -81,7 +81,7 @@ function axisOf(run: RunDetail): Axis {
 
 function lane({ attempts, last }: Lane, { start, length }: Axis): Tree {
   const chosen = parameter("asset") === last.asset;
-  const [state, took] = [statusState(last.status), elapsed(last)];
+  const [state, took] = [attemptState(last), elapsed(last)];
   const share = (milliseconds: number) => `${(100 * milliseconds) / length}%`;
   const bar = (attempt: Attempt) =>
     h("i.span", {

@@ -30,6 +30,6 @@ function scheduleTable(schedules: Schedule[]): Tree {
     { title: "Schedule", cell: ({ schedule }) => h("code", schedule) },
     { title: "Next", cell: ({ next }) => (next ? ago(next) : "never") },
     { title: "In your time zone", cell: ({ next }) => next && moment(next), look: "muted minor" },
-    { title: "Last run", cell: ({ lastRun }) => (lastRun ? runLink(lastRun) : h("span.muted", "none yet")) },
+    { title: "Last run", cell: ({ last_run }) => (last_run ? runLink(last_run) : h("span.muted", "none yet")) },
   ]);
 }

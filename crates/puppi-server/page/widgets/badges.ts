@@ -1,6 +1,6 @@
 /** Every state has a word and a shape as well as a colour. */
 
-import type { Asset, AttemptStatus, Check } from "../api/shapes.ts";
+import type { Asset, Attempt, AttemptStatus, Check } from "../api/shapes.ts";
 import { h, type Tree } from "../dom/tree.ts";
 import { type IconName, icon } from "./icons.ts";
 
@@ -18,6 +18,8 @@ const LOOKS = {
   "was held": ["held", "pause"],
   running: ["busy", "spinner"],
   succeeded: ["good", "check"],
+  delivered: ["good", "destination"],
+  unchanged: ["good", "dash"],
   failed: ["bad", "cross"],
   "failed by check": ["held", "pause"],
   blocked: ["warn", "stop"],
@@ -68,6 +70,12 @@ export function assetBadges(asset: Asset): Tree {
 export function statusState(status: AttemptStatus): State {
   if (status === "success") return "succeeded";
   return status === "failed_by_check" ? "failed by check" : status;
+}
+
+export function attemptState({ status, delivered, materialization, batch }: Attempt): State {
+  if (status !== "success") return statusState(status);
+  if (delivered) return "delivered";
+  return materialization === null && batch === 0 ? "unchanged" : "succeeded";
 }
 
 export function checkState({ result, severity, waived }: Omit<Check, "name">): State {
