@@ -25,6 +25,8 @@ create table runs (
   id bigint primary key,
   -- The process that is running it; null once it has ended.
   owner text,
+  -- 1 once someone has asked its owner to stop.
+  cancelled bigint not null default 0,
   record text not null
 );
 create index unfinished_runs on runs (owner) where owner is not null;
@@ -68,3 +70,18 @@ create table events (
   record text not null
 );
 create index events_of_asset on events (asset, id);
+
+-- Each schedule's last tick.
+create table ticks (
+  asset text primary key,
+  record text not null
+);
+
+-- Alerts that have yet to be posted.
+create table outbox (
+  id bigint primary key,
+  created_at text not null,
+  -- A process is posting it, and has until then.
+  claimed_until text not null,
+  message text not null -- JSON
+);

@@ -29,7 +29,7 @@ impl Catalog {
         let location = url::Url::from_file_path(file)
             .map_err(|()| Error::failed(format!("{} is not an absolute path", file.display())))?;
         let pool = AnyPoolOptions::new()
-            .max_connections(2)
+            .max_connections(4)
             .test_before_acquire(false)
             .acquire_timeout(Duration::from_secs(3600))
             .after_connect(|connection, _| Box::pin(async { configure(connection).await }))

@@ -8,9 +8,13 @@ mod assets;
 mod connection;
 mod deployments;
 mod migrations;
+mod outbox;
 mod runs;
+mod ticks;
 mod transaction;
 
 pub use connection::Catalog;
 pub use deployments::DeploymentSummary;
+pub use outbox::Alert;
+pub use ticks::Tick;
 pub use transaction::Transaction;

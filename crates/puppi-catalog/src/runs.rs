@@ -32,8 +32,21 @@ impl Transaction {
     }
 
     /// Newest first.
-    pub async fn runs(&mut self, limit: u32) -> Result<Vec<Run>> {
-        self.collect_runs(query("select id, record from runs order by id desc limit $1").bind(i64::from(limit))).await
+    pub async fn runs(&mut self, limit: u32, offset: u32) -> Result<Vec<Run>> {
+        let select = query("select id, record from runs order by id desc limit $1 offset $2");
+        self.collect_runs(select.bind(i64::from(limit)).bind(i64::from(offset))).await
+    }
+
+    pub async fn count_runs(&mut self) -> Result<u64> {
+        Ok(self.number(query("select coalesce(max(id), 0) from runs")).await? as u64)
+    }
+
+    pub async fn cancel_run(&mut self, id: RunId) -> Result<()> {
+        self.execute(query("update runs set cancelled = 1 where id = $1").bind(id.0)).await
+    }
+
+    pub async fn is_cancelled(&mut self, id: RunId) -> Result<bool> {
+        Ok(self.number(query("select cancelled from runs where id = $1").bind(id.0)).await? == 1)
     }
 
     async fn collect_runs(&mut self, statement: Statement<'_>) -> Result<Vec<Run>> {

@@ -75,7 +75,11 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
 }
 
 pub(crate) fn now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true)
+    spelt(chrono::Utc::now())
+}
+
+pub(crate) fn spelt(moment: Timestamp) -> String {
+    moment.to_rfc3339_opts(chrono::SecondsFormat::Micros, true)
 }
 
 pub(crate) fn moment(text: &str) -> Result<Timestamp> {

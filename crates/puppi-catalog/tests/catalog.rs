@@ -14,6 +14,7 @@ async fn only_what_is_committed_is_kept() {
         deployment: None,
         status: RunStatus::Running,
         selectors: vec![],
+        trigger: Default::default(),
         started_at: chrono::Utc::now(),
         finished_at: None,
     };

@@ -10,6 +10,7 @@ use crate::destination::Destination;
 use crate::file_source::FileSource;
 use crate::increment::Incremental;
 use crate::retention::Retention;
+use crate::schedule::Schedule;
 use crate::schema::{ColumnType, Schema};
 use crate::setting::Setting;
 use crate::{AssetKey, Digest};
@@ -76,6 +77,8 @@ pub struct Asset {
     pub retries: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
 }
 
 impl Asset {

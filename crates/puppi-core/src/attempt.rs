@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::check::CheckResult;
 use crate::{AssetKey, DeploymentId, MaterializationId, RunId, Timestamp};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AttemptStatus {
     Running,
@@ -89,6 +89,16 @@ impl RunStatus {
     }
 }
 
+/// What started a run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trigger {
+    #[default]
+    Cli,
+    Api,
+    Schedule,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     /// A local run has no id and no deployment.
@@ -96,6 +106,8 @@ pub struct Run {
     pub deployment: Option<DeploymentId>,
     pub status: RunStatus,
     pub selectors: Vec<String>,
+    #[serde(default)]
+    pub trigger: Trigger,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
 }

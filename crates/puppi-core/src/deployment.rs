@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::graph::Graph;
 use crate::retention::Retention;
+use crate::setting::Setting;
 use crate::{DeploymentId, Digest};
 
 /// What `puppi.config.ts` exports.
@@ -15,6 +16,7 @@ pub struct Config {
     pub name: Option<String>,
     pub entry: Option<String>,
     pub retention: Option<Retention>,
+    pub webhook: Option<Setting>,
 }
 
 /// Everything about a deployment but its code.

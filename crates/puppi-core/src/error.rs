@@ -12,8 +12,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
-    /// The request names something that does not exist, or makes no sense.
+    /// The request makes no sense.
     Usage,
+    /// The request names something that does not exist.
+    NotFound,
     /// The project's code or declarations do not load.
     Project,
     /// The operation was tried and did not work, or was refused.
@@ -72,6 +74,10 @@ impl Error {
         Self::new(ErrorKind::Usage, message)
     }
 
+    pub fn not_found(message: impl Display) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
     pub fn project(message: impl Display) -> Self {
         Self::new(ErrorKind::Project, message)
     }
@@ -121,6 +127,11 @@ impl Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// The innermost cause of a library's error, which says what happened and leaves out the request.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
 
 /// Turns a library's error into a failure that says what was being done.
 pub trait Context<T>: Sized {

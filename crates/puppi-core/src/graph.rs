@@ -75,7 +75,7 @@ impl Graph {
     /// The asset that a user named.
     pub fn find(&self, key: &str) -> Result<&Asset> {
         self.get(key).ok_or_else(|| {
-            Error::usage(format!("there is no asset \"{key}\""))
+            Error::not_found(format!("there is no asset \"{key}\""))
                 .hint("`puppi assets` lists them")
                 .suggest(key, self.keys())
         })

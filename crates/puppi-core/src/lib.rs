@@ -29,6 +29,7 @@ pub mod observed;
 pub mod origin;
 pub mod retention;
 pub mod rollback;
+pub mod schedule;
 pub mod schema;
 pub mod schema_change;
 pub mod selector;
@@ -42,7 +43,7 @@ pub mod wording;
 mod samples;
 
 pub use digest::{Digest, Digester};
-pub use error::{Context, Error, ErrorKind, Result, SourceLocation};
+pub use error::{Context, Error, ErrorKind, Result, SourceLocation, root_cause};
 pub use id::{DeploymentId, MaterializationId, RunId};
 pub use key::AssetKey;
 

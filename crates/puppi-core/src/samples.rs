@@ -35,6 +35,7 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
         timeout: None,
         retries: 0,
         retention: None,
+        schedule: None,
     }
 }
 

@@ -28,6 +28,10 @@ pub fn parse_postgres_url(text: &str) -> Result<Url> {
     parse_url(text, &["postgres", "postgresql"])
 }
 
+pub fn parse_web_url(text: &str) -> Result<Url> {
+    parse_url(text, &["https", "http"])
+}
+
 pub fn has_password(url: &Url) -> bool {
     url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password")
 }

@@ -35,6 +35,7 @@ pub struct AssetSummary {
     pub producer: &'static str,
     pub inputs: Vec<AssetKey>,
     pub incremental: bool,
+    pub schedule: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -151,6 +152,7 @@ fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -
         },
         inputs: asset.inputs.clone(),
         incremental: asset.incremental.is_some(),
+        schedule: asset.schedule.as_ref().map(ToString::to_string),
     }
 }
 

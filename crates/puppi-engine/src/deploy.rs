@@ -15,6 +15,7 @@ use puppi_script::{Inspector, Loaded, SqlFacts, TYPES_FILE};
 use puppi_table::{Query, Sql};
 use serde::Serialize;
 
+use crate::alerts::Alerts;
 use crate::{Project, Report};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -39,6 +40,13 @@ pub struct Affected {
     pub materialization: MaterializationId,
     pub check: CheckResult,
     pub dependents: Vec<AssetKey>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Overview {
+    pub name: String,
+    pub version: &'static str,
+    pub deployment: Option<DeploymentId>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -81,21 +89,25 @@ impl Project {
     pub async fn activate(&self, target: Target) -> Result<Activation> {
         self.look().await?.ok_or_else(crate::project::nothing_deployed)?;
         let mut catalog = self.catalog().await?.write().await?;
-        let listed = "`puppi deployments` lists them";
         let id = match target {
             Target::Id(id) => id,
             Target::Previous => catalog
                 .previous_id()
                 .await?
-                .ok_or_else(|| Error::failed("no deployment was active before this one").hint(listed))?,
+                .ok_or_else(|| Error::failed("no deployment was active before this one").hint(LISTED))?,
         };
-        let deployment = catalog
-            .deployment(id)
-            .await?
-            .ok_or_else(|| Error::usage(format!("there is no deployment {id}")).hint(listed))?;
+        let deployment = find_deployment(&mut catalog, id).await?;
         let activation = make_active(&mut catalog, &deployment).await?;
         catalog.commit("activate").await?;
         Ok(activation)
+    }
+
+    /// The project's name, and its active deployment.
+    pub async fn overview(&self) -> Result<Overview> {
+        let active = self.active().await?;
+        let folder = || self.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = active.as_ref().and_then(|active| active.manifest.config.name.clone()).unwrap_or_else(folder);
+        Ok(Overview { name, version: env!("CARGO_PKG_VERSION"), deployment: active.map(|active| active.id) })
     }
 
     /// Newest first.
@@ -122,6 +134,12 @@ impl Project {
     }
 }
 
+const LISTED: &str = "`puppi deployments` lists them";
+
+pub(crate) async fn find_deployment(catalog: &mut Transaction, id: DeploymentId) -> Result<Deployment> {
+    catalog.deployment(id).await?.ok_or_else(|| Error::not_found(format!("there is no deployment {id}")).hint(LISTED))
+}
+
 async fn make_active(catalog: &mut Transaction, deployment: &Deployment) -> Result<Activation> {
     let activated = catalog.active_id().await? != Some(deployment.id);
     if activated {
@@ -132,6 +150,7 @@ async fn make_active(catalog: &mut Transaction, deployment: &Deployment) -> Resu
     for (key, change) in changes {
         catalog.save(key, &states[key], &change).await?;
     }
+    Alerts(&deployment.manifest.config).activated(catalog, deployment.id, &activation).await?;
     Ok(Activation { deployment: Some(deployment.id), activated, ..activation })
 }
 

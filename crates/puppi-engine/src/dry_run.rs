@@ -11,16 +11,16 @@ use puppi_core::{AssetKey, DeploymentId, Result};
 use puppi_table::{Table, Tables};
 use serde::Serialize;
 
-use crate::deploy::recheck;
-use crate::{Activation, Project};
+use crate::deploy::{find_deployment, recheck};
+use crate::project::nothing_deployed;
+use crate::{Activation, DeploymentSummary, Project};
 
 #[derive(Debug, Serialize)]
 pub struct Forecast {
     #[serde(flatten)]
     pub activation: Activation,
-    pub added: Vec<AssetKey>,
-    pub removed: Vec<AssetKey>,
-    pub changed: Vec<AssetChange>,
+    #[serde(flatten)]
+    pub changes: Changes,
     /// SQL models that would not plan against their inputs' columns, and why.
     pub unplannable: Vec<Unplannable>,
     /// How many contracts had a latest to be held against.
@@ -41,9 +41,55 @@ pub struct Unplannable {
     pub error: String,
 }
 
+/// How one deployment's assets differ from another's.
+#[derive(Debug, Serialize)]
+pub struct Changes {
+    pub added: Vec<AssetKey>,
+    pub removed: Vec<AssetKey>,
+    pub changed: Vec<AssetChange>,
+}
+
+impl Changes {
+    fn between(old: &Graph, new: &Graph) -> Self {
+        let only_in =
+            |one: &Graph, other: &Graph| one.keys().filter(|key| other.get(key.as_str()).is_none()).cloned().collect();
+        let changed = new.iter().filter_map(|asset| {
+            let before = old.get(asset.key.as_str())?;
+            let schema = schema_change::between(before.schema(), asset.schema());
+            let moved = Asset { declared_at: asset.declared_at.clone(), ..before.clone() };
+            (moved != *asset).then(|| AssetChange { key: asset.key.clone(), schema })
+        });
+        Self { added: only_in(new, old), removed: only_in(old, new), changed: changed.collect() }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct DeploymentDetail {
+    #[serde(flatten)]
+    pub summary: Option<DeploymentSummary>,
+    /// Against the deployment that was made before it.
+    pub changes: Changes,
+}
+
 impl Project {
+    pub async fn deployment(&self, id: DeploymentId) -> Result<DeploymentDetail> {
+        let mut catalog = self.look().await?.ok_or_else(nothing_deployed)?;
+        let new = find_deployment(&mut catalog, id).await?.manifest.assets;
+        let old = catalog.deployment(DeploymentId(id.0 - 1)).await?.map(|old| old.manifest.assets).unwrap_or_default();
+        let summary = catalog.deployments().await?.into_iter().find(|summary| summary.id == id);
+        Ok(DeploymentDetail { summary, changes: Changes::between(&old, &new) })
+    }
+
     pub async fn forecast_deploy(&self) -> Result<Forecast> {
-        let new = self.load().await?.manifest.assets;
+        self.forecast(self.load().await?.manifest.assets).await
+    }
+
+    pub async fn forecast_activation(&self, id: DeploymentId) -> Result<Forecast> {
+        let deployment = find_deployment(&mut self.look().await?.ok_or_else(nothing_deployed)?, id).await?;
+        self.forecast(deployment.manifest.assets).await
+    }
+
+    async fn forecast(&self, new: Graph) -> Result<Forecast> {
         let (old, mut states) = match self.look().await? {
             Some(mut catalog) => (
                 catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default(),
@@ -51,21 +97,11 @@ impl Project {
             ),
             None => Default::default(),
         };
-        let only_in =
-            |one: &Graph, other: &Graph| one.keys().filter(|key| other.get(key.as_str()).is_none()).cloned().collect();
-        let changed = new.iter().filter_map(|asset| {
-            let before = old.get(asset.key.as_str())?;
-            let settings = |asset: &Asset| (asset.code, asset.timeout, asset.retries, asset.retention);
-            let schema = schema_change::between(before.schema(), asset.schema());
-            (settings(before) != settings(asset)).then(|| AssetChange { key: asset.key.clone(), schema })
-        });
         let has_latest = |key: &&AssetKey| states.get(*key).is_some_and(|state| state.latest.is_some());
         let (compared, not_compared): (Vec<_>, Vec<_>) =
             new.iter().filter(|asset| asset.contract.is_some()).map(|asset| &asset.key).partition(has_latest);
         Ok(Forecast {
-            added: only_in(&new, &old),
-            removed: only_in(&old, &new),
-            changed: changed.collect(),
+            changes: Changes::between(&old, &new),
             unplannable: self.plan_all(&old, &new, &states).await?,
             compared: compared.len(),
             not_compared: not_compared.into_iter().cloned().collect(),

@@ -4,6 +4,7 @@
 //! [`Project`]; it returns its outcome as data, and tells a [`Reporter`] how it is getting on.
 //! `run/attempt.rs` follows one attempt from top to bottom.
 
+mod alerts;
 mod assets;
 mod continuity;
 mod deploy;
@@ -13,6 +14,7 @@ mod files;
 mod gc;
 mod init;
 mod presence;
+mod preview;
 mod project;
 mod quarantine;
 mod query;
@@ -22,6 +24,7 @@ mod report;
 mod rollback;
 mod run;
 mod runs;
+mod schedules;
 mod secrets;
 mod trial;
 mod verify;
@@ -29,7 +32,7 @@ mod verify;
 pub use assets::{AssetDetail, AssetSummary, MaterializationSummary};
 pub use deploy::{Activation, Affected, Target};
 pub use diff::Comparison;
-pub use dry_run::{AssetChange, Forecast};
+pub use dry_run::{AssetChange, Changes, Forecast};
 pub use gc::Collected;
 pub use init::{Scaffold, init};
 pub use project::Project;
@@ -39,6 +42,7 @@ pub use quarantine::{Case, Evidence, Finding};
 pub use release::{Release, Released};
 pub use report::{Report, Reporter, Sample};
 pub use rollback::RolledBack;
-pub use run::{RunOptions, RunOutcome};
+pub use run::{RunOptions, RunOutcome, Started};
 pub use runs::RunDetail;
+pub use schedules::Timetable;
 pub use verify::Audit;

@@ -12,16 +12,16 @@ use puppi_table::{Sql, Storage};
 use tokio::sync::OnceCell;
 
 use crate::presence::Presence;
+use crate::secrets::Secrets;
 use crate::{Report, Reporter};
 
 #[derive(Clone)]
-pub struct Project(Arc<Shared>);
+pub struct Project(Arc<Shared>, Arc<OnceCell<Presence>>);
 
 struct Shared {
     root: PathBuf,
     reporter: Reporter,
     catalog: OnceCell<Catalog>,
-    presence: OnceCell<Presence>,
     storage: OnceCell<Storage>,
     sql: OnceCell<Sql>,
 }
@@ -36,8 +36,8 @@ impl Project {
             Error::usage(format!("there is no {CONFIG_FILE} in {} or above it", folder.display()))
                 .hint("`puppi init` starts a project here, and `-C DIR` names one elsewhere")
         })?;
-        let (catalog, presence, storage, sql) = Default::default();
-        Ok(Self(Arc::new(Shared { root: root.to_owned(), reporter, catalog, presence, storage, sql })))
+        let (catalog, storage, sql) = Default::default();
+        Ok(Self(Arc::new(Shared { root: root.to_owned(), reporter, catalog, storage, sql }), Arc::default()))
     }
 
     pub fn root(&self) -> &Path {
@@ -46,19 +46,33 @@ impl Project {
 
     /// Tidies up before the process exits. Nothing is lost if it is never called.
     pub async fn close(&self) {
+        self.leave().await;
         if let Some(catalog) = self.0.catalog.get() {
             catalog.close().await;
         }
-        if let Some(presence) = self.0.presence.get() {
+    }
+
+    /// The same project, for one operation of a process that lives on. What it reads is spared by `gc` until it leaves.
+    pub fn visit(&self) -> Self {
+        Self(self.0.clone(), Arc::default())
+    }
+
+    pub async fn leave(&self) {
+        if let Some(presence) = self.1.get() {
             presence.leave();
         }
+    }
+
+    /// A variable from the environment or `.env`.
+    pub fn secret(&self, name: &str) -> Result<Option<String>> {
+        Secrets::new(self.root()).reveal(name)
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {
         self.root().join(".puppi")
     }
 
-    pub(crate) fn report(&self, report: Report<'_>) {
+    pub fn report(&self, report: Report<'_>) {
         (self.0.reporter)(report);
     }
 
@@ -97,6 +111,13 @@ impl Project {
         }
     }
 
+    pub async fn active(&self) -> Result<Option<Deployment>> {
+        match self.look().await? {
+            Some(mut catalog) => catalog.active().await,
+            None => Ok(None),
+        }
+    }
+
     /// A view of the catalog and its active deployment, for operations that make no sense without one.
     pub(crate) async fn look_deployed(&self) -> Result<(Transaction, Deployment)> {
         let mut catalog = self.look().await?.ok_or_else(nothing_deployed)?;
@@ -113,7 +134,7 @@ impl Project {
     }
 
     pub(crate) async fn presence(&self) -> Result<&Presence> {
-        self.0.presence.get_or_try_init(|| Presence::announce(self.state_folder())).await
+        self.1.get_or_try_init(|| Presence::announce(self.state_folder())).await
     }
 
     pub(crate) async fn storage(&self) -> Result<&Storage> {
@@ -126,7 +147,7 @@ impl Project {
 }
 
 pub(crate) fn nothing_deployed() -> Error {
-    Error::usage("nothing is deployed yet").hint("`puppi run` deploys the project and builds it")
+    Error::not_found("nothing is deployed yet").hint("`puppi run` deploys the project and builds it")
 }
 
 /// Whom the history names for what this process does.

@@ -65,7 +65,7 @@ impl Reading<'_> {
 pub(crate) async fn find(catalog: &mut Transaction, key: &AssetKey, id: MaterializationId) -> Result<Materialization> {
     let found = catalog.materialization(key, id).await?;
     found.ok_or_else(|| {
-        Error::usage(format!("{key} has no materialization {id}")).hint(format!("`puppi assets {key}` lists them"))
+        Error::not_found(format!("{key} has no materialization {id}")).hint(format!("`puppi assets {key}` lists them"))
     })
 }
 

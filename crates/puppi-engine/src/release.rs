@@ -12,6 +12,7 @@ use puppi_table::increment::Extended;
 use serde::Serialize;
 
 use crate::Project;
+use crate::alerts::Alerts;
 use crate::reading::find;
 use crate::run::Inputs;
 use crate::run::footing::Footing;
@@ -124,11 +125,13 @@ impl Project {
                 .push(Event { materialization: candidate.id, kind: EventKind::Derived { from: examined.id, dropped } });
         }
         let (latest, rows) = (candidate.id, candidate.write.observed.rows);
+        let was_quarantined = state.quarantined();
         let mut change = state
             .release(candidate, asset, reason)
             .map_err(|blocked| refusal(key, examined.id, &blocked, derived.is_some()))?;
         change.events.splice(..0, events);
         catalog.save(key, &state, &change).await?;
+        Alerts(&deployment.manifest.config).changed(&mut catalog, key, was_quarantined, &change).await?;
         derived.inspect(|derived| derived.table.written.keep());
         catalog.commit("release").await?;
 

@@ -4,6 +4,7 @@ use puppi_core::{AssetKey, Error, MaterializationId, Result, rollback};
 use serde::Serialize;
 
 use crate::Project;
+use crate::alerts::Alerts;
 use crate::reading::{find, never_built};
 
 #[derive(Debug, Serialize)]
@@ -40,8 +41,9 @@ impl Project {
             rows: target.write.observed.rows,
             downstream,
         };
-        let change = state.roll_back(target);
+        let (was_quarantined, change) = (state.quarantined(), state.roll_back(target));
         catalog.save(key, &state, &change).await?;
+        Alerts(&deployment.manifest.config).changed(&mut catalog, key, was_quarantined, &change).await?;
         catalog.commit("rollback").await?;
         Ok(outcome)
     }

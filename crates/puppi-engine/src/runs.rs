@@ -9,6 +9,7 @@ use puppi_core::attempt::{Attempt, AttemptStatus, LogLine, Run, RunStatus};
 use puppi_core::{Error, Result, RunId};
 use serde::Serialize;
 
+use crate::alerts::Alerts;
 use crate::{Project, presence};
 
 #[derive(Debug, Serialize)]
@@ -19,27 +20,60 @@ pub struct RunDetail {
     pub attempts: Vec<Attempt>,
 }
 
+impl RunDetail {
+    /// Each asset's last attempt, from the last asset to the first.
+    pub fn last_attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().rev().unique_by(|attempt| &attempt.asset)
+    }
+}
+
 impl Project {
     /// Newest first.
-    pub async fn runs(&self, limit: u32) -> Result<Vec<RunDetail>> {
+    pub async fn runs(&self, limit: u32, offset: u32) -> Result<Vec<RunDetail>> {
         let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
         let mut details = Vec::new();
-        for run in catalog.runs(limit).await? {
+        for run in catalog.runs(limit, offset).await? {
             details.push(detail(&mut catalog, run).await?);
         }
         Ok(details)
     }
 
+    pub async fn count_runs(&self) -> Result<u64> {
+        match self.look().await? {
+            Some(mut catalog) => catalog.count_runs().await,
+            None => Ok(0),
+        }
+    }
+
+    /// Asks whichever process has the run to stop it.
+    pub async fn cancel(&self, id: RunId) -> Result<Run> {
+        let run = self.past_run(Some(id)).await?.run;
+        if run.status != RunStatus::Running {
+            return Err(Error::failed(format!("run {id} has already ended")));
+        }
+        let mut catalog = self.catalog().await?.write().await?;
+        catalog.cancel_run(id).await?;
+        catalog.commit("cancel").await.map(|()| run)
+    }
+
+    /// Notices runs whose process has died. Opening the catalog does so too.
+    pub async fn recover(&self) -> Result<()> {
+        match self.has_catalog() {
+            true => close_dead_runs(self.catalog().await?, &self.state_folder()).await,
+            false => Ok(()),
+        }
+    }
+
     /// The run with this id, or else the newest.
     pub async fn past_run(&self, id: Option<RunId>) -> Result<RunDetail> {
         let missing = || match id {
-            Some(id) => Error::usage(format!("there is no run {id}")).hint("`puppi runs` lists them"),
+            Some(id) => Error::not_found(format!("there is no run {id}")).hint("`puppi runs` lists them"),
             None => Error::failed("nothing has been run yet").hint("`puppi run` builds the project"),
         };
         let mut catalog = self.look().await?.ok_or_else(missing)?;
         let run = match id {
             Some(id) => catalog.run(id).await?,
-            None => catalog.runs(1).await?.pop(),
+            None => catalog.runs(1, 0).await?.pop(),
         };
         detail(&mut catalog, run.ok_or_else(missing)?).await
     }
@@ -51,7 +85,7 @@ impl Project {
             |run: &RunDetail| key.is_none_or(|key| run.attempts.iter().any(|attempt| attempt.asset.as_str() == key));
         let mut run = self.past_run(id).await?;
         if id.is_none() && !has_key(&run) {
-            run = self.runs(SEARCHED_RUNS).await?.into_iter().find(has_key).unwrap_or(run);
+            run = self.runs(SEARCHED_RUNS, 0).await?.into_iter().find(has_key).unwrap_or(run);
         }
         let id = run.run.id.unwrap_or(RunId(0));
         if let Some(key) = key.filter(|_| !has_key(&run)) {
@@ -85,6 +119,7 @@ pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<(
     }
     // Asked again under the write lock: a run may have ended in good order in between.
     let mut catalog = catalog.write().await?;
+    let config = catalog.active().await?.map(|active| active.manifest.config).unwrap_or_default();
     for id in dead(catalog.unfinished_runs().await?) {
         let finished_at = Some(Utc::now());
         for (place, attempt) in
@@ -95,6 +130,7 @@ pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<(
         }
         if let Some(run) = catalog.run(id).await? {
             catalog.end_run(id, &Run { status: RunStatus::Interrupted, finished_at, ..run }).await?;
+            Alerts(&config).run_ended(&mut catalog, id, RunStatus::Interrupted, &[]).await?;
         }
     }
     catalog.commit("recover").await

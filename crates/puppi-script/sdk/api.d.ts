@@ -258,6 +258,15 @@ export interface PostgresSource {
   readonly query: string;
 }
 
+export type Schedule =
+  | {
+      /** Minute, hour, day, month and weekday, such as `"30 6 * * 1-5"`. */
+      readonly cron: string;
+      /** Such as `"Europe/Paris"`. By default, UTC. */
+      readonly timezone?: string;
+    }
+  | { readonly every: Duration };
+
 /** What every kind of asset may declare. */
 export interface CommonOptions {
   /** Segments of letters, digits, `_` and `-`, joined by `/`. */
@@ -268,6 +277,8 @@ export interface CommonOptions {
   readonly timeout?: Duration;
   /** How many more times a failed attempt is tried. A held write is not tried again. */
   readonly retries?: number;
+  /** When `puppi serve` runs it, and what depends on it. */
+  readonly schedule?: Schedule;
 }
 
 export interface AssetOptions<S, C> extends CommonOptions {
@@ -350,6 +361,8 @@ export interface Config {
   readonly entry?: string;
   /** For every asset that sets none. By default every materialization is kept. */
   readonly retention?: Retention;
+  /** Where to post when a write is held, a latest is quarantined or cleared, or a run fails. */
+  readonly notify?: { readonly webhook: string | Env };
 }
 
 /** Declares an asset that brings data in. Every run builds it. */

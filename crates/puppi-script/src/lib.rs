@@ -15,6 +15,7 @@ mod snapshot;
 mod worker;
 
 pub use bundle::Bundle;
+pub use compile::strip_types;
 pub use load::{CONFIG_FILE, Inspector, Loaded, SqlFacts, load};
 pub use sdk::{TYPES_FILE, editor_types};
 pub use snapshot::{changed_source, lock_file_digest, relative_path};

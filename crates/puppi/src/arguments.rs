@@ -89,6 +89,11 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 20)]
         limit: u32,
     },
+    /// Stop a run, whichever process has it
+    Cancel {
+        /// The run to stop
+        id: RunId,
+    },
     /// Show what a run's attempts logged
     Logs {
         /// The run's id [default: the newest run]
@@ -177,11 +182,38 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Serve the web page and the API, fire schedules and post alerts
+    Serve {
+        /// The address to listen on; any but loopback needs PUPPI_TOKEN
+        #[arg(long, default_value = "127.0.0.1")]
+        host: String,
+        /// The port to listen on; 0 takes a free one
+        #[arg(long, value_name = "N", default_value_t = 7877)]
+        port: u16,
+        /// Answer to this host name too, such as a proxy's
+        #[arg(long, value_name = "NAME")]
+        allow_host: Vec<String>,
+    },
     /// Print a shell's completion script
     Completions {
         /// The shell to complete in
         shell: clap_complete::Shell,
     },
+}
+
+impl Command {
+    /// Whether it may move latest, hold a write or change a quarantine.
+    pub fn changes_state(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Run { local: false, .. }
+                | Deploy { dry_run: false, .. }
+                | Activate { .. }
+                | Release { .. }
+                | Rollback { .. }
+        )
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

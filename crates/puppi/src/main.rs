@@ -9,7 +9,7 @@ mod terminal;
 use clap::Parser;
 use puppi_core::{Context, ErrorKind};
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Command};
 use crate::terminal::Terminal;
 
 #[global_allocator]
@@ -30,7 +30,9 @@ enum Exit {
 fn main() {
     let arguments = Arguments::parse();
     puppi_core::fail_point::arm();
-    let terminal = Terminal::new(arguments.json, arguments.quiet);
+    // A server has many runs at once, and gives each one line.
+    let is_serving = matches!(arguments.command, Command::Serve { .. });
+    let terminal = Terminal::new(arguments.json, arguments.quiet || is_serving);
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let outcome = runtime.as_ref().context("cannot start").and_then(|runtime| {
         let command = runtime.spawn(commands::execute(arguments, terminal.clone()));
@@ -39,7 +41,7 @@ fn main() {
     let exit = outcome.unwrap_or_else(|error| {
         terminal.error(&error);
         match error.kind {
-            ErrorKind::Usage | ErrorKind::Project => Exit::Usage,
+            ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Project => Exit::Usage,
             ErrorKind::Failed => Exit::Failed,
             ErrorKind::Interrupted => Exit::Interrupted,
         }

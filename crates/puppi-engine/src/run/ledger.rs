@@ -1,7 +1,6 @@
 //! Where a run's results go: the catalog and real storage, or for a local run, nowhere that lasts.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use chrono::Utc;
@@ -19,6 +18,7 @@ use super::footing::Footing;
 use super::product::{Fate, Product};
 use super::workshop::Workshop;
 use super::{Inputs, Log, Running};
+use crate::alerts::Alerts;
 use crate::presence::Lock;
 use crate::{Project, Report, Sample};
 
@@ -93,21 +93,6 @@ pub(super) enum Ending {
 }
 
 impl Ledger {
-    pub async fn open(project: &Project, run: &mut Run) -> Result<Self> {
-        let presence = project.presence().await?;
-        let Some(deployment) = run.deployment else {
-            return Ok(Self::Scratch {
-                storage: Storage::scratch(&presence.scratch().join("data"))?,
-                built: Mutex::default(),
-            });
-        };
-        let mut catalog = project.catalog().await?.write().await?;
-        let id = catalog.add_run(run, presence.name()).await?;
-        catalog.commit("run_start").await?;
-        run.id = Some(id);
-        Ok(Self::Catalog { run: id, deployment })
-    }
-
     /// One attempt at an asset at a time, across processes.
     pub async fn take_turn(&self, project: &Project, key: &AssetKey) -> Result<Option<Lock>> {
         match self {
@@ -199,7 +184,7 @@ impl Ledger {
                 catalog.commit("attempt").await
             }
             (Self::Catalog { run, deployment }, Ending::Written(product, latest)) => {
-                store(project, *run, *deployment, asset, entry, *product, latest.map(|latest| latest.id)).await
+                store(workshop, *run, *deployment, asset, entry, *product, latest.map(|latest| latest.id)).await
             }
         }
     }
@@ -207,16 +192,17 @@ impl Ledger {
     /// Ends the run. A local run gives the first rows of all that it built, and saves the rest in `out`.
     pub async fn close(
         &self,
-        project: &Project,
+        running: &Running,
         record: &Run,
-        order: &[AssetKey],
-        out: Option<&Path>,
+        attempts: &[Attempt],
     ) -> Result<Vec<(AssetKey, Sample)>> {
+        let Running { workshop: Workshop { project, manifest, .. }, selection: order, options, .. } = running;
         let mut previews = Vec::new();
         match self {
             Self::Catalog { run, .. } => {
                 let mut catalog = project.catalog().await?.write().await?;
                 catalog.end_run(*run, record).await?;
+                Alerts(&manifest.config).run_ended(&mut catalog, *run, record.status, attempts).await?;
                 catalog.commit("run_end").await?;
             }
             Self::Scratch { built, .. } => {
@@ -231,7 +217,7 @@ impl Ledger {
                         key.clone(),
                         Sample { columns: table.columns().iter().map(|column| column.name.clone()).collect(), rows },
                     ));
-                    if let Some(out) = out {
+                    if let Some(out) = &options.out {
                         let file = out.join(format!("{key}.parquet"));
                         file_delivery::save(table, &file, ExportFormat::Parquet, &Progress::default()).await?;
                     }
@@ -244,7 +230,7 @@ impl Ledger {
 
 /// Publishes or holds a write, under the write lock and by the deployment that is active now.
 async fn store(
-    project: &Project,
+    Workshop { project, manifest, .. }: &Workshop,
     run: RunId,
     deployment: DeploymentId,
     asset: &Asset,
@@ -264,6 +250,7 @@ async fn store(
     }
     let fate = product.conclude(declared, state.latest.as_ref());
     entry.judged(&product, &fate)?;
+    let was_quarantined = state.quarantined();
     let change = match fate {
         Fate::Stored { .. } => {
             let write = product.to_write(asset, run);
@@ -277,6 +264,8 @@ async fn store(
         Fate::Blocked(_) => Change::default(),
     };
     catalog.save(&asset.key, &state, &change).await?;
+    let config = newer.as_ref().map_or(&manifest.config, |newer| &newer.manifest.config);
+    Alerts(config).changed(&mut catalog, &asset.key, was_quarantined, &change).await?;
     entry.save(&mut catalog, run).await?;
     if entry.attempt.materialization.is_some() {
         product.table.written.keep();

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod delivery;
+mod dispatch;
 pub(crate) mod footing;
 mod host;
 mod inputs;
@@ -9,18 +10,21 @@ pub(crate) mod judging;
 mod ledger;
 mod log;
 mod product;
-mod schedule;
 pub(crate) mod workshop;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::Utc;
-use puppi_core::attempt::{Attempt, Run, RunStatus};
+use puppi_catalog::Transaction;
+use puppi_core::attempt::{Attempt, Run, RunStatus, Trigger};
 use puppi_core::deployment::{Deployment, Manifest};
-use puppi_core::{AssetKey, Error, Result, selector};
+use puppi_core::{AssetKey, DeploymentId, Error, Result, RunId, selector};
+use puppi_table::Storage;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::inputs::Inputs;
 use self::ledger::Ledger;
@@ -41,6 +45,7 @@ pub struct RunOptions {
     pub out: Option<PathBuf>,
     /// How many assets may build at once.
     pub jobs: Option<usize>,
+    pub trigger: Trigger,
     pub cancel: CancellationToken,
 }
 
@@ -63,40 +68,112 @@ struct Running {
     selection: Vec<AssetKey>,
 }
 
+/// A run that has its code and its selection, and is not yet on record.
+pub(crate) struct Prepared {
+    run: Run,
+    workshop: Workshop,
+    options: RunOptions,
+    selection: Vec<AssetKey>,
+}
+
+/// A run that is on record, and has yet to build anything.
+pub struct Started {
+    run: Run,
+    running: Arc<Running>,
+}
+
+/// How often a run looks whether another process has cancelled it.
+const CANCEL_POLL: Duration = Duration::from_millis(400);
+
+impl Prepared {
+    /// `None` for a local run.
+    pub fn deployment(&self) -> Option<DeploymentId> {
+        self.run.deployment
+    }
+
+    /// Adds the run to `catalog`, which the caller commits.
+    pub async fn record(mut self, catalog: &mut Transaction, owner: &str, deployment: DeploymentId) -> Result<Started> {
+        let run = *self.run.id.insert(catalog.add_run(&self.run, owner).await?);
+        Ok(self.start(Ledger::Catalog { run, deployment }))
+    }
+
+    fn start(self, ledger: Ledger) -> Started {
+        let Self { run, workshop, options, selection } = self;
+        Started { run, running: Arc::new(Running { workshop, ledger, options, selection }) }
+    }
+}
+
+impl Started {
+    /// `None` for a local run.
+    pub fn id(&self) -> Option<RunId> {
+        self.run.id
+    }
+
+    /// An asset that fails is part of the outcome. An error means that the run's end could not be recorded.
+    pub async fn finish(self) -> Result<RunOutcome> {
+        let Self { mut run, running } = self;
+        let project = &running.workshop.project;
+        project.report(Report::RunStarted { assets: &running.selection, id: run.id });
+        let watch =
+            run.id.map(|id| tokio::spawn(watch_for_cancel(project.clone(), id, running.options.cancel.clone())));
+        let watch = watch.map(AbortOnDropHandle::new);
+        let attempts = dispatch::build_all(&running).await;
+        drop(watch);
+        (run.status, run.finished_at) = (RunStatus::of(&attempts), Some(Utc::now()));
+        let previews = running.ledger.close(&running, &run, &attempts).await?;
+        Ok(RunOutcome { run, attempts, previews })
+    }
+}
+
+async fn watch_for_cancel(project: Project, id: RunId, cancel: CancellationToken) {
+    let is_cancelled = async || project.catalog().await?.read().await?.is_cancelled(id).await;
+    loop {
+        tokio::time::sleep(CANCEL_POLL).await;
+        if is_cancelled().await.unwrap_or(false) {
+            return cancel.cancel();
+        }
+    }
+}
+
 impl Project {
-    /// An asset that fails is part of the outcome. An error means that the run could not be started or recorded.
     pub async fn run(&self, options: RunOptions) -> Result<RunOutcome> {
+        self.start_run(options).await?.finish().await
+    }
+
+    pub async fn start_run(&self, options: RunOptions) -> Result<Started> {
+        let (prepared, presence) = (self.prepare_run(options).await?, self.presence().await?);
+        let Some(deployment) = prepared.deployment() else {
+            let storage = Storage::scratch(&presence.scratch().join("data"))?;
+            return Ok(prepared.start(Ledger::Scratch { storage, built: Default::default() }));
+        };
+        let mut catalog = self.catalog().await?.write().await?;
+        let started = prepared.record(&mut catalog, presence.name(), deployment).await?;
+        catalog.commit("run_start").await.map(|()| started)
+    }
+
+    pub(crate) async fn prepare_run(&self, mut options: RunOptions) -> Result<Prepared> {
+        options.cancel = options.cancel.child_token();
         let prepared = options.cancel.run_until_cancelled(self.prepare(options.local)).await;
         let (deployment, workshop) = prepared.ok_or_else(Error::interrupted)??;
         let selection = selector::select(&workshop.manifest.assets, &options.selectors)?;
-        let mut run = Run {
+        let run = Run {
             id: None,
             deployment,
             status: RunStatus::Running,
             selectors: options.selectors.clone(),
+            trigger: options.trigger,
             started_at: Utc::now(),
             finished_at: None,
         };
-        let ledger = Ledger::open(self, &mut run).await?;
-        self.report(Report::RunStarted { assets: &selection, id: run.id });
-
-        let running = Arc::new(Running { workshop, ledger, options, selection });
-        let attempts = schedule::build_all(&running).await;
-        (run.status, run.finished_at) = (RunStatus::of(&attempts), Some(Utc::now()));
-        let previews = running.ledger.close(self, &run, &running.selection, running.options.out.as_deref()).await?;
-        Ok(RunOutcome { run, attempts, previews })
+        Ok(Prepared { run, workshop, options, selection })
     }
 
-    async fn prepare(&self, local: bool) -> Result<(Option<puppi_core::DeploymentId>, Workshop)> {
+    async fn prepare(&self, local: bool) -> Result<(Option<DeploymentId>, Workshop)> {
         if local {
             let loaded = self.load().await?;
             return Ok((None, Workshop::new(self, loaded.manifest, Some(loaded.bundle))));
         }
-        let active = match self.look().await? {
-            Some(mut catalog) => catalog.active().await?,
-            None => None,
-        };
-        let Deployment { id, manifest } = match active {
+        let Deployment { id, manifest } = match self.active().await? {
             Some(active) => {
                 self.warn_of_drift(&active);
                 active

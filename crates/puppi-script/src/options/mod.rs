@@ -1,6 +1,7 @@
 //! Validating what users declare. Every option is known, or the project is refused with a suggestion.
 
 mod checks;
+mod config;
 mod destination;
 mod field;
 mod file;
@@ -13,35 +14,20 @@ use itertools::Itertools;
 use puppi_core::asset::{Asset, Producer, Role};
 use puppi_core::check::CheckKind;
 use puppi_core::contract::Contract;
-use puppi_core::deployment::Config;
 use puppi_core::increment::CURSOR_PARAMETER;
 use puppi_core::retention::Retention;
+use puppi_core::schedule::Schedule;
 use puppi_core::{AssetKey, Digest, Error};
-use serde_json::Value;
 
+pub use self::config::config;
 pub use self::field::Mistake;
 use self::field::{Field, Parsed};
 use crate::declaration::Declaration;
 use crate::load::Inspector;
 
-pub fn config(value: &Value) -> Parsed<Config> {
-    if !value.is_object() {
-        return Err(Mistake::new(
-            Error::project("it exports no config").hint("write `export default defineConfig({})`"),
-            "",
-        ));
-    }
-    let config = Field::root(value).object(&["name", "entry", "retention"])?;
-    Ok(Config {
-        name: config.optional("name", Field::string)?,
-        entry: config.optional("entry", Field::string)?,
-        retention: config.optional("retention", retention)?,
-    })
-}
-
 /// The asset, less its place and its code fingerprints. `named` is the inputs that its code names.
 pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspector) -> Parsed<Asset> {
-    const COMMON: [&str; 5] = ["key", "description", "always", "timeout", "retries"];
+    const COMMON: [&str; 6] = ["key", "description", "always", "timeout", "retries", "schedule"];
     const OF_TABLES: [&str; 7] = ["schema", "checks", "mode", "cursor", "primaryKey", "deps", "retention"];
     let (role, given) = (declaration.role, Field::root(&declaration.options));
     let producers = if role == Role::Source { &["run", "sql", "file", "postgres"][..] } else { &["run", "sql"] };
@@ -83,6 +69,7 @@ pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspec
         timeout: options.optional("timeout", Field::duration)?,
         retries: options.optional("retries", |retries| retries.whole(0, 100))?.unwrap_or(0) as u32,
         retention: options.optional("retention", retention)?,
+        schedule: options.optional("schedule", schedule)?,
     };
     complete_inputs(&mut asset, declaration.asked.iter().chain(named), inspector)?;
     Ok(asset)
@@ -150,6 +137,19 @@ fn asset_has_cursor(asset: &Asset) -> Parsed<()> {
     }
     let error = Error::project(format!("its SQL uses {CURSOR_PARAMETER}, and it has no cursor"));
     Err(Mistake::new(error.hint("add mode: \"incremental\" and cursor: \"column\""), CURSOR_PARAMETER))
+}
+
+fn schedule(field: &Field) -> Parsed<Schedule> {
+    match field.object(&["cron", "timezone", "every"])?.one_of(&["cron", "every"])? {
+        ("cron", cron) => {
+            let timezone = field.optional("timezone", Field::string)?;
+            Schedule::cron(&cron.string()?, timezone.as_deref()).map_err(|error| field.refuse(error))
+        }
+        (_, every) => match field.object(&["every"]).and_then(|_| every.duration())? {
+            period if period.as_secs() == 0 => Err(every.expected("at least \"1s\"")),
+            period => Ok(Schedule::Every(period)),
+        },
+    }
 }
 
 fn retention(field: &Field) -> Parsed<Retention> {

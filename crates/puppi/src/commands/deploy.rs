@@ -1,7 +1,7 @@
 //! `deploy`, `activate` and `deployments`.
 
 use puppi_core::wording::{count, listed};
-use puppi_engine::{Activation, DeploymentSummary, Forecast};
+use puppi_engine::{Activation, Changes, DeploymentSummary, Forecast};
 
 use crate::terminal::Page;
 use crate::terminal::table::table;
@@ -64,7 +64,8 @@ fn rechecked(done: &Activation, is: &str, page: &mut Page) {
 }
 
 pub fn forecast(forecast: &Forecast, page: &mut Page) {
-    let Forecast { activation, added, removed, changed, unplannable, compared, not_compared } = forecast;
+    let Forecast { activation, changes: Changes { added, removed, changed }, unplannable, compared, not_compared } =
+        forecast;
     page.line(bold(format!(
         "A deploy would add {}, remove {} and change {}.",
         count(added.len(), "asset"),

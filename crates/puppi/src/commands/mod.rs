@@ -9,13 +9,15 @@ mod query;
 mod recovery;
 mod run;
 mod runs;
+mod serve;
 mod storage;
 
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
+use puppi_core::attempt::Trigger;
 use puppi_core::{Context, Error, Result};
-use puppi_engine::{Project, Release, RunOptions};
+use puppi_engine::{Project, Release, Report, RunOptions};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -40,11 +42,18 @@ pub async fn execute(Arguments { directory, command, .. }: Arguments, terminal: 
             let project = Project::find(&Path::new(".").join(&here), terminal.reporter())?;
             let cancel = cancel_on_signal(terminal.clone())?;
             // A run winds down by itself, and records that it was cancelled.
-            let winds_down = matches!(command, Command::Run { .. });
+            let winds_down = matches!(command, Command::Run { .. } | Command::Serve { .. });
+            let may_alert = command.changes_state();
             let outcome = tokio::select! {
                 outcome = on_project(&project, command, &terminal, here, cancel.clone()) => outcome,
                 () = cancel.cancelled(), if !winds_down => Err(Error::interrupted()),
             };
+            if may_alert
+                && let Some(Err(error)) = cancel.run_until_cancelled(project.post_alerts()).await
+                && outcome.is_ok()
+            {
+                project.report(Report::Warning(&error.to_string()));
+            }
             project.close().await;
             outcome
         }
@@ -67,6 +76,7 @@ async fn on_project(
                 local,
                 out: out.map(|out| here.join(out)),
                 jobs: jobs.map(usize::from),
+                trigger: Trigger::Cli,
                 cancel,
             };
             return run::run(project, terminal, options).await;
@@ -96,9 +106,16 @@ async fn on_project(
         Command::Files { key, id } => terminal
             .show(&project.files(&key, id).await?, |list, page| list.files.iter().for_each(|file| page.quote(file, 0))),
         Command::Runs { id: None, limit } => {
-            terminal.show(&project.runs(limit).await?, |all, page| runs::list(all, page))
+            terminal.show(&project.runs(limit, 0).await?, |all, page| runs::list(all, page))
         }
         Command::Runs { id, .. } => terminal.show(&project.past_run(id).await?, runs::detail),
+        Command::Cancel { id } => {
+            terminal.show(&project.cancel(id).await?, |_, page| page.line(format!("Asked run {id} to stop.")))
+        }
+        Command::Serve { host, port, allow_host } => {
+            serve::serve(project, terminal, puppi_server::Options { host, port, allowed_hosts: allow_host }, cancel)
+                .await
+        }
         Command::Logs { run, key } => runs::logs(project, terminal, run, key).await,
         Command::Query { sql, format, escape_formulas } => {
             query::query(project, terminal, sql, format, escape_formulas).await

@@ -26,9 +26,9 @@ pub fn list(runs: &[RunDetail], page: &mut Page) {
         page.line("Nothing has been run yet.");
         return page.next(&[("puppi run".into(), "")]);
     }
-    let row = |RunDetail { run, attempts }: &RunDetail| {
-        let last_tries = attempts.iter().rev().unique_by(|attempt| &attempt.asset);
-        let counts = last_tries
+    let row = |detail @ RunDetail { run, .. }: &RunDetail| {
+        let counts = detail
+            .last_attempts()
             .map(outcome_word)
             .counts()
             .into_iter()

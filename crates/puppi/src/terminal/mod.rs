@@ -38,7 +38,11 @@ impl Terminal {
         } else {
             draw(outcome, &mut page);
         }
-        Stdout.write_all(page.0.as_bytes()).and_then(|()| Stdout.flush()).context("cannot write the output")
+        page.print()
+    }
+
+    pub fn print(&self, line: &str) -> Result<()> {
+        Page(format!("{line}\n")).print()
     }
 
     pub fn note(&self, text: impl Display) {
@@ -79,6 +83,10 @@ impl Terminal {
 pub struct Page(String);
 
 impl Page {
+    fn print(&self) -> Result<()> {
+        Stdout.write_all(self.0.as_bytes()).and_then(|()| Stdout.flush()).context("cannot write the output")
+    }
+
     pub fn line(&mut self, text: impl Display) {
         self.0.push_str(text.to_string().trim_end_matches(' '));
         self.0.push('\n');

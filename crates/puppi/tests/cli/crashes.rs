@@ -113,8 +113,12 @@ fn every_fail_point_in_the_source_is_broken_above() {
     let named: BTreeSet<_> = found.stdout.lines().filter_map(|call| call.split('"').nth(1)).collect();
     let delivery = crate::destinations::POINTS
         .map(|point| point.trim_end_matches(".before_commit").trim_end_matches(".after_commit"));
-    let tested: BTreeSet<_> =
-        STEPS.iter().flat_map(|(_, steps, _)| steps.split(' ')).chain(["migrate", "recover"]).chain(delivery).collect();
+    let tested: BTreeSet<_> = STEPS
+        .iter()
+        .flat_map(|(_, steps, _)| steps.split(' '))
+        .chain(["migrate", "recover", "alert", "tick", "cancel"])
+        .chain(delivery)
+        .collect();
     assert_eq!(named, tested);
 }
 

@@ -75,8 +75,7 @@ impl Project {
     /// A project with this code, not yet deployed.
     pub fn new(code: &str) -> Self {
         let project = Self::empty();
-        project
-            .put("puppi.config.ts", "import { defineConfig } from \"@puppi/sdk\";\nexport default defineConfig({});\n");
+        project.configure("");
         project.code(code);
         project
     }
@@ -94,6 +93,13 @@ impl Project {
     pub fn put(&self, file: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(file).parent().unwrap()).unwrap();
         fs::write(self.path(file), content).unwrap();
+    }
+
+    pub fn configure(&self, options: &str) {
+        let config = format!(
+            "import {{ defineConfig, env }} from \"@puppi/sdk\";\nexport default defineConfig({{{options}}});\n"
+        );
+        self.put("puppi.config.ts", config);
     }
 
     pub fn code(&self, code: &str) {
@@ -193,6 +199,12 @@ impl Project {
 pub struct Background(Option<Child>);
 
 impl Background {
+    #[expect(clippy::unbuffered_bytes, reason = "a buffer would take more than the line")]
+    pub fn first_line(&mut self) -> String {
+        let bytes = std::io::Read::bytes(self.0.as_mut().unwrap().stdout.as_mut().unwrap()).map(Result::unwrap);
+        String::from_utf8(bytes.take_while(|byte| *byte != b'\n').collect()).unwrap()
+    }
+
     pub fn signal(&self, signal: rustix::process::Signal) {
         rustix::process::kill_process(rustix::process::Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
     }

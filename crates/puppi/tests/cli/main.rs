@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod alerts;
 mod checks;
 mod crashes;
 mod deploys;
@@ -16,6 +17,7 @@ mod postgres;
 mod races;
 mod recovery;
 mod runs;
+mod serve;
 mod servers;
 mod staleness;
 mod storage;

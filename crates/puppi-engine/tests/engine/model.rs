@@ -1,14 +1,13 @@
 //! Random histories, played on the engine and on a small model of the rules that shares no code with it.
 //! `PUPPI_HISTORIES` sets how many.
 
-#![allow(clippy::unwrap_used)]
-
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use puppi_core::{DeploymentId, MaterializationId};
-use puppi_engine::{Project, Release, RunOptions, Target};
+use puppi_engine::{Release, RunOptions, Target};
+
+use crate::open;
 
 const STEPS: usize = 14;
 /// Each write is one row holding one of these, with its observed type.
@@ -132,10 +131,6 @@ fn declare(folder: &Path, contract: usize) {
     fs::write(folder.join("main.ts"), code).unwrap();
     fs::write(folder.join("puppi.config.ts"), "export default { entry: \"main.ts\", retention: { keep: 1 } };")
         .unwrap();
-}
-
-fn open(folder: &Path) -> Project {
-    Project::find(folder, Arc::new(|_| {})).unwrap()
 }
 
 async fn play(seed: u64, template: &Path) {

@@ -1,0 +1,47 @@
+//! Alerts that have yet to be posted. Each is added in the transaction that it tells of.
+
+use puppi_core::{Result, Timestamp};
+use sqlx::query;
+
+use crate::Transaction;
+use crate::transaction::{decode, encode, moment, now, spelt};
+
+pub struct Alert {
+    id: i64,
+    pub created_at: Timestamp,
+    /// Until when another process is posting it.
+    pub claimed_until: Timestamp,
+    pub message: String,
+}
+
+impl Transaction {
+    pub async fn add_alert(&mut self, message: &str) -> Result<()> {
+        let insert = query(
+            "insert into outbox (id, created_at, claimed_until, message) select coalesce(max(id), 0) + 1, $1, $2, $3 from outbox",
+        );
+        self.execute(insert.bind(now()).bind(spelt(Timestamp::UNIX_EPOCH)).bind(encode(&message)?)).await
+    }
+
+    pub async fn oldest_alert(&mut self) -> Result<Option<Alert>> {
+        let select = query("select id, created_at, claimed_until, message from outbox order by id limit 1");
+        let alert = |(id, created, claimed, message): (i64, String, String, String)| {
+            Ok(Alert {
+                id,
+                created_at: moment(&created)?,
+                claimed_until: moment(&claimed)?,
+                message: decode(&message)?,
+            })
+        };
+        self.first(select).await?.map(alert).transpose()
+    }
+
+    pub async fn claim_alert(&mut self, alert: &Alert, until: Timestamp) -> Result<()> {
+        self.execute(query("update outbox set claimed_until = $1 where id = $2").bind(spelt(until)).bind(alert.id))
+            .await
+    }
+
+    pub async fn remove_alert(&mut self, alert: &Alert) -> Result<()> {
+        let delete = query("delete from outbox where id = $1 and created_at = $2");
+        self.execute(delete.bind(alert.id).bind(spelt(alert.created_at))).await
+    }
+}

@@ -1,0 +1,155 @@
+//! Telling a webhook what needs a person. An alert names assets and checks, and never holds a value or an error's text.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use puppi_catalog::{Alert, Transaction};
+use puppi_core::attempt::{Attempt, AttemptStatus, RunStatus};
+use puppi_core::check::blocking;
+use puppi_core::deployment::Config;
+use puppi_core::event::{Event, EventKind};
+use puppi_core::setting::{self, CONNECT_TIMEOUT};
+use puppi_core::state::Change;
+use puppi_core::wording::listed;
+use puppi_core::{AssetKey, Context, DeploymentId, Error, Result, RunId};
+use serde_json::json;
+
+use crate::secrets::Secrets;
+use crate::{Activation, Project, Report};
+
+/// How long a process has to post an alert before another may.
+const CLAIM: Duration = Duration::from_secs(30);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 86_400);
+
+/// Adds alerts to the outbox, if this config has a webhook.
+pub(crate) struct Alerts<'a>(pub &'a Config);
+
+impl Alerts<'_> {
+    pub async fn changed(
+        &self,
+        catalog: &mut Transaction,
+        key: &AssetKey,
+        was_quarantined: bool,
+        change: &Change,
+    ) -> Result<()> {
+        for Event { materialization: id, kind } in &change.events {
+            let message = match kind {
+                EventKind::Held { checks, .. } => {
+                    format!(
+                        "a write of {key} is held by {} ({id}). See `puppi quarantine {key}`.",
+                        listed(blocking(checks))
+                    )
+                }
+                moved if was_quarantined && moved.moves_latest() => {
+                    format!("the quarantine of {key} is cleared. Its latest is {id}.")
+                }
+                _ => continue,
+            };
+            self.add(catalog, message).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn activated(&self, catalog: &mut Transaction, id: DeploymentId, activation: &Activation) -> Result<()> {
+        let Activation { quarantined, cleared, .. } = activation;
+        if !quarantined.is_empty() {
+            let message =
+                format!("deployment {id} quarantined the latest of {}. See `puppi quarantine`.", listed(quarantined));
+            self.add(catalog, message).await?;
+        }
+        if !cleared.is_empty() {
+            self.add(catalog, format!("deployment {id} cleared the quarantine of {}.", listed(cleared))).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn run_ended(
+        &self,
+        catalog: &mut Transaction,
+        id: RunId,
+        status: RunStatus,
+        attempts: &[Attempt],
+    ) -> Result<()> {
+        let groups = [
+            (AttemptStatus::Failed, "Failed"),
+            (AttemptStatus::FailedByCheck, "Held"),
+            (AttemptStatus::Blocked, "Blocked"),
+        ];
+        let group = |(status, word): (AttemptStatus, &str)| {
+            let keys = listed(attempts.iter().filter(|attempt| attempt.status == status).map(|attempt| &attempt.asset));
+            if keys.is_empty() { keys } else { format!(" {word}: {keys}.") }
+        };
+        let how = match status {
+            RunStatus::Failed => groups.map(group).concat(),
+            RunStatus::Interrupted => " Its process died.".into(),
+            _ => return Ok(()),
+        };
+        self.add(catalog, format!("run {id} failed.{how} See `puppi runs {id}`.")).await
+    }
+
+    async fn add(&self, catalog: &mut Transaction, message: String) -> Result<()> {
+        if self.0.webhook.is_none() {
+            return Ok(());
+        }
+        catalog.add_alert(&format!("{}: {message}", self.0.name.as_deref().unwrap_or("puppi"))).await
+    }
+}
+
+impl Project {
+    /// Posts the outbox, in order. An alert that fails stays there with those after it, for the next call.
+    pub async fn post_alerts(&self) -> Result<()> {
+        while let Some((alert, config)) = self.claim_alert().await? {
+            let posted = self.post(&config, &alert.message).await;
+            let is_old = alert.created_at + GIVE_UP_AFTER < Utc::now();
+            let mut catalog = self.catalog().await?.write().await?;
+            match posted.is_ok() || is_old {
+                true => catalog.remove_alert(&alert).await?,
+                false => catalog.claim_alert(&alert, alert.created_at).await?,
+            }
+            catalog.commit("alert").await?;
+            match posted {
+                Err(error) if is_old => {
+                    self.report(Report::Warning(&format!("an alert was given up after three days: {error}")))
+                }
+                posted => posted.map_err(|error| error.within("an alert was not posted, and will be tried again"))?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn claim_alert(&self) -> Result<Option<(Alert, Config)>> {
+        let free = async |mut catalog: Transaction| {
+            let alert = catalog.oldest_alert().await?.filter(|alert| alert.claimed_until <= Utc::now());
+            Ok::<_, Error>(alert.map(|alert| (alert, catalog)))
+        };
+        let Some(catalog) = self.look().await? else { return Ok(None) };
+        if free(catalog).await?.is_none() {
+            return Ok(None);
+        }
+        let Some((alert, mut catalog)) = free(self.catalog().await?.write().await?).await? else { return Ok(None) };
+        let config = catalog.active().await?.map(|active| active.manifest.config).unwrap_or_default();
+        catalog.claim_alert(&alert, Utc::now() + CLAIM).await?;
+        catalog.commit("alert").await.map(|()| Some((alert, config)))
+    }
+
+    /// With the webhook gone from the config, there is nobody to tell.
+    async fn post(&self, config: &Config, message: &str) -> Result<()> {
+        let Some(webhook) = &config.webhook else { return Ok(()) };
+        let url = Secrets::new(self.root()).resolve(webhook)?;
+        let url = setting::parse_web_url(&url).map_err(|error| error.within("notify.webhook"))?;
+        // Slack takes these three for markup, with which a name could mention a whole channel.
+        let text = message.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let client = reqwest::Client::builder().timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        let request = client.build().context("cannot start an HTTP client")?.post(url.clone());
+        match request.json(&json!({ "text": text })).send().await {
+            Ok(answer) if answer.status().is_success() => Ok(()),
+            Ok(answer) => {
+                Err(Error::failed(format!("the webhook at {} answered {}", setting::address(&url), answer.status())))
+            }
+            Err(error) => {
+                let cause = (!error.is_timeout()).then(|| puppi_core::root_cause(&error.without_url()));
+                Err(setting::unreachable("the webhook", &url, cause))
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What every route takes and gives: JSON, pages of lists, and errors in the command line's shape.
+
+use axum::Json;
+use axum::extract::{FromRequest, FromRequestParts, Query, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use puppi_core::{Error, ErrorKind};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub type Reply = Result<Response, Refusal>;
+
+pub struct Refusal(pub StatusCode, pub Error);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let status = match error.kind {
+            ErrorKind::Usage => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Project => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Failed => StatusCode::CONFLICT,
+            ErrorKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+pub fn ok(value: impl Serialize) -> Reply {
+    Ok(Json(value).into_response())
+}
+
+/// The query string.
+pub struct Asked<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        Query::try_from_uri(&parts.uri)
+            .map(|Query(asked)| Self(asked))
+            .map_err(|cause| Error::usage(cause.body_text()).into())
+    }
+}
+
+/// A JSON body. Its content type is required, since a form on another site cannot send it.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
+        let parsed = Json::from_request(request, state).await;
+        parsed.map(|Json(body)| Self(body)).map_err(|cause| Refusal(cause.status(), Error::usage(cause.body_text())))
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct Paging {
+    limit: Option<u32>,
+    #[serde(default)]
+    pub offset: u32,
+}
+
+impl Paging {
+    pub fn limit(self, usual: u32, most: u32) -> u32 {
+        self.limit.unwrap_or(usual).min(most)
+    }
+
+    pub fn page(self, all: Vec<impl Serialize>) -> Reply {
+        let total = all.len() as u64;
+        listing(total, all.into_iter().skip(self.offset as usize).take(self.limit(1000, 5000) as usize).collect())
+    }
+}
+
+pub fn listing(total: u64, page: Vec<impl Serialize>) -> Reply {
+    Ok(([("x-total-count", total.to_string())], Json(page)).into_response())
+}

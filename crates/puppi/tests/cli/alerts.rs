@@ -1,0 +1,129 @@
+//! Alerts, posted to a receiver on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::serve::Served;
+
+#[derive(Default)]
+struct Receiver {
+    texts: Mutex<Vec<String>>,
+    down: AtomicBool,
+}
+
+impl Receiver {
+    fn of(project: &Project) -> Arc<Self> {
+        let (listener, receiver) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Self::default()));
+        project.configure(r#"name: "<!channel>", notify: { webhook: env("HOOK") }"#);
+        project.put(".env", format!("HOOK=http://{}/secret-path", listener.local_addr().unwrap()));
+        let shared = receiver.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten().map(BufReader::new) {
+                let head: Vec<_> =
+                    stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+                assert!(
+                    head[0].starts_with("POST /secret-path ")
+                        && head.contains(&"content-type: application/json".into())
+                );
+                let mut body =
+                    vec![
+                        0;
+                        head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()
+                    ];
+                stream.read_exact(&mut body).unwrap();
+                let down = shared.down.load(Ordering::SeqCst);
+                let text = serde_json::from_slice::<Value>(&body).unwrap()["text"].as_str().unwrap().to_owned();
+                shared.texts.lock().unwrap().extend((!down).then_some(text));
+                write!(stream.get_mut(), "HTTP/1.1 {} x\r\ncontent-length: 0\r\n\r\n", if down { 500 } else { 200 })
+                    .unwrap();
+            }
+        });
+        receiver
+    }
+
+    fn take(&self) -> Vec<String> {
+        let texts = std::mem::take(&mut *self.texts.lock().unwrap());
+        texts.iter().map(|text| text.strip_prefix("&lt;!channel&gt;: ").unwrap().to_owned()).collect()
+    }
+}
+
+const CODE: &str = r#"source({ key: "a", schema: { v: "integer" }, run: feed("a"),
+  checks: { custom: { shows: { severity: "warn", run: ({ rows }) => ({ result: "fail", detail: JSON.stringify(rows) }) } } } });
+model({ key: "b", sql: "select v from a" });"#;
+
+#[test]
+fn holds_quarantines_and_failures_are_posted_with_no_values() {
+    let project = Project::new(CODE);
+    let receiver = Receiver::of(&project);
+    project.feed("a", json!([{ "v": 1 }]));
+    project.json("run", 0);
+    project.feed("a", json!([{ "v": "private" }]));
+    project.json("run --local", 1);
+    assert!(receiver.take().is_empty());
+    project.json("run", 1);
+    project.deploy(&CODE.replace("integer", "date"));
+    project.json("activate previous", 0);
+    project.json("activate previous", 0);
+    project.json("release a --reason private", 0);
+    project.put("a.json", "private");
+    project.json("run a", 1);
+    assert_eq!(
+        receiver.take(),
+        [
+            "a write of a is held by schema_contract (m3). See `puppi quarantine a`.",
+            "run r2 failed. Held: a. Blocked: b. See `puppi runs r2`.",
+            "deployment d2 quarantined the latest of a. See `puppi quarantine`.",
+            "deployment d1 cleared the quarantine of a.",
+            "deployment d2 quarantined the latest of a. See `puppi quarantine`.",
+            "the quarantine of a is cleared. Its latest is m3.",
+            "run r3 failed. Failed: a. See `puppi runs r3`.",
+        ]
+    );
+}
+
+#[test]
+fn an_alert_waits_in_the_outbox_for_the_next_command_or_a_server_and_fails_no_run() {
+    let project = Project::new(CODE);
+    let receiver = Receiver::of(&project);
+    for by_server in [false, true] {
+        receiver.down.store(true, Ordering::SeqCst);
+        project.feed("a", json!([{ "v": null }]));
+        project.json("run", 1);
+        project.feed("a", json!([{ "v": 1 }]));
+        assert!(!project.cli("run").exits(0).says("answered 500").text().contains("secret-path"));
+        let server = by_server.then(|| Served::start(&project));
+        receiver.down.store(false, Ordering::SeqCst);
+        if server.is_none() {
+            project.json("run", 0);
+        }
+        eventually(|| receiver.texts.lock().unwrap().len() == 2);
+        assert!(receiver.take()[0].starts_with("a write of a is held"));
+    }
+    Output::of(project.program("grep").args(["-r", "secret-path", ".puppi"])).exits(1);
+}
+
+#[test]
+fn a_crash_around_an_alert_or_a_cancel_loses_nothing() {
+    let project = Project::new(CODE);
+    let receiver = Receiver::of(&project);
+    let breaking =
+        |line, point| Output::of(project.command(line).env("FAILPOINTS", format!("{point}=return(kill)"))).exits(137);
+    project.feed("a", json!([{ "v": null }]));
+    breaking("run", "store.after_commit");
+    breaking("deploy", "alert.before_commit");
+    project.json("deploy", 0);
+    assert_eq!(receiver.take()[1], "run r1 failed. Its process died. See `puppi runs r1`.");
+
+    project.deploy(r#"source({ key: "a", run: gate, schedule: { every: "1s" } });"#);
+    breaking("serve --port 0", "tick.before_commit");
+    breaking("serve --port 0", "tick.after_commit");
+    let run = project.start_gated("run");
+    breaking("cancel r2", "cancel.before_commit");
+    breaking("cancel r2", "cancel.after_commit");
+    run.finish().exits(130);
+}
