@@ -15,7 +15,8 @@ const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 export const number = (value: number) => NUMBER.format(value);
 export const compact = (value: number) => COMPACT.format(value);
 export const count = (value: number, noun: string) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+/** Begins with a capital, unless it begins with a key or an id. */
+export const sentence = (text: string) => text.replace(/^[a-z](?=[a-z]*[ :])/, (letter) => letter.toUpperCase());
 export const moment = (time: string) => MOMENT.format(Date.parse(time));
 export const clock = (time: string) => CLOCK.format(Date.parse(time));
 
@@ -23,9 +24,9 @@ export function relative(time: string): string {
   const ahead = Date.parse(time) - Date.now();
   const distance = Math.abs(ahead);
   if (distance < MINUTE) return ahead > 2 * SECOND ? "within a minute" : "just now";
-  if (distance < HOUR) return RELATIVE.format(Math.trunc(ahead / MINUTE), "minute");
-  if (distance < 2 * DAY) return RELATIVE.format(Math.trunc(ahead / HOUR), "hour");
-  return RELATIVE.format(Math.trunc(ahead / DAY), "day");
+  if (distance < HOUR) return RELATIVE.format(Math.round(ahead / MINUTE), "minute");
+  if (distance < 2 * DAY) return RELATIVE.format(Math.round(ahead / HOUR), "hour");
+  return RELATIVE.format(Math.round(ahead / DAY), "day");
 }
 
 export function duration(milliseconds: number): string {

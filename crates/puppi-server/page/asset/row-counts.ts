@@ -38,12 +38,13 @@ export function rowCountCard(asset: AssetDetail, shown: Materialization | undefi
   const ends = writes.filter((_, index) => index === 0 || index === writes.length - 1);
   return card(
     "Rows over time",
-    h(
-      "span.legend",
-      key("busy", "published"),
-      key("held hatched", "held"),
-      asset.quarantined && key("bad", "quarantined"),
-    ),
+    asset.role !== "destination" &&
+      h(
+        "span.legend",
+        key("busy", "published"),
+        key("held hatched", "held"),
+        asset.quarantined && key("bad", "quarantined"),
+      ),
     h(
       "div.chart",
       h(

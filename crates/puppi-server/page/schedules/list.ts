@@ -27,9 +27,13 @@ export function schedulesView(): View {
 function scheduleTable(schedules: Schedule[]): Tree {
   return table<Schedule>("Schedules", schedules, [
     { title: "Asset", cell: ({ asset }) => h("strong", assetLink(asset)) },
-    { title: "Schedule", cell: ({ schedule }) => h("code", schedule) },
+    { title: "Schedule", cell: ({ schedule }) => h("code", schedule), look: "wraps" },
     { title: "Next", cell: ({ next }) => (next ? ago(next) : "never") },
     { title: "In your time zone", cell: ({ next }) => next && moment(next), look: "muted minor" },
-    { title: "Last run", cell: ({ last_run }) => (last_run ? runLink(last_run) : h("span.muted", "none yet")) },
+    {
+      title: "Last run",
+      cell: ({ last_run }) => (last_run ? runLink(last_run) : h("span.muted", "none yet")),
+      look: "minor",
+    },
   ]);
 }
