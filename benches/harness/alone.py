@@ -1,4 +1,4 @@
-"""The workloads that set puppi against itself: `scale`, `contract` and `batches`."""
+"""The workloads that set puppi against itself: `scale`, `contract`, `batches`, `appends` and `memory`."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from . import answers, events
 from .measure import Contender, Session, measure
 from .peers import EMIT_ROWS, SQL_ROWS, aggregated, contender, emitted
 from .pipeline import Asset, Column, File, Pipeline, Query
-from .process import Failure, call
+from .process import Command, Failure, call
 from .report import Report, Target
 from .tools import puppi
 
@@ -68,6 +68,48 @@ def batches(session: Session) -> Iterator[Report]:
     results = measure([emitting, replace(reading, command=puppi.run(session.puppi, folder, "tally"))], session.repeat)
     target = Target("read / emit", results["read"].median / results["emit"].median, "at most", 1.5)
     yield Report(f"`batches`: {rows:,} rows read into JavaScript", results, [target])
+
+
+def appends(session: Session) -> Iterator[Report]:
+    count, batch = session.scaled(1000), 1000
+    columns = "id, id % 1000 as user_id, concat('user', id % 1000) as email"
+    contenders = []
+    for name, writes, rows in ((f"{count:,} appends", count, batch), ("one write", 1, count * batch)):
+        ids = f"select coalesce($cursorFrom, 0) + value as id from generate_series(1, {rows})"
+        source = f'source({{ key: "a", mode: "incremental", cursor: "id", sql: "select {columns} from ({ids})" }});'
+        folder = session.scratch / name
+        puppi.deploy(session.puppi, folder, [source])
+        for _ in range(writes):
+            puppi.run(session.puppi, folder).output()
+        query = "select count(*) as n, sum(id) as ids, sum(user_id + length(email)) as rest from a"
+        contenders.append(Contender(name, Command([session.puppi, "query", "--json", query], folder)))
+    if len({contender.command.output() for contender in contenders}) != 1:
+        raise Failure("the two tables differ")
+    results = measure(contenders, max(session.repeat, 15))
+    many, one = (result.median for result in results.values())
+    yield Report(f"`appends`: reading {count * batch:,} rows", results, [Target("appends / one write", many / one, "at most", 2)])
+
+
+def memory(session: Session) -> Iterator[Report]:
+    rows, folder = session.scaled(SQL_ROWS), session.scratch / "memory"
+    queries = {
+        "join": 'sql: "select x.id, y.email from events x join events y on x.id = y.id"',
+        "sort": 'sql: "select * from events order by email, id"',
+        "unique": 'sql: "select id, email from events", checks: { unique: { columns: ["id", "email"] } }',
+    }
+    source = puppi.declaration(Asset("events", events.COLUMNS, File(events.csv(rows))))
+    puppi.deploy(session.puppi, folder, [source, *(f'model({{ key: "{key}", {body} }});' for key, body in queries.items())])
+    puppi.run(session.puppi, folder, "events").output()
+
+    def limited(key: str) -> Contender:
+        def check() -> None:
+            if json.loads(call([session.puppi, "assets", key, "--json"], folder))["rows"] != rows:
+                raise Failure(f"{key}: the wrong number of rows")
+
+        return Contender(key, replace(puppi.run(session.puppi, folder, key), env={"PUPPI_SQL_MEMORY": "100M"}), check)
+
+    results = measure([limited(key) for key in queries], session.repeat)
+    yield Report(f"`memory`: {rows:,} rows with PUPPI_SQL_MEMORY=100M", results, [])
 
 
 def _contract(session: Session, kind: str, rows: int, clean: Asset, spoiled: str) -> Report:

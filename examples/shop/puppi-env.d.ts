@@ -121,7 +121,16 @@ declare module "@puppi/sdk" {
     readonly signal: AbortSignal;
   }
 
-  export interface RunContext<S = undefined> extends Context {
+  /** What the cursor column `C` of schema `S` reads as. */
+  export type CursorOf<S, C> = [S] extends [undefined]
+    ? number | string | Date
+    : C extends keyof ReadRow<S>
+      ? NonNullable<ReadRow<S>[C]>
+      : number | string | Date;
+
+  export interface RunContext<S = undefined, Cursor = number | string | Date> extends Context {
+    /** The greatest published value of an incremental asset's cursor, or null at first. */
+    readonly cursorFrom: Cursor | null;
     /** Writes rows as they are now. No row is rejected for its values: the checks judge them afterwards. */
     emit<R extends EmittedRow<S>>(rows: R | readonly R[]): Promise<void>;
   }
@@ -160,7 +169,12 @@ declare module "@puppi/sdk" {
     readonly tolerance?: number;
   }
 
-  export interface UniqueCheck extends CheckOptions {
+  export interface TableCheckOptions extends CheckOptions {
+    /** What it sees of an incremental write. By default, the whole table. */
+    readonly scope?: "table" | "batch";
+  }
+
+  export interface UniqueCheck extends TableCheckOptions {
     readonly columns: string | readonly string[];
   }
 
@@ -179,7 +193,7 @@ declare module "@puppi/sdk" {
         }
     );
 
-  export interface VolumeCheck extends CheckOptions {
+  export interface VolumeCheck extends TableCheckOptions {
     readonly min?: number;
     readonly max?: number;
     /** A fraction of latest's row count. */
@@ -215,7 +229,7 @@ declare module "@puppi/sdk" {
 
   /** Whatever is left out is detected. */
   export interface FileOptions {
-    /** A path or a glob, from the project's folder. */
+    /** A path or a glob, from the project's folder or in `s3://`. */
     readonly path: string;
     readonly format?: "csv" | "tsv" | "jsonl" | "json" | "parquet" | "xlsx";
     readonly delimiter?: string;
@@ -235,43 +249,119 @@ declare module "@puppi/sdk" {
     readonly fileColumn?: string;
   }
 
-  export interface AssetOptions<S> {
+  /** A variable from the environment or `.env`, read when it is needed. Only its name is deployed. */
+  export interface Env {
+    readonly $env: string;
+  }
+
+  export interface PostgresSource {
+    /** `postgres://user:password@host/database?sslmode=require`. With a password, it must come from `env`. */
+    readonly url: string | Env;
+    /** Runs on the server, read-only. In an incremental source it may use `$cursorFrom`. */
+    readonly query: string;
+  }
+
+  /** Where SQL models and built-in checks run: here, or on the cluster at `df://host:50050`. */
+  export type Compute = "local" | { readonly ballista: string | Env };
+
+  export type Schedule =
+    | {
+        /** Minute, hour, day, month and weekday, such as `"30 6 * * 1-5"`. */
+        readonly cron: string;
+        /** Such as `"Europe/Paris"`. By default, UTC. */
+        readonly timezone?: string;
+      }
+    | { readonly every: Duration };
+
+  /** What every kind of asset may declare. */
+  export interface CommonOptions {
     /** Segments of letters, digits, `_` and `-`, joined by `/`. */
     readonly key: string;
     readonly description?: string;
-    /** The contract that every write is checked against. */
-    readonly schema?: S;
-    readonly checks?: Checks<NoInfer<S>>;
-    /** Inputs that no literal `ctx.input("key")` names. */
-    readonly deps?: readonly (string | Asset<unknown>)[];
     /** Never skip it, even when its code and inputs are unchanged. */
     readonly always?: boolean;
     readonly timeout?: Duration;
     /** How many more times a failed attempt is tried. A held write is not tried again. */
     readonly retries?: number;
+    /** When `puppi serve` runs it, and what depends on it. */
+    readonly schedule?: Schedule;
+  }
+
+  export interface AssetOptions<S, C> extends CommonOptions {
+    /** The contract that every write is checked against. */
+    readonly schema?: S;
+    readonly checks?: Checks<NoInfer<S>>;
+    /** `incremental` adds each run's rows to latest. By default they replace it. */
+    readonly mode?: "full" | "incremental";
+    /** The column whose greatest value is `ctx.cursorFrom`, and `$cursorFrom` in SQL. */
+    readonly cursor?: C;
+    /** In an incremental asset, a row replaces the one with the same values in these columns. */
+    readonly primaryKey?: string | readonly string[];
+    readonly compute?: Compute;
+    /** Inputs that no literal `ctx.input("key")` names. */
+    readonly deps?: readonly (string | Asset<unknown>)[];
     readonly retention?: Retention;
   }
 
-  interface ByScript<S> {
-    readonly run: (ctx: RunContext<NoInfer<S>>) => unknown;
+  interface ByScript<S, C> {
+    readonly run: (ctx: RunContext<NoInfer<S>, NoInfer<CursorOf<S, C>>>) => unknown;
     readonly sql?: never;
     readonly file?: never;
+    readonly postgres?: never;
   }
 
   interface BySql {
     readonly sql: string | ((ctx: SqlContext) => string);
     readonly run?: never;
     readonly file?: never;
+    readonly postgres?: never;
   }
 
   interface ByFile {
     readonly file: string | FileOptions;
     readonly run?: never;
     readonly sql?: never;
+    readonly postgres?: never;
   }
 
-  export type SourceOptions<S = undefined> = AssetOptions<S> & (ByScript<S> | BySql | ByFile);
-  export type ModelOptions<S = undefined> = AssetOptions<S> & (ByScript<S> | BySql);
+  interface ByPostgres {
+    readonly postgres: PostgresSource;
+    readonly run?: never;
+    readonly sql?: never;
+    readonly file?: never;
+  }
+
+  interface ToFile {
+    /** A path from the project's folder or in `s3://`. Its extension gives the format. */
+    readonly file:
+      | string
+      | {
+          readonly path: string;
+          readonly format?: "csv" | "jsonl" | "json" | "parquet";
+          /** In CSV, puts an apostrophe before text that a spreadsheet would run as a formula. */
+          readonly escapeFormulas?: boolean;
+        };
+    readonly write?: "replace";
+    readonly postgres?: never;
+  }
+
+  type ToPostgres = {
+    readonly postgres: {
+      readonly url: string | Env;
+      /** `name` or `schema.name`, each taken as it is spelt. With `schema`, a dot is part of the name. */
+      readonly table: string;
+      readonly schema?: string;
+    };
+    readonly file?: never;
+  } & (
+    | { readonly write?: "replace" | "append"; readonly primaryKey?: never }
+    | { readonly write: "merge"; readonly primaryKey: string | readonly string[] }
+  );
+
+  export type DestinationOptions = CommonOptions & { readonly from: string | Asset<unknown> } & (ToFile | ToPostgres);
+  export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> &
+    (ByScript<S, C> | BySql | ByFile | ByPostgres);
+  export type ModelOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql);
 
   export interface Config {
     readonly name?: string;
@@ -279,17 +369,30 @@ declare module "@puppi/sdk" {
     readonly entry?: string;
     /** For every asset that sets none. By default every materialization is kept. */
     readonly retention?: Retention;
+    /** A PostgreSQL URL. By default the catalog is a file in `.puppi/`. */
+    readonly catalog?: string | Env;
+    /** `s3://bucket/prefix`. By default the data is in `.puppi/`. */
+    readonly storage?: string | Env;
+    /** For every asset that sets none. */
+    readonly compute?: Compute;
+    /** Where to post when a write is held, a latest is quarantined or cleared, or a run fails. */
+    readonly notify?: { readonly webhook: string | Env };
   }
 
   /** Declares an asset that brings data in. Every run builds it. */
-  export function source<const S extends Schema | undefined = undefined>(
-    options: SourceOptions<S>,
+  export function source<const S extends Schema | undefined = undefined, const C extends string = string>(
+    options: SourceOptions<S, C>,
   ): Asset<ReadRow<S>>;
 
   /** Declares an asset made from other assets. A run skips it when its code and inputs are unchanged. */
-  export function model<const S extends Schema | undefined = undefined>(
-    options: ModelOptions<S>,
+  export function model<const S extends Schema | undefined = undefined, const C extends string = string>(
+    options: ModelOptions<S, C>,
   ): Asset<ReadRow<S>>;
+
+  /** Declares a delivery of an asset's latest to a file or a PostgreSQL table. */
+  export function destination(options: DestinationOptions): void;
+
+  export function env(name: string): Env;
 
   /** The default export of `puppi.config.ts`. */
   export function defineConfig(config: Config): Config;

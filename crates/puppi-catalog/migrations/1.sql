@@ -85,3 +85,30 @@ create table outbox (
   claimed_until text not null,
   message text not null -- JSON
 );
+
+-- Facts about this catalog, such as which storage its files are in.
+create table settings (
+  name text primary key,
+  value text not null
+);
+
+-- The rest is used on PostgreSQL only. On one machine, file locks do its work.
+
+create table leases (
+  owner text primary key,
+  -- Milliseconds since 1970, by the database's clock.
+  expires bigint not null
+);
+
+-- What each process is reading.
+create table pins (
+  owner text not null references leases on delete cascade,
+  materialization bigint not null,
+  primary key (owner, materialization)
+);
+
+-- Who has an attempt at each asset.
+create table turns (
+  asset text primary key,
+  owner text not null references leases on delete cascade
+);

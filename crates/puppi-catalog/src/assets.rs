@@ -62,6 +62,10 @@ impl Transaction {
         self.first(select.bind(id.0).bind(key.as_str())).await?.map(materialization).transpose()
     }
 
+    pub async fn has_materializations(&mut self) -> Result<bool> {
+        Ok(self.number(query("select coalesce(max(id), 0) from materializations")).await? > 0)
+    }
+
     pub async fn contents(&mut self, id: MaterializationId) -> Result<Contents> {
         Ok(self
             .records(query("select contents from materializations where id = $1").bind(id.0))
@@ -130,7 +134,7 @@ impl Transaction {
                 "insert into events (id, asset, happened_at, caused_by, record)
                  select coalesce(max(id), 0) + 1, $1, $2, $3, $4 from events",
             );
-            self.execute(insert.bind(key.as_str()).bind(now()).bind(self.user.to_string()).bind(encode(event)?))
+            self.execute(insert.bind(key.as_str()).bind(now()).bind(self.backend.user.clone()).bind(encode(event)?))
                 .await?;
         }
         if change.events.is_empty() {

@@ -4,29 +4,44 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use puppi_core::{Context, Error, Result};
-use sqlx::AnyPool;
+use puppi_core::setting::{self, CONNECT_TIMEOUT};
+use puppi_core::sql_text::identifier;
+use puppi_core::{Context, Error, Result, root_cause};
 use sqlx::any::AnyPoolOptions;
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, query};
 use tokio::sync::Mutex;
+use url::Url;
 
-use crate::transaction::failed;
+use crate::transaction::Backend;
 use crate::{Transaction, migrations};
 
 /// Another process's transaction is waited for, however long it takes; none of ours waits on user code.
 const SETTINGS: &str = "pragma busy_timeout = 3600000; pragma journal_mode = wal; pragma synchronous = full";
 
+/// The write lock of a catalog on PostgreSQL. A holder that falls silent for a lease's length loses it.
+macro_rules! lock {
+    ($function:literal) => {
+        concat!(
+            "select 1 from set_config('idle_in_transaction_session_timeout', $1, true) timeout, ",
+            $function,
+            "(hashtext('puppi catalog'), hashtext(current_setting('search_path')))"
+        )
+    };
+}
+
+#[derive(Clone)]
 pub struct Catalog {
     pool: AnyPool,
     /// This process's writers queue here, which is fairer and quicker than SQLite's polling.
     writing: Arc<Mutex<()>>,
-    user: Arc<str>,
+    pub(crate) backend: Arc<Backend>,
 }
 
 impl Catalog {
     /// Opens or creates the catalog in `file`. What is written through it is put down to `user`.
     pub async fn open(file: &Path, user: &str) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let location = url::Url::from_file_path(file)
+        let location = Url::from_file_path(file)
             .map_err(|()| Error::failed(format!("{} is not an absolute path", file.display())))?;
         let pool = AnyPoolOptions::new()
             .max_connections(4)
@@ -35,40 +50,116 @@ impl Catalog {
             .after_connect(|connection, _| Box::pin(async { configure(connection).await }))
             .connect_lazy(&format!("sqlite://{}?mode=rwc", location.path()))
             .context("cannot open the catalog")?;
-        let catalog = Self { pool, writing: Arc::default(), user: user.into() };
-        migrations::bring_up_to_date(&catalog).await.map_err(|error| error.within(file.display()))?;
-        Ok(catalog)
+        let backend = Backend { user: user.into(), name: "the catalog".into(), schema: None, lease: None };
+        Self::start(pool, backend).await.map_err(|error| error.within(file.display()))
+    }
+
+    /// Opens or creates the catalog in PostgreSQL: in the schema `puppi`, or the one that `?schema=` names.
+    pub async fn connect(url: &str, user: &str, lease: Duration) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let url = setting::parse_postgres_url(url).map_err(|error| error.within("catalog"))?;
+        let schema = url.query_pairs().find(|(name, _)| name == "schema");
+        let schema = identifier(schema.as_ref().map_or("puppi", |(_, schema)| schema));
+        let search = format!("set search_path to {schema}");
+        let pool = AnyPoolOptions::new().max_connections(32).acquire_timeout(CONNECT_TIMEOUT).after_connect(
+            move |connection, _| {
+                let search = AssertSqlSafe(search.clone());
+                Box::pin(async { sqlx::raw_sql(search).execute(connection).await.map(drop) })
+            },
+        );
+        let pool = pool.connect_lazy(url.as_str()).context("catalog: the URL is not valid")?;
+        // A pool tries again in silence until its time is up, and then does not say why. A lone connection does.
+        let probe = async {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            AnyConnection::connect(url.as_str()).await?.close().await?;
+            std::future::pending().await
+        };
+        let first = tokio::select! { first = pool.acquire() => first.map(drop), failure = probe => failure };
+        if let Err(error) = first {
+            let cause = (!matches!(error, sqlx::Error::PoolTimedOut)).then(|| root_cause(&error));
+            return Err(setting::unreachable("the catalog", &url, cause));
+        }
+        let name = format!("the catalog at {}", setting::address(&url));
+        Self::start(pool, Backend { user: user.into(), name, schema: Some(schema), lease: Some(lease) }).await
+    }
+
+    async fn start(pool: AnyPool, backend: Backend) -> Result<Self> {
+        let catalog = Self { pool, writing: Arc::default(), backend: Arc::new(backend) };
+        migrations::bring_up_to_date(&catalog).await.map(|()| catalog)
+    }
+
+    /// How long a lease lasts, for a catalog that several machines share.
+    pub fn lease(&self) -> Option<Duration> {
+        self.backend.lease
     }
 
     /// Sees one moment of the catalog, and holds up no writer.
     pub async fn read(&self) -> Result<Transaction> {
-        Ok(Transaction::new(self.pool.begin().await.map_err(failed)?, None, self.user.clone()))
+        self.begin(if self.lease().is_some() { "begin isolation level repeatable read read only" } else { "begin" })
+            .await
     }
 
     /// Takes the project's write lock before it reads anything.
     pub async fn write(&self) -> Result<Transaction> {
         let turn = self.writing.clone().lock_owned().await;
-        Ok(Transaction::new(
-            self.pool.begin_with("begin immediate").await.map_err(failed)?,
-            Some(turn),
-            self.user.clone(),
-        ))
+        let mut transaction = match self.lease() {
+            Some(lease) => self.locked(lock!("pg_advisory_xact_lock"), lease).await?,
+            None => self.begin("begin immediate").await?,
+        };
+        transaction.turn = Some(turn);
+        Ok(transaction)
     }
 
-    /// What the database finds wrong with its own file.
+    /// Like [`Catalog::read`]. In a shared catalog it holds writers up, `gc` among them, and can take pins.
+    pub async fn read_to_pin(&self) -> Result<Transaction> {
+        match self.lease() {
+            Some(lease) => self.locked(lock!("pg_advisory_xact_lock_shared"), lease).await,
+            None => self.read().await,
+        }
+    }
+
+    /// For leases and turns, which the write lock must not hold up.
+    pub(crate) async fn unlocked(&self) -> Result<Transaction> {
+        self.begin("begin isolation level read committed").await
+    }
+
+    async fn locked(&self, lock: &'static str, lease: Duration) -> Result<Transaction> {
+        let mut transaction = self.unlocked().await?;
+        transaction.execute(query(lock).bind(lease.as_millis().to_string())).await.map(|()| transaction)
+    }
+
+    async fn begin(&self, statement: &'static str) -> Result<Transaction> {
+        let pool = self.pool.clone();
+        let begin = async move { pool.begin_with(statement).await };
+        let inner = match self.lease() {
+            // Dropped half-way, it would hand the pool a connection that is inside a transaction.
+            Some(_) => {
+                self.backend
+                    .call(async { tokio::spawn(begin).await.unwrap_or(Err(sqlx::Error::WorkerCrashed)) })
+                    .await?
+            }
+            None => self.backend.call(begin).await?,
+        };
+        Ok(Transaction { inner, turn: None, backend: self.backend.clone() })
+    }
+
+    /// What SQLite finds wrong with its own file.
     pub async fn damage(&self) -> Result<Vec<String>> {
+        if self.lease().is_some() {
+            return Ok(Vec::new());
+        }
         let findings: Vec<String> =
-            sqlx::query_scalar("pragma integrity_check").fetch_all(&self.pool).await.map_err(failed)?;
+            self.backend.call(sqlx::query_scalar("pragma integrity_check").fetch_all(&self.pool)).await?;
         Ok(findings.into_iter().filter(|finding| finding != "ok").collect())
     }
 
     /// Folds the write-ahead log into the file. Nothing is lost if this is never called.
     pub async fn close(&self) {
-        self.pool.close().await;
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.pool.close()).await;
     }
 }
 
-async fn configure(connection: &mut sqlx::AnyConnection) -> sqlx::Result<()> {
+async fn configure(connection: &mut AnyConnection) -> sqlx::Result<()> {
     loop {
         // When several processes turn a new file to WAL at once, SQLite refuses all but one without waiting.
         // Any other error comes up again at the first statement, where the pool would here retry it in silence.

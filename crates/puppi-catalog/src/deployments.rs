@@ -32,7 +32,7 @@ impl Transaction {
         );
         let insert = insert
             .bind(now())
-            .bind(self.user.to_string())
+            .bind(self.backend.user.clone())
             .bind(manifest.assets.iter().len() as i64)
             .bind(encode(manifest)?);
         self.number(insert).await.map(DeploymentId)
@@ -96,6 +96,6 @@ impl Transaction {
             "insert into activations (id, deployment, activated_at, activated_by)
              select coalesce(max(id), 0) + 1, $1, $2, $3 from activations",
         );
-        self.execute(insert.bind(id.0).bind(now()).bind(self.user.to_string())).await
+        self.execute(insert.bind(id.0).bind(now()).bind(self.backend.user.clone())).await
     }
 }

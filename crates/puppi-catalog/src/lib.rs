@@ -2,14 +2,17 @@
 //!
 //! This crate knows nothing of rows, and decides nothing: it stores the state that `puppi-core`'s
 //! rules give. All access is through a [`Transaction`]. Statements keep to the SQL that SQLite and
-//! PostgreSQL share; only `connection.rs` knows which one it talks to.
+//! PostgreSQL share; only `connection.rs` knows which one it talks to, and only PostgreSQL has leases.
 
 mod assets;
 mod connection;
+mod copy;
 mod deployments;
+mod leases;
 mod migrations;
 mod outbox;
 mod runs;
+mod settings;
 mod ticks;
 mod transaction;
 

@@ -1,9 +1,8 @@
 //! The catalog's format version, and the steps from each version to the next.
 
 use puppi_core::{Error, Result};
-use sqlx::{query, raw_sql};
+use sqlx::{AssertSqlSafe, query, raw_sql};
 
-use crate::transaction::failed;
 use crate::{Catalog, Transaction};
 
 /// Step `n` takes a catalog from version `n` to `n + 1`. A released step is never edited.
@@ -14,6 +13,11 @@ pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
         return Ok(());
     }
     let mut transaction = catalog.write().await?;
+    if let Some(schema) = &catalog.backend.schema
+        && transaction.number(query("select count(to_regnamespace($1))").bind(schema)).await? == 0
+    {
+        transaction.execute(query(AssertSqlSafe(format!("create schema {schema}")))).await?;
+    }
     transaction.execute(query("create table if not exists format (version bigint not null)")).await?;
     let found = version(&mut transaction).await?;
     let steps = STEPS.get(found..).ok_or_else(|| {
@@ -24,7 +28,7 @@ pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
         .hint("upgrade puppi; nothing was changed")
     })?;
     for (version, step) in (found as i64 + 1..).zip(steps) {
-        raw_sql(*step).execute(&mut *transaction.inner).await.map_err(failed)?;
+        catalog.backend.call(raw_sql(*step).execute(&mut *transaction.inner)).await?;
         transaction.execute(query("insert into format (version) values ($1)").bind(version)).await?;
     }
     transaction.commit("migrate").await

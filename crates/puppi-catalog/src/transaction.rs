@@ -1,6 +1,7 @@
 //! A transaction, and the plumbing that every statement shares.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use puppi_core::fail_point::step;
 use puppi_core::{Context, Error, Result, Timestamp};
@@ -10,38 +11,67 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, FromRow};
 use tokio::sync::OwnedMutexGuard;
 
+pub(crate) const DAMAGED: &str = "a record in the catalog is damaged";
+
 pub(crate) type Statement<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
+
+/// What all of a catalog's transactions share.
+pub(crate) struct Backend {
+    pub user: String,
+    /// What messages call it.
+    pub name: String,
+    /// Quoted. It and the lease are set on PostgreSQL only.
+    pub schema: Option<String>,
+    pub lease: Option<Duration>,
+}
+
+impl Backend {
+    /// A server that has gone silent is given up on. A wait for the write lock is about one lease at the most.
+    pub async fn call<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        let outcome = match self.lease.map(|lease| (2 * lease).max(Duration::from_secs(30))) {
+            Some(limit) => tokio::time::timeout(limit, work).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)),
+            None => work.await,
+        };
+        outcome.map_err(|error| match error {
+            sqlx::Error::PoolTimedOut => Error::failed(format!("{} does not answer", self.name)),
+            other => Error::failed(format!("{} failed: {other}", self.name)),
+        })
+    }
+}
 
 /// Dropping it undoes whatever it wrote.
 pub struct Transaction {
     pub(crate) inner: sqlx::Transaction<'static, Any>,
-    _turn: Option<OwnedMutexGuard<()>>,
-    pub(crate) user: Arc<str>,
+    pub(crate) turn: Option<OwnedMutexGuard<()>>,
+    pub(crate) backend: Arc<Backend>,
 }
 
 impl Transaction {
-    pub(crate) fn new(
-        inner: sqlx::Transaction<'static, Any>,
-        turn: Option<OwnedMutexGuard<()>>,
-        user: Arc<str>,
-    ) -> Self {
-        Self { inner, _turn: turn, user }
-    }
-
     /// On success everything is durable. On failure it may or may not be. `operation` names the fail points.
     pub async fn commit(self, operation: &str) -> Result<()> {
         step(&format!("{operation}.before_commit")).context("the catalog failed")?;
-        self.inner.commit().await.map_err(failed)?;
+        self.finish().await?;
         step(&format!("{operation}.after_commit")).context("the catalog failed")
     }
 
+    /// Commits what ends with its process anyway: a lease, a turn or a pin.
+    pub async fn finish(self) -> Result<()> {
+        let Self { inner, turn, backend } = self;
+        (backend.call(inner.commit()).await, drop(turn)).0
+    }
+
     pub(crate) async fn execute(&mut self, statement: Statement<'_>) -> Result<()> {
-        statement.execute(&mut *self.inner).await.map(drop).map_err(failed)
+        self.changes(statement).await.map(drop)
+    }
+
+    /// Whether the statement changed any row.
+    pub(crate) async fn changes(&mut self, statement: Statement<'_>) -> Result<bool> {
+        Ok(self.backend.call(statement.execute(&mut *self.inner)).await?.rows_affected() > 0)
     }
 
     pub(crate) async fn all<Row: for<'r> FromRow<'r, AnyRow>>(&mut self, statement: Statement<'_>) -> Result<Vec<Row>> {
-        let rows = statement.fetch_all(&mut *self.inner).await.map_err(failed)?;
-        rows.iter().map(|row| Row::from_row(row).map_err(failed)).collect()
+        let rows = self.backend.call(statement.fetch_all(&mut *self.inner)).await?;
+        rows.iter().map(|row| Row::from_row(row).context(DAMAGED)).collect()
     }
 
     pub(crate) async fn first<Row: for<'r> FromRow<'r, AnyRow>>(
@@ -58,12 +88,8 @@ impl Transaction {
 
     /// The one number that a statement selects or returns.
     pub(crate) async fn number(&mut self, statement: Statement<'_>) -> Result<i64> {
-        self.first(statement).await?.map(|(number,)| number).ok_or_else(|| failed(sqlx::Error::RowNotFound))
+        self.first(statement).await?.map(|(number,)| number).ok_or_else(|| Error::failed("the catalog lacks a record"))
     }
-}
-
-pub(crate) fn failed(error: sqlx::Error) -> Error {
-    Error::failed(format!("the catalog failed: {error}"))
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<String> {
@@ -71,7 +97,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Result<String> {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).context("a record in the catalog is damaged")
+    serde_json::from_str(json).context(DAMAGED)
 }
 
 pub(crate) fn now() -> String {

@@ -1,44 +1,128 @@
-//! Transactions and format versions.
+//! Transactions and format versions, on SQLite and on PostgreSQL.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+use std::time::Duration;
 
 use puppi_catalog::Catalog;
 use puppi_core::attempt::{Run, RunStatus};
-use sqlx::Connection;
+use puppi_core::{AssetKey, Result};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+
+enum Home {
+    Sqlite(tempfile::TempDir),
+    Postgres { server: String, schema: String },
+}
+
+impl Home {
+    fn postgres() -> Self {
+        let server = std::env::var("PUPPI_TEST_POSTGRES").expect("run the tests with scripts/test") + "/postgres";
+        Self::Postgres { server, schema: tempfile::tempdir().unwrap().path().display().to_string() }
+    }
+
+    fn both() -> [Self; 2] {
+        [Self::Sqlite(tempfile::Builder::new().prefix("a?b#c%20 é").tempdir().unwrap()), Self::postgres()]
+    }
+
+    async fn open(&self) -> Result<Catalog> {
+        self.open_with(Duration::from_secs(60)).await
+    }
+
+    async fn open_with(&self, lease: Duration) -> Result<Catalog> {
+        match self {
+            Self::Sqlite(folder) => Catalog::open(&folder.path().join("catalog.db"), "tester").await,
+            Self::Postgres { server, schema } => {
+                Catalog::connect(&format!("{server}?schema={schema}"), "tester", lease).await
+            }
+        }
+    }
+
+    async fn execute(&self, statement: &str) {
+        let (url, first) = match self {
+            Self::Sqlite(folder) => (
+                format!("sqlite://{}/catalog.db", url::Url::from_file_path(folder.path()).unwrap().path()),
+                String::new(),
+            ),
+            Self::Postgres { server, schema } => (server.clone(), format!("set search_path to \"{schema}\";")),
+        };
+        let mut raw = AnyConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(first + statement)).execute(&mut raw).await.unwrap();
+    }
+}
+
+fn run() -> Run {
+    let (id, deployment, selectors, trigger, started_at, finished_at) = Default::default();
+    Run { id, deployment, status: RunStatus::Running, selectors, trigger, started_at, finished_at }
+}
 
 #[tokio::test]
-async fn only_what_is_committed_is_kept() {
-    let folder = tempfile::Builder::new().prefix("a?b#c%20 é").tempdir().unwrap();
-    let file = folder.path().join("catalog.db");
-    let catalog = Catalog::open(&file, "tester").await.unwrap();
-    let run = Run {
-        id: None,
-        deployment: None,
-        status: RunStatus::Running,
-        selectors: vec![],
-        trigger: Default::default(),
-        started_at: chrono::Utc::now(),
-        finished_at: None,
-    };
-    catalog.write().await.unwrap().add_run(&run, "dropped").await.unwrap();
-    let mut kept = catalog.write().await.unwrap();
-    let id = kept.add_run(&run, "kept").await.unwrap();
-    kept.commit("test").await.unwrap();
-    catalog.close().await;
+async fn only_what_is_committed_is_kept_and_a_reader_sees_one_moment() {
+    for home in Home::both() {
+        let catalog = home.open().await.unwrap();
+        catalog.write().await.unwrap().add_run(&run(), "dropped").await.unwrap();
+        let (mut earlier, mut kept) = (catalog.read().await.unwrap(), catalog.write().await.unwrap());
+        assert_eq!(earlier.count_runs().await.unwrap(), 0);
+        let id = kept.add_run(&run(), "kept").await.unwrap();
+        kept.commit("test").await.unwrap();
+        assert_eq!(earlier.count_runs().await.unwrap(), 0);
+        drop(earlier);
+        catalog.close().await;
+        let reopened = home.open().await.unwrap();
+        assert_eq!(reopened.read().await.unwrap().unfinished_runs().await.unwrap(), [(id, "kept".into())]);
+    }
+}
 
-    let reopened = Catalog::open(&file, "tester").await.unwrap();
-    assert_eq!(reopened.read().await.unwrap().unfinished_runs().await.unwrap(), [(id, "kept".into())]);
-    assert!(file.is_file());
+#[tokio::test(flavor = "multi_thread")]
+async fn writers_of_several_processes_take_turns() {
+    for home in Home::both() {
+        let count_up = async || {
+            let catalog = home.open().await.unwrap();
+            for _ in 0..10 {
+                let mut write = catalog.write().await.unwrap();
+                let count: u32 = write.setting("count").await.unwrap().map_or(0, |count| count.parse().unwrap());
+                write.put_setting("count", &(count + 1).to_string()).await.unwrap();
+                write.commit("test").await.unwrap();
+            }
+        };
+        tokio::join!(count_up(), count_up(), count_up());
+        assert_eq!(home.open().await.unwrap().read().await.unwrap().setting("count").await.unwrap().unwrap(), "30");
+    }
 }
 
 #[tokio::test]
 async fn a_newer_format_and_a_file_that_is_no_catalog_are_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("catalog.db");
-    Catalog::open(&file, "tester").await.unwrap().close().await;
-    let mut raw = sqlx::SqliteConnection::connect(&format!("sqlite://{}", file.display())).await.unwrap();
-    sqlx::query("insert into format (version) values (99)").execute(&mut raw).await.unwrap();
-    assert!(Catalog::open(&file, "tester").await.err().unwrap().message.contains("format 99, from a newer puppi"));
-
-    let other = folder.path().join("other.db");
+    for home in Home::both() {
+        home.open().await.unwrap().close().await;
+        home.execute("insert into format (version) values (99)").await;
+        assert!(home.open().await.err().unwrap().message.contains("format 99, from a newer puppi"));
+    }
+    let other = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&other, "words ".repeat(1000)).unwrap();
-    assert!(Catalog::open(&other, "tester").await.err().unwrap().message.contains("not a database"));
+    assert!(Catalog::open(other.path(), "tester").await.err().unwrap().message.contains("not a database"));
+}
+
+#[tokio::test]
+async fn a_lapsed_lease_is_never_renewed_and_its_turn_goes_to_another() {
+    let (home, key) = (Home::postgres(), "a".parse::<AssetKey>().unwrap());
+    let catalog = home.open().await.unwrap();
+    for (owner, gets_turn) in [("one", true), ("other", false)] {
+        catalog.take_lease(owner).await.unwrap();
+        assert_eq!(
+            (catalog.take_turn(&key, owner).await.unwrap(), catalog.renew_lease(owner).await.unwrap()),
+            (gets_turn, true)
+        );
+    }
+    home.execute("update leases set expires = 0 where owner = 'one'").await;
+    assert!(!catalog.renew_lease("one").await.unwrap() && catalog.take_turn(&key, "other").await.unwrap());
+    assert_eq!(catalog.write().await.unwrap().census().await.unwrap().0, ["other".into()].into());
+}
+
+#[tokio::test]
+async fn a_writer_that_falls_silent_loses_the_write_lock() {
+    let home = Home::postgres();
+    let mut silent = home.open_with(Duration::from_secs(3)).await.unwrap().write().await.unwrap();
+    silent.add_run(&run(), "silent").await.unwrap();
+    let mut next = home.open().await.unwrap().write().await.unwrap();
+    assert!(silent.commit("test").await.is_err());
+    assert_eq!(next.count_runs().await.unwrap(), 0);
 }

@@ -48,6 +48,15 @@ pub enum Producer {
     Delivery(Box<Destination>),
 }
 
+/// Where SQL runs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Compute {
+    Local,
+    /// The scheduler's URL.
+    Ballista(Setting),
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Asset {
     pub key: AssetKey,
@@ -79,6 +88,8 @@ pub struct Asset {
     pub retention: Option<Retention>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compute: Option<Compute>,
 }
 
 impl Asset {

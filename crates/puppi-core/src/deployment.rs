@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::asset::Compute;
 use crate::graph::Graph;
 use crate::retention::Retention;
 use crate::setting::Setting;
@@ -17,6 +18,15 @@ pub struct Config {
     pub entry: Option<String>,
     pub retention: Option<Retention>,
     pub webhook: Option<Setting>,
+    pub compute: Option<Compute>,
+}
+
+/// Where the catalog and the data are, if not in the project's folder. It is read before there is a catalog
+/// to ask, and so is no part of a deployment.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Homes {
+    pub catalog: Option<Setting>,
+    pub storage: Option<Setting>,
 }
 
 /// Everything about a deployment but its code.

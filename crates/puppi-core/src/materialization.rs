@@ -115,6 +115,9 @@ pub struct DataFile {
     pub bytes: u64,
     /// One checksum for each block of the file, in base64.
     pub checksums: String,
+    /// In place of those, the store's own checksum of a file that a cluster wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub etag: Option<String>,
     /// The file's own columns, kept where it may become part of other tables. Without them, it has its table's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<(ObservedColumn, Extent)>>,

@@ -36,6 +36,7 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
         retries: 0,
         retention: None,
         schedule: None,
+        compute: None,
     }
 }
 

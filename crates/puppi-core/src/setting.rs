@@ -32,6 +32,35 @@ pub fn parse_web_url(text: &str) -> Result<Url> {
     parse_url(text, &["https", "http"])
 }
 
+pub fn parse_scheduler_url(text: &str) -> Result<Url> {
+    let mut url = parse_url(text, &["df"])?;
+    url.set_port(url.port().or(Some(50050))).map_err(|()| Error::failed("it names no host"))?;
+    Ok(url)
+}
+
+/// The bucket and the key of an `s3://` URL. A key may be a pattern, so nothing in it is decoded.
+pub fn split_s3(text: &str) -> Option<(&str, &str)> {
+    let rest = text.strip_prefix("s3://")?;
+    Some(rest.split_once('/').unwrap_or((rest, "")))
+        .filter(|(bucket, _)| !bucket.is_empty() && !bucket.contains(['@', ':']))
+}
+
+pub fn parse_storage_url(text: &str) -> Result<(&str, &str)> {
+    let (bucket, prefix) = split_s3(text).ok_or_else(|| Error::failed("it is not a URL such as s3://bucket/prefix"))?;
+    Ok((bucket, prefix.trim_matches('/')))
+}
+
+/// Refuses a path that is a URL of any other sort.
+pub fn check_path(path: &str) -> Result<()> {
+    if path.trim().is_empty() {
+        return Err(Error::project("the path is empty"));
+    }
+    if path.contains("://") && split_s3(path).is_none_or(|(_, key)| key.is_empty()) {
+        return Err(Error::project("the path is a URL, and only files and s3://bucket/key can be used"));
+    }
+    Ok(())
+}
+
 pub fn has_password(url: &Url) -> bool {
     url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password")
 }

@@ -62,6 +62,10 @@ impl Project {
         self.refresh_editor_types();
         let mut catalog = self.catalog().await?.write().await?;
         let newest = catalog.deployments().await?.first().map(|newest| newest.id);
+        if newest.is_none() && self.is_shared() && self.catalog_file().exists() {
+            let aside = "the history in .puppi stays behind, as `puppi migrate` fills only an empty catalog";
+            self.report(Report::Warning(&format!("this starts the shared catalog afresh: {aside}")));
+        }
         let mut same = None;
         for id in [catalog.active_id().await?, newest].into_iter().flatten() {
             if same.is_none() && catalog.deployment(id).await?.is_some_and(|known| known.manifest == manifest) {

@@ -40,7 +40,7 @@ impl Project {
         })?;
         let before = find(&mut reading.catalog, &asset.key, before).await?;
         let (before, after) = (reading.open(before, asset.schema()).await?, reading.open(after, asset.schema()).await?);
-        drop(reading);
+        reading.close().await?;
         let diff = self.sql().await?.diff(&before.table, &after.table, row_key, samples).await?;
         let side = |Opened { materialization, table, .. }| Side {
             materialization: materialization.id,

@@ -35,7 +35,7 @@ impl Project {
             materialization: found.id,
             quarantined: found.quarantined(),
             rows: found.write.observed.rows,
-            files: contents.files.iter().map(|file| storage.locate(&file.path).display().to_string()).collect(),
+            files: contents.files.iter().map(|file| storage.locate(&file.path)).collect(),
         })
     }
 }

@@ -39,6 +39,9 @@ impl Project {
         let listed = storage.list().await?;
         let mut census = Census::take(&self.state_folder()).await?;
         let mut catalog = catalog.write().await?;
+        if self.is_shared() {
+            (census.alive, census.pinned) = catalog.census().await?;
+        }
         let named_before = named_files(&mut catalog).await?;
         collected.removed = expire(&mut catalog, &census.pinned).await?;
         let named = if collected.removed.is_empty() { named_before.clone() } else { named_files(&mut catalog).await? };

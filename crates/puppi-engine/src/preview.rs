@@ -33,7 +33,7 @@ impl Project {
             None => state.latest.or(state.held).ok_or_else(|| never_built(&asset.key))?,
         };
         let (materialization, table) = (found.id, reading.open(found, asset.schema()).await?.table);
-        drop(reading);
+        reading.close().await?;
 
         let limit = limit.min(CELLS / table.columns().len().max(1) as u64);
         let texts = |batch: Batch| (0..batch.rows()).map(|row| batch.row(row).map(text).collect()).collect::<Vec<_>>();

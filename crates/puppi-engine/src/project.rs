@@ -1,14 +1,13 @@
 //! A project folder, and the things that its operations share. Each is set up only when needed.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use puppi_catalog::{Catalog, Transaction};
-use puppi_core::deployment::Deployment;
-use puppi_core::{Context, Error, Result};
+use puppi_core::deployment::{Deployment, Homes};
+use puppi_core::{AssetKey, Error, Result};
 use puppi_script::CONFIG_FILE;
-use puppi_table::{Sql, Storage};
+use puppi_table::{Sql, Staging, Storage};
 use tokio::sync::OnceCell;
 
 use crate::presence::Presence;
@@ -20,6 +19,7 @@ pub struct Project(Arc<Shared>, Arc<OnceCell<Presence>>);
 
 struct Shared {
     root: PathBuf,
+    homes: Homes,
     reporter: Reporter,
     catalog: OnceCell<Catalog>,
     storage: OnceCell<Storage>,
@@ -37,7 +37,17 @@ impl Project {
                 .hint("`puppi init` starts a project here, and `-C DIR` names one elsewhere")
         })?;
         let (catalog, storage, sql) = Default::default();
-        Ok(Self(Arc::new(Shared { root: root.to_owned(), reporter, catalog, storage, sql }), Arc::default()))
+        Ok(Self(
+            Arc::new(Shared {
+                root: root.to_owned(),
+                homes: puppi_script::homes(root)?,
+                reporter,
+                catalog,
+                storage,
+                sql,
+            }),
+            Arc::default(),
+        ))
     }
 
     pub fn root(&self) -> &Path {
@@ -59,7 +69,7 @@ impl Project {
 
     pub async fn leave(&self) {
         if let Some(presence) = self.1.get() {
-            presence.leave();
+            presence.leave().await;
         }
     }
 
@@ -76,31 +86,32 @@ impl Project {
         (self.0.reporter)(report);
     }
 
-    fn catalog_file(&self) -> PathBuf {
-        self.state_folder().join("catalog.db")
+    /// Whether the catalog is in PostgreSQL.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.0.homes.catalog.is_some()
+    }
+
+    pub(crate) fn homes(&self) -> &Homes {
+        &self.0.homes
     }
 
     pub(crate) fn has_catalog(&self) -> bool {
-        self.0.catalog.initialized() || self.catalog_file().exists()
+        self.0.catalog.initialized() || self.is_shared() || self.catalog_file().exists()
     }
 
     /// The catalog, which is made if there is none.
     pub(crate) async fn catalog(&self) -> Result<&Catalog> {
         let open = || async {
-            let folder = self.state_folder();
-            if !self.has_catalog() {
-                let make = || {
-                    fs::create_dir_all(&folder)?;
-                    fs::write(folder.join(".gitignore"), "*\n")?;
-                    fs::File::open(self.root())?.sync_all()
-                };
-                make().with_context(|| format!("cannot create {}", folder.display()))?;
-            }
-            let catalog = Catalog::open(&self.catalog_file(), &user()).await?;
-            crate::runs::close_dead_runs(&catalog, &folder).await?;
-            Ok(catalog)
+            let catalog = self.open_catalog().await?;
+            crate::runs::close_dead_runs(&catalog, &self.state_folder()).await.map(|()| catalog)
         };
         self.0.catalog.get_or_try_init(open).await
+    }
+
+    /// The write lock, for a process that must still count as alive.
+    pub(crate) async fn write_in_person(&self) -> Result<Transaction> {
+        let (presence, mut catalog) = (self.presence().await?, self.catalog().await?.write().await?);
+        presence.confirm(&mut catalog).await.map(|()| catalog)
     }
 
     /// A view of the catalog, or `None` before the first deploy. Looking creates nothing.
@@ -134,11 +145,21 @@ impl Project {
     }
 
     pub(crate) async fn presence(&self) -> Result<&Presence> {
-        self.1.get_or_try_init(|| Presence::announce(self.state_folder())).await
+        let announce = || async {
+            let shared = if self.is_shared() { Some(self.catalog().await?) } else { None };
+            Presence::announce(self.state_folder(), shared).await
+        };
+        self.1.get_or_try_init(announce).await
     }
 
+    /// The first call uses the catalog, so it must not come while a transaction is open.
     pub(crate) async fn storage(&self) -> Result<&Storage> {
-        self.0.storage.get_or_try_init(|| async { Storage::open(&self.state_folder().join("data")) }).await
+        self.0.storage.get_or_try_init(|| self.open_own_storage()).await
+    }
+
+    pub(crate) async fn stage(&self, storage: &Storage, key: &AssetKey) -> Result<Arc<Staging>> {
+        let presence = self.presence().await?;
+        Ok(storage.stage(key, presence.name(), &presence.scratch()))
     }
 
     pub(crate) async fn sql(&self) -> Result<&Sql> {
@@ -148,15 +169,4 @@ impl Project {
 
 pub(crate) fn nothing_deployed() -> Error {
     Error::not_found("nothing is deployed yet").hint("`puppi run` deploys the project and builds it")
-}
-
-/// Whom the history names for what this process does.
-fn user() -> String {
-    let named = ["PUPPI_USER", "USER", "LOGNAME"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
-    named.unwrap_or_else(|| match rustix::process::getuid() {
-        id if id.is_root() => "root".into(),
-        id => format!("user {}", id.as_raw()),
-    })
 }

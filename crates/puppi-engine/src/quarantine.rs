@@ -132,7 +132,7 @@ impl Project {
         let state = reading.catalog.state(&asset.key).await?;
         let (tables, versions) = open_inputs_as_read(&mut reading, graph, asset, &examined).await?;
         let opened = reading.open(examined, asset.schema()).await?;
-        drop(reading);
+        reading.close().await?;
 
         let examined = &opened.materialization;
         let batch = opened.table.batch(examined.write.batch(), asset.schema())?;

@@ -24,6 +24,7 @@ impl Project {
             for name in query.tables().iter().map(|name| name.trim_end_matches(ANNOTATED)) {
                 tables.insert(name, &self.open_named(&mut reading, &deployment.manifest.assets, name).await?);
             }
+            reading.close().await?;
         }
         sql.run(&query, &tables, &[]).await
     }

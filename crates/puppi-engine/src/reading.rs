@@ -8,16 +8,17 @@ use puppi_core::materialization::Materialization;
 use puppi_core::origin::Origin;
 use puppi_core::schema::Schema;
 use puppi_core::{AssetKey, Error, MaterializationId, Result};
-use puppi_table::Table;
+use puppi_table::{Storage, Table};
 
 use crate::Project;
 use crate::presence::{Lock, Presence};
 use crate::project::nothing_deployed;
 
-/// One moment of the catalog. Keep it only as long as it takes to open tables: it holds up `gc`.
+/// One moment of the catalog. Keep it only as long as it takes to open tables, since it holds up `gc`,
+/// and close it before reading them.
 pub(crate) struct Reading<'a> {
     pub catalog: Transaction,
-    project: &'a Project,
+    storage: &'a Storage,
     presence: &'a Presence,
     gate: Lock,
 }
@@ -35,9 +36,9 @@ impl Project {
         if !self.has_catalog() {
             return Ok(None);
         }
-        let presence = self.presence().await?;
+        let (presence, storage) = (self.presence().await?, self.storage().await?);
         let gate = presence.hold_off_gc().await?;
-        Ok(self.look().await?.map(|catalog| Reading { catalog, project: self, presence, gate }))
+        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, presence, gate }))
     }
 
     pub(crate) async fn reading(&self) -> Result<(Reading<'_>, puppi_core::deployment::Deployment)> {
@@ -48,15 +49,20 @@ impl Project {
 }
 
 impl Reading<'_> {
-    pub fn pin(&self, ids: impl IntoIterator<Item = MaterializationId>) -> Result<()> {
-        self.presence.pin(&self.gate, ids)
+    pub async fn pin(&mut self, ids: &[MaterializationId]) -> Result<()> {
+        self.presence.pin(&self.gate, &mut self.catalog, ids).await
+    }
+
+    /// In a shared catalog, this is what makes the pins count.
+    pub async fn close(self) -> Result<()> {
+        if self.presence.is_leased() { self.catalog.finish().await } else { Ok(()) }
     }
 
     pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {
         materialization.check_kept()?;
-        self.pin([materialization.id])?;
+        self.pin(&[materialization.id]).await?;
         let contents = self.catalog.contents(materialization.id).await?;
-        let table = Table::new(self.project.storage().await?, &materialization.write.observed, contents.files, schema);
+        let table = Table::new(self.storage, &materialization.write.observed, contents.files, schema);
         Ok(Opened { materialization, table, origins: contents.origins, read: contents.read })
     }
 }

@@ -81,7 +81,7 @@ impl Project {
             Some(base) => Some(reading.open(base, asset.schema()).await?),
             None => None,
         };
-        drop(reading);
+        reading.close().await?;
 
         // With an input unfit to read, the checks that need it do not run, and so need a reason like any failure.
         let tables = inputs.map(|inputs| inputs.tables).unwrap_or_default();
@@ -107,6 +107,7 @@ impl Project {
         reason: Option<&str>,
     ) -> Result<Released> {
         let (mut catalog, deployment) = self.change_deployed().await?;
+        self.presence().await?.confirm(&mut catalog).await?;
         let asset = deployment.manifest.assets.find(key.as_str())?;
         let mut state = catalog.state(key).await?;
         if state.latest_id() != latest_then || ![state.held_id(), latest_then].contains(&Some(examined.id)) {

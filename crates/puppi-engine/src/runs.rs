@@ -111,16 +111,20 @@ async fn detail(catalog: &mut Transaction, run: Run) -> Result<RunDetail> {
 
 /// Records as interrupted every run whose process has died.
 pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<()> {
-    let dead = |runs: Vec<(RunId, String)>| {
-        runs.into_iter().filter(|(_, owner)| !presence::is_alive(state, owner)).map(|(id, _)| id).collect_vec()
+    let dead = async |view: &mut Transaction| {
+        let mut dead = Vec::new();
+        for (id, owner) in view.unfinished_runs().await? {
+            dead.extend((!presence::is_alive(catalog, view, state, &owner).await?).then_some(id));
+        }
+        Ok::<_, Error>(dead)
     };
-    if dead(catalog.read().await?.unfinished_runs().await?).is_empty() {
+    if dead(&mut catalog.read().await?).await?.is_empty() {
         return Ok(());
     }
     // Asked again under the write lock: a run may have ended in good order in between.
     let mut catalog = catalog.write().await?;
     let config = catalog.active().await?.map(|active| active.manifest.config).unwrap_or_default();
-    for id in dead(catalog.unfinished_runs().await?) {
+    for id in dead(&mut catalog).await? {
         let finished_at = Some(Utc::now());
         for (place, attempt) in
             catalog.attempts(id).await?.into_iter().filter(|(_, attempt)| attempt.status == AttemptStatus::Running)

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::RwLock;
 use puppi_core::setting::Setting;
 use puppi_core::{Error, Result};
+use puppi_table::S3Access;
 
 const MASK: &str = "***";
 /// Masking anything shorter would garble the log, and show what it was by the gaps.
@@ -43,15 +44,26 @@ impl Secrets {
         }
     }
 
+    /// The environment's variables come last, and so win.
+    pub fn s3_access(&self) -> Result<S3Access> {
+        let set = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let all: Vec<_> = self.in_file()?.into_iter().chain(set).filter(|(name, _)| name.starts_with("AWS_")).collect();
+        for (name, _) in all.iter().filter(|(name, _)| name.contains("SECRET") || name.ends_with("TOKEN")) {
+            self.reveal(name)?;
+        }
+        Ok(S3Access(all))
+    }
+
     fn look_in_file(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.in_file()?.into_iter().rfind(|(known, _)| known == name).map(|(_, value)| value))
+    }
+
+    fn in_file(&self) -> Result<Vec<(String, String)>> {
         let text = match std::fs::read_to_string(&self.file) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
             read => read.map_err(|cause| Error::failed(format!("cannot read .env: {cause}")))?,
         };
-        Ok(entries(text.trim_start_matches('\u{feff}'))
-            .filter(|(known, _)| *known == name)
-            .last()
-            .map(|(_, value)| value))
+        Ok(entries(text.trim_start_matches('\u{feff}')).map(|(name, value)| (name.to_owned(), value)).collect())
     }
 
     pub fn mask(&self, text: String) -> String {

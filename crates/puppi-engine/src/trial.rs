@@ -66,7 +66,7 @@ impl<'a> Trial<'a> {
         let batch = opened.table.batch(rows, schema)?;
         let origins = if rows == write.batch() { &opened.origins[..] } else { &[] };
         let project = &workshop.project;
-        let staging = project.storage().await?.stage(&asset.key, project.presence().await?.name());
+        let staging = project.stage(project.storage().await?, &asset.key).await?;
 
         let sound = self.sift(&self.subject(&opened.table, &batch).await?, origins, true, &staging).await?;
         let rest = sound.as_ref().map_or(batch, |sound| sound.table(schema));

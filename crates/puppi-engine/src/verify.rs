@@ -34,7 +34,7 @@ impl Project {
         let mut audit = Audit::default();
         let Some(mut reading) = self.try_reading().await? else { return Ok(audit) };
         let stored = reading.catalog.all_contents().await?;
-        reading.pin(stored.iter().map(|(_, id, _)| *id))?;
+        reading.pin(&stored.iter().map(|(_, id, _)| *id).collect_vec()).await?;
         let graph = reading.catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default();
         for (key, state) in reading.catalog.states().await? {
             let broken = broken_invariants(&state, &reading.catalog.events(&key).await?, graph.get(key.as_str()));
@@ -45,7 +45,7 @@ impl Project {
                 message: message.into(),
             }));
         }
-        drop(reading);
+        reading.close().await?;
         let in_catalog = self.catalog().await?.damage().await?.into_iter();
         audit.problems.extend(in_catalog.map(|message| Damage {
             key: None,
@@ -71,7 +71,7 @@ impl Project {
             audit.problems.extend(outcome.err().map(|error| Damage {
                 key: Some(key.clone()),
                 materialization: Some(id),
-                file: Some(storage.locate(&file.path).display().to_string()),
+                file: Some(storage.locate(&file.path)),
                 message: error.message,
             }));
         }

@@ -226,7 +226,7 @@ export interface Retention {
 
 /** Whatever is left out is detected. */
 export interface FileOptions {
-  /** A path or a glob, from the project's folder. */
+  /** A path or a glob, from the project's folder or in `s3://`. */
   readonly path: string;
   readonly format?: "csv" | "tsv" | "jsonl" | "json" | "parquet" | "xlsx";
   readonly delimiter?: string;
@@ -257,6 +257,9 @@ export interface PostgresSource {
   /** Runs on the server, read-only. In an incremental source it may use `$cursorFrom`. */
   readonly query: string;
 }
+
+/** Where SQL models and built-in checks run: here, or on the cluster at `df://host:50050`. */
+export type Compute = "local" | { readonly ballista: string | Env };
 
 export type Schedule =
   | {
@@ -291,6 +294,7 @@ export interface AssetOptions<S, C> extends CommonOptions {
   readonly cursor?: C;
   /** In an incremental asset, a row replaces the one with the same values in these columns. */
   readonly primaryKey?: string | readonly string[];
+  readonly compute?: Compute;
   /** Inputs that no literal `ctx.input("key")` names. */
   readonly deps?: readonly (string | Asset<unknown>)[];
   readonly retention?: Retention;
@@ -325,7 +329,7 @@ interface ByPostgres {
 }
 
 interface ToFile {
-  /** A path from the project's folder. Its extension gives the format. */
+  /** A path from the project's folder or in `s3://`. Its extension gives the format. */
   readonly file:
     | string
     | {
@@ -352,7 +356,8 @@ type ToPostgres = {
 );
 
 export type DestinationOptions = CommonOptions & { readonly from: string | Asset<unknown> } & (ToFile | ToPostgres);
-export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql | ByFile | ByPostgres);
+export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> &
+  (ByScript<S, C> | BySql | ByFile | ByPostgres);
 export type ModelOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql);
 
 export interface Config {
@@ -361,6 +366,12 @@ export interface Config {
   readonly entry?: string;
   /** For every asset that sets none. By default every materialization is kept. */
   readonly retention?: Retention;
+  /** A PostgreSQL URL. By default the catalog is a file in `.puppi/`. */
+  readonly catalog?: string | Env;
+  /** `s3://bucket/prefix`. By default the data is in `.puppi/`. */
+  readonly storage?: string | Env;
+  /** For every asset that sets none. */
+  readonly compute?: Compute;
   /** Where to post when a write is held, a latest is quarantined or cleared, or a run fails. */
   readonly notify?: { readonly webhook: string | Env };
 }

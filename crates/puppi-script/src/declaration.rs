@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::snapshot::{Module, Snapshot};
 
 /// Options that say when and how to run an asset, and have no bearing on its rows.
-pub const OPERATIONAL_OPTIONS: [&str; 4] = ["schedule", "retries", "timeout", "retention"];
+pub const OPERATIONAL_OPTIONS: [&str; 5] = ["compute", "schedule", "retries", "timeout", "retention"];
 
 #[derive(Debug, Deserialize)]
 pub struct Declaration {

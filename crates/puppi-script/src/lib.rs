@@ -8,6 +8,7 @@ mod analysis;
 mod bundle;
 mod compile;
 mod declaration;
+mod homes;
 mod load;
 mod options;
 mod sdk;
@@ -16,7 +17,8 @@ mod worker;
 
 pub use bundle::Bundle;
 pub use compile::strip_types;
+pub use homes::homes;
 pub use load::{CONFIG_FILE, Inspector, Loaded, SqlFacts, load};
 pub use sdk::{TYPES_FILE, editor_types};
-pub use snapshot::{changed_source, lock_file_digest, relative_path};
+pub use snapshot::{changed_sources, lock_file_digest, relative_path};
 pub use worker::{Host, Read, Session, Workers};

@@ -59,9 +59,14 @@ pub async fn load(root: &Path, scratch: &Path, inspector: &dyn Inspector) -> Res
     };
 
     let (config, _) = evaluate(&config_code, "config").await?;
-    let config = options::config(&config).map_err(|Mistake { error, word }| {
-        error.within(CONFIG_FILE).at(word.and_then(|word| locate_word(&config_code.modules[0], 0, &word)))
+    let (config, homes) = options::config(&config).map_err(|Mistake { error, word }| {
+        Error { kind: ErrorKind::Project, ..error }
+            .within(CONFIG_FILE)
+            .at(word.and_then(|word| locate_word(&config_code.modules[0], 0, &word)))
     })?;
+    if homes != crate::homes(root)? {
+        return Err(crate::homes::computed());
+    }
     let snapshot = Snapshot::take(root, &entry(root, &config)?)?;
     let analysis = Analysis::new(&snapshot);
     analysis.check_imports()?;

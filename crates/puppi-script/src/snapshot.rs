@@ -63,11 +63,11 @@ impl Snapshot {
     }
 }
 
-/// A file of a deployment that the working tree no longer has as it was.
-pub fn changed_source<'a>(root: &Path, sources: &'a BTreeMap<String, Digest>) -> Option<&'a str> {
+/// The files of a deployment that the working tree no longer has as they were.
+pub fn changed_sources<'a>(root: &Path, sources: &'a BTreeMap<String, Digest>) -> impl Iterator<Item = &'a str> {
     let changed =
         |(path, digest): &(&String, &Digest)| read(&root.join(path)).map_or(true, |text| Digest::of(text) != **digest);
-    sources.iter().find(changed).map(|(path, _)| path.as_str())
+    sources.iter().filter(changed).map(|(path, _)| path.as_str())
 }
 
 pub fn lock_file_digest(root: &Path) -> Option<Digest> {

@@ -79,9 +79,17 @@ fn lay_out(graph: &Graph, around: Option<&str>) -> Result<Layout> {
         }
         None => graph.keys().collect(),
     };
-    let mut layout = Layout::default();
-    for island in islands(graph.iter().filter(|asset| shown.contains(&asset.key)).collect()) {
-        layout.add(&island, &shown)?;
+    let islands = islands(graph.iter().filter(|asset| shown.contains(&asset.key)).collect());
+    let islands = islands.iter().map(|island| Layout::of(island, &shown)).collect::<Result<Vec<_>>>()?;
+    // Islands go one below another, in as many columns as make the whole about the shape of a screen.
+    let area: f64 = islands.iter().map(|island| (island.width + COLUMN_GAP) * (island.height + ROW_GAP)).sum();
+    let tallest = (area / 1.5).sqrt().max(12.0 * (HEIGHT + ROW_GAP));
+    let (mut layout, mut left, mut top) = (Layout::default(), 0.0, 0.0);
+    for island in islands {
+        if top > 0.0 && top + island.height > tallest {
+            (left, top) = (layout.width + COLUMN_GAP, 0.0);
+        }
+        top = layout.place(island, left, top) + ROW_GAP;
     }
     Ok(layout)
 }
@@ -106,8 +114,20 @@ fn islands(assets: Vec<&Asset>) -> Vec<Vec<&Asset>> {
 }
 
 impl Layout {
-    /// Lays an island out below what is there.
-    fn add(&mut self, island: &[&Asset], shown: &HashSet<&AssetKey>) -> Result<()> {
+    /// Takes an island in, and gives where it ends below.
+    fn place(&mut self, mut island: Self, left: f64, top: f64) -> f64 {
+        let points =
+            island.edges.iter_mut().flat_map(|edge| &mut edge.points).map(|point| (&mut point.x, &mut point.y));
+        for (x, y) in island.nodes.iter_mut().map(|node| (&mut node.x, &mut node.y)).chain(points) {
+            (*x, *y) = (*x + left, *y + top);
+        }
+        self.nodes.extend(island.nodes);
+        self.edges.extend(island.edges);
+        (self.width, self.height) = (self.width.max(left + island.width), self.height.max(top + island.height));
+        top + island.height
+    }
+
+    fn of(island: &[&Asset], shown: &HashSet<&AssetKey>) -> Result<Self> {
         let mut drawing = Drawing::new(GraphOptions { multigraph: true, compound: true, ..GraphOptions::default() });
         drawing.set_graph(GraphLabel {
             rankdir: RankDir::LR,
@@ -132,19 +152,19 @@ impl Layout {
         }
         dugong::layout(&mut drawing).context("cannot lay out the graph")?;
 
-        let top = if self.nodes.is_empty() { 0.0 } else { self.height + ROW_GAP };
+        let mut layout = Self::default();
         for Asset { key, .. } in island {
             let (x, y) = drawing.node(key.as_str()).and_then(|node| node.x.zip(node.y)).unwrap_or_default();
-            let (x, y) = (x - WIDTH / 2.0, top + y - HEIGHT / 2.0);
-            (self.width, self.height) = (self.width.max(x + WIDTH), self.height.max(y + HEIGHT));
-            self.nodes.push(Node { key: key.clone(), x, y, width: WIDTH, height: HEIGHT });
+            let (x, y) = (x - WIDTH / 2.0, y - HEIGHT / 2.0);
+            (layout.width, layout.height) = (layout.width.max(x + WIDTH), layout.height.max(y + HEIGHT));
+            layout.nodes.push(Node { key: key.clone(), x, y, width: WIDTH, height: HEIGHT });
         }
         for (from, to) in edges() {
             let points = drawing.edge(from.as_str(), to.as_str(), None).into_iter().flat_map(|edge| &edge.points);
-            let points: Vec<_> = points.map(|point| Point { x: point.x, y: top + point.y }).collect();
-            self.height = points.iter().fold(self.height, |height, point| height.max(point.y));
-            self.edges.push(Edge { from: from.clone(), to: to.clone(), points });
+            let points: Vec<_> = points.map(|point| Point { x: point.x, y: point.y }).collect();
+            layout.height = points.iter().fold(layout.height, |height, point| height.max(point.y));
+            layout.edges.push(Edge { from: from.clone(), to: to.clone(), points });
         }
-        Ok(())
+        Ok(layout)
     }
 }

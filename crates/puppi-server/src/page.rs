@@ -3,31 +3,36 @@
 use std::borrow::Cow;
 
 use axum::extract::Path;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use include_dir::{Dir, include_dir};
-use puppi_core::Error;
+use puppi_core::{Digest, Error};
 
 use crate::reply::Reply;
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
 /// Every view's link gives this, and the page draws the view.
-pub async fn index() -> Reply {
-    file(Path("index.html".into())).await
+pub async fn index(asked: HeaderMap) -> Reply {
+    file(Path("index.html".into()), asked).await
 }
 
-pub async fn file(Path(path): Path<String>) -> Reply {
+pub async fn file(Path(path): Path<String>, asked: HeaderMap) -> Reply {
     let missing = || Error::not_found("there is no such file");
     let text = read(&path).ok_or_else(missing)?;
+    let tag = format!("\"{}\"", Digest::of(&*text));
+    let is_known = asked.get(IF_NONE_MATCH).is_some_and(|known| *known == tag);
+    let caching = [(ETAG, tag), (CACHE_CONTROL, "no-cache".into())];
     let (kind, body) = match path.rsplit('.').next().unwrap_or_default() {
+        _ if is_known => return Ok((StatusCode::NOT_MODIFIED, caching).into_response()),
         "ts" => ("text/javascript", puppi_script::strip_types(&path, &text)?.into()),
         "html" => ("text/html", text),
         "css" => ("text/css", text),
         "svg" => ("image/svg+xml", text),
         _ => return Err(missing().into()),
     };
-    Ok(([(CONTENT_TYPE, format!("{kind}; charset=utf-8"))], body).into_response())
+    Ok((caching, [(CONTENT_TYPE, format!("{kind}; charset=utf-8"))], body).into_response())
 }
 
 /// For work on the page, a debug build reads it from the folder that `PUPPI_PAGE_DIR` names.

@@ -8,23 +8,34 @@ use futures::TryStreamExt;
 use puppi_core::destination::FileDestination;
 use puppi_core::fail_point::step;
 use puppi_core::file_source::FileFormat;
+use puppi_core::setting::split_s3;
 use puppi_core::{Context, Result};
 
-use crate::{ExportFormat, Exporter, Progress, Table, blocking};
+use crate::bucket::{self, Bucket};
+use crate::{ExportFormat, Exporter, Progress, Surroundings, Table, blocking};
 
 /// Whether the file is still there.
-pub async fn is_delivered(root: &Path, to: &FileDestination) -> Result<bool> {
-    Ok(root.join(&to.path).is_file())
+pub async fn is_delivered(around: &Surroundings, to: &FileDestination) -> Result<bool> {
+    match split_s3(&to.path) {
+        Some((name, key)) => Ok(Bucket::open(name, key, &around.s3).await?.head(&bucket::key(key)?).await?.is_some()),
+        None => Ok(around.root.join(&to.path).is_file()),
+    }
 }
 
-pub async fn deliver(table: &Table, root: &Path, to: &FileDestination, progress: &Progress) -> Result<()> {
+pub async fn deliver(table: &Table, around: &Surroundings, to: &FileDestination, progress: &Progress) -> Result<()> {
     let format = match to.format {
         FileFormat::Parquet => ExportFormat::Parquet,
         FileFormat::Jsonl => ExportFormat::JsonLines,
         FileFormat::Json => ExportFormat::Json,
         _ => ExportFormat::Csv { guard_formulas: to.escape_formulas },
     };
-    save(table, &root.join(&to.path), format, progress).await
+    let Some((name, key)) = split_s3(&to.path) else {
+        return save(table, &around.root.join(&to.path), format, progress).await;
+    };
+    let bucket = Bucket::open(name, key, &around.s3).await?;
+    let folder = tempfile::tempdir_in(&around.scratch).context("cannot make a scratch folder")?;
+    save(table, &folder.path().join("delivery"), format, progress).await?;
+    bucket.upload(&folder.path().join("delivery"), &bucket::key(key)?).await
 }
 
 /// On return the file is durable. It keeps the permissions of the one that it replaces, and a link to it is followed.

@@ -4,6 +4,7 @@
 //! [`Chunk`]s, a [`TableWriter`] observes and stores them, and the result is a [`Written`]: the
 //! files, and the columns observed. A [`Table`] reads those files, and [`Sql`] queries tables.
 
+mod bucket;
 pub mod checks;
 mod checksum;
 pub mod diff;
@@ -14,19 +15,32 @@ pub mod increment;
 pub mod postgres;
 mod read;
 mod sql;
+mod staging;
 mod storage;
 mod values;
 mod write;
 
+pub use bucket::S3Access;
 pub use export::{ExportFormat, Exporter};
 pub use read::Table;
 pub use read::annotated::ANNOTATED;
-pub use sql::{Query, Rows, Sql, Tables};
-pub use storage::{Staging, Storage};
+pub use sql::{Cluster, Query, Ran, Rows, Sql, Tables, Target};
+pub use staging::Staging;
+pub use storage::Storage;
 pub use values::{Batch, Chunk, Value};
 pub use write::{Progress, Sieve, TableWriter, Written};
 
 use puppi_core::{Context, Result};
+
+/// How to reach the files that a project reads and delivers.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    /// The project's folder.
+    pub root: std::path::PathBuf,
+    /// For files on their way to or from a bucket.
+    pub scratch: std::path::PathBuf,
+    pub s3: S3Access,
+}
 
 /// Runs work that computes or waits on a disk, off the async threads.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

@@ -1,82 +1,41 @@
-//! Where data files live, and how new ones become durable.
+//! Where data files live: a folder, or a prefix in a bucket.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
+use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
-use parking_lot::Mutex;
 use puppi_core::fail_point::step;
 use puppi_core::materialization::DataFile;
-use puppi_core::{AssetKey, Context, Result};
+use puppi_core::{Context, Error, Result, setting};
 
-use crate::checksum::Summer;
+use crate::bucket::{self, Bucket};
+use crate::{S3Access, Staging};
 
-/// A root of data files. They are read through `object_store`, and written here, since that does not sync.
+/// Beside the data in a bucket, this names the catalog whose data it is.
+const OWNER_FILE: &str = "puppi-catalog-id";
+
+/// A root of data files. They are read through `object_store`, and written by [`Staging`], since that does not sync.
 #[derive(Debug, Clone)]
 pub struct Storage {
-    root: Arc<Path>,
+    pub(crate) place: Place,
     store: Arc<dyn ObjectStore>,
-    durable: bool,
 }
 
-impl Storage {
-    pub fn open(root: &Path) -> Result<Self> {
-        let failed = || format!("cannot open the data folder {}", root.display());
-        fs::create_dir_all(root).with_context(failed)?;
-        let store = LocalFileSystem::new_with_prefix(root).with_context(failed)?;
-        Ok(Self { root: root.into(), store: Arc::new(store), durable: true })
-    }
-
-    /// Storage for files that no catalog will name, so that nothing is synced.
-    pub fn scratch(root: &Path) -> Result<Self> {
-        Ok(Self { durable: false, ..Self::open(root)? })
-    }
-
-    pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {
-        &self.store
-    }
-
-    /// Where a data file is, for people and other tools.
-    pub fn locate(&self, path: &str) -> PathBuf {
-        self.root.join(path)
-    }
-
-    /// Room for one write's files. Their names start with `writer`, which tells `gc` whose they are.
-    pub fn stage(&self, asset: &AssetKey, writer: &str) -> Arc<Staging> {
-        Arc::new(Staging {
-            storage: self.clone(),
-            folder: asset.to_string(),
-            writer: writer.to_owned(),
-            files: Mutex::default(),
-            settled_folder: false.into(),
-        })
-    }
-
-    /// Every data file and its size. Only `gc` asks, to find debris: state is never found by listing.
-    pub async fn list(&self) -> Result<Vec<(String, u64)>> {
-        let all: Vec<_> = self.store.list(None).try_collect().await.context("cannot list the data files")?;
-        let ours = all.into_iter().filter(|file| file.location.extension() == Some("parquet"));
-        Ok(ours.map(|file| (file.location.to_string(), file.size)).collect())
-    }
-
-    /// The `writer` that [`Storage::stage`] was given for this file.
-    pub fn writer_of(path: &str) -> Option<&str> {
-        Some(path.rsplit('/').next()?.rsplit_once('-')?.0)
-    }
-
-    pub async fn remove(&self, path: &str) -> Result<()> {
-        let failed = || format!("cannot remove {path}");
-        step("gc.remove").with_context(failed)?;
-        match self.store.delete(&object_store::path::Path::parse(path).with_context(failed)?).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            other => other.with_context(failed),
-        }
-    }
+#[derive(Debug, Clone)]
+pub(crate) enum Place {
+    Folder {
+        root: Arc<Path>,
+        durable: bool,
+    },
+    /// The prefix is empty or ends in a slash. The files are below `data/` in it.
+    Bucket {
+        bucket: Arc<Bucket>,
+        prefix: Arc<str>,
+    },
 }
 
 /// A data file, and where it is.
@@ -88,128 +47,112 @@ pub(crate) struct StoredFile {
     pub staging: Option<Arc<Staging>>,
 }
 
-/// The files of a write that no catalog names yet. Dropping it removes them, unless they were kept.
-#[derive(Debug)]
-pub struct Staging {
-    storage: Storage,
-    folder: String,
-    writer: String,
-    files: Mutex<Vec<String>>,
-    /// Whether the way to its folder is known to be durable.
-    settled_folder: AtomicBool,
-}
-
-impl Staging {
-    pub(crate) fn storage(&self) -> &Storage {
-        &self.storage
+impl Storage {
+    pub fn open(root: &Path) -> Result<Self> {
+        Self::folder(root, true)
     }
 
-    /// Room for more files of the same asset, which stay or go apart from these.
-    pub fn another(&self) -> Arc<Self> {
-        Arc::new(Self {
-            storage: self.storage.clone(),
-            folder: self.folder.clone(),
-            writer: self.writer.clone(),
-            files: Mutex::default(),
-            settled_folder: self.settled_folder.load(Ordering::Relaxed).into(),
-        })
+    /// Storage for files that no catalog will name, so that nothing is synced.
+    pub fn scratch(root: &Path) -> Result<Self> {
+        Self::folder(root, false)
     }
 
-    /// Says that the asset has a committed file, whose writer synced the folders above it.
-    pub fn follows_a_stored_file(&self) {
-        self.settled_folder.store(true, Ordering::Relaxed);
+    fn folder(root: &Path, durable: bool) -> Result<Self> {
+        let failed = || format!("cannot open the data folder {}", root.display());
+        fs::create_dir_all(root).with_context(failed)?;
+        let store = LocalFileSystem::new_with_prefix(root).with_context(failed)?;
+        Ok(Self { place: Place::Folder { root: root.into(), durable }, store: Arc::new(store) })
     }
 
-    pub(crate) fn keep(&self) {
-        self.files.lock().clear();
+    pub async fn connect(url: &str, access: &S3Access) -> Result<Self> {
+        let (name, prefix) = setting::parse_storage_url(url).map_err(|error| error.within("storage"))?;
+        let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}/") };
+        let bucket = Bucket::open(name, &format!("{prefix}{OWNER_FILE}"), access).await?;
+        let store = PrefixStore::new(bucket.store.clone(), bucket::key(&format!("{prefix}data"))?);
+        Ok(Self { place: Place::Bucket { bucket: Arc::new(bucket), prefix: prefix.into() }, store: Arc::new(store) })
     }
 
-    pub(crate) fn create(&self) -> Result<Sink> {
-        static NEXT: AtomicU32 = AtomicU32::new(0);
-        let path = format!("{}/{}-{}.parquet", self.folder, self.writer, NEXT.fetch_add(1, Ordering::Relaxed));
-        let full = self.storage.locate(&path);
-        let create = || {
-            step("write.create")?;
-            match File::create_new(&full) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    self.settled_folder.store(false, Ordering::Relaxed);
-                    fs::create_dir_all(self.storage.locate(&self.folder))?;
-                    File::create_new(&full)
-                }
-                other => other,
+    /// The bucket's URL and prefix; `None` for a folder.
+    pub fn url(&self) -> Option<String> {
+        let Place::Bucket { bucket, prefix } = &self.place else { return None };
+        Some(bucket.url(prefix).trim_end_matches('/').to_owned())
+    }
+
+    /// Marks a bucket's prefix as this catalog's, unless it is another's than `former`'s. Two catalogs
+    /// on one prefix would each take the other's files for debris.
+    pub async fn claim(&self, catalog: &str, former: Option<&str>) -> Result<()> {
+        let Place::Bucket { bucket, prefix } = &self.place else { return Ok(()) };
+        let key = bucket::key(&format!("{prefix}{OWNER_FILE}"))?;
+        match async { bucket.store.get(&key).await?.bytes().await }.await {
+            Ok(owner) if owner == catalog.as_bytes() => return Ok(()),
+            Ok(owner) if former.is_some_and(|former| owner == former.as_bytes()) => {}
+            Ok(_) => {
+                return Err(Error::failed(format!(
+                    "{} holds the data of another catalog",
+                    self.url().unwrap_or_default()
+                ))
+                .hint("give this project a prefix of its own, or the same `catalog` as the other"));
             }
-        };
-        let file = create().with_context(|| format!("cannot create {}", full.display()))?;
-        self.files.lock().push(path.clone());
-        Ok(Sink { file, path, bytes: 0, summer: Summer::default() })
-    }
-
-    /// On return the files, and every folder entry that leads to them, survive a power cut. All
-    /// other files of this write are gone.
-    pub(crate) async fn settle(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
-        crate::blocking(move || {
-            self.sync(&files)?;
-            let stored = |data| StoredFile { data, storage: self.storage.clone(), staging: Some(self.clone()) };
-            Ok(files.into_iter().map(stored).collect())
-        })
-        .await
-    }
-
-    fn sync(&self, files: &[DataFile]) -> Result<()> {
-        self.discard(|path| files.iter().all(|file| file.path != path));
-        if !self.storage.durable || files.is_empty() {
-            return Ok(());
+            Err(object_store::Error::NotFound { .. }) => {}
+            Err(error) => return Err(bucket.failed("read", &key, &error)),
         }
-        let sync = |point, path: &Path| {
-            step(point)
-                .and_then(|()| File::open(path)?.sync_all())
-                .with_context(|| format!("cannot sync {}", path.display()))
-        };
-        files.iter().try_for_each(|file| sync("sync.file", &self.storage.locate(&file.path)))?;
-        // Another process may have made a folder and died before it synced it, so none is taken on trust.
-        let folders = if self.settled_folder.load(Ordering::Relaxed) { 1 } else { self.folder.split('/').count() + 2 };
-        let folder = self.storage.locate(&self.folder);
-        folder.ancestors().take(folders).try_for_each(|folder| sync("sync.folder", folder))
+        bucket
+            .store
+            .put(&key, catalog.to_owned().into())
+            .await
+            .map(drop)
+            .map_err(|error| bucket.failed("write", &key, &error))
     }
 
-    fn discard(&self, unwanted: impl Fn(&str) -> bool) {
-        for path in self.files.lock().extract_if(.., |path| unwanted(path)) {
-            // What cannot be removed now is debris for `gc`.
-            let _ = fs::remove_file(self.storage.locate(&path));
+    pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {
+        &self.store
+    }
+
+    /// Where a data file is, for people and other tools: its path or its URL.
+    pub fn locate(&self, path: &str) -> String {
+        match &self.place {
+            Place::Folder { root, .. } => root.join(path).display().to_string(),
+            Place::Bucket { bucket, prefix } => bucket.url(format!("{prefix}data/{path}")),
         }
     }
-}
 
-impl Drop for Staging {
-    fn drop(&mut self) {
-        self.discard(|_| true);
-    }
-}
-
-/// A data file being written.
-pub(crate) struct Sink {
-    file: File,
-    path: String,
-    bytes: u64,
-    summer: Summer,
-}
-
-impl Sink {
-    pub fn finish(self, rows: u64) -> DataFile {
-        DataFile { path: self.path, rows, bytes: self.bytes, checksums: self.summer.finish(), columns: None }
-    }
-}
-
-impl Write for Sink {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        step("write.bytes")?;
-        let written = self.file.write(bytes)?;
-        self.summer.update(&bytes[..written]);
-        self.bytes += written as u64;
-        Ok(written)
+    pub(crate) fn failed(&self, doing: &str, path: &str, error: &object_store::Error) -> Error {
+        match &self.place {
+            Place::Folder { .. } => Error::failed(format!("cannot {doing} {}: {error}", self.locate(path))),
+            Place::Bucket { bucket, prefix } => bucket.failed(doing, &format!("{prefix}data/{path}").into(), error),
+        }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    /// Copies a local file into a bucket, as the data file `path`.
+    pub async fn upload(&self, file: &Path, path: &str) -> Result<()> {
+        let Place::Bucket { bucket, prefix } = &self.place else {
+            return Err(Error::failed("the storage is not a bucket"));
+        };
+        bucket.upload(file, &bucket::key(&format!("{prefix}data/{path}"))?).await
+    }
+
+    /// Every data file and its size. Only `gc` asks, to find debris: state is never found by listing.
+    pub async fn list(&self) -> Result<Vec<(String, u64)>> {
+        let all: Vec<_> = self.store.list(None).try_collect().await.map_err(|error| self.failed("list", "", &error))?;
+        Ok(all.into_iter().map(|file| (file.location.to_string(), file.size)).collect())
+    }
+
+    /// The `writer` that [`Storage::stage`] was given for this file. `None` for a file that puppi did not name.
+    pub fn writer_of(path: &str) -> Option<&str> {
+        let (writer, number) = path.rsplit('/').next()?.strip_suffix(".parquet")?.split_once('-')?;
+        (writer.len() == 16 && u64::from_str_radix(writer, 16).is_ok() && number.parse::<u32>().is_ok())
+            .then_some(writer)
+    }
+
+    pub async fn remove(&self, path: &str) -> Result<()> {
+        step("gc.remove").with_context(|| format!("cannot remove {path}"))?;
+        self.delete(path).await
+    }
+
+    pub(crate) async fn delete(&self, path: &str) -> Result<()> {
+        match self.store.delete(&bucket::key(path)?).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => other.map_err(|error| self.failed("remove", path, &error)),
+        }
     }
 }

@@ -182,6 +182,8 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Copy the local catalog and data, history included, to the shared ones that the config names
+    Migrate,
     /// Serve the web page and the API, fire schedules and post alerts
     Serve {
         /// The address to listen on; any but loopback needs PUPPI_TOKEN

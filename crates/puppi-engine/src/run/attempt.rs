@@ -69,11 +69,21 @@ async fn attempt(run: &Running, asset: &Asset, entry: &mut Entry, failed_input: 
     if let Some(input) = failed_input {
         return ledger.end(workshop, asset, entry, Ending::Blocked(blocked_by(input))).await;
     }
-    let _turn = options
+    let turn = options
         .cancel
         .run_until_cancelled(ledger.take_turn(project, &asset.key))
         .await
         .ok_or_else(Error::interrupted)??;
+    let outcome = attempt_in_turn(run, asset, entry).await;
+    if let Some(turn) = turn {
+        turn.end().await;
+    }
+    outcome
+}
+
+async fn attempt_in_turn(run: &Running, asset: &Asset, entry: &mut Entry) -> Result<()> {
+    let Running { workshop, ledger, options, .. } = run;
+    let project = &workshop.project;
     let (inputs, footing) = match ledger.begin(run, asset).await? {
         Ok(begun) => begun,
         Err(reason) => return ledger.end(workshop, asset, entry, Ending::Blocked(reason)).await,

@@ -34,7 +34,9 @@ impl Courier<'_> {
     /// Whether what was delivered may be taken to be still there.
     pub async fn is_in_place(&self, to: &Destination) -> Result<bool> {
         match to {
-            Destination::File(file) => file_delivery::is_delivered(self.run.workshop.project.root(), file).await,
+            Destination::File(file) => {
+                file_delivery::is_delivered(&self.run.workshop.surroundings(&file.path).await?, file).await
+            }
             Destination::Postgres(_) => Ok(true),
         }
     }
@@ -45,7 +47,8 @@ impl Courier<'_> {
         match to {
             Destination::File(file) => {
                 self.mark_begun().await?;
-                file_delivery::deliver(table, project.root(), file, &self.progress).await?;
+                file_delivery::deliver(table, &self.run.workshop.surroundings(&file.path).await?, file, &self.progress)
+                    .await?;
             }
             Destination::Postgres(to) => {
                 let input = find(&mut project.catalog().await?.read().await?, key, version.materialization).await?;
@@ -64,7 +67,7 @@ impl Courier<'_> {
     }
 
     async fn mark_begun(&self) -> Result<()> {
-        let mut catalog = self.run.workshop.project.catalog().await?.write().await?;
+        let mut catalog = self.run.workshop.project.write_in_person().await?;
         let mut state = catalog.state(&self.asset.key).await?;
         let change = state.begin_delivery();
         catalog.save(&self.asset.key, &state, &change).await?;
@@ -151,7 +154,7 @@ impl Courier<'_> {
             let rows = step.write.batch();
             batches.push(last(&reading.open(step, from.schema()).await?.table, rows));
         }
-        Ok(Ok(batches))
+        reading.close().await.map(|()| Ok(batches))
     }
 }
 

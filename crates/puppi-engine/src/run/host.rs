@@ -96,7 +96,7 @@ impl Host for AttemptHost {
                 let sql = self.sql().await?;
                 let query = sql.parse(&text)?;
                 self.volatile.fetch_or(query.is_volatile(), Ordering::Relaxed);
-                sql.run(&query, &tables, &Value::from_cells(&parameters)).await?.batches()?
+                sql.run(&query, &tables, &Value::from_cells(&parameters)).await?.batches()
             }
         };
         Ok(batches.map_ok(|batch| batch.to_cells()).boxed())

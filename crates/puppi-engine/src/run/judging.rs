@@ -42,7 +42,7 @@ pub(crate) async fn judge(
     };
 
     if !built_in.is_empty() {
-        let subject = Subject::new(&bench.host.sql().await?, asset, bench.host.tables(), whole, batch);
+        let subject = Subject::new(&bench.sql().await?, asset, bench.host.tables(), whole, batch);
         let Footing { latest, base, .. } = &bench.footing;
         let outcomes = subject.judge(&built_in, latest.as_ref().map(|latest| &latest.write)).await;
         for (check, outcome) in built_in.iter().zip(outcomes) {

@@ -19,7 +19,7 @@ use super::product::{Fate, Product};
 use super::workshop::Workshop;
 use super::{Inputs, Log, Running};
 use crate::alerts::Alerts;
-use crate::presence::Lock;
+use crate::presence::Turn;
 use crate::{Project, Report, Sample};
 
 const PREVIEW_ROWS: u64 = 5;
@@ -94,7 +94,7 @@ pub(super) enum Ending {
 
 impl Ledger {
     /// One attempt at an asset at a time, across processes.
-    pub async fn take_turn(&self, project: &Project, key: &AssetKey) -> Result<Option<Lock>> {
+    pub async fn take_turn(&self, project: &Project, key: &AssetKey) -> Result<Option<Turn>> {
         match self {
             Self::Catalog { .. } => project
                 .presence()
@@ -124,7 +124,7 @@ impl Ledger {
         };
         let Some(mut reading) = reading else { return Ok(Ok((inputs, Footing::default()))) };
         let footing = Footing::find(&mut reading, asset, &inputs, run.options.full_refresh).await?;
-        Ok(Ok((inputs, footing)))
+        reading.close().await.map(|()| Ok((inputs, footing)))
     }
 
     pub async fn stage(&self, project: &Project, key: &AssetKey) -> Result<Arc<Staging>> {
@@ -132,7 +132,7 @@ impl Ledger {
             Self::Catalog { .. } => project.storage().await?,
             Self::Scratch { storage, .. } => storage,
         };
-        Ok(storage.stage(key, project.presence().await?.name()))
+        project.stage(storage, key).await
     }
 
     /// Records the attempt as it stands, and its log so far.
@@ -238,7 +238,7 @@ async fn store(
     mut product: Product,
     replaces: Option<MaterializationId>,
 ) -> Result<()> {
-    let mut catalog = project.catalog().await?.write().await?;
+    let mut catalog = project.write_in_person().await?;
     let newer = if catalog.active_id().await? == Some(deployment) { None } else { catalog.active().await? };
     let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(asset.key.as_str())).unwrap_or(asset);
     let mut state = catalog.state(&asset.key).await?;

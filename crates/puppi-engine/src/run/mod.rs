@@ -188,7 +188,9 @@ impl Project {
     }
 
     fn warn_of_drift(&self, Deployment { id, manifest: Manifest { sources, lock_file, .. } }: &Deployment) {
-        if let Some(file) = puppi_script::changed_source(self.root(), sources) {
+        // With a shared catalog, a machine needs no copy of the code.
+        let counts = |file: &&str| !self.is_shared() || self.root().join(file).exists();
+        if let Some(file) = puppi_script::changed_sources(self.root(), sources).find(counts) {
             self.report(Report::Warning(&format!(
                 "the working tree differs from deployment {id} ({file} has changed), and it is {id} that runs\n\
                  `puppi deploy` deploys your changes, and `puppi run --local` tries them out"

@@ -1,14 +1,17 @@
 //! The means to run a deployment's code, and one attempt's share of them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use puppi_core::asset::{Asset, Producer, Role};
+use parking_lot::Mutex;
+use puppi_core::asset::{Asset, Compute, Producer, Role};
 use puppi_core::attempt::LogLevel;
 use puppi_core::deployment::Manifest;
 use puppi_core::increment::CURSOR_PARAMETER;
+use puppi_core::setting::{parse_scheduler_url, split_s3};
 use puppi_core::{Error, Result};
 use puppi_script::{Bundle, Session, Workers};
-use puppi_table::{Progress, Staging, TableWriter, Tables, Written};
+use puppi_table::{Cluster, Progress, Ran, Sql, Staging, Surroundings, TableWriter, Tables, Target, Written};
 use tokio::sync::OnceCell;
 
 use super::Log;
@@ -37,6 +40,12 @@ impl Workshop {
         }
     }
 
+    /// What it takes to reach the file at `path`.
+    pub async fn surroundings(&self, path: &str) -> Result<Surroundings> {
+        let s3 = if split_s3(path).is_some() { self.secrets.s3_access()? } else { Default::default() };
+        Ok(Surroundings { root: self.project.root().to_owned(), scratch: self.project.presence().await?.scratch(), s3 })
+    }
+
     async fn workers(&self) -> Result<&Arc<Workers>> {
         let project = &self.project;
         let unpack = || async {
@@ -60,6 +69,8 @@ pub(crate) struct Bench<'a> {
     pub progress: Progress,
     pub host: Arc<AttemptHost>,
     session: Option<Session>,
+    /// Where its SQL has been said to run.
+    told: Arc<Mutex<HashSet<Ran>>>,
 }
 
 impl<'a> Bench<'a> {
@@ -72,7 +83,7 @@ impl<'a> Bench<'a> {
     ) -> Result<Self> {
         let (progress, cursor) = (Progress::default(), footing.cursor(asset).await?);
         let host = Arc::new(AttemptHost::new(workshop, asset, inputs, cursor, log, progress.clone()));
-        Ok(Self { workshop, asset, footing, progress, host, session: None })
+        Ok(Self { workshop, asset, footing, progress, host, session: None, told: Arc::default() })
     }
 
     pub async fn session(&mut self) -> Result<&mut Session> {
@@ -98,7 +109,7 @@ impl<'a> Bench<'a> {
 
     /// Every kind of producer ends in the same value: the files written, and the columns observed.
     pub async fn produce(&mut self, staging: Arc<Staging>) -> Result<Written> {
-        let (project, schema) = (&self.workshop.project, self.asset.schema());
+        let schema = self.asset.schema();
         match &self.asset.producer {
             Producer::Script => {
                 *self.host.writer.lock().await = Some(TableWriter::new(staging, Progress::default()));
@@ -111,10 +122,10 @@ impl<'a> Bench<'a> {
                 error.within(format!("in the SQL of {} ({})", self.asset.key, self.asset.declared_at))
             }),
             Producer::File(source) => {
+                let around = self.workshop.surroundings(&source.path).await?;
                 let holds = self.asset.incremental.as_ref().map(|_| self.footing.files_read());
                 let read =
-                    puppi_table::files::read(project.root(), source, schema, holds, staging, self.progress.clone())
-                        .await?;
+                    puppi_table::files::read(&around, source, schema, holds, staging, self.progress.clone()).await?;
                 read.detected.into_iter().for_each(|note| self.host.log.add(LogLevel::Info, note));
                 for file in read.changed {
                     let advice = format!("`puppi run --full-refresh {}` reads every file again", self.asset.key);
@@ -139,14 +150,32 @@ impl<'a> Bench<'a> {
         }
     }
 
+    /// SQL for the asset's query and its built-in checks, on its cluster if it has one. The log says where they ran.
+    pub async fn sql(&self) -> Result<Sql> {
+        let (sql, Workshop { manifest, secrets, undeployed, .. }) = (self.host.sql().await?, self.workshop);
+        let compute = self.asset.compute.as_ref().or(manifest.config.compute.as_ref());
+        let Some(Compute::Ballista(url)) = compute.filter(|_| undeployed.is_none()) else { return Ok(sql) };
+        let scheduler = secrets
+            .resolve(url)
+            .and_then(|url| parse_scheduler_url(&url))
+            .map_err(|error| error.within("compute.ballista"))?;
+        let (log, told) = (self.host.log.clone(), self.told.clone());
+        let tell = move |ran: Ran| match ran {
+            _ if !told.lock().insert(ran.clone()) => {}
+            Ran::Remotely => log.add(LogLevel::Debug, "SQL ran on the Ballista cluster".into()),
+            Ran::Locally(why) => log.add(LogLevel::Warn, format!("SQL runs locally, since {why}")),
+        };
+        Ok(sql.on(Cluster { scheduler, tell: Arc::new(tell) }))
+    }
+
     async fn select(&self, text: &str, staging: Arc<Staging>) -> Result<Written> {
-        let (asset, sql) = (self.asset, self.host.sql().await?);
+        let (asset, sql) = (self.asset, self.sql().await?);
         let query = sql.parse(text)?;
         // A source is the same when its rows are, so its order must not depend on how the query was split.
         // A batch is one file, which knows its own columns.
         let in_one_piece = asset.role == Role::Source || asset.incremental.is_some();
-        let rows = sql.run(&query, &self.host.tables(), &[]).await?;
-        let written = rows.write(staging, self.progress.clone(), asset.schema(), in_one_piece).await?;
+        let target = Target { staging, progress: self.progress.clone(), declared: asset.schema(), in_one_piece };
+        let written = sql.write(&query, &self.host.tables(), &target).await?;
         if query.uses_cursor() {
             self.warn_if_stuck(&written);
         }

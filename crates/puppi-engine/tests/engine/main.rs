@@ -1,6 +1,6 @@
 //! The engine as a library, where a test needs many steps or its own clock.
 
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod model;
 mod schedules;

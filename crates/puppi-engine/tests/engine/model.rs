@@ -129,16 +129,29 @@ fn declare(folder: &Path, contract: usize) {
         model({{ key: "b", sql: "select v from a" }});"#
     );
     fs::write(folder.join("main.ts"), code).unwrap();
-    fs::write(folder.join("puppi.config.ts"), "export default { entry: \"main.ts\", retention: { keep: 1 } };")
-        .unwrap();
+    let catalog = if folder.join(".env").exists() { "catalog: env(\"CATALOG\")" } else { "" };
+    let config = format!(
+        r#"import {{ env }} from "@puppi/sdk"; export default {{ entry: "main.ts", retention: {{ keep: 1 }}, {catalog} }};"#
+    );
+    fs::write(folder.join("puppi.config.ts"), config).unwrap();
 }
 
-async fn play(seed: u64, template: &Path) {
+async fn play(seed: u64, template: &Path, postgres: Option<&str>) {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join(".puppi")).unwrap();
     fs::copy(template.join(".puppi/catalog.db"), folder.path().join(".puppi/catalog.db")).unwrap();
+    if let Some(server) = postgres {
+        fs::write(
+            folder.path().join(".env"),
+            format!("CATALOG={server}/postgres?sslmode=disable&schema={}", uuid::Uuid::new_v4()),
+        )
+        .unwrap();
+    }
     declare(folder.path(), 0);
     let (mut project, mut model, mut state) = (open(folder.path()), Model::default(), seed * 7919 + 1);
+    if postgres.is_some() {
+        project.migrate().await.unwrap();
+    }
     let mut below = |bound: usize| {
         state = state * 48271 % 2_147_483_647;
         (state >> 4) as usize % bound
@@ -230,7 +243,17 @@ async fn play(seed: u64, template: &Path) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn random_histories_agree_with_the_model() {
+async fn random_histories_agree_with_the_model_on_sqlite() {
+    play_all(None, 60).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn random_histories_agree_with_the_model_on_postgres() {
+    let server = std::env::var("PUPPI_TEST_POSTGRES").expect("run the tests with scripts/test");
+    play_all(Some(&server), 20).await;
+}
+
+async fn play_all(postgres: Option<&str>, usual: u64) {
     let template = tempfile::tempdir().unwrap();
     for contract in 0..CONTRACTS.len() {
         declare(template.path(), contract);
@@ -238,7 +261,10 @@ async fn random_histories_agree_with_the_model() {
         project.deploy(contract == 0).await.unwrap();
         project.close().await;
     }
-    let histories = std::env::var("PUPPI_HISTORIES").map_or(60, |count| count.parse().unwrap());
+    let histories = std::env::var("PUPPI_HISTORIES").map_or(usual, |count| count.parse().unwrap());
     let template = template.path();
-    futures::StreamExt::for_each_concurrent(futures::stream::iter(0..histories), 4, |seed| play(seed, template)).await;
+    futures::StreamExt::for_each_concurrent(futures::stream::iter(0..histories), 4, |seed| {
+        play(seed, template, postgres)
+    })
+    .await;
 }

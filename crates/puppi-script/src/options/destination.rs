@@ -1,8 +1,8 @@
 //! The options of a destination.
 
-use puppi_core::Error;
 use puppi_core::destination::{Destination, FileDestination, PostgresDestination, WriteMode};
 use puppi_core::file_source::FileFormat;
+use puppi_core::{Error, setting};
 
 use super::field::{Field, Parsed};
 use super::postgres;
@@ -39,6 +39,7 @@ fn file(field: &Field) -> Parsed<FileDestination> {
         Some(path) => path.to_owned(),
         None => field.object(&["path", "format", "escapeFormulas"])?.required("path", Field::string)?,
     };
+    setting::check_path(&path).map_err(|error| field.refuse(error))?;
     let named = path.rsplit_once('.').and_then(|(_, extension)| FileFormat::of_name(extension));
     let named = named.filter(|named| FORMATS.iter().any(|(_, format)| format == named));
     let format = field.optional("format", |format| format.choice(&FORMATS))?.or(named).ok_or_else(|| {

@@ -19,7 +19,7 @@ use puppi_core::retention::Retention;
 use puppi_core::schedule::Schedule;
 use puppi_core::{AssetKey, Digest, Error};
 
-pub use self::config::config;
+pub use self::config::{config, homes};
 pub use self::field::Mistake;
 use self::field::{Field, Parsed};
 use crate::declaration::Declaration;
@@ -28,7 +28,7 @@ use crate::load::Inspector;
 /// The asset, less its place and its code fingerprints. `named` is the inputs that its code names.
 pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspector) -> Parsed<Asset> {
     const COMMON: [&str; 6] = ["key", "description", "always", "timeout", "retries", "schedule"];
-    const OF_TABLES: [&str; 7] = ["schema", "checks", "mode", "cursor", "primaryKey", "deps", "retention"];
+    const OF_TABLES: [&str; 8] = ["compute", "schema", "checks", "mode", "cursor", "primaryKey", "deps", "retention"];
     let (role, given) = (declaration.role, Field::root(&declaration.options));
     let producers = if role == Role::Source { &["run", "sql", "file", "postgres"][..] } else { &["run", "sql"] };
     if let Some(outside) = given.get("file").or(given.get("postgres")).filter(|_| role == Role::Model) {
@@ -69,6 +69,7 @@ pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspec
         timeout: options.optional("timeout", Field::duration)?,
         retries: options.optional("retries", |retries| retries.whole(0, 100))?.unwrap_or(0) as u32,
         retention: options.optional("retention", retention)?,
+        compute: options.optional("compute", config::compute)?,
         schedule: options.optional("schedule", schedule)?,
     };
     complete_inputs(&mut asset, declaration.asked.iter().chain(named), inspector)?;

@@ -169,7 +169,7 @@ impl Offenders<'_> {
     pub async fn mark(&self, numbered: &str, sieve: &mut Sieve) -> Result<()> {
         let Examination { sql, tables, .. } = self.0;
         let query = sql.parse(&format!("select {} from ({numbered}\n)", identifier(ROW_COLUMN)))?;
-        let mut batches = sql.run(&query, tables, &[]).await?.batches()?;
+        let mut batches = sql.run(&query, tables, &[]).await?.batches();
         while let Some(batch) = batches.try_next().await? {
             for value in (0..batch.rows()).flat_map(|row| batch.row(row)) {
                 if let Value::Integer(number) = value {

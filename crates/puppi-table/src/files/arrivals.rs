@@ -26,7 +26,7 @@ impl Arrivals {
             let failed = || format!("cannot read {}", input.name);
             let now = stamp(&input).with_context(failed)?;
             let Some(then) = arrivals.stamps.get(&input.name) else {
-                let digest = Some(digest(&input).with_context(failed)?);
+                let digest = digest(&input).with_context(failed)?;
                 arrivals.stamps.insert(input.name.clone(), Stamp { digest, ..now });
                 arrivals.new.push(input);
                 continue;
@@ -36,7 +36,7 @@ impl Arrivals {
                 None if then.version.is_empty() => false,
                 _ if then.bytes != now.bytes => true,
                 _ if then.version == now.version => false,
-                known => known != Some(digest(&input).with_context(failed)?),
+                known => known.is_none() || known != digest(&input).with_context(failed)?,
             };
             arrivals.changed.extend(changed.then_some(input.name));
         }
@@ -45,17 +45,25 @@ impl Arrivals {
 }
 
 fn stamp(input: &Input) -> io::Result<Stamp> {
+    if let Some(object) = &input.object {
+        let version = object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_rfc3339());
+        return Ok(Stamp { bytes: object.size, version, digest: None });
+    }
     let metadata = input.path.metadata()?;
     let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
     Ok(Stamp { bytes: metadata.len(), version: modified.as_nanos().to_string(), digest: None })
 }
 
-fn digest(input: &Input) -> io::Result<Digest> {
+/// An object's tag already follows its bytes.
+fn digest(input: &Input) -> io::Result<Option<Digest>> {
+    if input.object.is_some() {
+        return Ok(None);
+    }
     let (mut file, mut hasher) = (BufReader::with_capacity(1 << 18, File::open(&input.path)?), XxHash3_128::new());
     while let bytes @ [_, ..] = file.fill_buf()? {
         hasher.write(bytes);
         let read = bytes.len();
         file.consume(read);
     }
-    Ok(Digest(hasher.finish_128()))
+    Ok(Some(Digest(hasher.finish_128())))
 }

@@ -31,8 +31,10 @@ pub async fn infer(file: &Path) -> Result<Inferred> {
             guess_header: true,
             ..Request::new(&FileSource { nulls: nulls.to_vec(), ..FileSource::default() }, None)?
         };
-        let input = Input { path: file.to_owned(), name: file.display().to_string() };
-        request.read(vec![input], storage.stage(&"inferred".parse()?, "init"), Progress::default()).await
+        let input = Input { path: file.to_owned(), name: file.display().to_string(), object: None };
+        request
+            .read(vec![input], storage.stage(&"inferred".parse()?, "init", scratch.path()), Progress::default())
+            .await
     };
     let first = read(&[]).await?;
     let (nulls, doubts) = null_words(&first.written.table(None)).await?;

@@ -12,6 +12,7 @@ mod header;
 mod infer;
 mod json;
 mod numbers;
+mod objects;
 mod open;
 mod parquet;
 mod text;
@@ -21,7 +22,6 @@ mod xlsx;
 mod tests;
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::StringArray;
@@ -33,16 +33,17 @@ use puppi_core::increment::Stamp;
 use puppi_core::origin::{self, Lines, Origin};
 use puppi_core::schema::{ColumnType, Schema};
 use puppi_core::wording::count;
-use puppi_core::{Context, Error, Result};
+use puppi_core::{Context, Error, Result, setting};
 
 use self::arrivals::Arrivals;
 use self::csv::clues::{Clues, Findings, Reading, Readings};
 use self::dates::DateFormat;
 pub use self::infer::{Inferred, infer};
+use self::objects::Objects;
 pub use self::open::escape_pattern;
 use self::open::{Input, Opened};
 use crate::values::{Column, Extent};
-use crate::{Chunk, Progress, Staging, TableWriter, Value, Written, blocking, cores};
+use crate::{Chunk, Progress, Staging, Surroundings, TableWriter, Value, Written, blocking, cores};
 
 pub struct Read {
     pub written: Written,
@@ -54,7 +55,7 @@ pub struct Read {
 
 /// Refuses options that could never work, so that a deploy can.
 pub fn validate(source: &FileSource) -> Result<()> {
-    open::check_pattern(&source.path)?;
+    setting::check_path(&source.path).map_err(|error| error.hint("a source with `run` can fetch anything"))?;
     source.encoding.as_deref().map(text::encoding_named).transpose()?;
     source.date_format.as_deref().map(DateFormat::parse).transpose().map(drop)
 }
@@ -62,19 +63,35 @@ pub fn validate(source: &FileSource) -> Result<()> {
 /// Reads every file that the source matches, in path order, into one write. An incremental source
 /// gives the files that it `holds`, and reads only the others.
 pub async fn read(
-    root: &Path,
+    around: &Surroundings,
     source: &FileSource,
     schema: Option<&Schema>,
     holds: Option<BTreeMap<String, Stamp>>,
     staging: Arc<Staging>,
     progress: Progress,
 ) -> Result<Read> {
-    let request = Request::new(source, schema)?;
-    let Some(holds) = holds else { return request.read(open::find(root, &source.path)?, staging, progress).await };
     // Files that were read may since have been moved away, all of them.
-    let found = if holds.is_empty() { open::find(root, &source.path)? } else { open::matching(root, &source.path)? };
-    let arrivals = blocking(move || Arrivals::among(found, holds)).await?;
-    let mut read = request.read(arrivals.new, staging, progress).await?;
+    let may_be_none = holds.as_ref().is_some_and(|holds| !holds.is_empty());
+    let (objects, found) = match setting::split_s3(&source.path) {
+        Some((bucket, pattern)) => {
+            let objects = Objects::open(bucket, pattern, around).await?;
+            let found = objects.matching(pattern).await?;
+            if found.is_empty() && !may_be_none {
+                return Err(Error::failed(format!("no file matches \"{}\"", source.path)));
+            }
+            (Some(objects), found)
+        }
+        None if may_be_none => (None, open::matching(&around.root, &source.path)?),
+        None => (None, open::find(&around.root, &source.path)?),
+    };
+    let arrivals = match holds {
+        Some(holds) => blocking(move || Arrivals::among(found, holds)).await?,
+        None => Arrivals { new: found, changed: Vec::new(), stamps: BTreeMap::new() },
+    };
+    if let Some(objects) = &objects {
+        objects.download(&arrivals.new).await?;
+    }
+    let mut read = Request::new(source, schema)?.read(arrivals.new, staging, progress).await?;
     (read.written.read, read.changed) = (arrivals.stamps, arrivals.changed);
     Ok(read)
 }

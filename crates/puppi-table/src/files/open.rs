@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use object_store::ObjectMeta;
 use puppi_core::file_source::FileFormat;
 use puppi_core::wording::listed;
 use puppi_core::{Context, Error, Result};
@@ -14,6 +15,8 @@ pub struct Input {
     pub path: PathBuf,
     /// From the project's folder.
     pub name: String,
+    /// What is to be downloaded to `path`.
+    pub object: Option<ObjectMeta>,
 }
 
 pub enum Opened {
@@ -28,20 +31,13 @@ pub fn escape_pattern(path: &str) -> String {
     glob::Pattern::escape(path)
 }
 
-pub fn check_pattern(pattern: &str) -> Result<()> {
-    if pattern.trim().is_empty() {
-        return Err(Error::project("the path is empty"));
-    }
-    if pattern.contains("://") {
-        return Err(
-            Error::project("the path is a URL, and only files can be read").hint("fetch it in a source with `run`")
-        );
-    }
-    Ok(())
+/// Editors and systems leave these beside the real files.
+pub fn is_stray(name: &str) -> bool {
+    name.starts_with("~$") || name.starts_with('.')
 }
 
 fn input(root: &Path, path: PathBuf) -> Input {
-    Input { name: path.strip_prefix(root).unwrap_or(&path).display().to_string(), path }
+    Input { name: path.strip_prefix(root).unwrap_or(&path).display().to_string(), path, object: None }
 }
 
 /// In path order. A file of that very name wins over the name as a pattern.
@@ -58,10 +54,8 @@ pub fn matching(root: &Path, pattern: &str) -> Result<Vec<Input>> {
     let matches =
         glob::glob(&anchored.to_string_lossy()).with_context(|| format!("\"{pattern}\" is not a valid pattern"))?;
     let paths: Vec<_> = matches.collect::<Result<_, _>>().with_context(|| format!("cannot list {pattern}"))?;
-    // Editors and systems leave these beside the real files.
-    let stray = |name: &str| name.starts_with("~$") || name.starts_with('.');
     let wanted =
-        |path: &PathBuf| !path.is_dir() && !path.file_name().is_some_and(|name| stray(&name.to_string_lossy()));
+        |path: &PathBuf| !path.is_dir() && !path.file_name().is_some_and(|name| is_stray(&name.to_string_lossy()));
     Ok(paths.into_iter().filter(wanted).sorted().map(|path| input(root, path)).collect())
 }
 
@@ -85,7 +79,7 @@ pub fn find(root: &Path, pattern: &str) -> Result<Vec<Input>> {
 }
 
 /// The first bytes decide where they can, since a file's name often lies.
-pub fn open(Input { path, name }: &Input, format: Option<FileFormat>) -> Result<Opened> {
+pub fn open(Input { path, name, .. }: &Input, format: Option<FileFormat>) -> Result<Opened> {
     let failed = || format!("cannot read {name}");
     let mut file = File::open(path).with_context(failed)?;
     let mut magic = Vec::new();

@@ -53,7 +53,8 @@ impl Case {
 
     fn try_read(&self) -> Result<(Outcome, Vec<String>), String> {
         let read = async {
-            let staging = Storage::scratch(&self.folder.path().join(".data"))?.stage(&"a".parse()?, "test");
+            let staging =
+                Storage::scratch(&self.folder.path().join(".data"))?.stage(&"a".parse()?, "test", self.folder.path());
             let inputs = open::find(self.folder.path(), &self.request.source.path)?;
             let read = self.request.clone().read(inputs, staging, Progress::default()).await?;
             let (written, table) = (&read.written, read.written.table(None));

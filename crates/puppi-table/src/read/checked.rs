@@ -50,16 +50,17 @@ impl CheckedFile {
     }
 
     fn damaged(&self, how: impl std::fmt::Display) -> Error {
-        Error::failed(format!(
-            "the data file {} {how}",
-            self.stored().storage.locate(&self.stored().data.path).display()
-        ))
-        .hint("`puppi verify` lists all damage; restore the file from a backup, or rebuild with `puppi run --force`")
+        Error::failed(format!("the data file {} {how}", self.stored().storage.locate(&self.stored().data.path))).hint(
+            "`puppi verify` lists all damage; restore the file from a backup, or rebuild with `puppi run --force`",
+        )
     }
 
     fn unreadable(&self, error: object_store::Error) -> Error {
         match error {
             object_store::Error::NotFound { .. } => self.damaged("is missing"),
+            other if self.stored().storage.url().is_some() => {
+                self.stored().storage.failed("read", &self.stored().data.path, &other)
+            }
             other => self.damaged(format!("is damaged or cannot be read: {other}")),
         }
     }
@@ -70,10 +71,15 @@ impl CheckedFile {
 
     pub async fn verify(mut self) -> Result<()> {
         const STEP: u64 = 128 * BLOCK;
-        let size =
-            self.stored().storage.store().head(&self.location()?).await.map_err(|error| self.unreadable(error))?.size;
+        let found =
+            self.stored().storage.store().head(&self.location()?).await.map_err(|error| self.unreadable(error))?;
+        let size = found.size;
         if size != self.bytes() {
             return Err(self.damaged(format!("is damaged: it has {size} bytes, and was written with {}", self.bytes())));
+        }
+        if let Some(etag) = &self.stored().data.etag {
+            let same = found.e_tag.as_ref() == Some(etag);
+            return if same { Ok(()) } else { Err(self.damaged("is damaged: the store's checksum of it has changed")) };
         }
         for start in (0..size).step_by(STEP as usize) {
             self.read(std::slice::from_ref(&(start..size.min(start + STEP)))).await?;
@@ -111,8 +117,8 @@ impl CheckedFile {
             .await
             .map_err(|error| self.unreadable(error))?;
         let read: Vec<_> = spans.iter().map(|span| span.start).zip(read).collect();
-        if let Some(offset) = read.iter().find_map(|(start, blocks)| self.file.checksums.first_mismatch(*start, blocks))
-        {
+        let mut summed = read.iter().filter(|_| self.stored().data.etag.is_none());
+        if let Some(offset) = summed.find_map(|(start, blocks)| self.file.checksums.first_mismatch(*start, blocks)) {
             return Err(self.damaged(format!("is damaged: the block at byte {offset} does not match its checksum")));
         }
         self.recent = read;

@@ -19,7 +19,7 @@ use puppi_core::observed::{Observed, ObservedColumn};
 use puppi_core::schema::Schema;
 use puppi_core::{Error, Result};
 
-use self::checked::CheckedFile;
+pub(crate) use self::checked::CheckedFile;
 use crate::storage::StoredFile;
 use crate::values::{BatchColumn, arrays};
 use crate::write::Seen;
@@ -40,6 +40,16 @@ struct Stored {
     files: Vec<CheckedFile>,
     /// Each file's columns. An incremental table's older files may have fewer, or narrower ones.
     layouts: Vec<Arc<[ReadColumn]>>,
+}
+
+impl Stored {
+    /// Each layout, and the positions of the neighbouring files that have it.
+    fn stretches(&self) -> impl Iterator<Item = (&[ReadColumn], Range<usize>)> {
+        self.layouts.chunk_by(|one, next| one == next).scan(0, |first, alike| {
+            *first += alike.len();
+            Some((&*alike[0], *first - alike.len()..*first))
+        })
+    }
 }
 
 impl Table {
@@ -106,6 +116,11 @@ impl Table {
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &StoredFile> {
         self.0.files.iter().map(CheckedFile::stored)
+    }
+
+    #[cfg(feature = "ballista")]
+    pub(crate) fn layouts(&self) -> impl Iterator<Item = &[ReadColumn]> {
+        self.0.stretches().map(|(layout, _)| layout)
     }
 
     pub fn rows(&self) -> u64 {

@@ -171,10 +171,10 @@ impl TableProvider for Provider {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let wanted = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let layouts = &self.stored.layouts;
-        let files = (0..layouts.len()).collect_vec();
-        let alike = files.chunk_by(|one, next| layouts[*one] == layouts[*next]);
-        let scans = alike.map(|files| self.scan_alike(files, &layouts[files[0]], &wanted, limit, state));
+        let scans = self
+            .stored
+            .stretches()
+            .map(|(layout, files)| self.scan_alike(&files.collect_vec(), layout, &wanted, limit, state));
         match scans.collect::<Result<Vec<_>>>()? {
             none if none.is_empty() => self.scan_alike(&[], &[], &wanted, limit, state),
             scans => UnionExec::try_new(scans),

@@ -34,6 +34,7 @@ pub fn explain(error: DataFusionError) -> Error {
             }
             other => Error::failed(other),
         },
+        DataFusionError::ResourcesExhausted(_) => super::memory::exhausted(),
         DataFusionError::ArrowError(cause, _) => Error::failed(cause),
         DataFusionError::Plan(message) | DataFusionError::Execution(message) => {
             // What comes before these words lists every signature that was tried, and calls the mismatch a bug.

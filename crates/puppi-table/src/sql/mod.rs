@@ -1,7 +1,9 @@
 //! Read-only SQL over tables, on DataFusion.
 
+mod cluster;
 mod errors;
 mod json_lineage;
+mod memory;
 mod query;
 mod rows;
 mod tokens;
@@ -18,17 +20,18 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use puppi_core::encoding::{Encoding, ReadColumn};
 use puppi_core::increment::Cursor;
-use puppi_core::schema::ColumnType;
+use puppi_core::schema::{ColumnType, Schema};
 use puppi_core::sql_text::literal;
 use puppi_core::{Error, Result};
 
+pub use self::cluster::{Cluster, Ran};
 pub(crate) use self::errors::explain;
 pub use self::query::Query;
 pub use self::rows::Rows;
 use crate::read::annotated::{self, ANNOTATED};
 use crate::read::provider::{Provider, sql_array, sql_field};
 use crate::values::Column;
-use crate::{Table, Value, cores};
+use crate::{Progress, Staging, Table, Value, Written, cores};
 
 /// Below this many rows for each core, splitting a query costs more than it saves.
 const PARTITION_ROWS: u64 = 100_000;
@@ -66,6 +69,24 @@ pub struct Sql {
     catalog: Arc<dyn CatalogProvider>,
     /// The expression that `$cursorFrom` stands for.
     cursor: Arc<str>,
+    cluster: Option<Cluster>,
+}
+
+/// Where a query's result is stored.
+pub struct Target<'a> {
+    pub staging: Arc<Staging>,
+    pub progress: Progress,
+    pub declared: Option<&'a Schema>,
+    /// Otherwise each partition has a file of its own.
+    pub in_one_piece: bool,
+}
+
+/// A query that is ready to run here, and what it takes to run it elsewhere.
+#[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a cluster needs the query again"))]
+pub(crate) struct Planned<'a> {
+    query: &'a Query,
+    tables: &'a Tables,
+    rows: Rows,
 }
 
 impl Sql {
@@ -77,10 +98,14 @@ impl Sql {
         // Each partition then reads one stretch of a table, so a query that does not reorder rows keeps their order.
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.enable_file_stream_work_stealing = false;
-        let mut state = SessionStateBuilder::new().with_config(config).with_default_features().build();
+        let mut state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(memory::runtime()?)
+            .with_default_features()
+            .build();
         datafusion_functions_json::register_all(&mut state).map_err(explain)?;
         let catalog = state.catalog_list().catalog("puppi").ok_or_else(|| Error::failed("SQL did not start"))?;
-        Ok(Self { state: Arc::new(state), catalog, cursor: "null".into() })
+        Ok(Self { state: Arc::new(state), catalog, cursor: "null".into(), cluster: None })
     }
 
     /// With `$cursorFrom` bound. With no value yet it is a null, of the type `declared` if there is one.
@@ -105,20 +130,47 @@ impl Sql {
         self.run(query, tables, &[]).await?.columns()
     }
 
-    /// Starts a query, with `$1` and so on bound to `parameters`.
+    /// With its queries sent to `cluster` where they can be.
+    pub fn on(self, cluster: Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
+    }
+
+    /// Starts a query here, with `$1` and so on bound to `parameters`.
     pub async fn run(&self, query: &Query, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {
-        let (state, mut plan) = self.plan(query, tables).await?;
-        if !parameters.is_empty() {
-            plan =
-                plan.with_param_values(parameters.iter().map(scalar).collect::<Result<Vec<_>>>()?).map_err(explain)?;
-        }
-        let physical = state.create_physical_plan(&plan).await.map_err(explain)?;
-        Rows::start(&plan, physical, state.task_ctx())
+        self.prepare(query, tables, parameters).await.map(|planned| planned.rows)
     }
 
     /// Parses and runs a query, and gives all its rows.
     pub async fn fetch(&self, text: &str, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
-        self.run(&self.parse(text)?, tables, &[]).await?.collect().await
+        let query = self.parse(text)?;
+        let planned = self.prepare(&query, tables, &[]).await?;
+        if let Some(cluster) = &self.cluster
+            && let Some(rows) = cluster.told(cluster::fetch(cluster, &planned).await?)
+        {
+            return Ok(rows);
+        }
+        planned.rows.collect().await
+    }
+
+    /// Runs a query, and stores its result.
+    pub async fn write(&self, query: &Query, tables: &Tables, target: &Target<'_>) -> Result<Written> {
+        let planned = self.prepare(query, tables, &[]).await?;
+        planned.rows.check_names()?;
+        if let Some(cluster) = &self.cluster
+            && let Some(written) = cluster.told(cluster::write(cluster, &planned, target).await?)
+        {
+            return Ok(written);
+        }
+        planned.rows.write(target).await
+    }
+
+    async fn prepare<'a>(&self, query: &'a Query, tables: &'a Tables, parameters: &[Value<'_>]) -> Result<Planned<'a>> {
+        let (state, mut logical) = self.plan(query, tables).await?;
+        if !parameters.is_empty() {
+            let values = parameters.iter().map(scalar).collect::<Result<Vec<_>>>()?;
+            logical = logical.with_param_values(values).map_err(explain)?;
+        }
+        Ok(Planned { query, tables, rows: Rows::plan(logical, state).await? })
     }
 
     async fn plan(&self, query: &Query, tables: &Tables) -> Result<(SessionState, LogicalPlan)> {

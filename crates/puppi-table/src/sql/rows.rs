@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream, execute_stream_partitioned};
@@ -15,25 +15,24 @@ use puppi_core::encoding::{Encoding, ReadColumn};
 use puppi_core::{Context, Error, Result, schema};
 use tokio::task::JoinSet;
 
-use super::explain;
 use super::json_lineage::is_json;
+use super::memory::is_exhausted;
+use super::{Target, explain};
 use crate::values::{Chunk, arrays, from_arrow};
-use crate::{Batch, Progress, Staging, TableWriter, Value, Written};
+use crate::{Batch, TableWriter, Value, Written};
 
 pub struct Rows {
     schema: SchemaRef,
     /// A name that the query gave to two columns.
     repeated: Option<String>,
+    pub(super) logical: LogicalPlan,
     plan: Arc<dyn ExecutionPlan>,
-    context: Arc<TaskContext>,
+    state: SessionState,
 }
 
 impl Rows {
-    pub(super) fn start(
-        logical: &LogicalPlan,
-        plan: Arc<dyn ExecutionPlan>,
-        context: Arc<TaskContext>,
-    ) -> Result<Self> {
+    pub(super) async fn plan(logical: LogicalPlan, state: SessionState) -> Result<Self> {
+        let plan = state.create_physical_plan(&logical).await.map_err(explain)?;
         let (mut names, mut repeated) = (HashSet::new(), None);
         let physical = plan.schema();
         // Names and the JSON mark are the query's own; types are those of the arrays that it gives.
@@ -46,11 +45,11 @@ impl Rows {
                 repeated.get_or_insert_with(|| asked.name().clone());
                 name = format!("{}:{copy}", asked.name());
             }
-            let marked = if is_json(logical, index) { Encoding::Json } else { Encoding::Text };
+            let marked = if is_json(&logical, index) { Encoding::Json } else { Encoding::Text };
             arrays::field(&name, marked).with_data_type(given.data_type().clone())
         };
         let fields: Vec<_> = logical.schema().fields().iter().zip(physical.fields()).enumerate().map(field).collect();
-        Ok(Self { schema: Arc::new(Schema::new(fields)), repeated, plan, context })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), repeated, logical, plan, state })
     }
 
     fn no_rows(&self, declared: Option<&schema::Schema>) -> Result<Chunk> {
@@ -64,14 +63,45 @@ impl Rows {
             .collect())
     }
 
+    /// The same query, slower and in less memory: a hash join cannot spill, and a merge join can.
+    async fn frugally(&self) -> Result<Self> {
+        let mut state = self.state.clone();
+        let options = state.config_mut().options_mut();
+        options.optimizer.prefer_hash_join = false;
+        // With one partition, DataFusion chooses a hash join whatever it is asked.
+        options.execution.target_partitions = 2;
+        options.execution.sort_spill_reservation_bytes = 1 << 20;
+        state.config_mut().options_mut().set("datafusion.execution.batch_size", "1024").map_err(explain)?;
+        Self::plan(self.logical.clone(), state).await
+    }
+
     /// The result, in order.
-    pub fn batches(self) -> Result<BoxStream<'static, Result<Batch>>> {
-        let batches = self.in_order()?;
-        Ok(batches.map(move |batch| Ok(observe(&self.schema, &batch.map_err(explain)?, None)?.into())).boxed())
+    pub fn batches(self) -> BoxStream<'static, Result<Batch>> {
+        let start = async move {
+            let mut batches = self.observed()?;
+            match batches.next().await {
+                Some(Err(error)) if is_exhausted(&error) => {
+                    let again = self.frugally().await?;
+                    drop((batches, self));
+                    again.observed()
+                }
+                first => Ok(stream::iter(first).chain(batches).boxed()),
+            }
+        };
+        stream::once(start).try_flatten().boxed()
+    }
+
+    fn observed(&self) -> Result<BoxStream<'static, Result<Batch>>> {
+        let schema = self.schema.clone();
+        Ok(self
+            .in_order()?
+            .map(move |batch| Ok(observe(&schema, &batch.map_err(explain)?, None)?.into()))
+            .fuse()
+            .boxed())
     }
 
     fn in_order(&self) -> Result<SendableRecordBatchStream> {
-        let (plan, context) = (self.plan.clone(), self.context.clone());
+        let (plan, context) = (self.plan.clone(), self.state.task_ctx());
         // Partitions that only read their own stretch can wait their turn. Those that exchange rows cannot.
         let partitions = match exchanges_rows(&self.plan) {
             true => execute_stream(plan, context).map(|merged| vec![merged]),
@@ -84,28 +114,48 @@ impl Rows {
     }
 
     pub async fn collect(self) -> Result<Vec<Vec<Value<'static>>>> {
-        self.batches()?.map_ok(|batch| batch.to_rows().collect::<Vec<_>>()).try_concat().await
+        self.batches().map_ok(|batch| batch.to_rows().collect::<Vec<_>>()).try_concat().await
     }
 
-    /// Stores the result, each partition in a file of its own unless it must be `in_one_piece`.
-    pub async fn write(
-        self,
-        staging: Arc<Staging>,
-        progress: Progress,
-        declared: Option<&schema::Schema>,
-        in_one_piece: bool,
-    ) -> Result<Written> {
-        if let Some(name) = &self.repeated {
-            return Err(
-                Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`")
-            );
+    /// A batch of this query's that was computed elsewhere.
+    #[cfg(feature = "ballista")]
+    pub(super) fn values(&self, batch: &RecordBatch) -> Result<Vec<Vec<Value<'static>>>> {
+        Ok(Batch::from(observe(&self.schema, batch, None)?).to_rows().collect())
+    }
+
+    /// A result can be shown with two columns of one name, but not stored.
+    pub(super) fn check_names(&self) -> Result<()> {
+        self.repeated.as_ref().map_or(Ok(()), |name| {
+            Err(Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`"))
+        })
+    }
+
+    pub(super) async fn write(self, target: &Target<'_>) -> Result<Written> {
+        match self.write_once(target).await {
+            Err(error) if is_exhausted(&error) => {
+                let again = self.frugally().await?;
+                drop(self);
+                target.progress.reset();
+                again.write_once(target).await
+            }
+            written => written,
         }
-        let no_rows = self.no_rows(declared)?;
+    }
+
+    /// Stores the result's columns, with no rows.
+    pub(super) async fn write_none(&self, Target { staging, progress, declared, .. }: &Target<'_>) -> Result<Written> {
+        let mut writer = TableWriter::new(staging.clone(), progress.clone());
+        writer.write(self.no_rows(*declared)?).await?;
+        writer.finish(*declared).await
+    }
+
+    async fn write_once(&self, target: &Target<'_>) -> Result<Written> {
+        let Target { ref staging, ref progress, declared, in_one_piece } = *target;
         let mut tasks = JoinSet::new();
         let partitions = if in_one_piece {
             vec![self.in_order()?]
         } else {
-            execute_stream_partitioned(self.plan, self.context).map_err(explain)?
+            execute_stream_partitioned(self.plan.clone(), self.state.task_ctx()).map_err(explain)?
         };
         for (index, partition) in partitions.into_iter().enumerate() {
             let writer = TableWriter::new(staging.clone(), progress.clone());
@@ -114,18 +164,19 @@ impl Rows {
         }
         let mut writers = Vec::new();
         while let Some(done) = tasks.join_next().await {
-            writers.push(done.context("the query stopped on a fault in the SQL engine")??);
+            match done.context("the query stopped on a fault in the SQL engine")? {
+                Ok(writer) => writers.push(writer),
+                Err(error) => {
+                    // Their memory must be free before the query is tried again.
+                    tasks.shutdown().await;
+                    return Err(error);
+                }
+            }
         }
         writers.sort_by_key(|(index, _)| *index);
-        let mut writers = writers.into_iter().map(|(_, writer)| writer).collect::<Vec<_>>();
-        let mut first = TableWriter::new(staging, progress.clone());
-        if writers.iter().all(TableWriter::is_blank) {
-            first.write(no_rows).await?;
-        } else {
-            writers.retain(|writer| !writer.is_blank());
-            first = writers.remove(0);
-        }
-        let mut written = TableWriter::finish_all(first, writers, declared).await?;
+        let mut writers = writers.into_iter().map(|(_, writer)| writer).filter(|writer| !writer.is_blank());
+        let Some(first) = writers.next() else { return self.write_none(target).await };
+        let mut written = TableWriter::finish_all(first, writers.collect(), declared).await?;
         // A query's rows have no numbers that a user could look up.
         written.locate(|_| None);
         Ok(written)

@@ -17,7 +17,7 @@ use puppi_core::materialization::DataFile;
 use puppi_core::{Context, Error, Result};
 use tokio::task::JoinHandle;
 
-use crate::storage::Sink;
+use crate::staging::Sink;
 use crate::values::arrays;
 use crate::{Staging, cores};
 

@@ -40,7 +40,7 @@ pub fn unify(
             }
             continue;
         };
-        let file = File::open(staging.storage().locate(&file.path)).context(REREAD)?;
+        let file = File::open(staging.local(&file.path)).context(REREAD)?;
         let metadata = ArrowReaderMetadata::load(&file, Default::default()).context(REREAD)?;
         for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
             unified.append(

@@ -133,6 +133,7 @@ async fn on_project(
             terminal.show(&project.release(&key, Release { id, reason, drop_offending }).await?, recovery::released)
         }
         Command::Rollback { key, to } => terminal.show(&project.rollback(&key, to).await?, recovery::rolled_back),
+        Command::Migrate => terminal.show(&project.migrate().await?, storage::migrated),
         Command::Gc { dry_run } => terminal.show(&project.gc(dry_run).await?, storage::collected),
         Command::Init { .. } | Command::Completions { .. } => Ok(()),
     }

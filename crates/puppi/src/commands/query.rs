@@ -51,7 +51,7 @@ pub async fn query(
 
 async fn export<W: Write + Send>(result: Rows, out: W, format: ExportFormat) -> Result<W> {
     let mut exporter = Exporter::new(out, format, result.columns()?)?;
-    let mut batches = result.batches()?;
+    let mut batches = result.batches();
     while let Some(batch) = batches.try_next().await? {
         exporter.write(&batch)?;
     }
@@ -61,7 +61,7 @@ async fn export<W: Write + Send>(result: Rows, out: W, format: ExportFormat) -> 
 async fn draw(result: Rows, terminal: &Terminal) -> Result<()> {
     let mut sample =
         Sample { columns: result.columns()?.into_iter().map(|column| column.name).collect(), rows: Vec::new() };
-    let (mut batches, mut total) = (result.batches()?, 0);
+    let (mut batches, mut total) = (result.batches(), 0);
     while let Some(batch) = batches.try_next().await? {
         total += batch.rows();
         sample.rows.extend(batch.to_rows().take(TABLE_ROWS - sample.rows.len()));

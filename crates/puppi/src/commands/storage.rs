@@ -1,9 +1,9 @@
-//! `verify` and `gc`.
+//! `verify`, `gc` and `migrate`.
 
 use indicatif::HumanBytes;
 use itertools::Itertools;
 use puppi_core::wording::{count, listed};
-use puppi_engine::{Audit, Collected};
+use puppi_engine::{Audit, Collected, Migration};
 
 use crate::terminal::Page;
 use crate::terminal::text::{bold, inline, tone};
@@ -55,4 +55,17 @@ pub fn collected(done: &Collected, page: &mut Page) {
     for (key, removed) in &done.removed.iter().chunk_by(|removed| &removed.key) {
         page.line(format!("  {key}: {}", listed(removed.map(|removed| removed.materialization))));
     }
+}
+
+pub fn migrated(done: &Migration, page: &mut Page) {
+    if done.already_done {
+        return page.line("This project has already been migrated.");
+    }
+    let (stored, files) = (count(done.materializations, "materialization"), count(done.files, "file"));
+    page.line(bold(format!("Migrated and verified {stored} in {files} ({}).", HumanBytes(done.bytes))));
+    page.line(match &done.storage {
+        Some(url) => format!("  The data is in {}. The copy in .puppi/data is no longer used.", inline(url)),
+        None => "  The data stays in .puppi/data, where only this machine can read it.".into(),
+    });
+    page.next(&[("puppi deploy".into(), "deploy the changed config")]);
 }

@@ -100,9 +100,9 @@ fn a_kill_or_an_error_while_the_catalog_is_made_or_a_dead_run_is_recorded() {
     }
 }
 
-/// A fail point that no test reaches proves nothing.
+/// A fail point that no test reaches proves nothing. Those that need a server are broken beside their features.
 #[test]
-fn every_fail_point_in_the_source_is_broken_above() {
+fn every_fail_point_in_the_source_is_broken_by_a_test() {
     let pattern = r#"(step|sync|\.commit)\("[a-z_.]+""#;
     let found = Output::of(
         Project::empty()
@@ -116,7 +116,7 @@ fn every_fail_point_in_the_source_is_broken_above() {
     let tested: BTreeSet<_> = STEPS
         .iter()
         .flat_map(|(_, steps, _)| steps.split(' '))
-        .chain(["migrate", "recover", "alert", "tick", "cancel"])
+        .chain(["migrate", "recover", "alert", "tick", "cancel", "upload.finish", "settings", "copy"])
         .chain(delivery)
         .collect();
     assert_eq!(named, tested);

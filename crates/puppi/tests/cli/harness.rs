@@ -184,10 +184,13 @@ impl Project {
     }
 
     pub fn start(&self, line: &str) -> Background {
-        Background(Some(self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        Background::of(&mut self.command(line))
     }
 
     pub fn data_files(&self) -> Vec<PathBuf> {
+        if let Some(prefix) = self.prefix() {
+            return crate::servers::objects(&format!("{prefix}/data/")).into_iter().map(PathBuf::from).collect();
+        }
         let found = Output::of(self.program("find").args([".puppi/data", "-name", "*.parquet"]));
         let mut files: Vec<_> = found.stdout.lines().map(|file| self.path(file)).collect();
         files.sort();
@@ -199,7 +202,23 @@ impl Project {
 pub struct Background(Option<Child>);
 
 impl Background {
-    #[expect(clippy::unbuffered_bytes, reason = "a buffer would take more than the line")]
+    pub fn of(command: &mut Command) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    /// For a server, which would fill a pipe that nobody reads.
+    #[cfg(feature = "ballista")]
+    pub fn quiet(command: &mut Command) -> Self {
+        Self(Some(command.stdout(Stdio::null()).spawn().unwrap()))
+    }
+
+    /// Reads standard error until a line has these words.
+    #[track_caller]
+    pub fn wait_for_words(&mut self, words: &str) {
+        let lines = std::io::BufRead::lines(std::io::BufReader::new(self.0.as_mut().unwrap().stderr.as_mut().unwrap()));
+        assert!(lines.map(Result::unwrap).any(|line| line.contains(words)), "it ended without saying {words:?}");
+    }
+
     pub fn first_line(&mut self) -> String {
         let bytes = std::io::Read::bytes(self.0.as_mut().unwrap().stdout.as_mut().unwrap()).map(Result::unwrap);
         String::from_utf8(bytes.take_while(|byte| *byte != b'\n').collect()).unwrap()

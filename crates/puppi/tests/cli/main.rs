@@ -4,6 +4,8 @@
 
 mod alerts;
 mod checks;
+#[cfg(feature = "ballista")]
+mod cluster;
 mod crashes;
 mod deploys;
 mod destinations;
@@ -12,6 +14,7 @@ mod editor;
 mod harness;
 mod incremental;
 mod loading;
+mod migrate;
 mod output;
 mod postgres;
 mod races;
@@ -19,6 +22,7 @@ mod recovery;
 mod runs;
 mod serve;
 mod servers;
+mod shared;
 mod staleness;
 mod storage;
 mod values;

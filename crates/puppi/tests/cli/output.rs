@@ -122,7 +122,7 @@ fn json_is_one_value_even_when_a_command_fails() {
         "zero",
     );
     assert_eq!(project.json("assets", 0), json!([]));
-    assert_eq!(project.json("assets nothing", 2)["error"]["kind"], "usage");
+    assert_eq!(project.json("assets nothing", 2)["error"]["kind"], "not_found");
 }
 
 #[test]

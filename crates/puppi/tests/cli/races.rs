@@ -1,10 +1,27 @@
-//! Several processes on one project.
+//! Several processes on one project, with each kind of catalog.
 
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use crate::harness::*;
+
+type Make = fn(&str) -> Project;
+
+macro_rules! on_both_catalogs {
+    ($($test:ident),*) => {
+        mod sqlite { $(#[test] fn $test() { super::$test(super::Project::new) })* }
+        mod postgres { $(#[test] fn $test() { super::$test(super::Project::shared) })* }
+    };
+}
+
+on_both_catalogs!(
+    a_write_is_judged_by_the_deployment_that_is_active_when_it_is_stored,
+    an_attempt_fails_if_latest_moved_under_it,
+    a_second_attempt_waits_its_turn_and_gc_spares_the_first,
+    first_runs_can_start_together,
+    eight_processes_race_and_readers_see_only_whole_writes_that_passed
+);
 
 fn pipeline(kind: &str, checks: &str) -> String {
     format!(
@@ -14,8 +31,8 @@ fn pipeline(kind: &str, checks: &str) -> String {
 }
 
 /// Two published writes, and a third that waits in its check.
-fn mid_attempt() -> (Project, Background) {
-    let project = Project::new(&pipeline("integer", ""));
+fn mid_attempt(make: Make) -> (Project, Background) {
+    let project = make(&pipeline("integer", ""));
     for v in [1, 2] {
         project.feed("a", json!([{ "v": v }]));
         project.json("run", 0);
@@ -25,14 +42,13 @@ fn mid_attempt() -> (Project, Background) {
     (project, run)
 }
 
-#[test]
-fn a_write_is_judged_by_the_deployment_that_is_active_when_it_is_stored() {
+fn a_write_is_judged_by_the_deployment_that_is_active_when_it_is_stored(make: Make) {
     for (kind, checks, code, verdicts) in [
         ("string", "", 1, "schema_contract:fail wait:pass"),
         ("integer", "volume: { min: 1 },", 1, "schema_contract:pass volume:not_run wait:pass"),
         ("float", "", 0, "schema_contract:pass wait:pass"),
     ] {
-        let (project, run) = mid_attempt();
+        let (project, run) = mid_attempt(make);
         project.deploy(&pipeline(kind, checks));
         project.open_gate();
         assert_eq!(results(&run.finish().exits(code).json()["attempts"][0]), verdicts);
@@ -40,18 +56,16 @@ fn a_write_is_judged_by_the_deployment_that_is_active_when_it_is_stored() {
     }
 }
 
-#[test]
-fn an_attempt_fails_if_latest_moved_under_it() {
-    let (project, run) = mid_attempt();
+fn an_attempt_fails_if_latest_moved_under_it(make: Make) {
+    let (project, run) = mid_attempt(make);
     project.json("rollback a", 0);
     project.open_gate();
     run.finish().exits(1).says("latest was moved");
     assert_eq!((project.rows("a"), project.data_files().len()), (json!([{ "v": 1 }]), 2));
 }
 
-#[test]
-fn a_second_attempt_waits_its_turn_and_gc_spares_the_first() {
-    let (project, first) = mid_attempt();
+fn a_second_attempt_waits_its_turn_and_gc_spares_the_first(make: Make) {
+    let (project, first) = mid_attempt(make);
     let second = project.start("run");
     eventually(|| project.json("runs", 0).as_array().unwrap().len() == 4);
     assert_eq!((project.json("gc", 0)["files"].as_u64(), project.ran()), (Some(0), 3));
@@ -61,16 +75,14 @@ fn a_second_attempt_waits_its_turn_and_gc_spares_the_first() {
     assert_eq!(pairs(&project.asset("a")["history"], "materialization", "replaced"), "m4:m3 m3:m2 m2:m1 m1:null");
 }
 
-#[test]
-fn first_runs_can_start_together() {
-    let project = Project::new(r#"source({ key: "a", sql: "select 1" });"#);
+fn first_runs_can_start_together(make: Make) {
+    let project = make(r#"source({ key: "a", sql: "select 1" });"#);
     [(); 4].map(|()| project.start("run")).into_iter().for_each(|run| drop(run.finish().exits(0)));
     assert_eq!(project.json("deployments", 0).as_array().unwrap().len(), 1);
 }
 
 /// `PUPPI_RACE_SECONDS` sets for how long.
-#[test]
-fn eight_processes_race_and_readers_see_only_whole_writes_that_passed() {
+fn eight_processes_race_and_readers_see_only_whole_writes_that_passed(make: Make) {
     let code = |kind| {
         format!(
             r#"source({{ key: "a", schema: {{ v: "{kind}" }}, retention: {{ keep: 1 }}, sql: `with once as (select random() as r)
@@ -78,7 +90,7 @@ fn eight_processes_race_and_readers_see_only_whole_writes_that_passed() {
             model({{ key: "b", sql: "select v from a", retention: {{ keep: 1 }} }});"#
         )
     };
-    let project = Project::new(&code("float"));
+    let project = make(&code("float"));
     project.json("deploy", 0);
     project.deploy(&code("integer"));
     eventually(|| project.cli("run").code == 0);

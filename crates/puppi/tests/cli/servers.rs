@@ -42,6 +42,72 @@ impl Database {
     }
 }
 
+pub const SHARED: &str = r#"catalog: env("CATALOG"), storage: env("STORAGE"),"#;
+
+impl Project {
+    pub fn shared(code: &str) -> Self {
+        let project = Self::new(code);
+        project.share();
+        project
+    }
+
+    /// Points its config at an empty catalog and an empty prefix.
+    pub fn share(&self) {
+        let (server, name) = (variable("PUPPI_TEST_POSTGRES"), unique_name());
+        self.put(
+            ".env",
+            format!("CATALOG={server}/postgres?schema={name}&sslmode=disable\nSTORAGE={}\n", in_bucket(&name)),
+        );
+        self.configure(SHARED);
+    }
+
+    /// Another machine, with nothing of this project but its config.
+    pub fn elsewhere(&self) -> Self {
+        let other = Self::empty();
+        for file in [".env", "puppi.config.ts"] {
+            std::fs::copy(self.path(file), other.path(file)).unwrap();
+        }
+        other
+    }
+
+    pub fn setting(&self, name: &str) -> Option<String> {
+        let all = std::fs::read_to_string(self.path(".env")).ok()?;
+        all.lines().rev().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).map(String::from)
+    }
+
+    pub fn set(&self, name: &str, value: &str) {
+        let all = std::fs::read_to_string(self.path(".env")).unwrap_or_default();
+        self.put(".env", format!("{all}\n{name}={value}\n"));
+    }
+
+    pub fn prefix(&self) -> Option<String> {
+        Some(self.setting("STORAGE")?.rsplit('/').next()?.to_owned())
+    }
+}
+
+pub fn in_bucket(key: &str) -> String {
+    format!("s3://{}/{key}", variable("PUPPI_TEST_BUCKET"))
+}
+
+/// A request to the bucket, by a client that shares nothing with puppi's.
+#[track_caller]
+pub fn s3(path: &str, options: &[&str]) -> String {
+    let user = format!("{}:{}", variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"));
+    let url = format!("{}/{}/{path}", variable("AWS_ENDPOINT_URL"), variable("PUPPI_TEST_BUCKET"));
+    let mut curl = Command::new("curl");
+    curl.args(["-sSf", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user, &url]);
+    Output::of(curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]).args(options)).exits(0).stdout
+}
+
+pub fn put_object(key: &str, content: &str) {
+    s3(key, &["-X", "PUT", "-H", "content-type: text/plain", "--data-binary", content]);
+}
+
+pub fn objects(prefix: &str) -> Vec<String> {
+    let listing = s3(&format!("?list-type=2&prefix={}", prefix.replace('/', "%2F")), &[]);
+    listing.split("<Key>").skip(1).map(|rest| rest.split('<').next().unwrap().to_owned()).collect()
+}
+
 /// A port on loopback with nothing behind it.
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()

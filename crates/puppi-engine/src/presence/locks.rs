@@ -1,4 +1,4 @@
-//! How processes on one project know of each other.
+//! How processes on one machine know of each other.
 //!
 //! Everything here is a file lock, which the system lets go of when a process dies, so there is never
 //! a lock to remove by hand. A live process has a folder, `.puppi/live-<name>`, for its scratch files,
@@ -15,7 +15,7 @@ use puppi_core::{AssetKey, Context, Digest, MaterializationId, Result};
 const PREFIX: &str = "live-";
 const PINS: &str = "pins";
 
-pub struct Presence {
+pub struct Seat {
     state: PathBuf,
     name: String,
     pins: File,
@@ -24,7 +24,7 @@ pub struct Presence {
 /// Held until dropped.
 pub struct Lock(#[expect(dead_code, reason = "closing the file is what unlocks it")] File);
 
-impl Presence {
+impl Seat {
     pub async fn announce(state: PathBuf) -> Result<Self> {
         let name = uuid::Uuid::new_v4().simple().to_string()[..16].to_owned();
         let failed = || format!("cannot write in {}", state.display());
@@ -52,8 +52,8 @@ impl Presence {
     }
 
     /// `gc` spares these for as long as this process lives.
-    pub fn pin(&self, _: &Lock, ids: impl IntoIterator<Item = MaterializationId>) -> Result<()> {
-        let lines: String = ids.into_iter().map(|id| format!("{id}\n")).collect();
+    pub fn pin(&self, _: &Lock, ids: &[MaterializationId]) -> Result<()> {
+        let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
         (&self.pins).write_all(lines.as_bytes()).context("cannot record what is being read")
     }
 
@@ -68,6 +68,12 @@ impl Presence {
     pub fn leave(&self) {
         // What stays behind is debris for `gc`. The state folder goes only if nothing else is in it.
         let _ = fs::remove_dir_all(self.scratch()).and_then(|()| fs::remove_dir(&self.state));
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.leave();
     }
 }
 

@@ -1,0 +1,121 @@
+//! An S3 bucket: reaching it, and moving whole files to and from it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::buffered::BufWriter;
+use object_store::path::Path as Key;
+use object_store::{ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use puppi_core::fail_point::step;
+use puppi_core::setting::{self, CONNECT_TIMEOUT};
+use puppi_core::{Context, Error, Result, root_cause};
+use tokio::io::AsyncWriteExt;
+use url::Url;
+
+/// A larger file goes up in parts of this size, or of a size that makes no more than S3 takes.
+const PART_BYTES: u64 = 8 << 20;
+const MOST_PARTS: u64 = 9_000;
+
+/// The `AWS_*` variables.
+#[derive(Clone, Default)]
+pub struct S3Access(pub Vec<(String, String)>);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Bucket {
+    pub store: Arc<dyn ObjectStore>,
+    pub name: String,
+    endpoint: Url,
+}
+
+impl Bucket {
+    /// Asks for `key`, so that a server that cannot be reached is told of at once.
+    pub async fn open(name: &str, key: &str, access: &S3Access) -> Result<Self> {
+        let client = ClientOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_timeout(Duration::from_secs(120));
+        let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
+        // An endpoint that is spelt http:// is leave enough.
+        let mut builder = AmazonS3Builder::new().with_client_options(client.with_allow_http(true)).with_retry(retry);
+        for (variable, value) in access.0.iter().filter(|(_, value)| !value.is_empty()) {
+            if let Ok(option) = variable.to_lowercase().parse() {
+                builder = builder.with_config(option, value);
+            }
+        }
+        let endpoint = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint]
+            .iter()
+            .find_map(|key| builder.get_config_value(key));
+        let endpoint = setting::parse_web_url(endpoint.as_deref().unwrap_or("https://s3.amazonaws.com"))
+            .map_err(|error| error.within("AWS_ENDPOINT_URL"))?;
+        let store = Arc::new(builder.with_bucket_name(name).build().context("the AWS_* variables are not valid")?);
+        let bucket = Self { store, name: name.to_owned(), endpoint };
+        match tokio::time::timeout(CONNECT_TIMEOUT, bucket.store.head(&Key::from(key))).await {
+            Ok(Err(error @ object_store::Error::Generic { .. })) => {
+                Err(setting::unreachable("S3", &bucket.endpoint, Some(cause(&error))))
+            }
+            Ok(_) => Ok(bucket),
+            Err(_) => Err(setting::unreachable("S3", &bucket.endpoint, None::<&str>)),
+        }
+    }
+
+    pub fn url(&self, key: impl std::fmt::Display) -> String {
+        format!("s3://{}/{key}", self.name)
+    }
+
+    pub fn failed(&self, doing: &str, key: &Key, error: &(dyn std::error::Error + 'static)) -> Error {
+        Error::failed(format!(
+            "cannot {doing} {} at {}: {}",
+            self.url(key),
+            setting::address(&self.endpoint),
+            cause(error)
+        ))
+    }
+
+    pub async fn head(&self, key: &Key) -> Result<Option<ObjectMeta>> {
+        match self.store.head(key).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => found.map(Some).map_err(|error| self.failed("read", key, &error)),
+        }
+    }
+
+    /// The object appears whole or not at all, and on return is durable.
+    pub async fn upload(&self, file: &Path, key: &Key) -> Result<()> {
+        let reading = || format!("cannot read {}", file.display());
+        let local = tokio::fs::File::open(file).await.with_context(reading)?;
+        let part = PART_BYTES.max(local.metadata().await.with_context(reading)?.len() / MOST_PARTS);
+        let mut object =
+            BufWriter::with_capacity(self.store.clone(), key.clone(), part as usize).with_max_concurrency(4);
+        let sent = tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(1 << 20, local), &mut object).await;
+        if let Err(error) = sent.and_then(|_| step("upload.finish")) {
+            let _ = object.abort().await;
+            return Err(self.failed("write", key, &error));
+        }
+        object.shutdown().await.map_err(|error| self.failed("write", key, &error))
+    }
+
+    pub async fn download(&self, key: &Key, file: &Path) -> Result<()> {
+        let (writing, failed) =
+            (|| format!("cannot write {}", file.display()), |error| self.failed("read", key, &error));
+        let mut pieces = self.store.get(key).await.map_err(failed)?.into_stream();
+        let mut local =
+            tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(file).await.with_context(writing)?);
+        while let Some(piece) = pieces.try_next().await.map_err(failed)? {
+            local.write_all(&piece).await.with_context(writing)?;
+        }
+        local.flush().await.with_context(writing)
+    }
+}
+
+pub(crate) fn key(text: &str) -> Result<Key> {
+    Key::parse(text).with_context(|| format!("\"{text}\" is not a valid key in S3"))
+}
+
+/// Of a refusal, only its code and message: the rest of it names the access key.
+pub(crate) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let text = root_cause(error);
+    let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    match (element("Code"), element("Message")) {
+        (Some(code), message) => format!("{code}: {}", message.unwrap_or_default()),
+        _ => text.trim_end_matches([':', ' ']).to_owned(),
+    }
+}

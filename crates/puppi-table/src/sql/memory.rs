@@ -1,0 +1,96 @@
+//! How much memory queries may take between them. Past it they spill to the system's temporary folder.
+
+use std::sync::Arc;
+
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::memory_pool::{
+    FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation,
+};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::prelude::SessionContext;
+use puppi_core::{Error, Result};
+
+use super::explain;
+
+const VARIABLE: &str = "PUPPI_SQL_MEMORY";
+const EXHAUSTED: &str = "the query needs more memory than SQL may take";
+
+pub fn runtime() -> Result<Arc<RuntimeEnv>> {
+    let limit = match std::env::var(VARIABLE) {
+        Ok(text) => SessionContext::parse_capacity_limit(VARIABLE, text.to_uppercase().trim_end_matches(['I', 'B']))
+            .map_err(|_| Error::usage(format!("{VARIABLE} must be a size such as 500M or 4G")))?,
+        Err(_) => machine_bytes().map_or(usize::MAX / 2, |bytes| bytes / 2),
+    };
+    // Left alone, one merge opens as many spilt files as the memory allows, and starves the merge beside it.
+    let disk = DiskManagerBuilder::default().with_max_spill_merge_fan_in((limit >> 24).clamp(3, 128));
+    let disk = disk.with_max_temp_directory_size(u64::MAX);
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool {
+        fair: FairSpillPool::new(limit / 3),
+        fixed: GreedyMemoryPool::new(limit - limit / 3),
+    }));
+    runtime.with_disk_manager_builder(disk).build_arc().map_err(explain)
+}
+
+/// A third of the limit is for what can spill, and the rest for what cannot. In one pool, sorts would leave nothing for merging what they spilt.
+#[derive(Debug)]
+struct Pool {
+    fair: FairSpillPool,
+    fixed: GreedyMemoryPool,
+}
+
+impl Pool {
+    fn of(&self, reservation: &MemoryReservation) -> &dyn MemoryPool {
+        if reservation.consumer().can_spill() { &self.fair } else { &self.fixed }
+    }
+}
+
+impl std::fmt::Display for Pool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} and {}", self.fair, self.fixed)
+    }
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        VARIABLE
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.fair.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.fair.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.of(reservation).grow(reservation, bytes);
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.of(reservation).shrink(reservation, bytes);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> datafusion::error::Result<()> {
+        self.of(reservation).try_grow(reservation, bytes)
+    }
+
+    fn reserved(&self) -> usize {
+        self.fair.reserved() + self.fixed.reserved()
+    }
+}
+
+/// Of the container, if there is one. Known on Linux only.
+fn machine_bytes() -> Option<usize> {
+    let number = |file, word| std::fs::read_to_string(file).ok()?.split_whitespace().nth(word)?.parse::<usize>().ok();
+    let total = number("/proc/meminfo", 1)? << 10;
+    Some(number("/sys/fs/cgroup/memory.max", 0).map_or(total, |allowed| allowed.min(total)))
+}
+
+pub fn exhausted() -> Error {
+    Error::failed(EXHAUSTED).hint(format!("raise {VARIABLE}, which by default is half of the machine's memory"))
+}
+
+pub fn is_exhausted(error: &Error) -> bool {
+    error.message == EXHAUSTED
+}
