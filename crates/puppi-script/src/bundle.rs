@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use puppi_core::{Context, Digest, Digester, Result};
 use serde::{Deserialize, Serialize};
@@ -58,11 +59,12 @@ pub(crate) fn write_sdk(folder: &Path) -> Result<()> {
     write_all(folder, sdk::compiled()?)
 }
 
-/// Each file appears whole, since another process may be loading the same folder.
+/// Each file appears whole, since another process, or another run of this one, may be loading the same folder.
 fn write_all(folder: &Path, files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>) -> Result<()> {
+    static DRAFTS: AtomicU32 = AtomicU32::new(0);
     let write = || {
         fs::create_dir_all(folder)?;
-        let draft = folder.join(format!("draft-{}", std::process::id()));
+        let draft = folder.join(format!("draft-{}-{}", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));
         files.into_iter().try_for_each(|(name, content)| {
             fs::write(&draft, content).and_then(|()| fs::rename(&draft, folder.join(name)))
         })

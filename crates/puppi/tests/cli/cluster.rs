@@ -16,7 +16,8 @@ struct Cluster {
 }
 
 fn node(arguments: &str) -> Background {
-    let mut command = Command::new(std::path::Path::new(env!("CARGO_BIN_EXE_puppi")).with_file_name("ballista-node"));
+    let mut command =
+        Command::new(std::path::Path::new(env!("CARGO_BIN_EXE_puppi")).with_file_name("examples/ballista-node"));
     command.args(arguments.split(' ')).args(["--bind-host", "127.0.0.1", "--external-host", "127.0.0.1"]);
     Background::quiet(command.env("AWS_ALLOW_HTTP", "true").stdin(Stdio::null()))
 }

@@ -2,7 +2,34 @@
 
 use std::fs;
 
+use std::path::PathBuf;
+
+use regex::Regex;
+use serde_json::json;
+
+use crate::editor::{started, type_check, with_zod};
 use crate::harness::*;
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let manual = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let others = ["README.md", "CONTRIBUTING.md", "examples/shop/README.md"].map(|page| repository().join(page));
+    let all = manual.chain(others).filter(|page| page.extension().is_some_and(|extension| extension == "md"));
+    all.map(|page| (page.clone(), fs::read_to_string(page).unwrap())).collect()
+}
+
+/// The code blocks in this language, of every page whose path ends so.
+fn blocks(ending: &str, language: &str) -> Vec<String> {
+    let of_page = |(_, text): (PathBuf, String)| {
+        let fenced = text.split("```").skip(1).step_by(2);
+        fenced
+            .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
+            .collect::<Vec<_>>()
+    };
+    let found: Vec<_> =
+        pages().into_iter().filter(|(page, _)| page.to_string_lossy().ends_with(ending)).flat_map(of_page).collect();
+    assert!(!found.is_empty(), "no {language} in {ending}");
+    found
+}
 
 /// Types each `$` line of the document's console blocks, and gives the document with what came out.
 fn replay(document: &str, project: &Project) -> String {
@@ -35,6 +62,8 @@ fn the_shop_walks_as_its_readme_says() {
         fs::write(&file, &replayed).unwrap();
     }
     assert_eq!(replayed, document);
+    let shown = blocks(&format!("{}/README.md", repository().display()), "").remove(0);
+    assert!(replayed.contains(&shown), "the README shows other output than the example gives");
     assert_eq!(project.query("select count(*) as n from \"core/sale\"")[0]["n"], 10);
 }
 
@@ -53,6 +82,87 @@ fn the_commands_page_names_every_command_and_option() {
             project.cli(&format!("{command} --help")).stdout.split_whitespace().filter(|word| word.starts_with("--"))
         {
             assert!(page.contains(option), "{command} {option}");
+        }
+    }
+}
+
+/// A snippet is a config, a module, some declarations, or options: one to a line, or one that fills it.
+#[test]
+fn every_typescript_snippet_type_checks_and_loads() {
+    let project = started();
+    with_zod(&project);
+    let around = r#"import { source } from "@puppi/sdk"; import { z } from "zod"; export { z };
+        for (const key of ["core/customer", "core/line"]) source({ key, sql: "select 1" });"#;
+    for snippet in blocks(".md", "ts").into_iter().filter(|snippet| !snippet.contains("\ntype ")) {
+        let with_options = |(index, options)| format!("source({{ key: \"s{index}\", sql: \"select 1\", {options} }});");
+        let (file, code) = match &snippet {
+            config if config.contains("defineConfig") => ("puppi.config.ts", snippet.clone()),
+            module if module.starts_with("import") => ("src/pipeline.ts", snippet.clone()),
+            calls if calls.starts_with("source(") => ("src/pipeline.ts", format!("{around}{calls}")),
+            lines if lines.starts_with("schema") => (
+                "src/pipeline.ts",
+                format!("{around}{}", lines.lines().enumerate().map(with_options).collect::<String>()),
+            ),
+            options => ("src/pipeline.ts", format!("{around}{}", with_options((0, options.as_str())))),
+        };
+        project.configure("");
+        project.put(file, code);
+        type_check(&project).exits(0);
+        // With nowhere to connect to, a shared catalog's config loads as far as asking for it.
+        let shared = snippet.contains("catalog:");
+        project.cli("deploy --dry-run").exits(i32::from(shared)).says(if shared { "is not set" } else { "dry run" });
+    }
+}
+
+#[test]
+fn the_json_has_the_types_that_the_commands_page_gives() {
+    let project = started();
+    project.code(r#"source({ key: "a", sql: "select null as v", schema: { v: "integer" } });"#);
+    let samples = [
+        ("Activation", project.json("deploy", 0)),
+        ("Run", project.json("run", 1)),
+        ("Asset[]", project.json("assets", 0)),
+        ("AssetDetail", project.asset("a")),
+        ("Evidence", project.json("quarantine a", 0)),
+        ("Failure", project.json("assets b", 2)),
+    ];
+    let fits = samples.map(|(kind, value)| format!("(<T extends {kind}>(value: T) => value)({value});\n")).concat();
+    project.put("src/pipeline.ts", format!("export {{}};\n{}{fits}", blocks("commands.md", "ts").concat()));
+    type_check(&project).exits(0);
+}
+
+#[test]
+fn the_sql_and_the_first_steps_in_the_documents_run() {
+    let project = Project::new(r#"source({ key: "raw/item", run: feed("a") });"#);
+    project.feed("a", json!([{ "doc": { "name": "x", "size": 2, "tags": ["t"] } }]));
+    project.json("run", 0);
+    assert_eq!(project.query(&blocks("assets.md", "sql").concat()), json!([{ "name": "x", "size": 2, "tag": "t" }]));
+    let steps = blocks("README.md", "sh").concat();
+    let steps = steps.lines().find(|line| line.starts_with("puppi init")).unwrap();
+    assert!(replay(&format!("```console\n$ {steps}\n```"), &Project::empty()).contains("Run r1 succeeded"));
+}
+
+#[test]
+fn every_link_between_documents_leads_somewhere() {
+    let anchor = |heading: &str| {
+        heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
+    for (page, text) in pages() {
+        for link in Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap().captures_iter(&text) {
+            let target = if link[1].is_empty() { page.clone() } else { page.with_file_name(&link[1]) };
+            let has = |wanted: &str| {
+                fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .filter_map(|line| line.split_once("# "))
+                    .any(|(_, heading)| anchor(heading) == wanted)
+            };
+            assert!(
+                target.exists() && link.get(2).is_none_or(|wanted| has(wanted.as_str())),
+                "{} in {}",
+                &link[0],
+                page.display()
+            );
         }
     }
 }

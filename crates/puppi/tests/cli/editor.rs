@@ -4,17 +4,17 @@ use serde_json::json;
 
 use crate::harness::*;
 
-fn started() -> Project {
+pub fn started() -> Project {
     let project = Project::empty();
     project.cli("init").exits(0);
     project
 }
 
-fn type_check(project: &Project) -> Output {
+pub fn type_check(project: &Project) -> Output {
     Output::of(project.program(repository().join("node_modules/.bin/tsc")).arg("--noEmit"))
 }
 
-fn with_zod(project: &Project) {
+pub fn with_zod(project: &Project) {
     std::fs::create_dir(project.path("node_modules")).unwrap();
     std::os::unix::fs::symlink(repository().join("node_modules/zod"), project.path("node_modules/zod")).unwrap();
 }
@@ -81,4 +81,21 @@ fn a_zod_schema_gives_columns() {
         [&schema[0]["nullable"], &schema[1]["nullable"], &schema[3]["optional"]],
         [&json!(null), &json!(true), &json!(true)]
     );
+}
+
+#[test]
+fn the_cursor_has_its_columns_type_and_a_merge_needs_a_key() {
+    let project = started();
+    project.put(
+        "src/pipeline.ts",
+        r#"import { destination, env, source } from "@puppi/sdk";
+        source({ key: "a", mode: "incremental", cursor: "at", schema: { at: "timestamp" }, run: (ctx) => {
+          ctx.cursorFrom?.toISOString();
+          // @ts-expect-error
+          ctx.cursorFrom.toISOString();
+        } });
+        // @ts-expect-error
+        destination({ key: "b", from: "a", postgres: { url: env("DB"), table: "t" }, write: "merge" });"#,
+    );
+    type_check(&project).exits(0);
 }
