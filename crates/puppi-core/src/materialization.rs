@@ -105,6 +105,17 @@ pub struct Contents {
     /// Every file that an incremental file source has read so far.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub read: BTreeMap<String, Stamp>,
+    /// A held batch as it came, where its primary key then left rows out. If the row that replaced one
+    /// is dropped as offending, that one counts again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arrived: Option<Box<Contents>>,
+}
+
+impl Contents {
+    /// Every file that it needs.
+    pub fn all_files(&self) -> impl DoubleEndedIterator<Item = &DataFile> {
+        self.files.iter().chain(self.arrived.iter().flat_map(|arrived| &arrived.files))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -50,6 +50,12 @@ pub fn parse_storage_url(text: &str) -> Result<(&str, &str)> {
     Ok((bucket, prefix.trim_matches('/')))
 }
 
+/// A path without `./` and doubled slashes, so that two spellings of it compare equal.
+pub fn plain_path(path: &str) -> String {
+    let parts = std::path::Path::new(path).components().filter(|part| *part != std::path::Component::CurDir);
+    parts.collect::<std::path::PathBuf>().display().to_string()
+}
+
 /// Refuses a path that is a URL of any other sort.
 pub fn check_path(path: &str) -> Result<()> {
     if path.trim().is_empty() {

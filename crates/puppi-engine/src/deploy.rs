@@ -208,4 +208,8 @@ impl Inspector for Parsing<'_> {
     fn file_source(&self, source: &FileSource) -> Result<()> {
         puppi_table::files::validate(source)
     }
+
+    fn reads(&self, source: &FileSource, path: &str) -> bool {
+        puppi_table::files::reads(source, path)
+    }
 }

@@ -71,13 +71,8 @@ impl Project {
 }
 
 async fn named_files(catalog: &mut Transaction) -> Result<HashSet<String>> {
-    Ok(catalog
-        .all_contents()
-        .await?
-        .into_iter()
-        .flat_map(|(_, _, contents)| contents.files)
-        .map(|file| file.path)
-        .collect())
+    let stored = catalog.all_contents().await?;
+    Ok(stored.iter().flat_map(|(_, _, contents)| contents.all_files()).map(|file| file.path.clone()).collect())
 }
 
 async fn expire(catalog: &mut Transaction, pinned: &HashSet<MaterializationId>) -> Result<Vec<Removed>> {

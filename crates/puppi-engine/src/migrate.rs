@@ -110,7 +110,7 @@ impl Copier<'_> {
         stored: &[(AssetKey, MaterializationId, Contents)],
         migration: &mut Migration,
     ) -> Result<()> {
-        let all = stored.iter().flat_map(|(_, _, contents)| &contents.files);
+        let all = stored.iter().flat_map(|(_, _, contents)| contents.all_files());
         let files = all.filter(|file| self.done.insert(file.path.clone())).collect_vec();
         if !files.is_empty() {
             self.project.report(Report::Notice(&format!("copying and verifying {}", count(files.len(), "data file"))));

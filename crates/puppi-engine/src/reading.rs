@@ -28,6 +28,8 @@ pub(crate) struct Opened {
     pub table: Table,
     pub origins: Vec<Origin>,
     pub read: BTreeMap<String, Stamp>,
+    /// A held batch before its primary key left rows out, and its origins.
+    pub arrived: Option<(Table, Vec<Origin>)>,
 }
 
 impl Project {
@@ -63,7 +65,11 @@ impl Reading<'_> {
         self.pin(&[materialization.id]).await?;
         let contents = self.catalog.contents(materialization.id).await?;
         let table = Table::new(self.storage, &materialization.write.observed, contents.files, schema);
-        Ok(Opened { materialization, table, origins: contents.origins, read: contents.read })
+        let arrived = match contents.arrived {
+            Some(arrived) => Some((Table::described(self.storage, arrived.files, schema)?, arrived.origins)),
+            None => None,
+        };
+        Ok(Opened { materialization, table, origins: contents.origins, read: contents.read, arrived })
     }
 }
 

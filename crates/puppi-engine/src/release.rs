@@ -2,7 +2,9 @@
 
 use chrono::Utc;
 use itertools::Itertools;
+use puppi_core::asset::Asset;
 use puppi_core::check::CheckResult;
+use puppi_core::encoding::read_columns;
 use puppi_core::event::{Event, EventKind};
 use puppi_core::judgement::Judgement;
 use puppi_core::materialization::{Materialization, Standing, Write};
@@ -11,13 +13,13 @@ use puppi_core::{AssetKey, Error, MaterializationId, Result};
 use puppi_table::increment::Extended;
 use serde::Serialize;
 
-use crate::Project;
 use crate::alerts::Alerts;
 use crate::reading::find;
 use crate::run::Inputs;
 use crate::run::footing::Footing;
 use crate::run::workshop::Workshop;
 use crate::trial::{Derived, Trial};
+use crate::{Project, Report};
 
 #[derive(Debug, Clone, Default)]
 pub struct Release {
@@ -139,8 +141,25 @@ impl Project {
         let checks =
             change.updated.iter().flat_map(|released| released.standing.judgement.checks()).cloned().collect_vec();
         let waived = checks.iter().filter(|check| check.waived).cloned().collect();
+        for latest in &change.updated {
+            self.warn_of_types(asset, latest);
+        }
         let downstream = deployment.manifest.assets.dependents(key);
         Ok(Released { key: key.clone(), latest, examined: examined.id, rows, dropped, waived, checks, downstream })
+    }
+
+    /// One waived value changes what every row of its column reads as.
+    fn warn_of_types(&self, asset: &Asset, latest: &Materialization) {
+        for column in read_columns(&latest.write.observed, asset.schema()) {
+            let (declared, read) =
+                (asset.schema().and_then(|schema| schema.kind_of(&column.name)), column.encoding.kind());
+            if let Some((declared, read)) = declared.zip(read).filter(|(declared, read)| declared != read) {
+                self.report(Report::Warning(&format!(
+                    "every row of \"{}\" now reads as {read}, not {declared}, in all that is built on {}; `puppi rollback {1}` undoes this",
+                    column.name, asset.key
+                )));
+            }
+        }
     }
 }
 

@@ -63,8 +63,11 @@ impl<'a> Trial<'a> {
         let Bench { asset, footing, workshop, .. } = &self.0;
         let (write, schema) = (&opened.materialization.write, asset.schema());
         let rows = if footing.base.is_some() { write.batch() } else { write.observed.rows };
-        let batch = opened.table.batch(rows, schema)?;
-        let origins = if rows == write.batch() { &opened.origins[..] } else { &[] };
+        let (batch, origins) = match &opened.arrived {
+            Some((arrived, origins)) if !opened.materialization.standing.published => (arrived.clone(), &origins[..]),
+            _ => (opened.table.batch(rows, schema)?, if rows == write.batch() { &opened.origins[..] } else { &[] }),
+        };
+        let rows = batch.rows();
         let project = &workshop.project;
         let staging = project.stage(project.storage().await?, &asset.key).await?;
 
@@ -75,7 +78,10 @@ impl<'a> Trial<'a> {
         let sifted = self.sift(&self.subject(whole, &rest).await?, origins, false, &staging).await?;
         let Some(mut kept) = sifted.or(sound) else { return Ok(None) };
         kept.read = opened.read.clone();
-        Ok(Some(Derived { dropped: rows - kept.observed.rows, table: footing.complete(asset, kept, &staging).await? }))
+        let dropped = rows - kept.observed.rows;
+        let mut table = footing.complete(asset, kept, &staging).await?;
+        table.written.arrived = None;
+        Ok(Some(Derived { table, dropped }))
     }
 
     async fn subject(&self, whole: &Table, batch: &Table) -> Result<Subject> {

@@ -58,7 +58,7 @@ impl Project {
         // A file that several materializations share is read once, and put down to the newest.
         let mut files: Vec<_> = stored
             .iter()
-            .flat_map(|(key, id, contents)| contents.files.iter().map(move |file| (key, *id, file)))
+            .flat_map(|(key, id, contents)| contents.all_files().map(move |file| (key, *id, file)))
             .rev()
             .unique_by(|(_, _, file)| &file.path)
             .collect();

@@ -207,32 +207,36 @@ function isRecord(row: unknown): row is Record<string, unknown> {
 
 /** Each column gets its own lines of code, so that V8 sees one shape and one type at each of them. */
 function specialise(shape: readonly Column[]): Specialised {
-  const arrays = shape.map((_, i) => `const c${i} = shape[${i}], tags${i} = c${i}.tags, numbers${i} = c${i}.numbers;`);
-  const cells = shape.map(
-    ({ name }, i) => `
-      const v${i} = row[${JSON.stringify(name)}];
-      if (typeof v${i} === "number") { tags${i}[at] = ${NUMBER}; numbers${i}[at] = v${i}; }
-      else if (typeof v${i} === "string") size += c${i}.putText(at, ${STRING}, v${i});
-      else if (typeof v${i} === "boolean") { tags${i}[at] = ${BOOLEAN}; numbers${i}[at] = v${i} ? 1 : 0; }
-      else if (v${i} !== null) size += c${i}.put(at, v${i});`,
-  );
+  const each = (line: (i: number, name: string) => string) => shape.map(({ name }, i) => line(i, name)).join("\n");
+  // Text grows in a local, since storing a young string in a long-lived column costs the collector a note each time.
+  const cell = (i: number, name: string) => `
+    const v${i} = row[${JSON.stringify(name)}];
+    if (typeof v${i} === "number") { tags${i}[at] = ${NUMBER}; numbers${i}[at] = v${i}; }
+    else if (typeof v${i} === "string") { tags${i}[at] = ${STRING}; size += lengths${i}[at] = v${i}.length; text${i} += v${i}; }
+    else if (typeof v${i} === "boolean") { tags${i}[at] = ${BOOLEAN}; numbers${i}[at] = v${i} ? 1 : 0; }
+    else if (v${i} !== null) { c${i}.text = text${i}; size += c${i}.put(at, v${i}); text${i} = c${i}.text; }`;
   const code = `
-    ${arrays.join("\n")}
+    ${each((i) => `const c${i} = shape[${i}], { tags: tags${i}, numbers: numbers${i}, lengths: lengths${i} } = c${i};`)}
     return (encoder, rows, next, end) => {
-      for (; next < end && encoder.bytes < ${BATCH_BYTES}; next++) {
-        const row = rows[next];
-        if (typeof row !== "object") return next;
-        let count = 0;
-        for (const name in row) if (name !== names[count++]) return next;
-        if (count !== ${shape.length}) return next;
-        const at = encoder.filled;
-        let size = 0;
-        ${cells.join("")}
-        encoder.filled = at + 1;
-        encoder.bytes += size;
+      let { filled: at, bytes, lastRowBytes: size } = encoder;
+      ${each((i) => `let text${i} = c${i}.text;`)}
+      try {
+        for (; next < end && bytes < ${BATCH_BYTES}; next++, at++, bytes += size) {
+          const row = rows[next];
+          if (typeof row !== "object") return next;
+          let count = 0;
+          for (const name in row) if (name !== names[count++]) return next;
+          if (count !== ${shape.length}) return next;
+          size = 0;
+          ${each(cell)}
+        }
+        return next;
+      } finally {
+        ${each((i) => `c${i}.text = text${i};`)}
+        encoder.filled = at;
+        encoder.bytes = bytes;
         encoder.lastRowBytes = size;
       }
-      return next;
     };`;
   return new Function("shape", "names", code)(
     shape,

@@ -6,7 +6,9 @@ use itertools::Itertools;
 use puppi_core::asset::{Asset, Producer};
 use puppi_core::check::CheckKind;
 use puppi_core::deployment::{Config, Manifest};
+use puppi_core::destination::Destination;
 use puppi_core::graph::{Flaw, Graph};
+use puppi_core::setting::plain_path;
 use puppi_core::{Context, Digest, Error, ErrorKind, Result};
 use serde_json::json;
 
@@ -39,6 +41,7 @@ pub trait Inspector: Sync {
     fn query(&self, sql: &str) -> Result<SqlFacts>;
     fn predicate(&self, sql: &str) -> Result<SqlFacts>;
     fn file_source(&self, source: &puppi_core::file_source::FileSource) -> Result<()>;
+    fn reads(&self, source: &puppi_core::file_source::FileSource, path: &str) -> bool;
 }
 
 /// `scratch` must be an empty folder three levels below `root`.
@@ -119,7 +122,7 @@ fn graph(
         Ok(asset)
     };
     let assets: Vec<Asset> = declarations.iter().map(asset).collect::<Result<_>>()?;
-    Graph::new(&assets).map_err(|flaw| {
+    let graph = Graph::new(&assets).map_err(|flaw| {
         let at = |asset: usize, word: &str| declarations[asset].locate(snapshot, word);
         match flaw {
             Flaw::Duplicate { first, second } => {
@@ -147,5 +150,31 @@ fn graph(
                     .at(at(cycle[0], assets[cycle[1 % cycle.len()]].key.as_str()))
             }
         }
+    })?;
+    for (asset, declaration) in assets.iter().zip(declarations) {
+        if let Some((path, clash)) =
+            delivered_file(asset).and_then(|path| Some((path, clash(&graph, asset, path, inspector)?)))
+        {
+            let error =
+                Error::project(format!("\"{}\" delivers to {path}, {clash}", asset.key)).hint("give it another path");
+            return Err(error.at(declaration.locate(snapshot, path)));
+        }
+    }
+    Ok(graph)
+}
+
+fn delivered_file(asset: &Asset) -> Option<&str> {
+    let Producer::Delivery(to) = &asset.producer else { return None };
+    if let Destination::File(file) = &**to { Some(&file.path) } else { None }
+}
+
+/// Who else has a use for a destination's file.
+fn clash(graph: &Graph, asset: &Asset, path: &str, inspector: &dyn Inspector) -> Option<String> {
+    let upstream = graph.with_upstream([&asset.key].into());
+    graph.iter().filter(|other| other.key != asset.key).find_map(|other| match &other.producer {
+        Producer::File(source) if upstream.contains(&other.key) && inspector.reads(source, path) => {
+            Some(format!("which its own source \"{}\" reads", other.key))
+        }
+        _ => (plain_path(delivered_file(other)?) == plain_path(path)).then(|| format!("as \"{}\" does", other.key)),
     })
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use puppi_core::encoding::{Encoding, ReadColumn};
 use puppi_core::{Context, Result};
 
@@ -44,7 +45,8 @@ impl<W: Write + Send> Exporter<W> {
             let schema = Arc::new(Schema::new(
                 columns.iter().map(|column| arrays::field(&column.name, column.encoding)).collect::<Vec<_>>(),
             ));
-            let properties = crate::write::properties(&columns);
+            // Every reader of Parquet knows Snappy.
+            let properties = crate::write::properties(&columns, Compression::SNAPPY);
             Target::Parquet(
                 Box::new(ArrowWriter::try_new(out, schema.clone(), Some(properties)).context(FAILED)?),
                 schema,

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 use puppi_core::fail_point::step;
@@ -94,7 +95,8 @@ impl Staging {
             }
         };
         let file = create().with_context(|| format!("cannot create {}", full.display()))?;
-        Ok(Sink { file, path, bytes: 0, summer: Summer::default() })
+        let syncs_at = matches!(self.storage.place, Place::Folder { durable: true, .. }).then_some(SYNC_BYTES);
+        Ok(Sink { file, path, bytes: 0, summer: Summer::default(), syncs_at, syncing: None })
     }
 
     /// On return the files, and every folder entry that leads to them, survive a power cut. All
@@ -158,18 +160,44 @@ pub(crate) struct Sink {
     path: String,
     bytes: u64,
     summer: Summer,
+    /// The size at which the next early sync starts.
+    syncs_at: Option<u64>,
+    syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
+/// A large file is synced as it grows, which leaves the last sync little to wait for.
+const SYNC_BYTES: u64 = 8 << 20;
+
 impl Sink {
-    pub fn finish(self, rows: u64) -> DataFile {
-        DataFile {
+    fn sync_early(&mut self) -> io::Result<()> {
+        if self.syncs_at.is_some_and(|size| self.bytes >= size)
+            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            self.await_sync()?;
+            let file = self.file.try_clone()?;
+            self.syncing = Some(std::thread::Builder::new().spawn(move || file.sync_data())?);
+            self.syncs_at = Some(self.bytes + SYNC_BYTES);
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to one sync only, so every outcome is looked at.
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing
+            .take()
+            .map_or(Ok(()), |sync| sync.join().unwrap_or_else(|_| Err(io::Error::other("a sync stopped"))))
+    }
+
+    pub fn finish(mut self, rows: u64) -> io::Result<DataFile> {
+        self.await_sync()?;
+        Ok(DataFile {
             path: self.path,
             rows,
             bytes: self.bytes,
             checksums: self.summer.finish(),
             etag: None,
             columns: None,
-        }
+        })
     }
 }
 
@@ -179,7 +207,7 @@ impl Write for Sink {
         let written = self.file.write(bytes)?;
         self.summer.update(&bytes[..written]);
         self.bytes += written as u64;
-        Ok(written)
+        self.sync_early().map(|()| written)
     }
 
     fn flush(&mut self) -> io::Result<()> {

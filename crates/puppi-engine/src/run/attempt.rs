@@ -138,6 +138,13 @@ async fn write_and_check(
     {
         return Err(flaw.clone());
     }
+    for column in bench.footing.newly_mixed(asset, whole.observed()) {
+        bench.host.log.warn(format!(
+            "with this batch \"{}\" is {}, so every row of it reads as json; declare its type, and run with --full-refresh",
+            column.name,
+            column.describe()
+        ));
+    }
     let thrown = judging::judge(bench, &whole, &batch, &mut judgement).await?;
     let (batch, volatile) = (batch.observed().clone(), bench.host.volatile.load(Ordering::Relaxed));
     Ok(Product { table, batch, judgement, thrown, inputs, volatile, read_more })

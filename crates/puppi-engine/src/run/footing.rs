@@ -6,6 +6,8 @@ use puppi_core::Result;
 use puppi_core::asset::{Asset, Role};
 use puppi_core::increment::{self, Cursor, Stamp};
 use puppi_core::materialization::Materialization;
+use puppi_core::observed::{Observed, ObservedColumn};
+use puppi_core::schema::{Column, ColumnType, Schema};
 use puppi_table::increment::{Extended, Extender};
 use puppi_table::{Staging, Written};
 
@@ -66,6 +68,28 @@ impl Footing {
         let Some(base) = &self.base else { return BTreeMap::new() };
         let unstamped = base.origins.iter().map(|origin| (origin.file.clone(), Stamp::default()));
         unstamped.chain(base.read.clone()).collect()
+    }
+
+    /// What files are read under. A column that is text in the base stays text, as it would if all were read at once.
+    pub fn reading_schema(&self, asset: &Asset) -> Option<Schema> {
+        let mut schema = asset.schema().cloned();
+        let stored = self.base.iter().flat_map(|base| &base.table.observed().columns);
+        for column in stored.filter(|column| column.kind() == Some(ColumnType::String)) {
+            if asset.schema().is_none_or(|declared| declared.column(&column.name).is_none()) {
+                let text =
+                    Column { name: column.name.clone(), kind: ColumnType::String, nullable: true, optional: true };
+                schema.get_or_insert_default().columns.push(text);
+            }
+        }
+        schema
+    }
+
+    /// The undeclared columns of which a batch has made a mix, so that the older rows too now read as `json`.
+    pub fn newly_mixed<'a>(&self, asset: &Asset, whole: &'a Observed) -> Vec<&'a ObservedColumn> {
+        let had_one_type = |name: &str| self.base.as_ref()?.table.observed().column(name)?.kind();
+        let is_undeclared = |name: &str| asset.schema().is_none_or(|schema| schema.column(name).is_none());
+        let mixed = whole.columns.iter().filter(|column| column.kind().is_none() && !column.types.is_empty());
+        mixed.filter(|column| is_undeclared(&column.name) && had_one_type(&column.name).is_some()).collect()
     }
 
     /// The whole table that a producer's rows make.

@@ -49,6 +49,8 @@ pub(crate) async fn judge(
             let seen = if check.sees_whole_table() { whole } else { batch };
             let verdict = contract::judge(asset, seen.observed());
             let excuse = verdict.and_then(|verdict| excuse(check, &verdict, outcome.is_err(), seen, &subject.sql));
+            let idle = (seen.rows() == 0 && whole.rows() > 0).then(|| "the batch has no rows".to_owned());
+            let outcome = outcome.map(|(outcome, detail)| (outcome, detail.or(idle)));
             let outcome = excuse.map_or(outcome, |reason| Ok((Outcome::NotRun, Some(reason))));
             let waived =
                 matches!(outcome, Ok((Outcome::Fail, _))) && repeats_were_waived(check, base, &subject).await?;

@@ -253,6 +253,7 @@ async fn store(
     let was_quarantined = state.quarantined();
     let change = match fate {
         Fate::Stored { .. } => {
+            product.table.written.arrived.take_if(|_| !product.judgement.quarantined());
             let write = product.to_write(asset, run);
             let contents = product.table.written.contents(write.increment.is_some());
             let id = catalog.add_materialization(&asset.key, &write, &contents).await?;

@@ -59,6 +59,13 @@ impl Log {
         state.unsaved.push(line);
     }
 
+    /// A warning of the engine's own, which is shown even where log lines are not.
+    pub fn warn(&self, message: String) {
+        let message = self.clean(message);
+        self.project.report(Report::Warning(&format!("{}: {message}", self.asset)));
+        self.keep(LogLevel::Warn, message);
+    }
+
     /// Saves a line that is reported in another way, whatever the cap.
     pub fn keep(&self, level: LogLevel, message: String) {
         self.state.lock().unsaved.push(self.line(level, message));

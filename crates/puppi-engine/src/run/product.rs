@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::Utc;
 use puppi_core::asset::Asset;
-use puppi_core::check::CheckResult;
+use puppi_core::check::{CheckResult, Outcome};
 use puppi_core::judgement::Judgement;
 use puppi_core::materialization::{InputVersion, Materialization, Write};
 use puppi_core::observed::Observed;
@@ -77,13 +77,22 @@ impl Product {
     }
 
     fn adds_nothing_to(&self, Materialization { write, standing, .. }: &Materialization, asset: &Asset) -> bool {
-        let verdict = |check: &CheckResult| (check.name.clone(), check.result, check.waived);
+        // A check that passes on no rows says nothing against its verdict on the last batch.
+        let is_idle = |name: &str| asset.checks.iter().any(|check| check.name == name && !check.sees_whole_table());
+        let is_old_news = |now: &CheckResult| {
+            let then = standing.judgement.result(&now.name);
+            then.is_some_and(|then| {
+                (then.result, then.waived) == (now.result, now.waived)
+                    || now.result == Outcome::Pass && is_idle(&now.name)
+            })
+        };
         let identity = |input: &InputVersion| input.identity;
         self.batch.rows == 0
             && !self.read_more
             && self.thrown.is_none()
             && (write.code, write.volatile) == (asset.code, self.volatile)
             && write.inputs.values().map(identity).eq(self.inputs.values().map(identity))
-            && standing.judgement.checks().iter().map(verdict).eq(self.judgement.checks().iter().map(verdict))
+            && !self.judgement.quarantined()
+            && self.judgement.checks().iter().all(is_old_news)
     }
 }

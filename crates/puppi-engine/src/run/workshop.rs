@@ -9,6 +9,7 @@ use puppi_core::attempt::LogLevel;
 use puppi_core::deployment::Manifest;
 use puppi_core::increment::CURSOR_PARAMETER;
 use puppi_core::setting::{parse_scheduler_url, split_s3};
+use puppi_core::wording::listed;
 use puppi_core::{Error, Result};
 use puppi_script::{Bundle, Session, Workers};
 use puppi_table::{Cluster, Progress, Ran, Sql, Staging, Surroundings, TableWriter, Tables, Target, Written};
@@ -124,15 +125,18 @@ impl<'a> Bench<'a> {
             Producer::File(source) => {
                 let around = self.workshop.surroundings(&source.path).await?;
                 let holds = self.asset.incremental.as_ref().map(|_| self.footing.files_read());
+                let schema = self.footing.reading_schema(self.asset);
                 let read =
-                    puppi_table::files::read(&around, source, schema, holds, staging, self.progress.clone()).await?;
+                    puppi_table::files::read(&around, source, schema.as_ref(), holds, staging, self.progress.clone())
+                        .await?;
                 read.detected.into_iter().for_each(|note| self.host.log.add(LogLevel::Info, note));
-                for file in read.changed {
-                    let advice = format!("`puppi run --full-refresh {}` reads every file again", self.asset.key);
-                    self.host.log.add(
-                        LogLevel::Warn,
-                        format!("{file} has changed since it was published, and is not read again; {advice}"),
-                    );
+                if !read.changed.is_empty() {
+                    self.host.log.warn(format!(
+                        "{} has changed since it was published, and is not read again; \
+                         `puppi run --full-refresh {}` starts again from the files that are there now",
+                        listed(&read.changed),
+                        self.asset.key
+                    ));
                 }
                 Ok(read.written)
             }
@@ -178,6 +182,12 @@ impl<'a> Bench<'a> {
         let written = sql.write(&query, &self.host.tables(), &target).await?;
         if query.uses_cursor() {
             self.warn_if_stuck(&written);
+        } else if self.footing.base.is_some()
+            && asset.incremental.as_ref().is_some_and(|own| own.primary_key.is_empty())
+        {
+            self.host
+                .log
+                .warn("its query does not use $cursorFrom, so all the rows that it gives are added again".into());
         }
         Ok(written)
     }
@@ -185,7 +195,7 @@ impl<'a> Bench<'a> {
     fn warn_if_stuck(&self, written: &Written) {
         if self.host.cursor.is_none() && written.observed.rows == 0 {
             let hint = "no row compares with null, so write `where $cursorFrom is null or ...`";
-            self.host.log.add(LogLevel::Warn, format!("the query gave no rows while $cursorFrom was null; {hint}"));
+            self.host.log.warn(format!("the query gave no rows while $cursorFrom was null; {hint}"));
         }
     }
 

@@ -90,7 +90,7 @@ impl Worker {
         let mut command = Command::new(node);
         command
             // Rows are short-lived garbage, which a young generation of full size from the start collects cheaply.
-            .args(["--enable-source-maps", "--min-semi-space-size=16"])
+            .args(["--enable-source-maps", "--min-semi-space-size=32", "--max-semi-space-size=32"])
             .arg(folder.join(sdk::file("worker")))
             .args([&their_blocking, &their_commands].map(|socket| socket.as_raw_fd().to_string()))
             .env("PUPPI_LIMITS", limits.to_string())

@@ -91,7 +91,10 @@ impl Examination<'_> {
         latest: Option<&Write>,
     ) -> Result<Verdict> {
         let (kind, rows) = (&check.kind, self.table.rows());
-        let baseline = latest.map(|latest| if check.on_batch { latest.batch() } else { latest.observed.rows });
+        // A run that finds nothing new is no drop.
+        let baseline = latest
+            .filter(|_| rows > 0 || !check.on_batch)
+            .map(|latest| if check.on_batch { latest.batch() } else { latest.observed.rows });
         let (tolerance, fault) = match kind {
             CheckKind::Volume(volume) => return Ok(volume.judge(rows, baseline)),
             CheckKind::Freshness(freshness) => {

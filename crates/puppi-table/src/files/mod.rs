@@ -60,6 +60,12 @@ pub fn validate(source: &FileSource) -> Result<()> {
     source.date_format.as_deref().map(DateFormat::parse).transpose().map(drop)
 }
 
+/// Whether the source would read the file at `path`.
+pub fn reads(source: &FileSource, path: &str) -> bool {
+    let (pattern, path) = (setting::plain_path(&source.path), setting::plain_path(path));
+    pattern == path || glob::Pattern::new(&pattern).is_ok_and(|pattern| open::fits(&pattern, &path))
+}
+
 /// Reads every file that the source matches, in path order, into one write. An incremental source
 /// gives the files that it `holds`, and reads only the others.
 pub async fn read(

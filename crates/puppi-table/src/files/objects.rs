@@ -1,13 +1,13 @@
 //! A source's files in a bucket. They are downloaded whole, since the readers seek and may read twice.
 
 use futures::{StreamExt, TryStreamExt};
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 use itertools::Itertools;
 use object_store::ObjectMeta;
 use puppi_core::{Context, Result};
 use tempfile::TempDir;
 
-use super::open::{Input, is_stray};
+use super::open::{Input, fits, is_stray};
 use crate::Surroundings;
 use crate::bucket::{self, Bucket};
 
@@ -33,11 +33,8 @@ impl Objects {
             (None, Some(wild)) => {
                 let prefix = bucket::key(pattern[..wild].rsplit_once('/').map_or("", |(folder, _)| folder))?;
                 let pattern = Pattern::new(pattern).with_context(|| format!("\"{pattern}\" is not a valid pattern"))?;
-                let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
                 let wanted = |ObjectMeta { location, .. }: &ObjectMeta| {
-                    std::future::ready(
-                        pattern.matches_with(location.as_ref(), options) && !location.filename().is_some_and(is_stray),
-                    )
+                    std::future::ready(fits(&pattern, location.as_ref()) && !location.filename().is_some_and(is_stray))
                 };
                 let listed = self.bucket.store.list(Some(&prefix)).try_filter(wanted).try_collect().await;
                 listed.map_err(|error| self.bucket.failed("list", &prefix, &error))?

@@ -31,6 +31,11 @@ pub fn escape_pattern(path: &str) -> String {
     glob::Pattern::escape(path)
 }
 
+/// As in a folder, only `**` crosses a slash.
+pub fn fits(pattern: &glob::Pattern, path: &str) -> bool {
+    pattern.matches_with(path, glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() })
+}
+
 /// Editors and systems leave these beside the real files.
 pub fn is_stray(name: &str) -> bool {
     name.starts_with("~$") || name.starts_with('.')

@@ -51,6 +51,8 @@ impl Extender<'_> {
         };
         let (mut new, mut origins) = (self.self_described(&own).await?, batch.origins.clone());
 
+        let mut arrived = None;
+
         // A source keeps its rows when its cursor or key changes, and those rows are then looked at afresh.
         let settled = before.filter(|before| before.declared == *self.declared);
         let joined = Table::joining([&old[..], &new].concat(), self.schema)?;
@@ -68,6 +70,8 @@ impl Extender<'_> {
             let sieve = upsert::survivors(&joined, unsettled, self.declared).await?;
             let of_batch = sieve.slice(old_rows..joined.rows());
             if of_batch.dropped() > 0 {
+                arrived =
+                    Some(Box::new(Written { files: new.clone(), origins: origins.clone(), ..Written::default() }));
                 origins = of_batch.origins(&origins);
             }
             (old, new) = (self.sift(old, &sieve).await?, self.sift(new, &of_batch).await?);
@@ -89,7 +93,7 @@ impl Extender<'_> {
         };
         let (observed, files) = (table.observed().clone(), table.files().cloned().collect());
         Ok(Extended {
-            written: Written { observed, content, origins, files, read: batch.read },
+            written: Written { observed, content, origins, files, read: batch.read, arrived },
             increment: Some(Increment { base: id, batch: added, cursor, declared: self.declared.clone() }),
             flaw,
         })

@@ -54,8 +54,12 @@ impl Stored {
 
 impl Table {
     pub fn new(storage: &Storage, observed: &Observed, files: Vec<DataFile>, schema: Option<&Schema>) -> Self {
-        let stored = |data| StoredFile { data, storage: storage.clone(), staging: None };
-        Self::of_files(observed.clone(), files.into_iter().map(stored).collect(), schema)
+        Self::of_files(observed.clone(), files.into_iter().map(|data| storage.holding(data)).collect(), schema)
+    }
+
+    /// Files that each know their own columns.
+    pub fn described(storage: &Storage, files: Vec<DataFile>, schema: Option<&Schema>) -> Result<Self> {
+        Self::joining(files.into_iter().map(|data| storage.holding(data)).collect(), schema)
     }
 
     pub(crate) fn of_files(observed: Observed, files: Vec<StoredFile>, schema: Option<&Schema>) -> Self {
@@ -205,9 +209,13 @@ impl Table {
 }
 
 impl Storage {
+    fn holding(&self, data: DataFile) -> StoredFile {
+        StoredFile { data, storage: self.clone(), staging: None }
+    }
+
     /// Reads a whole file against its recorded size and checksums.
     pub async fn verify(&self, file: &DataFile) -> Result<()> {
-        CheckedFile::new(StoredFile { data: file.clone(), storage: self.clone(), staging: None }).verify().await
+        CheckedFile::new(self.holding(file.clone())).verify().await
     }
 }
 

@@ -37,9 +37,12 @@ impl Part {
     }
 }
 
-pub fn properties(layout: &[ReadColumn]) -> WriterProperties {
+pub fn properties(layout: &[ReadColumn], compression: Compression) -> WriterProperties {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
+        .set_compression(compression)
+        // Small pages stay in the processor's cache, and a reader holds less of them.
+        .set_data_page_row_count_limit(8192)
+        .set_data_page_size_limit(128 << 10)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_write_batch_size(8192)
@@ -49,6 +52,11 @@ pub fn properties(layout: &[ReadColumn]) -> WriterProperties {
         if matches!(column.encoding, Encoding::Text | Encoding::Json | Encoding::Binary) {
             properties = properties
                 .set_column_statistics_enabled(ColumnPath::new(vec![column.name.clone()]), EnabledStatistics::None);
+        }
+        // Floats that a dictionary does not shrink hardly compress either.
+        if column.encoding == Encoding::Float {
+            properties = properties
+                .set_column_compression(ColumnPath::new(vec![column.name.clone()]), Compression::UNCOMPRESSED);
         }
         if matches!(
             column.encoding,
@@ -83,7 +91,8 @@ impl ParquetFile {
         let schema = Arc::new(Schema::new(
             layout.iter().map(|column| arrays::field(&column.name, column.encoding)).collect::<Vec<_>>(),
         ));
-        let writer = ArrowWriter::try_new(staging.create()?, schema.clone(), Some(properties(layout)));
+        let writer =
+            ArrowWriter::try_new(staging.create()?, schema.clone(), Some(properties(layout, Compression::LZ4_RAW)));
         let (writer, encoders) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(cannot_write)?;
         Ok(Self { schema, writer, encoders })
     }
@@ -95,7 +104,7 @@ impl ParquetFile {
     }
 
     pub fn close(self, rows: u64) -> Result<DataFile> {
-        Ok(self.writer.into_inner().map_err(cannot_write)?.finish(rows))
+        self.writer.into_inner().map_err(cannot_write)?.finish(rows).context("cannot write a data file")
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Written {
     pub origins: Vec<Origin>,
     /// The files that an incremental file source has read.
     pub read: BTreeMap<String, Stamp>,
+    /// The batch before its primary key left rows out, if it did.
+    pub arrived: Option<Box<Written>>,
     pub(crate) files: Vec<StoredFile>,
 }
 
@@ -44,12 +46,14 @@ impl Written {
             files: self.files.iter().map(file).collect(),
             origins: self.origins.clone(),
             read: self.read.clone(),
+            arrived: self.arrived.as_ref().map(|arrived| Box::new(arrived.contents(true))),
         }
     }
 
     /// Call before the commit that names the files: if its outcome is unknown, nothing is deleted.
     pub fn keep(&self) {
         self.files.iter().flat_map(|file| &file.staging).for_each(|staging| staging.keep());
+        self.arrived.iter().for_each(|arrived| arrived.keep());
     }
 
     /// Names the first row of each sort by `origin`, or forgets it where that gives nothing.

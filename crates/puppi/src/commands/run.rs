@@ -53,6 +53,9 @@ fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
         (AttemptStatus::Success, Some(_)) if !checks.is_empty() => {
             format!("{key} was {}, with a warning.", state("published"))
         }
+        (AttemptStatus::Blocked, _) if attempt.error.as_deref().is_some_and(has_remedy) => {
+            format!("{key} is {}.", state("blocked"))
+        }
         _ => return,
     };
     page.gap();
@@ -64,6 +67,11 @@ fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
     {
         page.line(indent(&table::values(sample, |_, value| table::short_cell(value)), 2));
     }
+}
+
+/// A reason that names a command gets lines of its own.
+fn has_remedy(reason: &str) -> bool {
+    reason.contains("`puppi ")
 }
 
 fn conclude(RunOutcome { run, attempts, .. }: &RunOutcome, page: &mut Page) {
@@ -87,7 +95,7 @@ fn conclude(RunOutcome { run, attempts, .. }: &RunOutcome, page: &mut Page) {
             .iter()
             .filter(|_| word == "blocked")
             .filter_map(|attempt| attempt.error.as_deref())
-            .filter(|reason| !reason.ends_with("is blocked"));
+            .filter(|reason| !reason.ends_with("is blocked") && !has_remedy(reason));
         let why = Some(listed(reasons.unique()))
             .filter(|why| !why.is_empty())
             .map(|why| format!(" ({})", text::inline(&why)))

@@ -199,6 +199,14 @@ fn mistaken_destinations_are_refused() {
             r#"destination({ key: "o", from: "a", file: "a.csv" }); model({ key: "m", sql: "select * from o" });"#,
             "is a destination",
         ),
+        (
+            r#"for (const file of ["x.csv", "./x.csv"]) destination({ key: `o${file.length}`, from: "a", file });"#,
+            "as \"o7\" does",
+        ),
+        (
+            r#"destination({ key: "o", from: source({ key: "s", file: "d/*.csv" }), file: "./d/o.csv" });"#,
+            "its own source",
+        ),
         (&to_table("t", "write: \"merge\""), "`primaryKey` is missing"),
         ("destination({ key: \"o\", from: \"a\", file: `${env(\"X\")}.csv` });", "is not text"),
     ] {

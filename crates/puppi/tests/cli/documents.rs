@@ -147,8 +147,9 @@ fn every_link_between_documents_leads_somewhere() {
     let anchor = |heading: &str| {
         heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
     };
+    let links = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     for (page, text) in pages() {
-        for link in Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap().captures_iter(&text) {
+        for link in links.captures_iter(&text) {
             let target = if link[1].is_empty() { page.clone() } else { page.with_file_name(&link[1]) };
             let has = |wanted: &str| {
                 fs::read_to_string(&target)

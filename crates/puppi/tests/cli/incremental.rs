@@ -299,3 +299,42 @@ fn mistaken_declarations_are_refused() {
         Project::new(&format!("source({{ key: \"a\", {options} }});")).cli("deploy").exits(2).says(words);
     }
 }
+
+#[test]
+fn a_column_of_text_stays_text_in_later_files_and_a_new_mix_is_warned_of() {
+    let project =
+        Project::new(r#"source({ key: "a", mode: "incremental", file: "in/*.csv", schema: { id: "integer" } });"#);
+    project.put("in/1.csv", "id,zip,n\n1,02134,1\n");
+    project.json("run", 0);
+    project.put("in/2.csv", "id,zip,n\n2,10001,2\n");
+    assert!(!project.cli("run").exits(0).text().contains("warning"));
+    assert_eq!(column(&project, "a", "zip"), json!(["02134", "10001"]));
+    project.put("in/3.csv", "id,zip,n\nx,1,many\n");
+    project.cli("run --quiet").exits(1).says("\"n\" is mixed (1 string, 2 integer), so every row of it reads as json");
+    project.cli("release a --reason known").exits(0).says("every row of \"id\" now reads as json, not integer");
+}
+
+#[test]
+fn dropping_an_offender_brings_back_the_row_that_it_replaced_in_its_batch() {
+    let project = Project::new(&source(r#"primaryKey: "id", checks: { rules: { positive: { expect: "v > 0" } } },"#));
+    let rows = |all: &[(i32, i32, i32)]| {
+        all.iter().map(|(id, at, v)| json!({ "id": id, "at": at, "v": v })).collect::<Value>()
+    };
+    append(&project, rows(&[(1, 1, 10), (2, 2, 20)]), 0);
+    append(&project, rows(&[(1, 3, 11), (1, 4, -1), (2, 5, -2), (3, 4, 30)]), 1);
+    project.json("gc", 0);
+    assert_eq!(project.json("release a --drop-offending", 0)["dropped"], 2);
+    assert_eq!(column(&project, "a", "v"), json!([20, 11, 30]));
+    append(&project, rows(&[(4, 6, 1), (4, 7, 2)]), 0);
+    assert_eq!(project.json("verify", 0)["files"], project.data_files().len());
+}
+
+#[test]
+fn a_run_that_finds_nothing_new_is_no_drop_and_clears_no_warning() {
+    let checks = r#"checks: { volume: { scope: "batch", maxDrop: 0.5 }, rules: { big: { expect: "at > 1", severity: "warn" } } },"#;
+    let project = Project::new(&source(checks));
+    append(&project, json!([{ "at": 1 }, { "at": 2 }, { "at": 3 }]), 0);
+    assert_eq!(project.json("run", 0)["attempts"][0]["materialization"], json!(null));
+    assert_eq!(project.asset("a")["warnings"], json!(["big"]));
+    append(&project, json!([{ "at": 4 }]), 1);
+}
