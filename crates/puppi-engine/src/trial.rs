@@ -15,8 +15,9 @@ use puppi_table::increment::Extended;
 use puppi_table::{Sieve, Staging, Table, Tables, Written};
 
 use crate::reading::Opened;
+use crate::run::bench::Bench;
 use crate::run::footing::Footing;
-use crate::run::workshop::{Bench, Workshop};
+use crate::run::workshop::Workshop;
 use crate::run::{Log, judging};
 
 pub(crate) struct Trial<'a>(Bench<'a>);

@@ -6,6 +6,7 @@
 
 mod analysis;
 mod bundle;
+mod clash;
 mod compile;
 mod declaration;
 mod homes;

@@ -6,14 +6,13 @@ use itertools::Itertools;
 use puppi_core::asset::{Asset, Producer};
 use puppi_core::check::CheckKind;
 use puppi_core::deployment::{Config, Manifest};
-use puppi_core::destination::Destination;
 use puppi_core::graph::{Flaw, Graph};
-use puppi_core::setting::plain_path;
 use puppi_core::{Context, Digest, Error, ErrorKind, Result};
 use serde_json::json;
 
 use crate::analysis::{Analysis, Declared, Fingerprints};
 use crate::bundle::{Bundle, write_sdk};
+use crate::clash::{clash, delivered_file};
 use crate::declaration::{Declaration, function_text, locate_word};
 use crate::options::{self, Mistake};
 use crate::snapshot::{Snapshot, lock_file_digest};
@@ -161,20 +160,4 @@ fn graph(
         }
     }
     Ok(graph)
-}
-
-fn delivered_file(asset: &Asset) -> Option<&str> {
-    let Producer::Delivery(to) = &asset.producer else { return None };
-    if let Destination::File(file) = &**to { Some(&file.path) } else { None }
-}
-
-/// Who else has a use for a destination's file.
-fn clash(graph: &Graph, asset: &Asset, path: &str, inspector: &dyn Inspector) -> Option<String> {
-    let upstream = graph.with_upstream([&asset.key].into());
-    graph.iter().filter(|other| other.key != asset.key).find_map(|other| match &other.producer {
-        Producer::File(source) if upstream.contains(&other.key) && inspector.reads(source, path) => {
-            Some(format!("which its own source \"{}\" reads", other.key))
-        }
-        _ => (plain_path(delivered_file(other)?) == plain_path(path)).then(|| format!("as \"{}\" does", other.key)),
-    })
 }

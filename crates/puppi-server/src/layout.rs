@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use dugong::graphlib::{Graph as Drawing, GraphOptions};
-use dugong::{EdgeLabel, GraphLabel, NodeLabel, RankDir};
+use dugong::{EdgeLabel, GraphLabel, NodeLabel, RankDir, WorkControl, WorkError};
 use puppi_core::asset::Asset;
 use puppi_core::graph::Graph;
 use puppi_core::{AssetKey, Context, DeploymentId, Result};
@@ -16,6 +17,8 @@ const WIDTH: f64 = 240.0;
 const HEIGHT: f64 = 64.0;
 const ROW_GAP: f64 = 20.0;
 const COLUMN_GAP: f64 = 72.0;
+/// On a tangle of thousands of assets the library would take minutes. What it has not done by then goes in plain columns.
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 #[derive(Default, Serialize)]
 pub struct Layout {
@@ -80,7 +83,8 @@ fn lay_out(graph: &Graph, around: Option<&str>) -> Result<Layout> {
         None => graph.keys().collect(),
     };
     let islands = islands(graph.iter().filter(|asset| shown.contains(&asset.key)).collect());
-    let islands = islands.iter().map(|island| Layout::of(island, &shown)).collect::<Result<Vec<_>>>()?;
+    let mut patience = Patience(Instant::now() + PATIENCE);
+    let islands: Vec<_> = islands.iter().map(|island| Layout::of(island, &shown, &mut patience)).collect();
     // Islands go one below another, in as many columns as make the whole about the shape of a screen.
     let area: f64 = islands.iter().map(|island| (island.width + COLUMN_GAP) * (island.height + ROW_GAP)).sum();
     let tallest = (area / 1.5).sqrt().max(12.0 * (HEIGHT + ROW_GAP));
@@ -113,6 +117,41 @@ fn islands(assets: Vec<&Asset>) -> Vec<Vec<&Asset>> {
     islands
 }
 
+/// Stops the library when its time is up.
+struct Patience(Instant);
+
+impl WorkControl for Patience {
+    fn charge(&mut self, _: usize) -> Result<(), WorkError> {
+        if Instant::now() < self.0 { Ok(()) } else { Err(WorkError::Interrupted) }
+    }
+}
+
+/// Each asset's centre in plain columns: one past its deepest input, and near its inputs' mean height.
+fn in_columns<'a>(island: &[&'a Asset]) -> HashMap<&'a AssetKey, (f64, f64)> {
+    let (mut depths, mut columns) = (HashMap::new(), Vec::<Vec<&Asset>>::new());
+    for asset in island {
+        let depth = asset.inputs.iter().filter_map(|input| depths.get(input)).map(|depth| depth + 1).max().unwrap_or(0);
+        depths.insert(&asset.key, depth);
+        columns.resize(columns.len().max(depth + 1), Vec::new());
+        columns[depth].push(asset);
+    }
+    let mut centres = HashMap::<_, (f64, f64)>::new();
+    for (depth, mut column) in columns.into_iter().enumerate() {
+        column.sort_by_cached_key(|asset| {
+            let heights: Vec<_> = asset.inputs.iter().filter_map(|input| Some(centres.get(input)?.1)).collect();
+            (heights.iter().sum::<f64>() / heights.len().max(1) as f64) as u64
+        });
+        let x = WIDTH / 2.0 + depth as f64 * (WIDTH + COLUMN_GAP);
+        centres.extend(
+            column
+                .iter()
+                .zip(0..)
+                .map(|(asset, row)| (&asset.key, (x, HEIGHT / 2.0 + f64::from(row) * (HEIGHT + ROW_GAP)))),
+        );
+    }
+    centres
+}
+
 impl Layout {
     /// Takes an island in, and gives where it ends below.
     fn place(&mut self, mut island: Self, left: f64, top: f64) -> f64 {
@@ -127,7 +166,7 @@ impl Layout {
         top + island.height
     }
 
-    fn of(island: &[&Asset], shown: &HashSet<&AssetKey>) -> Result<Self> {
+    fn of(island: &[&Asset], shown: &HashSet<&AssetKey>, patience: &mut Patience) -> Self {
         let mut drawing = Drawing::new(GraphOptions { multigraph: true, compound: true, ..GraphOptions::default() });
         drawing.set_graph(GraphLabel {
             rankdir: RankDir::LR,
@@ -150,11 +189,14 @@ impl Layout {
                 EdgeLabel { minlen: 1, weight: 1.0, ..EdgeLabel::default() },
             );
         }
-        dugong::layout(&mut drawing).context("cannot lay out the graph")?;
+        let plain = dugong::layout_controlled(&mut drawing, patience).is_err().then(|| in_columns(island));
 
         let mut layout = Self::default();
         for Asset { key, .. } in island {
-            let (x, y) = drawing.node(key.as_str()).and_then(|node| node.x.zip(node.y)).unwrap_or_default();
+            let (x, y) = match &plain {
+                Some(centres) => centres[key],
+                None => drawing.node(key.as_str()).and_then(|node| node.x.zip(node.y)).unwrap_or_default(),
+            };
             let (x, y) = (x - WIDTH / 2.0, y - HEIGHT / 2.0);
             (layout.width, layout.height) = (layout.width.max(x + WIDTH), layout.height.max(y + HEIGHT));
             layout.nodes.push(Node { key: key.clone(), x, y, width: WIDTH, height: HEIGHT });
@@ -165,6 +207,6 @@ impl Layout {
             layout.height = points.iter().fold(layout.height, |height, point| height.max(point.y));
             layout.edges.push(Edge { from: from.clone(), to: to.clone(), points });
         }
-        Ok(layout)
+        layout
     }
 }

@@ -42,6 +42,7 @@ impl Storage {
 }
 
 impl Staging {
+    #[cfg(feature = "ballista")]
     pub(crate) fn storage(&self) -> &Storage {
         &self.storage
     }

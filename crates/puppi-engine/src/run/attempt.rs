@@ -16,11 +16,12 @@ use puppi_core::materialization::InputVersion;
 use puppi_core::{AssetKey, Error, ErrorKind, Result, contract, staleness};
 use puppi_table::{Progress, Staging};
 
+use super::bench::Bench;
 use super::delivery::Courier;
+use super::entry::Entry;
 use super::footing::Footing;
-use super::ledger::{Ending, Entry};
+use super::ledger::Ending;
 use super::product::Product;
-use super::workshop::Bench;
 use super::{Inputs, Log, Running, judging};
 use crate::Report;
 

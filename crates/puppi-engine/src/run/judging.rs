@@ -9,8 +9,8 @@ use puppi_core::{Context, Error, Result};
 use puppi_table::checks::Subject;
 use puppi_table::{Sql, Table};
 
+use super::bench::Bench;
 use super::footing::Footing;
-use super::workshop::Bench;
 use crate::reading::Opened;
 
 /// Records a result for each check that `judgement` has none for. A check that threw is `not_run`,

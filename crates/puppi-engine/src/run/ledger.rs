@@ -3,21 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use chrono::Utc;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use puppi_catalog::Transaction;
 use puppi_core::asset::{Asset, Role};
-use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel, Run};
+use puppi_core::attempt::{Attempt, AttemptStatus, Run};
 use puppi_core::materialization::{Materialization, Standing};
 use puppi_core::state::Change;
 use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result, RunId};
 use puppi_table::{ExportFormat, Progress, Staging, Storage, Table, Tables, file_delivery};
 
+use super::entry::Entry;
 use super::footing::Footing;
 use super::product::{Fate, Product};
 use super::workshop::Workshop;
-use super::{Inputs, Log, Running};
+use super::{Inputs, Running};
 use crate::alerts::Alerts;
 use crate::presence::Turn;
 use crate::{Project, Report, Sample};
@@ -27,62 +26,6 @@ const PREVIEW_ROWS: u64 = 5;
 pub(super) enum Ledger {
     Catalog { run: RunId, deployment: DeploymentId },
     Scratch { storage: Storage, built: Mutex<HashMap<AssetKey, Table>> },
-}
-
-/// An attempt in progress.
-pub(super) struct Entry {
-    pub place: usize,
-    pub attempt: Attempt,
-    pub log: Arc<Log>,
-}
-
-impl Entry {
-    fn end(&mut self, status: AttemptStatus) {
-        (self.attempt.status, self.attempt.finished_at) = (status, Some(Utc::now()));
-    }
-
-    pub fn fail(&mut self, status: AttemptStatus, error: &Error) {
-        let message = self.log.clean(error.to_string());
-        if status == AttemptStatus::Failed {
-            self.log.keep(LogLevel::Error, message.clone());
-        }
-        (self.attempt.error, self.attempt.materialization) = (Some(message), None);
-        self.end(status);
-    }
-
-    fn block(&mut self, reason: String) {
-        self.attempt.error = Some(reason);
-        self.end(AttemptStatus::Blocked);
-    }
-
-    /// Ends the attempt by its write's fate. If a check threw, the write is kept only where another check holds it.
-    fn judged(&mut self, product: &Product, fate: &Fate) -> Result<()> {
-        let judgement = &product.judgement;
-        match fate {
-            Fate::Blocked(reason) => {
-                self.block(reason.clone());
-                return Ok(());
-            }
-            Fate::Stored { note } => self.attempt.error = note.clone(),
-            Fate::Redundant => {}
-        }
-        self.attempt.checks = judgement.checks().to_vec();
-        match &product.thrown {
-            Some(error) if judgement.has_blocking_failure() => self.fail(AttemptStatus::Failed, error),
-            Some(error) => return Err(error.clone()),
-            None => {
-                self.end(if judgement.quarantined() { AttemptStatus::FailedByCheck } else { AttemptStatus::Success })
-            }
-        }
-        self.attempt.rows = Some(product.table.written.observed.rows);
-        self.attempt.batch = product.table.increment.as_ref().map(|increment| increment.batch);
-        Ok(())
-    }
-
-    async fn save(&self, catalog: &mut Transaction, run: RunId) -> Result<()> {
-        catalog.put_attempt(run, self.place, &self.attempt).await?;
-        catalog.add_log(run, &self.log.take_unsaved()).await
-    }
 }
 
 pub(super) enum Ending {

@@ -1,8 +1,10 @@
 //! A run: building a selection of assets in dependency order.
 
 mod attempt;
+pub(crate) mod bench;
 mod delivery;
 mod dispatch;
+mod entry;
 pub(crate) mod footing;
 mod host;
 mod inputs;

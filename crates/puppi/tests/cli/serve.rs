@@ -168,3 +168,25 @@ fn a_deployment_starts_a_schedule_in_a_running_server() {
     project.deploy(CODE);
     assert_eq!(project.asset("x/a")["staleness"], "current", "a schedule is no part of the code");
 }
+
+#[test]
+fn a_tangle_of_assets_is_laid_out_left_to_right_with_no_overlap() {
+    let project = Project::new(
+        r#"let seed = 1;
+        const below = (bound) => (seed = (seed * 48271) % 2147483647) % bound;
+        for (let i = 0; i < 2000; i++) model({ key: `a${i}`, sql: "select 1", deps: i < 200 ? [] : [`a${below(i)}`, `a${below(i)}`] });"#,
+    );
+    project.json("deploy", 0);
+    let graph = Served::start(&project).get("graph");
+    let place =
+        |node: &Value| (node["key"].to_string(), [&node["x"], &node["y"]].map(|at| at.as_f64().unwrap() as i64));
+    let places: std::collections::HashMap<_, _> = graph["nodes"].as_array().unwrap().iter().map(place).collect();
+    assert_eq!(itertools::Itertools::unique(places.values()).count(), 2000);
+    assert!(
+        graph["edges"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|edge| places[&edge["from"].to_string()][0] < places[&edge["to"].to_string()][0])
+    );
+}
