@@ -8,6 +8,7 @@ mod terminal;
 
 use clap::Parser;
 use puppi_core::{Context, ErrorKind};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::arguments::{Arguments, Command};
 use crate::terminal::Terminal;
@@ -30,6 +31,7 @@ enum Exit {
 fn main() {
     let arguments = Arguments::parse();
     puppi_core::fail_point::arm();
+    allow_many_open_files();
     // A server has many runs at once, and gives each one line.
     let is_serving = matches!(arguments.command, Command::Serve { .. });
     let terminal = Terminal::new(arguments.json, arguments.quiet || is_serving);
@@ -48,4 +50,12 @@ fn main() {
     });
     // Work that was cancelled may still be computing, and is not waited for.
     std::process::exit(exit as i32);
+}
+
+/// A query that spills keeps each of its files open, and the usual soft limit is 1,024.
+fn allow_many_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    // Some containers allow a billion, which stalls a child that closes each in turn.
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(1 << 20);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|now| now.max(wanted)), ..limit });
 }

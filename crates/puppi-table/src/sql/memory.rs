@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::memory_pool::{
     FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation,
@@ -29,6 +30,12 @@ pub fn runtime() -> Result<Arc<RuntimeEnv>> {
         fixed: GreedyMemoryPool::new(limit - limit / 3),
     }));
     runtime.with_disk_manager_builder(disk).build_arc().map_err(explain)
+}
+
+/// Rows that wait between partitions spill one batch to a file. With two such files open for writing, DataFusion 55
+/// can wait on one for a batch that is in the other, for ever (apache/datafusion#24883).
+pub fn configure_spills(options: &mut ConfigOptions) -> Result<()> {
+    options.set("datafusion.execution.max_spill_file_size_bytes", "1").map_err(explain)
 }
 
 /// A third of the limit is for what can spill, and the rest for what cannot. In one pool, sorts would leave nothing for merging what they spilt.
@@ -93,4 +100,36 @@ pub fn exhausted() -> Error {
 
 pub fn is_exhausted(error: &Error) -> bool {
     error.message == EXHAUSTED
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use datafusion::physical_plan::execution_plan::reset_plan_states;
+    use datafusion::physical_plan::expressions::Column;
+    use datafusion::physical_plan::repartition::RepartitionExec;
+    use datafusion::physical_plan::{Partitioning, collect};
+    use datafusion::prelude::SessionConfig;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+    async fn partitions_that_spill_at_once_do_not_wait_for_each_other() {
+        let mut config = SessionConfig::new().with_target_partitions(2).with_batch_size(256);
+        configure_spills(config.options_mut()).unwrap();
+        let no_memory = RuntimeEnvBuilder::new().with_memory_limit(0, 1.0).build_arc().unwrap();
+        let context = SessionContext::new_with_config_rt(config, no_memory);
+        let rows = context.sql("select * from range(20000) union all select * from range(20000)").await.unwrap();
+        let (input, by) = (rows.create_physical_plan().await.unwrap(), Arc::new(Column::new("value", 0)));
+        let exchange = Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(vec![by], 2)).unwrap());
+        for _ in 0..20 {
+            let batches = tokio::time::timeout(
+                Duration::from_secs(120),
+                collect(reset_plan_states(exchange.clone()).unwrap(), context.task_ctx()),
+            )
+            .await;
+            assert_eq!(batches.unwrap().unwrap().iter().map(|batch| batch.num_rows()).sum::<usize>(), 40_000);
+        }
+    }
 }

@@ -98,6 +98,7 @@ impl Sql {
         // Each partition then reads one stretch of a table, so a query that does not reorder rows keeps their order.
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.enable_file_stream_work_stealing = false;
+        memory::configure_spills(options)?;
         let mut state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(memory::runtime()?)

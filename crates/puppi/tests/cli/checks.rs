@@ -110,7 +110,12 @@ fn joins_sorts_and_unique_finish_under_a_memory_limit() {
         model({ key: "joined", sql: "select x.id, y.id as other from a x join a y on x.text = y.text where x.id >= y.id" });
         model({ key: "sorted", sql: "select * from a order by text desc" });"#,
     );
-    let limited = |line, memory| Output::of(project.command(line).env("PUPPI_SQL_MEMORY", memory));
+    // Spilt files stay open, so puppi must not stop at a low soft limit on them.
+    let limited = |line: &str, memory| {
+        let mut shell = project.program("sh");
+        shell.args(["-c", r#"ulimit -Sn 16 && exec "$0" "$@""#]).arg(binary()).args(line.split(' '));
+        Output::of(shell.env("PUPPI_SQL_MEMORY", memory))
+    };
     assert_eq!(
         pairs(&limited("run --jobs 1 --json", "64MB").exits(0).json()["attempts"], "status", "rows"),
         ["success:600000"; 3].join(" ")
