@@ -12,6 +12,15 @@ pub fn explain(error: DataFusionError) -> Error {
     if let Some(own) = own_cause(&error) {
         return own;
     }
+    let explained = reword(&error);
+    let names_null_type = explained.message.split(|c: char| !c.is_alphanumeric()).any(|word| word == "Null");
+    if names_null_type && explained.hint.is_none() && !matches!(error.find_root(), DataFusionError::ArrowError(..)) {
+        return explained.hint("a column of nothing but nulls has no type: declare one in its schema, or cast it");
+    }
+    explained
+}
+
+fn reword(error: &DataFusionError) -> Error {
     match error.find_root() {
         DataFusionError::SQL(cause, _) => match &**cause {
             ParserError::RecursionLimitExceeded => too_deep(),

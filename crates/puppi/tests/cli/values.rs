@@ -139,3 +139,15 @@ fn sql_cannot_write_and_refuses_what_nests_too_far() {
     }
     assert!(!project.path("out.csv").exists());
 }
+
+#[test]
+fn a_column_of_nulls_that_sql_cannot_use_is_mended_by_declaring_it() {
+    let code = |schema| format!(r#"source({{ key: "a", {schema} run: (ctx) => ctx.emit({{ doc: null }}) }});"#);
+    let project = Project::new(&code(""));
+    project.json("run", 0);
+    for expression in ["doc->>'name'", "sum(doc)"] {
+        project.cli_with("query", &format!("select {expression} from a")).exits(1).says("declare one in its schema");
+    }
+    project.deploy(&code(r#"schema: { doc: "json|null" },"#));
+    assert_eq!(project.query("select doc->>'name' as name from a"), json!([{ "name": null }]));
+}
