@@ -12,6 +12,17 @@ pub enum Destination {
     Postgres(PostgresDestination),
 }
 
+impl Destination {
+    /// The path or the table. A server's URL may hold a secret, and is left out.
+    pub fn place(&self) -> String {
+        match self {
+            Self::File(file) => file.path.clone(),
+            Self::Postgres(PostgresDestination { schema: Some(schema), table, .. }) => format!("{schema}.{table}"),
+            Self::Postgres(to) => to.table.clone(),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileDestination {
     pub path: String,

@@ -44,6 +44,8 @@ pub struct AssetDetail {
     pub summary: AssetSummary,
     pub description: Option<String>,
     pub declared_at: String,
+    /// A destination's path or table.
+    pub delivers_to: Option<String>,
     pub schema: Option<Vec<Column>>,
     /// Newest first, as is the history.
     pub materializations: Vec<MaterializationSummary>,
@@ -95,6 +97,10 @@ impl Project {
             summary: summarise(asset, states.get(&asset.key), &staleness::of_all(graph, &states)[&asset.key]),
             description: asset.description.clone(),
             declared_at: asset.declared_at.clone(),
+            delivers_to: match &asset.producer {
+                Producer::Delivery(to) => Some(to.place()),
+                _ => None,
+            },
             schema: asset.schema().map(|schema| schema.columns.clone()),
             materializations: stored.map(|stored| MaterializationSummary::of(&stored, asset)).collect(),
             history: catalog.events(&asset.key).await?.into_iter().rev().collect(),

@@ -72,6 +72,7 @@ export type AssetEvent = { at: string; by: string; materialization: string } & (
 export interface AssetDetail extends Asset {
   description: string | null;
   declared_at: string;
+  delivers_to: string | null;
   schema: DeclaredColumn[] | null;
   materializations: Materialization[];
   history: AssetEvent[];

@@ -30,6 +30,7 @@ function facts(asset: AssetDetail): [string, Child][] {
     ],
     ["Rows", asset.rows !== null && number(asset.rows)],
     [asset.role === "destination" ? "Delivered" : "Built", asset.built_at && ago(asset.built_at)],
+    ["Delivers to", asset.delivers_to],
     ["Stale because", asset.stale_reason],
     ["Cursor", latest?.cursor],
     ["Schedule", asset.schedule && h("a", { href: "/schedules" }, asset.schedule)],

@@ -59,6 +59,7 @@ pub fn detail(detail: &AssetDetail, limit: usize, page: &mut Page) {
     let reads = if asset.inputs.is_empty() { String::new() } else { format!(", reads {}", listed(&asset.inputs)) };
     let role = asset.role.name();
     page.line(dim(format!("{} {role} at {}{reads}", asset.producer, inline(&detail.declared_at))));
+    detail.delivers_to.iter().for_each(|place| page.line(dim(format!("delivers to {}", inline(place)))));
     asset.schedule.iter().for_each(|schedule| page.line(dim(format!("scheduled {}", inline(schedule)))));
 
     let find = |id| detail.materializations.iter().find(|stored| Some(stored.id) == id);

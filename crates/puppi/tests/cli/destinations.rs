@@ -36,6 +36,7 @@ fn a_file_gets_published_rows_only_and_is_stale_until_it_has_them() {
     assert_eq!(statuses(&project.json("run a+ --local", 0)), "a:success csv:skipped jsonl:skipped parquet:skipped");
     assert!(!project.path("out").exists());
     project.cli("run a+").exits(0).says("3 delivered");
+    project.cli("assets csv").exits(0).says("delivers to out/deep/a.csv");
     project.json("run back", 0);
     assert_eq!((read("out/deep/a.csv"), read("out/a.jsonl")), ("v\n'=1\n".into(), "{\"v\":\"=1\"}\n".into()));
     assert_eq!(project.rows("back"), project.rows("a"));
