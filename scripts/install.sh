@@ -53,3 +53,15 @@ need_chromium() {
   find_chromium || { from_debian chromium && find_chromium; } || cannot_install Chromium "set CHROMIUM to its path"
   export CHROMIUM
 }
+
+# For the snippet that reads stored files in place.
+need_python() {
+  local folder="$tools/python" pins="duckdb==2.0.1 polars==2.2.0"
+  export PUPPI_TEST_PYTHON="$folder/bin/python"
+  [ ! -x "$PUPPI_TEST_PYTHON" ] || [ "$(cat "$folder/pins" 2>/dev/null)" != "$pins" ] || return 0
+  make_environment() { python3 -m venv --clear "$folder" >/dev/null 2>&1; }
+  { make_environment || { from_debian python3-venv && make_environment; }; } &&
+    "$PUPPI_TEST_PYTHON" -m pip install --quiet --disable-pip-version-check $pins ||
+    cannot_install "DuckDB and Polars" "put a python3 that has venv on the path"
+  echo "$pins" >"$folder/pins"
+}

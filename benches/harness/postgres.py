@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import uuid
 from collections.abc import Iterator
 
 from .measure import Contender, Session, measure
@@ -36,6 +37,7 @@ destination({ key: "copy", from: "events", postgres: { url: env("DB"), table: "b
 
 def _database(name: str) -> str:
     server = os.environ[SERVER]
+    name = f"{name}_{uuid.uuid4().hex[:8]}"
     _sql(f"{server}/postgres", f"create database {name}")
     return f"{server}/{name}?sslmode=disable"
 
@@ -74,7 +76,7 @@ def commits(session: Session) -> Iterator[Report]:
     for name, options in (
         ("SQLite", ""),
         ("PostgreSQL", 'catalog: env("DB")'),
-        ("PostgreSQL and S3", f'catalog: env("DB"), storage: "s3://{os.environ["PUPPI_TEST_BUCKET"]}/commits"'),
+        ("PostgreSQL and S3", f'catalog: env("DB"), storage: "s3://{os.environ["PUPPI_TEST_BUCKET"]}/{uuid.uuid4().hex}"'),
     ):
         folder = session.scratch / name
         puppi.deploy(session.puppi, folder, [puppi.declaration(asset) for asset in pipeline])

@@ -1,7 +1,6 @@
 //! The documents say what the binary does. `UPDATE_DOCS=1` rewrites the output that they show.
 
 use std::fs;
-
 use std::path::PathBuf;
 
 use regex::Regex;
@@ -9,6 +8,7 @@ use serde_json::json;
 
 use crate::editor::{started, type_check, with_zod};
 use crate::harness::*;
+use crate::servers::variable;
 
 fn pages() -> Vec<(PathBuf, String)> {
     let manual = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -31,9 +31,13 @@ fn blocks(ending: &str, language: &str) -> Vec<String> {
     found
 }
 
+fn path_with_puppi() -> String {
+    format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap())
+}
+
 /// Types each `$` line of the document's console blocks, and gives the document with what came out.
 fn replay(document: &str, project: &Project) -> String {
-    let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path = path_with_puppi();
     let (mut replayed, mut in_console) = (String::new(), false);
     for line in document.lines() {
         let command = line.strip_prefix("$ ").filter(|_| in_console);
@@ -140,6 +144,26 @@ fn the_sql_and_the_first_steps_in_the_documents_run() {
     let steps = blocks("README.md", "sh").concat();
     let steps = steps.lines().find(|line| line.starts_with("puppi init")).unwrap();
     assert!(replay(&format!("```console\n$ {steps}\n```"), &Project::empty()).contains("Run r1 succeeded"));
+}
+
+#[test]
+fn duckdb_and_polars_read_latest_in_place_and_nothing_that_is_held() {
+    let project = Project::new(
+        r#"source({ key: "shop/order", mode: "incremental", cursor: "id", schema: { id: "integer" }, run: feed("a") });"#,
+    );
+    for (batch, code) in [
+        (json!([{ "id": 1, "item": "kettle" }]), 0),
+        (json!([{ "id": 2, "item": "teapot", "gift": true }]), 0),
+        (json!([{ "id": 3.5, "item": "spoilt" }]), 1),
+    ] {
+        project.feed("a", batch);
+        project.json("run", code);
+    }
+    let mut python = project.program(variable("PUPPI_TEST_PYTHON"));
+    python.args(["-c", &blocks("destinations.md", "python").concat()]).env("PATH", path_with_puppi());
+    let printed = Output::of(python.env("PYTHONUTF8", "1")).exits(0).stdout;
+    let times_shown = ["kettle", "teapot", "gift", "spoilt"].map(|word| printed.matches(word).count());
+    assert_eq!(times_shown, [2, 2, 2, 0], "{printed}");
 }
 
 #[test]
