@@ -35,7 +35,7 @@ impl Project {
             return Ok(collected);
         }
         // The order matters. A listed file whose writer is found dead has been committed by then, or never will be.
-        let (catalog, storage) = (self.catalog().await?, self.storage().await?);
+        let (catalog, storage) = (self.catalog().await?, self.storage_to_change().await?);
         let listed = storage.list().await?;
         let mut census = Census::take(&self.state_folder()).await?;
         let mut catalog = catalog.write().await?;

@@ -1,6 +1,7 @@
 //! Opening the catalog and the storage where the config says they are, and making sure that they belong together.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use puppi_table::Storage;
 use crate::Project;
 use crate::secrets::Secrets;
 
-/// The catalog's settings: the URL of its bucket, if it has one, and the name that the bucket knows it by.
-pub(crate) const STORAGE: &str = "storage";
-pub(crate) const ID: &str = "id";
+/// The catalog's settings: the URL of its bucket, if it has one; its own id; and that of the folder that has its data.
+const STORAGE: &str = "storage";
+const ID: &str = "id";
+const FOLDER: &str = "folder";
 
 const LEASE: Duration = Duration::from_secs(30);
 
@@ -62,23 +64,94 @@ impl Project {
         }
     }
 
+    /// Like [`Project::open_storage`], if it is this catalog's or nobody's. It writes nothing.
     pub(crate) async fn open_own_storage(&self) -> Result<Storage> {
         let (catalog, storage) = (self.catalog().await?, self.open_storage().await?);
-        let wanted = storage.url();
-        let recorded = storage_of(&mut catalog.read().await?).await?;
-        if recorded != wanted {
+        let mut view = catalog.read().await?;
+        self.is_on_record(&mut view, &storage).await?;
+        let id = if storage.url().is_some() { view.setting(ID).await? } else { None };
+        drop(view);
+        storage.is_claimed(id.map(|id| self.owner(catalog, id)).transpose()?.as_deref(), None).await?;
+        Ok(storage)
+    }
+
+    /// Ties the catalog and the storage to each other, as they must be before a file is written or removed.
+    pub(crate) async fn claim(&self, storage: &Storage) -> Result<()> {
+        let catalog = self.catalog().await?;
+        if !self.is_on_record(&mut catalog.read().await?, storage).await? {
             let mut catalog = catalog.write().await?;
-            let recorded = storage_of(&mut catalog).await?;
-            if recorded != wanted && catalog.has_materializations().await? {
-                return Err(elsewhere(recorded, wanted));
-            }
-            catalog.put_setting(STORAGE, wanted.as_deref().unwrap_or_default()).await?;
+            self.is_on_record(&mut catalog, storage).await?;
+            self.put_on_record(&mut catalog, storage).await?;
             catalog.commit("settings").await?;
         }
-        if wanted.is_some() {
-            storage.claim(&id_of(catalog).await?, None).await?;
+        if storage.url().is_some() {
+            storage.claim(&self.owner_of(catalog).await?, None).await?;
         }
-        Ok(storage)
+        Ok(())
+    }
+
+    /// Whether the catalog has this as its storage. Fails if it has data in another.
+    async fn is_on_record(&self, catalog: &mut Transaction, storage: &Storage) -> Result<bool> {
+        let (recorded, wanted) = (storage_of(catalog).await?, storage.url());
+        let refusal = if recorded != wanted {
+            elsewhere(recorded, wanted)
+        } else if self.needs_folder_id(storage) && !self.is_folder(catalog.setting(FOLDER).await?) {
+            Error::failed("this catalog's data files are in another copy of the project's folder")
+                .hint("to share them, set `storage` in the config and run `puppi migrate` there")
+        } else {
+            return Ok(true);
+        };
+        if catalog.has_materializations().await? { Err(refusal) } else { Ok(false) }
+    }
+
+    pub(crate) async fn put_on_record(&self, catalog: &mut Transaction, storage: &Storage) -> Result<()> {
+        if self.needs_folder_id(storage) && !self.is_folder(catalog.setting(FOLDER).await?) {
+            let (id, file) = (uuid::Uuid::new_v4().to_string(), self.folder_id_file());
+            let write = || {
+                fs::write(&file, &id)?;
+                [&file, &self.state_folder()].iter().try_for_each(|path| fs::File::open(path)?.sync_all())
+            };
+            write().with_context(|| format!("cannot write {}", file.display()))?;
+            catalog.put_setting(FOLDER, &id).await?;
+        }
+        catalog.put_setting(STORAGE, &storage.url().unwrap_or_default()).await
+    }
+
+    /// Every machine has a project folder, so a shared catalog must know which of them has its data.
+    fn needs_folder_id(&self, storage: &Storage) -> bool {
+        self.is_shared() && storage.url().is_none()
+    }
+
+    fn folder_id_file(&self) -> PathBuf {
+        self.state_folder().join("folder-id")
+    }
+
+    fn is_folder(&self, id: Option<String>) -> bool {
+        id.is_some() && id == fs::read_to_string(self.folder_id_file()).ok()
+    }
+
+    /// The name that a bucket knows a catalog by.
+    pub(crate) async fn owner_of(&self, catalog: &Catalog) -> Result<String> {
+        self.owner(catalog, id_of(catalog).await?)
+    }
+
+    /// A copy of a local catalog has the original's id, and soon a history of its own. Its file tells them apart.
+    fn owner(&self, catalog: &Catalog, id: String) -> Result<String> {
+        if catalog.lease().is_some() {
+            return Ok(id);
+        }
+        Ok(format!("{id} {}", self.catalog_file().metadata().context("cannot read the catalog's file")?.ino()))
+    }
+
+    /// A process that lives on must not go on writing where the project has moved from.
+    pub(crate) fn check_not_moved(&self) -> Result<()> {
+        match puppi_script::homes(self.root()) {
+            Ok(now) if now != *self.homes() => {
+                Err(Error::failed("the config's `catalog` or `storage` has changed since this process started")
+                    .hint("start it again"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -87,7 +160,7 @@ pub(crate) async fn storage_of(catalog: &mut Transaction) -> Result<Option<Strin
     Ok(catalog.setting(STORAGE).await?.filter(|url| !url.is_empty()))
 }
 
-pub(crate) async fn id_of(catalog: &Catalog) -> Result<String> {
+async fn id_of(catalog: &Catalog) -> Result<String> {
     if let Some(id) = catalog.read().await?.setting(ID).await? {
         return Ok(id);
     }

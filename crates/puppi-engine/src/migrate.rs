@@ -14,7 +14,7 @@ use puppi_core::{AssetKey, Error, MaterializationId, Result};
 use puppi_table::Storage;
 use serde::Serialize;
 
-use crate::homes::{ID, STORAGE, elsewhere, id_of, storage_of};
+use crate::homes::{elsewhere, storage_of};
 use crate::{Project, Report};
 
 /// The target's setting: the fingerprint of the history that was copied into it.
@@ -63,7 +63,7 @@ impl Project {
     async fn migrate_from(&self, source: &Catalog, target: Option<&Catalog>, storage: &Storage) -> Result<Migration> {
         crate::runs::close_dead_runs(source, &self.state_folder()).await?;
         let mut view = source.read().await?;
-        let (from, to, former) = (storage_of(&mut view).await?, storage.url(), view.setting(ID).await?);
+        let (from, to) = (storage_of(&mut view).await?, storage.url());
         if from.is_some() && from != to {
             return Err(elsewhere(from, to));
         }
@@ -71,28 +71,40 @@ impl Project {
             Some(target) => has_copy(&mut target.read().await?, &view.copy(None).await?.to_string()).await?,
             None => from == to,
         };
-        let stored = view.all_contents().await?;
         drop(view);
         let mut migration = Migration { already_done, storage: to.clone(), ..Migration::default() };
-        if already_done {
-            return Ok(migration);
+        // The bucket changes hands last, so that a migration that is refused leaves it to the project as it was.
+        let (former, owner) = (self.owner_of(source).await?, self.owner_of(target.unwrap_or(source)).await?);
+        if !already_done {
+            storage.claim(&former, Some(&owner)).await?;
+            self.copy_all(source, target, storage, from != to, &mut migration).await?;
         }
+        storage.claim(&owner, Some(&former)).await.map(|()| migration)
+    }
 
-        storage.claim(&id_of(target.unwrap_or(source)).await?, former.as_deref()).await?;
-        let mut copier = Copier { project: self, storage, moves: from != to, done: HashSet::new() };
-        copier.copy(&stored, &mut migration).await?;
+    async fn copy_all(
+        &self,
+        source: &Catalog,
+        target: Option<&Catalog>,
+        storage: &Storage,
+        moves: bool,
+        migration: &mut Migration,
+    ) -> Result<()> {
+        let stored = source.read().await?.all_contents().await?;
+        let mut copier = Copier { project: self, storage, moves, done: HashSet::new() };
+        copier.copy(&stored, migration).await?;
         // The write lock keeps the history still from here on, and what was stored meanwhile is copied under it.
         let mut source = source.write().await?;
         if let Some((run, _)) = source.unfinished_runs().await?.first() {
             return Err(Error::failed(format!("run {run} is still going")).hint("migrate again when it has ended"));
         }
-        copier.copy(&source.all_contents().await?, &mut migration).await?;
+        copier.copy(&source.all_contents().await?, migration).await?;
         let mut target = match target {
             Some(target) => copy_history(&mut source, target.write().await?).await?,
             None => source,
         };
-        target.put_setting(STORAGE, to.as_deref().unwrap_or_default()).await?;
-        target.commit("copy").await.map(|()| migration)
+        self.put_on_record(&mut target, storage).await?;
+        target.commit("copy").await
     }
 }
 

@@ -23,6 +23,7 @@ struct Shared {
     reporter: Reporter,
     catalog: OnceCell<Catalog>,
     storage: OnceCell<Storage>,
+    claimed: OnceCell<()>,
     sql: OnceCell<Sql>,
 }
 
@@ -36,7 +37,7 @@ impl Project {
             Error::usage(format!("there is no {CONFIG_FILE} in {} or above it", folder.display()))
                 .hint("`puppi init` starts a project here, and `-C DIR` names one elsewhere")
         })?;
-        let (catalog, storage, sql) = Default::default();
+        let (catalog, storage, claimed, sql) = Default::default();
         Ok(Self(
             Arc::new(Shared {
                 root: root.to_owned(),
@@ -44,6 +45,7 @@ impl Project {
                 reporter,
                 catalog,
                 storage,
+                claimed,
                 sql,
             }),
             Arc::default(),
@@ -138,6 +140,7 @@ impl Project {
 
     /// Like [`Project::look_deployed`], with the write lock.
     pub(crate) async fn change_deployed(&self) -> Result<(Transaction, Deployment)> {
+        self.check_not_moved()?;
         self.look().await?.ok_or_else(nothing_deployed)?;
         let mut catalog = self.catalog().await?.write().await?;
         let deployment = catalog.active().await?.ok_or_else(nothing_deployed)?;
@@ -155,6 +158,12 @@ impl Project {
     /// The first call uses the catalog, so it must not come while a transaction is open.
     pub(crate) async fn storage(&self) -> Result<&Storage> {
         self.0.storage.get_or_try_init(|| self.open_own_storage()).await
+    }
+
+    /// Like [`Project::storage`], for writing or removing files.
+    pub(crate) async fn storage_to_change(&self) -> Result<&Storage> {
+        let storage = self.storage().await?;
+        self.0.claimed.get_or_try_init(|| self.claim(storage)).await.map(|()| storage)
     }
 
     pub(crate) async fn stage(&self, storage: &Storage, key: &AssetKey) -> Result<Arc<Staging>> {

@@ -78,30 +78,40 @@ impl Storage {
         Some(bucket.url(prefix).trim_end_matches('/').to_owned())
     }
 
-    /// Marks a bucket's prefix as this catalog's, unless it is another's than `former`'s. Two catalogs
-    /// on one prefix would each take the other's files for debris.
-    pub async fn claim(&self, catalog: &str, former: Option<&str>) -> Result<()> {
-        let Place::Bucket { bucket, prefix } = &self.place else { return Ok(()) };
+    /// Whether a bucket's prefix is marked as `owner`'s. Fails if it is marked as neither that one's nor `former`'s:
+    /// two catalogs on one prefix would each take the other's files for debris.
+    pub async fn is_claimed(&self, owner: Option<&str>, former: Option<&str>) -> Result<bool> {
+        let Place::Bucket { bucket, prefix } = &self.place else { return Ok(true) };
         let key = bucket::key(&format!("{prefix}{OWNER_FILE}"))?;
         match async { bucket.store.get(&key).await?.bytes().await }.await {
-            Ok(owner) if owner == catalog.as_bytes() => return Ok(()),
-            Ok(owner) if former.is_some_and(|former| owner == former.as_bytes()) => {}
+            Ok(mark) if owner.is_some_and(|owner| mark == owner.as_bytes()) => Ok(true),
+            Ok(mark) if former.is_some_and(|former| mark == former.as_bytes()) => Ok(false),
             Ok(_) => {
-                return Err(Error::failed(format!(
-                    "{} holds the data of another catalog",
-                    self.url().unwrap_or_default()
-                ))
-                .hint("give this project a prefix of its own, or the same `catalog` as the other"));
+                let taken = format!("{} holds the data of another catalog", self.url().unwrap_or_default());
+                Err(Error::failed(taken).hint(format!(
+                    "give this project a prefix of its own, or the same `catalog` as the other; \
+                     if this is a copy of that one, and takes its place, remove {}",
+                    bucket.url(&key)
+                )))
             }
-            Err(object_store::Error::NotFound { .. }) => {}
-            Err(error) => return Err(bucket.failed("read", &key, &error)),
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            Err(error) => Err(bucket.failed("read", &key, &error)),
         }
-        bucket
-            .store
-            .put(&key, catalog.to_owned().into())
-            .await
-            .map(drop)
-            .map_err(|error| bucket.failed("write", &key, &error))
+    }
+
+    /// Marks a bucket's prefix as `owner`'s, if it is nobody's or `former`'s.
+    pub async fn claim(&self, owner: &str, former: Option<&str>) -> Result<()> {
+        if let Place::Bucket { bucket, prefix } = &self.place
+            && !self.is_claimed(Some(owner), former).await?
+        {
+            let key = bucket::key(&format!("{prefix}{OWNER_FILE}"))?;
+            bucket
+                .store
+                .put(&key, owner.to_owned().into())
+                .await
+                .map_err(|error| bucket.failed("write", &key, &error))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {
@@ -134,7 +144,11 @@ impl Storage {
     /// Every data file and its size. Only `gc` asks, to find debris: state is never found by listing.
     pub async fn list(&self) -> Result<Vec<(String, u64)>> {
         let all: Vec<_> = self.store.list(None).try_collect().await.map_err(|error| self.failed("list", "", &error))?;
-        Ok(all.into_iter().map(|file| (file.location.to_string(), file.size)).collect())
+        // Another project's prefix may lie inside this one's.
+        let marked = all.iter().filter(|file| file.location.filename() == Some(OWNER_FILE));
+        let foreign: Vec<_> = marked.map(|mark| mark.location.as_ref().replace(OWNER_FILE, "data/")).collect();
+        let files = all.iter().map(|file| (file.location.to_string(), file.size));
+        Ok(files.filter(|(path, _)| !foreign.iter().any(|prefix| path.starts_with(prefix))).collect())
     }
 
     /// The `writer` that [`Storage::stage`] was given for this file. `None` for a file that puppi did not name.

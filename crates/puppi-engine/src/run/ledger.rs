@@ -72,7 +72,7 @@ impl Ledger {
 
     pub async fn stage(&self, project: &Project, key: &AssetKey) -> Result<Arc<Staging>> {
         let storage = match self {
-            Self::Catalog { .. } => project.storage().await?,
+            Self::Catalog { .. } => project.storage_to_change().await?,
             Self::Scratch { storage, .. } => storage,
         };
         project.stage(storage, key).await

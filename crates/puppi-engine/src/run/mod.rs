@@ -154,6 +154,7 @@ impl Project {
     }
 
     pub(crate) async fn prepare_run(&self, mut options: RunOptions) -> Result<Prepared> {
+        self.check_not_moved()?;
         options.cancel = options.cancel.child_token();
         let prepared = options.cancel.run_until_cancelled(self.prepare(options.local)).await;
         let (deployment, workshop) = prepared.ok_or_else(Error::interrupted)??;

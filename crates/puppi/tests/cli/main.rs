@@ -16,6 +16,7 @@ mod incremental;
 mod loading;
 mod migrate;
 mod output;
+mod ownership;
 mod postgres;
 mod races;
 mod recovery;
