@@ -1,6 +1,6 @@
 //! Dates and times as people write them.
 
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Item, Numeric, Parsed, StrftimeItems};
 use puppi_core::schema::ColumnType;
 use puppi_core::{Error, Result};
 
@@ -173,7 +173,10 @@ impl DateFormat {
     pub fn read(&self, text: &str) -> Option<Spelt> {
         let mut parsed = Parsed::new();
         let rest = chrono::format::parse_and_remainder(&mut parsed, text, self.0.iter()).ok()?;
-        let date = parsed.to_naive_date().ok().filter(|date| chrono::Datelike::year(date) >= 100)?;
+        let date = parsed.to_naive_date().ok().filter(|date| chrono::Datelike::year(date) >= 1000)?;
+        if self.packed_width().is_some_and(|width| width != text.len() - rest.len()) {
+            return None;
+        }
         let time = match parsed.hour_mod_12() {
             Some(_) if !rest.is_empty() => return None,
             Some(_) => {
@@ -187,6 +190,19 @@ impl DateFormat {
             None => Some(parse_time(rest.strip_prefix(['T', ' '])?)?),
         };
         Some(Spelt { day: Day::Fixed(date.to_epoch_days()), time })
+    }
+
+    /// How long the text must be where numbers have nothing between them, since `2024111` could be either of two days.
+    fn packed_width(&self) -> Option<usize> {
+        let width = |item: &Item| match item {
+            Item::Numeric(Numeric::Year, _) => Some(4),
+            Item::Numeric(Numeric::Ordinal, _) => Some(3),
+            Item::Numeric(..) => Some(2),
+            Item::OwnedLiteral(text) | Item::OwnedSpace(text) => Some(text.len()),
+            _ => None,
+        };
+        let is_packed = self.0.windows(2).any(|pair| matches!(pair, [Item::Numeric(..), Item::Numeric(..)]));
+        if is_packed { self.0.iter().map(width).sum() } else { None }
     }
 }
 

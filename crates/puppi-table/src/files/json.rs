@@ -211,6 +211,7 @@ impl<'a> Columns<'a> {
                         Value::Json(compact(raw))
                     }
                     Peek::Array | Peek::Object => Value::Json(compact(raw)),
+                    _ if self.request.is_null(raw) => Value::Null,
                     _ => number(raw),
                 }
             }
@@ -232,7 +233,7 @@ fn compact(json: &str) -> std::borrow::Cow<'_, str> {
     json.chars().filter(kept).collect()
 }
 
-/// JSON has one kind of number, so a whole one is an integer however it is written.
+/// JSON has one kind of number, so a whole one is an integer however it is written. Beyond 2^53, a point or an exponent makes a float.
 fn number(raw: &str) -> Value<'_> {
     match Number::parse(raw, b'.', false) {
         Some(number) if number.is_plain_whole() => Value::whole(raw.into()),

@@ -198,6 +198,10 @@ impl Request {
         self.source.nulls.iter().any(|word| word == text)
     }
 
+    fn is_null_number(&self, number: &Value) -> bool {
+        !self.source.nulls.is_empty() && self.is_null(&number.to_string())
+    }
+
     /// A string from a format whose cells carry their own types.
     fn typed_string<'a>(&self, text: std::borrow::Cow<'a, str>, declared: Option<ColumnType>) -> Value<'a> {
         if self.is_null(&text) {

@@ -31,9 +31,12 @@ pub fn escape_pattern(path: &str) -> String {
     glob::Pattern::escape(path)
 }
 
-/// As in a folder, only `**` crosses a slash.
+/// Only `**` crosses a slash, and no wildcard leads into a hidden folder.
+const MATCHING: glob::MatchOptions =
+    glob::MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
 pub fn fits(pattern: &glob::Pattern, path: &str) -> bool {
-    pattern.matches_with(path, glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() })
+    pattern.matches_with(path, MATCHING)
 }
 
 /// Editors and systems leave these beside the real files.
@@ -56,8 +59,8 @@ pub fn matching(root: &Path, pattern: &str) -> Result<Vec<Input>> {
             .hint(format!("name its files, as in \"{}/*.csv\"", pattern.trim_end_matches('/'))));
     }
     let anchored = Path::new(&escape_pattern(&root.to_string_lossy())).join(pattern);
-    let matches =
-        glob::glob(&anchored.to_string_lossy()).with_context(|| format!("\"{pattern}\" is not a valid pattern"))?;
+    let (anchored, invalid) = (anchored.to_string_lossy(), || format!("\"{pattern}\" is not a valid pattern"));
+    let matches = glob::glob_with(&anchored, MATCHING).with_context(invalid)?;
     let paths: Vec<_> = matches.collect::<Result<_, _>>().with_context(|| format!("cannot list {pattern}"))?;
     let wanted =
         |path: &PathBuf| !path.is_dir() && !path.file_name().is_some_and(|name| is_stray(&name.to_string_lossy()));

@@ -98,6 +98,40 @@ impl Case {
     }
 }
 
+#[test]
+fn a_wildcard_leads_into_no_hidden_folder() {
+    let read = case("a.csv", "v\n1\n", "");
+    for folder in [".hidden", "seen"] {
+        std::fs::create_dir(read.folder.path().join(folder)).unwrap();
+    }
+    let read =
+        read.and(".hidden/b.csv", "v\n2\n").and("seen/c.csv", "v\n3\n").with(|file| file.path = "**/*.csv".into());
+    read.gives("v:integer", "1|3");
+    read.with(|file| file.path = ".hidden/*.csv".into()).gives("v:integer", "2");
+    assert!(!open::fits(&glob::Pattern::new("**/*.csv").unwrap(), "x/.hidden/b.csv"));
+}
+
+#[test]
+fn a_date_that_is_cut_short_stays_as_it_was_written() {
+    for (format, whole, short) in [("DD/MM/YYYY", "01/02/2024", "01/02/202"), ("YYYYMMDD", "20240201", "2024111")] {
+        let read =
+            |cell| case("a.csv", format!("d\n{cell}\n"), "d:date").with(|file| file.date_format = Some(format.into()));
+        read(whole).gives("d:date", "\"2024-02-01\"");
+        assert!(read(short).try_read().unwrap().0.rows.contains(short), "{short}");
+    }
+}
+
+#[test]
+fn a_number_can_mean_null_in_json_and_in_a_workbook() {
+    let mut workbook = Workbook::new();
+    workbook.add_worksheet().write(0, 0, "v").unwrap().write_column(1, 0, [-999, 1]).unwrap();
+    for (name, content) in
+        [("a.json", br#"[{"v":-999},{"v":1}]"#.to_vec()), ("a.xlsx", workbook.save_to_buffer().unwrap())]
+    {
+        case(name, content, "").with(|file| file.nulls = vec!["-999".into()]).gives("v:integer|null", "null|1");
+    }
+}
+
 const CLEAN: &str = "id,name,price,day\n1,Zoë,12.5,2024-01-31\n2,Al,3,2024-02-01\n";
 const SCHEMA: &str = "id:integer name:string price:float day:date";
 const ROWS: &str = r#"1,"Zoë",12.5,"2024-01-31"|2,"Al",3.0,"2024-02-01""#;

@@ -198,6 +198,7 @@ fn push(mut rows: Vec<Row>, headings: &[Heading], feed: &Feed) -> Result<()> {
             for value in &mut values {
                 *value = match std::mem::replace(value, Value::Null) {
                     Value::Text(text) => request.typed_string(text, declared),
+                    number @ (Value::Integer(_) | Value::Float(_)) if request.is_null_number(&number) => Value::Null,
                     Value::Date(days) if dates_as == Some(ColumnType::Timestamp) => {
                         Value::Timestamp(i128::from(days) * DAY_NANOS)
                     }
