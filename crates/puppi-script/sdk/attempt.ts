@@ -1,6 +1,6 @@
 // One attempt at one asset: the contexts that its `run` and its custom checks are given.
 
-import { format, inspect } from "node:util";
+import { format, inspect, types } from "node:util";
 import type { CheckContext, Context, Row, RunContext, Table, Verdict } from "./api.js";
 import { type Answer, ask, type Frame, send } from "./channel.js";
 import { decode } from "./decoder.js";
@@ -57,7 +57,10 @@ export class Attempt {
     // Code that catches a failed emit must not publish the rest as if it were whole.
     if (broken) throw broken.error;
     encoder.flush();
-    const looksLikeRows = Array.isArray(returned) ? isObject(returned[0]) : isObject(returned) && "next" in returned;
+    if (encoder.rows === 0 && types.isGeneratorObject(returned)) {
+      throw new TypeError("run gave a generator, which nothing reads; pass the rows to ctx.emit in place of yield");
+    }
+    const looksLikeRows = Array.isArray(returned) && isObject(returned[0]);
     if (encoder.rows === 0 && looksLikeRows) log("warn", "run returned rows but emitted none; pass them to ctx.emit");
   }
 

@@ -167,8 +167,11 @@ export class Encoder {
 
   #addAnyShape(row: unknown): void {
     if (!isRecord(row)) {
-      const shown = inspect(row, { depth: 0, maxArrayLength: 3, maxStringLength: 40, breakLength: 200 });
-      throw new Unstorable(`a row must be an object with a key for each column, and this is ${shown}`);
+      // Text is left out, since a secret that is cut short would get past the mask.
+      const shown = inspect(row, { depth: 0, maxArrayLength: 3, maxStringLength: 0, breakLength: 200 });
+      throw new Unstorable(
+        `a row must be an object with a key for each column, and this is ${typeof row === "string" ? "a string" : shown}`,
+      );
     }
     const shape: Column[] = [];
     let size = 0;

@@ -1,6 +1,7 @@
 // Notices what an attempt leaves running. Such a worker is not used again, so that nothing from one
 // attempt can fire during another.
 
+import { subscribe } from "node:diagnostics_channel";
 import { log } from "./output.js";
 
 interface Timer {
@@ -11,6 +12,8 @@ let timers: Timer[] = [];
 let resources: string[] = [];
 let environment = "";
 let warned = false;
+/** HTTP requests that have had no answer yet. */
+const unanswered = new Set<unknown>();
 const folder = process.cwd();
 
 /** Timers that were `unref`ed are not among Node's active resources, so they are tracked as they are made. */
@@ -27,10 +30,22 @@ export function trackTimers(): void {
   }
 }
 
+/** An open socket may be idle, so requests are counted instead. */
+export function trackRequests(): void {
+  const request = (message: unknown) => (message as { request: unknown }).request;
+  for (const name of ["undici:request:create", "http.client.request.start"]) {
+    subscribe(name, (message) => unanswered.add(request(message)));
+  }
+  for (const name of ["undici:request:headers", "undici:request:error", "http.client.response.finish"]) {
+    subscribe(name, (message) => unanswered.delete(request(message)));
+  }
+}
+
 export function markStart(): void {
   process.chdir(folder);
   warned = false;
   timers = [];
+  unanswered.clear();
   resources = process.getActiveResourcesInfo();
   environment = JSON.stringify(process.env);
 }
@@ -45,10 +60,11 @@ export function warnOfUnfinishedWork(): void {
 }
 
 export function hasLeftovers(): boolean {
-  // An idle connection is no sign of a mistake, so sockets are not counted.
+  const waiting = [...unanswered].some((request) => !(request as { destroyed?: boolean }).destroyed);
   const work = (all: string[]) => all.filter((kind) => /Req|Timeout|Immediate|Process/.test(kind)).length;
-  if (work(process.getActiveResourcesInfo()) > work(resources)) warnOfUnfinishedWork();
+  if (waiting || work(process.getActiveResourcesInfo()) > work(resources)) warnOfUnfinishedWork();
   return (
+    waiting ||
     timers.some((timer) => !timer._destroyed) ||
     process.getActiveResourcesInfo().sort().join() !== resources.sort().join() ||
     JSON.stringify(process.env) !== environment

@@ -5,7 +5,7 @@ import { Attempt, type Request } from "./attempt.js";
 import { type Answer, type Command, type Frame, listen, send } from "./channel.js";
 import { cursorValue } from "./cursor.js";
 import { describe, describeSites, plain } from "./describe.js";
-import { hasLeftovers, markStart, trackTimers } from "./leftovers.js";
+import { hasLeftovers, markStart, trackRequests, trackTimers } from "./leftovers.js";
 import { captureOutput, describeError, flushOutput } from "./output.js";
 import { declarations, member } from "./registry.js";
 
@@ -96,4 +96,5 @@ process.on("beforeExit", () => uncaught(new Error("it awaits a promise that can 
 Error.stackTraceLimit = 30;
 captureOutput();
 trackTimers();
+trackRequests();
 send({ type: "done", value: process.version });

@@ -128,3 +128,24 @@ fn a_timeout_aborts_the_signal() {
     );
     project.cli("run").exits(1).says("cleaning up").says("timed out after 3.0s");
 }
+
+#[test]
+fn rows_that_can_never_be_stored_are_not_lost_in_silence() {
+    let project = Project::new(
+        r#"import { createServer } from "node:http";
+        source({ key: "yields", run: async function* () { yield { v: 1 }; } });
+        source({ key: "secret", run: (ctx) => ctx.emit([[ctx.env("KEY")]]) });
+        for (const key of ["awaits", "forgets"]) source({ key, run: async (ctx) => {
+          const server = createServer((_, answer) => key === "awaits" && answer.end()).listen(0, "127.0.0.1");
+          await new Promise((listening) => server.on("listening", listening));
+          const asked = fetch(`http://127.0.0.1:${server.address().port}`).then(() => ctx.emit({ v: 1 }));
+          await (key === "awaits" ? asked : new Promise((heard) => server.on("request", heard)));
+        } });"#,
+    );
+    project.put(".env", format!("KEY=hunter2{}", "x".repeat(60)));
+    let run = project.json("run", 1);
+    assert_has(&attempt(&run, "yields")["error"], "in place of yield");
+    assert!(attempt(&run, "secret")["status"] == "failed" && !run.to_string().contains("hunter2"), "{run}");
+    let warned = ["awaits", "forgets"].map(|key| project.cli(&format!("logs {key}")).text().contains("await missing"));
+    assert_eq!(warned, [false, true]);
+}
