@@ -26,6 +26,19 @@ pub struct Breach {
     pub fault: Fault,
 }
 
+impl Breach {
+    /// Whether some of these rows have it, whatever is declared now.
+    pub fn is_in(&self, observed: &Observed) -> bool {
+        let found = match (observed.column(&self.column), self.fault) {
+            (None, fault) => !matches!(fault, Fault::Type(_)),
+            (Some(_), Fault::Missing) => false,
+            (Some(column), Fault::Nulls) => column.nulls.rows > 0,
+            (Some(column), Fault::Type(declared)) => !column.satisfies(declared),
+        };
+        found && observed.rows > 0
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {

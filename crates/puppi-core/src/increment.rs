@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::MaterializationId;
 use crate::asset::{Asset, Role};
 use crate::materialization::Materialization;
 use crate::schema::ColumnType;
+use crate::{Error, MaterializationId};
 
 /// What SQL calls the cursor.
 pub const CURSOR_PARAMETER: &str = "$cursorFrom";
@@ -74,4 +74,15 @@ pub fn quarantined_base(asset: &Asset, base: MaterializationId) -> String {
         "its latest, {base}, is quarantined, and an append never clears a quarantine: \
          use `puppi release {key}`, `puppi rollback {key}` or `puppi run --full-refresh {key}`"
     )
+}
+
+/// Before it has a value, an undeclared cursor has no type, and `$cursorFrom - interval '1 day'` is taken for an interval.
+pub fn hint_at_cursor(asset: &Asset, error: Error) -> Error {
+    let cursor = asset.incremental.as_ref().and_then(|incremental| incremental.cursor.as_ref());
+    match cursor.filter(|_| asset.cursor_kind().is_none() && error.message.to_lowercase().contains("interval")) {
+        Some(name) => error.hint(format!(
+            "declare \"{name}\" in the schema, so that {CURSOR_PARAMETER} has its type from the first run"
+        )),
+        None => error,
+    }
 }

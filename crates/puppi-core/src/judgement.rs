@@ -91,16 +91,14 @@ impl Judgement {
     }
 
     /// Takes over the waivers of the table that a batch was added to, for the breaches that the batch is free of.
-    pub fn inherit(&mut self, base: &Self, asset: &Asset, batch: &Observed) {
-        let problems = contract::judge(asset, batch).filter(|_| batch.rows > 0).map(|verdict| verdict.problems);
+    pub fn inherit(&mut self, base: &Self, batch: &Observed) {
         let with_nulls = |breach: &Breach| {
             // Beside a batch that has the column, the rows that lacked it are nulls.
             let nulls = (breach.fault == Fault::Missing).then(|| Breach { fault: Fault::Nulls, ..breach.clone() });
             nulls.into_iter().chain([breach.clone()])
         };
-        let own = problems.iter().flatten().flat_map(|problem| with_nulls(&problem.breach)).collect::<Vec<_>>();
         for breach in base.waived_breaches.iter().flat_map(with_nulls) {
-            if !own.contains(&breach) && !self.has_waived(&breach) {
+            if !breach.is_in(batch) && !self.has_waived(&breach) {
                 self.waived_breaches.push(breach);
             }
         }

@@ -49,6 +49,9 @@ pub struct Write {
     pub volatile: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub increment: Option<Increment>,
+    /// The write that this is, less its offending rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub derived_from: Option<MaterializationId>,
 }
 
 impl Write {

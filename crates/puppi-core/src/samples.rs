@@ -73,6 +73,7 @@ pub fn observed(columns: &[(&str, &str)]) -> Observed {
 /// An unjudged write of one column, `v`, made `id` seconds into 1970.
 pub fn written(id: i64, values: &str) -> Materialization {
     let write = Write {
+        derived_from: None,
         at: Timestamp::from_timestamp(id, 0).unwrap(),
         run: None,
         observed: observed(&[("v", values)]),

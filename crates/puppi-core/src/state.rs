@@ -121,7 +121,8 @@ impl AssetState {
     /// Moves latest to `target`, which [`crate::rollback`] chose.
     pub fn roll_back(&mut self, mut target: Materialization) -> Change {
         let Some(mut left) = self.latest.take() else { return Change::default() };
-        (left.standing.rolled_back, target.standing.rolled_back) = (true, false);
+        // Going forward again, to undo a rollback, says nothing against the write that it leaves.
+        (left.standing.rolled_back, target.standing.rolled_back) = (target.id < left.id, false);
         let mut change = Change::of(self.latest.insert(target), EventKind::RolledBack { replaced: left.id });
         change.updated.push(left);
         change

@@ -53,6 +53,9 @@ async fn steps(
     // A write only ever follows an older one.
     while let Some(id) = next.filter(|id| *id >= then) {
         let step = find(catalog, key, id).await?;
+        if step.write.derived_from == Some(then) {
+            return Ok(Continuity::Broken(format!("{key} had offending rows dropped since {then} was read")));
+        }
         next = predecessor(&step);
         steps.push(step);
         if id == then {

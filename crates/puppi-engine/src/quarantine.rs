@@ -3,11 +3,12 @@
 use itertools::Itertools;
 use puppi_core::asset::Asset;
 use puppi_core::check::{CheckKind, CheckResult, Outcome, Severity};
+use puppi_core::contract::{self, Breach, Fault};
 use puppi_core::event::EventKind;
 use puppi_core::graph::Graph;
 use puppi_core::materialization::Materialization;
 use puppi_core::sql_text::identifier;
-use puppi_core::{AssetKey, MaterializationId, Result, Timestamp, contract, origin};
+use puppi_core::{AssetKey, MaterializationId, Result, Timestamp, origin};
 use puppi_table::checks::{Examination, Subject, contract_query, offending_query};
 use puppi_table::{Sql, Tables};
 use serde::Serialize;
@@ -227,6 +228,9 @@ impl Inquiry<'_> {
         for problem in verdict.problems {
             // Where a batch brought the problem, its own rows are the ones to see.
             let own = of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == problem.breach);
+            // The rows of a batch that lacks a column are nulls in the table.
+            let lacked = Breach { fault: Fault::Missing, ..problem.breach.clone() };
+            let renamed = of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == lacked);
             let whole = own.is_none_or(|own| own.rows < problem.rows);
             let (examination, problem) = (self.subject.examine(whole), own.filter(|_| !whole).unwrap_or(&problem));
             let (breach, observed) = (&problem.breach, examination.table.observed());
@@ -236,7 +240,7 @@ impl Inquiry<'_> {
                 count: Some(problem.rows),
                 waived: judgement.has_waived(breach),
                 detail: Some(problem.message.clone()),
-                hint: problem.hint.clone(),
+                hint: problem.hint.clone().or_else(|| renamed?.hint.clone()),
                 query: Some(contract_query(breach, observed, &self.table(whole), false)),
                 ..finding
             });

@@ -79,7 +79,8 @@ impl Project {
         };
         let opened = reading.open(examined.clone(), asset.schema()).await?;
         // A quarantined latest is sifted whole, and a held batch alone.
-        let base = match state.latest.clone().filter(|latest| examined.write.base() == Some(latest.id)) {
+        let base = examined.write.base().filter(|_| asset.incremental.is_some());
+        let base = match state.latest.clone().filter(|latest| base == Some(latest.id)) {
             Some(base) => Some(reading.open(base, asset.schema()).await?),
             None => None,
         };
@@ -92,11 +93,12 @@ impl Project {
         let derived = if options.drop_offending { trial.without_offenders(&opened).await? } else { None };
         let judgement = match &derived {
             Some(derived) => trial.judge_afresh(&derived.table).await?,
-            None if unsettled => trial.settle(&opened).await?,
+            // No row offends any more, perhaps because an input was mended.
+            None if options.drop_offending && !is_latest => trial.settle(&opened, Judgement::default()).await?,
+            None if unsettled => trial.settle(&opened, examined.standing.judgement.clone()).await?,
             None => examined.standing.judgement.clone(),
         };
-        self.publish_examined(&asset.key, &examined, state.latest_id(), judgement, derived, options.reason.as_deref())
-            .await
+        self.publish_examined(&asset.key, &examined, state.latest_id(), judgement, derived, &options).await
     }
 
     async fn publish_examined(
@@ -106,7 +108,7 @@ impl Project {
         latest_then: Option<MaterializationId>,
         judgement: Judgement,
         derived: Option<Derived>,
-        reason: Option<&str>,
+        options: &Release,
     ) -> Result<Released> {
         let (mut catalog, deployment) = self.change_deployed().await?;
         self.presence().await?.confirm(&mut catalog).await?;
@@ -122,7 +124,8 @@ impl Project {
         if let Some(Extended { written, increment, .. }) = derived.as_ref().map(|derived| &derived.table) {
             let (observed, content, increment) = (written.observed.clone(), written.content, increment.clone());
             let contents = written.contents(increment.is_some());
-            candidate.write = Write { at: Utc::now(), run: None, observed, content, increment, ..candidate.write };
+            let (at, derived_from) = (Utc::now(), Some(examined.id));
+            candidate.write = Write { at, run: None, observed, content, increment, derived_from, ..candidate.write };
             candidate.id = catalog.add_materialization(key, &candidate.write, &contents).await?;
             events
                 .push(Event { materialization: candidate.id, kind: EventKind::Derived { from: examined.id, dropped } });
@@ -130,8 +133,8 @@ impl Project {
         let (latest, rows) = (candidate.id, candidate.write.observed.rows);
         let was_quarantined = state.quarantined();
         let mut change = state
-            .release(candidate, asset, reason)
-            .map_err(|blocked| refusal(key, examined.id, &blocked, derived.is_some()))?;
+            .release(candidate, asset, options.reason.as_deref())
+            .map_err(|blocked| refusal(key, examined.id, &blocked, options.drop_offending))?;
         change.events.splice(..0, events);
         catalog.save(key, &state, &change).await?;
         Alerts(&deployment.manifest.config).changed(&mut catalog, key, was_quarantined, &change).await?;
@@ -170,12 +173,12 @@ fn superseded(key: &AssetKey, id: MaterializationId) -> Error {
     .hint(format!("`puppi quarantine {key}` shows the one that is"))
 }
 
-fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(judgement): &StillBlocked, derived: bool) -> Error {
+fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(judgement): &StillBlocked, dropping: bool) -> Error {
     let line = |check: &CheckResult| {
         format!("\n{} {}: {}", check.name, check.result, check.detail.as_deref().unwrap_or("no detail"))
     };
     let checks = judgement.checks().iter().filter(|check| check.blocks()).map(line).join("");
-    let (which, or_drop) = if derived {
+    let (which, or_drop) = if dropping {
         (" without its offending rows", "")
     } else {
         ("", ", or --drop-offending to publish the other rows")

@@ -34,25 +34,28 @@ impl<'a> Trial<'a> {
         Bench::new(workshop, asset, inputs, footing, log).await.map(Self)
     }
 
-    /// The write's judgement, with a result for each check that had none.
-    pub async fn settle(self, Opened { table, materialization, .. }: &Opened) -> Result<Judgement> {
+    /// `judgement` of the write, with a result for each check that had none.
+    pub async fn settle(
+        self,
+        Opened { table, materialization, .. }: &Opened,
+        judgement: Judgement,
+    ) -> Result<Judgement> {
         let batch = table.batch(materialization.write.batch(), self.0.asset.schema())?;
-        self.judge(table, &batch, materialization.standing.judgement.clone()).await
+        self.judge(table, &batch, judgement).await
     }
 
     pub async fn judge_afresh(self, derived: &Extended) -> Result<Judgement> {
-        let (asset, mut judgement) = (self.0.asset, Judgement::default());
-        let whole = derived.written.table(asset.schema());
-        let batch = whole.batch(derived.batch(), asset.schema())?;
-        if let Some(base) = &self.0.footing.base {
-            judgement.inherit(&base.materialization.standing.judgement, asset, batch.observed());
-        }
-        self.judge(&whole, &batch, judgement).await
+        let schema = self.0.asset.schema();
+        let whole = derived.written.table(schema);
+        self.judge(&whole, &whole.batch(derived.batch(), schema)?, Judgement::default()).await
     }
 
     /// A check that throws is left `not_run`, which blocks until it is waived.
     async fn judge(self, whole: &Table, batch: &Table, mut judgement: Judgement) -> Result<Judgement> {
         let Self(mut bench) = self;
+        if let Some(base) = &bench.footing.base {
+            judgement.inherit(&base.materialization.standing.judgement, batch.observed());
+        }
         let (limit, log) = (bench.asset.timeout.unwrap_or(Duration::MAX), bench.host.log.clone());
         let outcome = tokio::time::timeout(limit, judging::judge(&mut bench, whole, batch, &mut judgement)).await;
         let outcome = bench.finish(outcome.unwrap_or_else(|_| Err(Error::failed("the checks timed out")))).await;
@@ -65,12 +68,14 @@ impl<'a> Trial<'a> {
         let (write, schema) = (&opened.materialization.write, asset.schema());
         let rows = if footing.base.is_some() { write.batch() } else { write.observed.rows };
         let (batch, origins) = match &opened.arrived {
-            Some((arrived, origins)) if !opened.materialization.standing.published => (arrived.clone(), &origins[..]),
+            Some((arrived, origins)) if rows == write.batch() && !opened.materialization.standing.published => {
+                (arrived.clone(), &origins[..])
+            }
             _ => (opened.table.batch(rows, schema)?, if rows == write.batch() { &opened.origins[..] } else { &[] }),
         };
         let rows = batch.rows();
         let project = &workshop.project;
-        let staging = project.stage(project.storage().await?, &asset.key).await?;
+        let staging = project.stage(project.storage_to_change().await?, &asset.key).await?;
 
         let sound = self.sift(&self.subject(&opened.table, &batch).await?, origins, true, &staging).await?;
         let rest = sound.as_ref().map_or(batch, |sound| sound.table(schema));
@@ -81,6 +86,7 @@ impl<'a> Trial<'a> {
         kept.read = opened.read.clone();
         let dropped = rows - kept.observed.rows;
         let mut table = footing.complete(asset, kept, &staging).await?;
+        table.flaw.take().map_or(Ok(()), Err)?;
         table.written.arrived = None;
         Ok(Some(Derived { table, dropped }))
     }
@@ -106,7 +112,7 @@ impl<'a> Trial<'a> {
         }
         match sieve.dropped() {
             0 => Ok(None),
-            all if all == table.rows() => {
+            all if all == table.rows() && self.0.footing.base.is_none() => {
                 Err(Error::failed("every row offends, so there would be nothing left to publish")
                     .hint(format!("`puppi quarantine {}` shows why", asset.key)))
             }

@@ -1,4 +1,4 @@
-//! A destination whose file something else in the project writes, or reads on the way to it.
+//! A destination whose file or table something else in the project writes, or reads on the way to it.
 
 use puppi_core::asset::{Asset, Producer};
 use puppi_core::destination::Destination;
@@ -7,18 +7,26 @@ use puppi_core::setting::plain_path;
 
 use crate::load::Inspector;
 
-pub fn delivered_file(asset: &Asset) -> Option<&str> {
-    let Producer::Delivery(to) = &asset.producer else { return None };
-    if let Destination::File(file) = &**to { Some(&file.path) } else { None }
-}
-
-/// Who else has a use for a destination's file.
-pub fn clash(graph: &Graph, asset: &Asset, path: &str, inspector: &dyn Inspector) -> Option<String> {
+/// Who else has a use for where `asset` delivers `to`.
+pub fn clash(graph: &Graph, asset: &Asset, to: &Destination, inspector: &dyn Inspector) -> Option<String> {
     let upstream = graph.with_upstream([&asset.key].into());
-    graph.iter().filter(|other| other.key != asset.key).find_map(|other| match &other.producer {
-        Producer::File(source) if upstream.contains(&other.key) && inspector.reads(source, path) => {
+    graph.iter().filter(|other| other.key != asset.key).find_map(|other| match (&other.producer, to) {
+        (Producer::File(source), Destination::File(file))
+            if upstream.contains(&other.key) && inspector.reads(source, &file.path) =>
+        {
             Some(format!("which its own source \"{}\" reads", other.key))
         }
-        _ => (plain_path(delivered_file(other)?) == plain_path(path)).then(|| format!("as \"{}\" does", other.key)),
+        (Producer::Delivery(theirs), _) if is_same(theirs, to) => Some(format!("as \"{}\" does", other.key)),
+        _ => None,
     })
+}
+
+fn is_same(one: &Destination, other: &Destination) -> bool {
+    match (one, other) {
+        (Destination::File(one), Destination::File(other)) => plain_path(&one.path) == plain_path(&other.path),
+        (Destination::Postgres(one), Destination::Postgres(other)) => {
+            (&one.url, &one.schema, &one.table) == (&other.url, &other.schema, &other.table)
+        }
+        _ => false,
+    }
 }

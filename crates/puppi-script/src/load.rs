@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::analysis::{Analysis, Declared, Fingerprints};
 use crate::bundle::{Bundle, write_sdk};
-use crate::clash::{clash, delivered_file};
+use crate::clash::clash;
 use crate::declaration::{Declaration, function_text, locate_word};
 use crate::options::{self, Mistake};
 use crate::snapshot::{Snapshot, lock_file_digest};
@@ -151,12 +151,12 @@ fn graph(
         }
     })?;
     for (asset, declaration) in assets.iter().zip(declarations) {
-        if let Some((path, clash)) =
-            delivered_file(asset).and_then(|path| Some((path, clash(&graph, asset, path, inspector)?)))
+        if let Producer::Delivery(to) = &asset.producer
+            && let Some(clash) = clash(&graph, asset, to, inspector)
         {
-            let error =
-                Error::project(format!("\"{}\" delivers to {path}, {clash}", asset.key)).hint("give it another path");
-            return Err(error.at(declaration.locate(snapshot, path)));
+            let (place, hint) = (to.place(), "give it a place of its own, or unite the inputs in one model");
+            let error = Error::project(format!("\"{}\" delivers to {place}, {clash}", asset.key)).hint(hint);
+            return Err(error.at(declaration.locate(snapshot, &place)));
         }
     }
     Ok(graph)

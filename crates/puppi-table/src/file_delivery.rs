@@ -9,7 +9,7 @@ use puppi_core::destination::FileDestination;
 use puppi_core::fail_point::step;
 use puppi_core::file_source::FileFormat;
 use puppi_core::setting::split_s3;
-use puppi_core::{Context, Result};
+use puppi_core::{Context, Digest, Result};
 
 use crate::bucket::{self, Bucket};
 use crate::{ExportFormat, Exporter, Progress, Surroundings, Table, blocking};
@@ -44,8 +44,8 @@ pub async fn save(table: &Table, path: &Path, format: ExportFormat, progress: &P
     let failed = format!("cannot write {}", path.display());
     let folder = path.parent().unwrap_or(&path).to_owned();
     // Its name is the same each time, so the next delivery takes over what a crash left.
-    let draft =
-        Draft(folder.join(format!(".{:.100}.puppi-draft", path.file_name().unwrap_or_default().to_string_lossy())));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let draft = Draft(folder.join(format!(".{}.puppi-draft", Digest::of(&*name))));
     let file = fs::create_dir_all(&folder).and_then(|()| File::create(&draft.0)).context(&failed)?;
     path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions())).context(&failed)?;
     let mut exporter = Exporter::new(BufWriter::new(file), format, table.columns().to_vec())?;

@@ -13,7 +13,7 @@ use puppi_core::asset::{Asset, Producer};
 use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::judgement::Judgement;
 use puppi_core::materialization::InputVersion;
-use puppi_core::{AssetKey, Error, ErrorKind, Result, contract, staleness};
+use puppi_core::{AssetKey, Error, ErrorKind, Result, contract, increment, staleness};
 use puppi_table::{Progress, Staging};
 
 use super::bench::Bench;
@@ -129,7 +129,8 @@ async fn write_and_check(
     staging: Arc<Staging>,
     inputs: BTreeMap<AssetKey, InputVersion>,
 ) -> Result<Product> {
-    let (asset, rows) = (bench.asset, bench.produce(staging.clone()).await?);
+    let asset = bench.asset;
+    let rows = bench.produce(staging.clone()).await.map_err(|error| increment::hint_at_cursor(asset, error))?;
     let read_more = rows.read.len() > bench.footing.files_read().len();
     let table = bench.footing.complete(asset, rows, &staging).await?;
     let (whole, mut judgement) = (table.written.table(asset.schema()), Judgement::default());
@@ -139,12 +140,8 @@ async fn write_and_check(
     {
         return Err(flaw.clone());
     }
-    for column in bench.footing.newly_mixed(asset, whole.observed()) {
-        bench.host.log.warn(format!(
-            "with this batch \"{}\" is {}, so every row of it reads as json; declare its type, and run with --full-refresh",
-            column.name,
-            column.describe()
-        ));
+    for warning in bench.footing.surprises(asset, whole.observed(), batch.observed()) {
+        bench.host.log.warn(warning);
     }
     let thrown = judging::judge(bench, &whole, &batch, &mut judgement).await?;
     let (batch, volatile) = (batch.observed().clone(), bench.host.volatile.load(Ordering::Relaxed));

@@ -9,7 +9,7 @@ use puppi_core::fail_point::step;
 use puppi_core::materialization::Materialization;
 use puppi_core::{AssetKey, Context, Error, Result, staleness};
 use puppi_table::increment::Extended;
-use puppi_table::postgres::Delivery;
+use puppi_table::postgres::{Delivery, Receipt};
 use puppi_table::{Progress, Table, Written, file_delivery};
 
 use super::footing::Footing;
@@ -89,10 +89,12 @@ impl Courier<'_> {
             }
         }
         let url = self.run.workshop.secrets.resolve(&to.url)?;
-        let mut delivery = Delivery::begin(&url, to, &self.asset.key, table.columns()).await?;
+        let Some(mut delivery) = Delivery::begin(&url, to, &self.asset.key, table.columns()).await? else {
+            return Ok(Ok(()));
+        };
         let replaces = to.write == WriteMode::Replace || self.run.options.full_refresh;
         let everything = Ok(vec![(table.clone(), 0..table.rows())]);
-        let plan = match delivery.receipt().await?.filter(|_| !replaces) {
+        let plan = match delivery.receipt(key).await?.filter(|_| !replaces) {
             Some(receipt) => self.rest(&receipt, to, key, input, table).await?,
             None if !replaces
                 && to.write == WriteMode::Append
@@ -114,13 +116,13 @@ impl Courier<'_> {
         for (table, rows) in stretches {
             delivery.add(&table, rows, &self.progress).await?;
         }
-        delivery.commit((to.write != WriteMode::Replace).then(|| receipt(key, input)).as_deref()).await.map(Ok)
+        delivery.commit((to.write != WriteMode::Replace).then(|| receipt(key, input))).await.map(Ok)
     }
 
     /// What has been published since `receipt`.
     async fn rest(
         &self,
-        receipt: &str,
+        receipt: &Receipt,
         to: &PostgresDestination,
         key: &AssetKey,
         input: &Materialization,
@@ -158,12 +160,12 @@ impl Courier<'_> {
     }
 }
 
-/// With its time, it names one write even among projects whose ids are the same.
-fn receipt(key: &AssetKey, delivered: &Materialization) -> String {
-    format!("{} {key} {}", delivered.id, delivered.write.at.to_rfc3339())
+fn receipt(key: &AssetKey, delivered: &Materialization) -> Receipt {
+    let (asset, materialization) = (key.to_string(), delivered.id.to_string());
+    Receipt { asset, materialization, written_at: delivered.write.at.to_rfc3339() }
 }
 
-async fn delivered(catalog: &mut Transaction, key: &AssetKey, given: &str) -> Result<Option<Materialization>> {
-    let Some(id) = given.split(' ').next().and_then(|id| id.parse().ok()) else { return Ok(None) };
-    Ok(catalog.materialization(key, id).await?.filter(|found| receipt(key, found) == given))
+async fn delivered(catalog: &mut Transaction, key: &AssetKey, given: &Receipt) -> Result<Option<Materialization>> {
+    let Ok(id) = given.materialization.parse() else { return Ok(None) };
+    Ok(catalog.materialization(key, id).await?.filter(|found| receipt(key, found) == *given))
 }

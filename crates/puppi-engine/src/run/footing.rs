@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use puppi_core::Result;
 use puppi_core::asset::{Asset, Role};
+use puppi_core::contract::{self, Fault, Problem};
 use puppi_core::increment::{self, Cursor, Stamp};
 use puppi_core::materialization::Materialization;
 use puppi_core::observed::{Observed, ObservedColumn};
@@ -84,8 +85,28 @@ impl Footing {
         schema
     }
 
+    /// What a batch does to the table that its contract, which judges the whole, does not show.
+    pub fn surprises(&self, asset: &Asset, whole: &Observed, batch: &Observed) -> Vec<String> {
+        let mixed = self.newly_mixed(asset, whole).into_iter().map(|column| {
+            format!(
+                "with this batch \"{}\" is {}, so every row of it reads as json; declare its type, and run with --full-refresh",
+                column.name,
+                column.describe()
+            )
+        });
+        let problems =
+            contract::judge(asset, batch).filter(|_| batch.rows > 0).into_iter().flat_map(|own| own.problems);
+        let lacked = problems
+            .filter(|problem| problem.breach.fault == Fault::Missing && whole.column(&problem.breach.column).is_some());
+        let lacked = lacked.map(|Problem { breach, hint, .. }| {
+            let hint = hint.map(|hint| format!("; it is {hint}")).unwrap_or_default();
+            format!("this batch has no column \"{}\", so its rows have nulls there{hint}", breach.column)
+        });
+        mixed.chain(lacked).collect()
+    }
+
     /// The undeclared columns of which a batch has made a mix, so that the older rows too now read as `json`.
-    pub fn newly_mixed<'a>(&self, asset: &Asset, whole: &'a Observed) -> Vec<&'a ObservedColumn> {
+    fn newly_mixed<'a>(&self, asset: &Asset, whole: &'a Observed) -> Vec<&'a ObservedColumn> {
         let had_one_type = |name: &str| self.base.as_ref()?.table.observed().column(name)?.kind();
         let is_undeclared = |name: &str| asset.schema().is_none_or(|schema| schema.column(name).is_none());
         let mixed = whole.columns.iter().filter(|column| column.kind().is_none() && !column.types.is_empty());

@@ -1,10 +1,12 @@
 //! Running an asset's checks on a write. Every check runs, whatever the others gave.
 
-use puppi_core::check::{Check, CheckKind, CheckResult, Outcome};
-use puppi_core::contract::{self, Fault, Verdict};
+use puppi_core::check::{Check, CheckKind, CheckResult, Freshness, Outcome};
+use puppi_core::contract::{self, Breach, Fault, Verdict};
 use puppi_core::encoding::Encoding;
 use puppi_core::fail_point::step;
 use puppi_core::judgement::Judgement;
+use puppi_core::materialization::Materialization;
+use puppi_core::schema::ColumnType;
 use puppi_core::{Context, Error, Result};
 use puppi_table::checks::Subject;
 use puppi_table::{Sql, Table};
@@ -45,15 +47,24 @@ pub(crate) async fn judge(
         let subject = Subject::new(&bench.sql().await?, asset, bench.host.tables(), whole, batch);
         let Footing { latest, base, .. } = &bench.footing;
         let outcomes = subject.judge(&built_in, latest.as_ref().map(|latest| &latest.write)).await;
-        for (check, outcome) in built_in.iter().zip(outcomes) {
-            let seen = if check.sees_whole_table() { whole } else { batch };
+        for (check, mut outcome) in built_in.iter().zip(outcomes) {
+            let mut seen = if check.sees_whole_table() { whole } else { batch };
+            // A waived value of another type leaves the table with no newest moment, though each later batch has one.
+            let lacks_newest = base.as_ref().is_some_and(|base| has_waived_moments(&base.materialization, check));
+            if lacks_newest && batch.rows() > 0 {
+                let alone = Subject::new(&subject.sql, asset, bench.host.tables(), batch, batch);
+                (seen, outcome) = (batch, alone.judge(&[check], None).await.remove(0));
+            }
             let verdict = contract::judge(asset, seen.observed());
             let excuse = verdict.and_then(|verdict| excuse(check, &verdict, outcome.is_err(), seen, &subject.sql));
             let idle = (seen.rows() == 0 && whole.rows() > 0).then(|| "the batch has no rows".to_owned());
             let outcome = outcome.map(|(outcome, detail)| (outcome, detail.or(idle)));
             let outcome = excuse.map_or(outcome, |reason| Ok((Outcome::NotRun, Some(reason))));
-            let waived =
-                matches!(outcome, Ok((Outcome::Fail, _))) && repeats_were_waived(check, base, &subject).await?;
+            let waived = match outcome {
+                Ok((Outcome::Fail, _)) => repeats_were_waived(check, base, &subject).await?,
+                Ok((Outcome::NotRun, _)) => lacks_newest && batch.rows() == 0,
+                _ => false,
+            };
             record(check, outcome, waived);
         }
     }
@@ -67,6 +78,13 @@ pub(crate) async fn judge(
     bench.end_session().await?;
     step("check.end").context("cannot check the write")?;
     Ok(thrown)
+}
+
+/// Whether the check is `freshness`, and values of the wrong type in its column were waived.
+fn has_waived_moments(base: &Materialization, check: &Check) -> bool {
+    let CheckKind::Freshness(Freshness { column, .. }) = &check.kind else { return false };
+    let breach = |kind| Breach { column: column.clone(), fault: Fault::Type(kind) };
+    [ColumnType::Timestamp, ColumnType::Date].into_iter().any(|kind| base.standing.judgement.has_waived(&breach(kind)))
 }
 
 /// Whether `unique` fails only for rows of the base, where that was waived.

@@ -51,6 +51,7 @@ impl Product {
             inputs: self.inputs.clone(),
             volatile: self.volatile,
             increment: self.table.increment.clone(),
+            derived_from: None,
         }
     }
 
@@ -58,7 +59,7 @@ impl Product {
     pub fn conclude(&mut self, asset: &Asset, latest: Option<&Materialization>) -> Fate {
         let base = latest.filter(|latest| self.table.increment.as_ref().is_some_and(|own| own.base == Some(latest.id)));
         if let Some(base) = base {
-            self.judgement.inherit(&base.standing.judgement, asset, &self.batch);
+            self.judgement.inherit(&base.standing.judgement, &self.batch);
         }
         self.judgement.conform(asset, &self.table.written.observed);
         match base {

@@ -83,7 +83,7 @@ impl Extender<'_> {
 
         let (added, id) = (rows(&new), base.map(|(base, _)| base.id));
         let content = match base.map(|(base, _)| base.write.content) {
-            Some(before) if added == 0 => before,
+            Some(before) if added == 0 && rows(&old) == old_rows => before,
             Some(before) => Digester::default().add_digest(before).add_digest(batch.content).finish(),
             None => batch.content,
         };

@@ -10,7 +10,7 @@ use puppi_core::fail_point::step;
 use puppi_core::sql_text::identifier;
 use puppi_core::{AssetKey, Context, Error, Result};
 
-use super::encode::{encode, fits, type_name};
+use super::encode::{Target, encode, fits, type_name};
 use super::{COPY_HEADER, Server, failed, oid};
 use crate::{Progress, Table, blocking};
 
@@ -26,8 +26,16 @@ pub struct Delivery<'a> {
     /// Quoted, with their schema.
     table: String,
     receipts: String,
-    /// Whether this delivery made the table.
-    created: bool,
+    /// Whether this delivery made the table or cleared it.
+    emptied: bool,
+}
+
+/// The write that a table last got. With its time, it names one even among projects whose ids are the same.
+#[derive(PartialEq)]
+pub struct Receipt {
+    pub asset: String,
+    pub materialization: String,
+    pub written_at: String,
 }
 
 /// A column on its way to the table.
@@ -41,12 +49,13 @@ struct Route {
 
 impl<'a> Delivery<'a> {
     /// Waits for other deliveries to the table, and creates it with these columns if it is not there.
+    /// `None` if it is not, and there are none to create it with.
     pub async fn begin(
         url: &str,
         to: &'a PostgresDestination,
         key: &'a AssetKey,
         columns: &[ReadColumn],
-    ) -> Result<Self> {
+    ) -> Result<Option<Self>> {
         let mut server = Server::connect(url).await?;
         server.execute("begin isolation level read committed".into()).await?;
         let name = to.schema.iter().chain([&to.table]).map(|name| identifier(name)).join(".");
@@ -56,12 +65,15 @@ impl<'a> Delivery<'a> {
         let schema = to.schema.as_deref().map(identifier).unwrap_or_default();
         let schema = server.fetch::<(String,)>(home, &[&name, &schema]).await?.into_iter().map(|(name,)| name).join("");
         let (table, receipts) = (format!("{schema}.{}", identifier(&to.table)), format!("{schema}.{RECEIPTS}"));
-        let mut delivery = Self { server, to, key, table, receipts, created: false };
+        let mut delivery = Self { server, to, key, table, receipts, emptied: false };
         delivery.lock(&to.table).await?;
         if !delivery.exists(&delivery.table.clone()).await? {
+            if columns.is_empty() {
+                return Ok(None);
+            }
             delivery.create(&schema, columns).await?;
         }
-        Ok(delivery)
+        Ok(Some(delivery))
     }
 
     async fn lock(&mut self, name: &str) -> Result<()> {
@@ -91,17 +103,22 @@ impl<'a> Delivery<'a> {
         if let WriteMode::Merge(key) = &self.to.write {
             parts.push(format!("primary key ({})", key.iter().map(|name| identifier(name)).join(", ")));
         }
-        self.created = true;
+        self.emptied = true;
         self.server.execute(format!("create table {} ({})", self.table, parts.join(", "))).await
     }
 
-    /// What the table last got from this destination, if that is on record.
-    pub async fn receipt(&mut self) -> Result<Option<String>> {
-        if self.created || !self.exists(&self.receipts.clone()).await? {
+    /// What the table last got from this destination; or else from `input` under another key, which it may have had.
+    pub async fn receipt(&mut self, input: &AssetKey) -> Result<Option<Receipt>> {
+        if self.emptied || !self.exists(&self.receipts.clone()).await? {
             return Ok(None);
         }
-        let select = format!("select delivered from {} where target = $1 and destination = $2", self.receipts);
-        Ok(self.server.fetch(&select, &[&self.to.table, self.key.as_str()]).await?.pop().map(|(mark,)| mark))
+        let select = format!(
+            "select asset, materialization, written_at from {} where target = $1 and (destination = $2 or asset = $3)
+             order by destination = $2 desc limit 1",
+            self.receipts
+        );
+        let mut found = self.server.fetch(&select, &[&self.to.table, self.key.as_str(), input.as_str()]).await?;
+        Ok(found.pop().map(|(asset, materialization, written_at)| Receipt { asset, materialization, written_at }))
     }
 
     pub async fn has_rows(&mut self) -> Result<bool> {
@@ -110,6 +127,7 @@ impl<'a> Delivery<'a> {
 
     /// `truncate` would hold readers up, and show some of them an empty table.
     pub async fn clear(&mut self) -> Result<()> {
+        self.emptied = true;
         self.server.execute(format!("delete from {}", self.table)).await
     }
 
@@ -162,9 +180,13 @@ impl<'a> Delivery<'a> {
     }
 
     async fn routes(&mut self, columns: &[ReadColumn]) -> Result<Vec<Route>> {
-        let select = "select attname::text, atttypid::bigint, format_type(atttypid, -1), typcategory = 'A'
-                      from pg_attribute join pg_type on pg_type.oid = atttypid
-                      where attrelid = $1::regclass and attnum > 0 and not attisdropped";
+        // A cast to a domain cuts text to its length. Its base type does not, and assignment then refuses the value.
+        let select = "with recursive typed (name, kind) as (
+                        select attname::text, atttypid from pg_attribute
+                        where attrelid = $1::regclass and attnum > 0 and not attisdropped
+                        union all select name, typbasetype from typed join pg_type on oid = kind where typtype = 'd')
+                      select name, kind::bigint, format_type(kind, -1), typcategory = 'A'
+                      from typed join pg_type on oid = kind where typtype <> 'd'";
         let there = self.server.fetch::<(String, i64, String, bool)>(select, &[&self.table]).await?;
         let route = |ReadColumn { name: own, encoding }: &ReadColumn| {
             let name = identifier(own);
@@ -198,7 +220,10 @@ impl<'a> Delivery<'a> {
     ) -> Result<()> {
         let Server { connection, address } = &mut self.server;
         let failed = |error| failed(address, error);
-        let targets = routes.iter().map(|route| route.sent.0).collect_vec();
+        let is_mixed =
+            |column: &ReadColumn| from.observed().column(&column.name).is_some_and(|own| own.types.len() > 1);
+        let target = |(route, column): (&Route, _)| Target { kind: route.sent.0, mixed: is_mixed(column) };
+        let targets = routes.iter().zip(from.columns()).map(target).collect_vec();
         let encoding = move |batch: crate::Batch| {
             let targets = targets.clone();
             blocking(move || Ok((batch.rows(), encode(&batch, &targets)?)))
@@ -216,22 +241,23 @@ impl<'a> Delivery<'a> {
         copy.finish().await.map(drop).map_err(failed)
     }
 
-    /// Commits the rows together with `receipt`. With none, an older receipt no longer holds.
-    pub async fn commit(mut self, receipt: Option<&str>) -> Result<()> {
-        let (receipts, own) = (self.receipts.clone(), [&self.to.table, self.key.as_str()]);
+    /// Commits the rows together with `receipt`. Older receipts for what it replaces no longer hold.
+    pub async fn commit(mut self, receipt: Option<Receipt>) -> Result<()> {
+        let (receipts, table, key) = (self.receipts.clone(), &self.to.table, self.key.as_str());
         if self.exists(&receipts).await? {
-            self.server
-                .fetch::<()>(&format!("delete from {receipts} where target = $1 and destination = $2"), &own)
-                .await?;
+            let (emptied, input) = (self.emptied, receipt.as_ref().map_or("", |receipt| &receipt.asset));
+            let delete =
+                format!("delete from {receipts} where target = $1 and ({emptied} or destination = $2 or asset = $3)");
+            self.server.fetch::<()>(&delete, &[table, key, input]).await?;
         } else if receipt.is_some() {
             self.lock(RECEIPTS).await?;
-            let columns = "target text, destination text, delivered text not null, primary key (target, destination)";
+            let columns = "target text, destination text, asset text not null, materialization text not null,
+                           written_at text not null, primary key (target, destination)";
             self.server.execute(format!("create table if not exists {receipts} ({columns})")).await?;
         }
-        if let Some(receipt) = receipt {
-            self.server
-                .fetch::<()>(&format!("insert into {receipts} values ($1, $2, $3)"), &[own[0], own[1], receipt])
-                .await?;
+        if let Some(Receipt { asset, materialization, written_at }) = &receipt {
+            let insert = format!("insert into {receipts} values ($1, $2, $3, $4, $5)");
+            self.server.fetch::<()>(&insert, &[table, key, asset, materialization, written_at]).await?;
         }
         step("deliver.commit").context("cannot deliver")?;
         self.server.execute("commit".into()).await

@@ -46,8 +46,15 @@ pub fn fits(encoding: Encoding, target: u32) -> bool {
     )
 }
 
-/// Each column goes as the type at its place in `targets`, which [`fits`] it.
-pub fn encode(batch: &Batch, targets: &[u32]) -> Result<Vec<u8>> {
+#[derive(Clone, Copy)]
+pub struct Target {
+    /// A type that [`fits`] the column.
+    pub kind: u32,
+    /// The column reads as JSON only because its values have several types.
+    pub mixed: bool,
+}
+
+pub fn encode(batch: &Batch, targets: &[Target]) -> Result<Vec<u8>> {
     let mut out = Vec::with_capacity(batch.rows() * targets.len() * 16);
     for row in 0..batch.rows() {
         out.extend((targets.len() as i16).to_be_bytes());
@@ -55,7 +62,13 @@ pub fn encode(batch: &Batch, targets: &[u32]) -> Result<Vec<u8>> {
             let (value, start) = (value_at(&column.array, column.encoding, row), out.len());
             out.extend((-1_i32).to_be_bytes());
             if value != Value::Null {
-                write(&mut out, &value, *target).ok_or_else(|| {
+                let value = match value {
+                    Value::Json(json) if target.mixed && ![oid::JSON, oid::JSONB].contains(&target.kind) => {
+                        Value::Text(serde_json::from_str::<String>(&json).map_or(json, Into::into))
+                    }
+                    other => other,
+                };
+                write(&mut out, &value, target.kind).ok_or_else(|| {
                     Error::failed(format!("the value {value} does not fit the table's column \"{}\"", column.name))
                 })?;
                 let length = (out.len() - start - 4) as i32;

@@ -91,7 +91,18 @@ fn null_of(kind: Option<ColumnType>) -> &'static str {
 /// `COPY` takes no parameters. The value goes in a setting, so that it is never part of the query's text.
 async fn bind(server: &mut Server, cursor: &Cursor, column: &PgColumn) -> Result<String> {
     let oid = column.type_info().oid().map_or(0, |oid| oid.0).to_string();
-    let set = "select format_type($1::oid, -1), set_config('puppi.cursor', $2, true)";
-    let kinds = server.fetch::<(String, String)>(set, &[&oid, &cursor.text]).await?;
-    Ok(format!("(current_setting('puppi.cursor')::{})", kinds.into_iter().map(|(kind, _)| kind).join("")))
+    let set = "select format_type(oid, -1), typcollation <> 0, typtype = 'e', set_config('puppi.cursor', $2, true)
+               from pg_type where oid = $1::oid";
+    let found = server.fetch::<(String, bool, bool, String)>(set, &[&oid, &cursor.text]).await?.pop();
+    let (kind, is_text, is_enum, _) = found.unwrap_or_default();
+    if is_enum {
+        return Err(Error::failed(format!(
+            "the cursor column \"{}\" is an enum, whose order puppi cannot know",
+            column.name()
+        ))
+        .hint("use a number, a timestamp, a date or text"));
+    }
+    // The greatest cursor is found by its bytes, so the server must compare by them too.
+    let order = if is_text { " collate \"C\"" } else { "" };
+    Ok(format!("(current_setting('puppi.cursor')::{kind}{order})"))
 }

@@ -214,3 +214,43 @@ fn mistaken_destinations_are_refused() {
         Project::new(&format!("source({{ key: \"a\", sql: \"select 1\" }});{code}")).cli("deploy").exits(2).says(words);
     }
 }
+
+#[test]
+fn a_renamed_destination_carries_on_and_two_cannot_share_a_table() {
+    let (database, out) = (Database::new(), to_table("t", r#"write: "append""#));
+    let (renamed, project) = (out.replace("\"out\"", "\"other\""), project_on(&database, &(source("") + &out)));
+    append(&project, json!([]), 0);
+    for (at, destination) in [(1, &out), (2, &renamed), (3, &out)] {
+        project.deploy(&(source("") + destination));
+        append(&project, json!([{ "at": at }]), 0);
+    }
+    assert_eq!(database.sql("select at from t order by 1"), "1 2 3");
+    project.code(&(source("") + &out + &renamed));
+    project.cli("deploy").exits(2).says("delivers to t, as \"other\" does");
+}
+
+#[test]
+fn text_arrives_as_it_is_from_a_mixed_column_and_is_never_cut_to_fit() {
+    let database = Database::new();
+    database.sql("create domain short as varchar(3); create table t (at int, id short)");
+    let project = project_on(&database, &(source("") + &to_table("t", r#"write: "merge", primaryKey: ["id"]"#)));
+    append(&project, json!([{ "at": 1, "id": "a" }]), 0);
+    append(&project, json!([{ "at": 2, "id": "a" }, { "at": 3, "id": 7 }]), 0);
+    assert_has(&attempt(&append(&project, json!([{ "at": 4, "id": "abcdef" }]), 1), "out")["error"], "too long");
+    assert_eq!(database.sql("select at, id from t order by 1"), "2|a 3|7");
+}
+
+#[test]
+fn files_with_long_names_that_start_alike_keep_their_own_rows() {
+    let project = Project::new(
+        r#"for (const key of ["a", "b"]) {
+          source({ key, sql: `select '${key}' as v from range(50000)` });
+          destination({ key: `out/${key}`, from: key, file: `${"x".repeat(200)}${key}.csv` });
+        }"#,
+    );
+    project.json("run", 0);
+    for key in ["a", "b"] {
+        let delivered = fs::read_to_string(project.path(&format!("{}{key}.csv", "x".repeat(200)))).unwrap();
+        assert!(delivered == format!("v\n{}", format!("{key}\n").repeat(50_000)));
+    }
+}

@@ -24,7 +24,7 @@ pub fn append(project: &Project, rows: Value, code: i32) -> Value {
     project.json("run", code)
 }
 
-fn column(project: &Project, table: &str, name: &str) -> Value {
+pub fn column(project: &Project, table: &str, name: &str) -> Value {
     project.rows(table).as_array().unwrap().iter().map(|row| row[name].clone()).collect()
 }
 
@@ -337,4 +337,23 @@ fn a_run_that_finds_nothing_new_is_no_drop_and_clears_no_warning() {
     assert_eq!(project.json("run", 0)["attempts"][0]["materialization"], json!(null));
     assert_eq!(project.asset("a")["warnings"], json!(["big"]));
     append(&project, json!([{ "at": 4 }]), 1);
+}
+
+#[test]
+fn a_batch_that_lacks_a_declared_column_is_told_of_a_likely_rename() {
+    for (kind, code, command) in [("string|null", 0, "logs a"), ("string", 1, "quarantine a")] {
+        let project = Project::new(&source(&format!(r#"schema: {{ email: "{kind}" }},"#)));
+        append(&project, json!([{ "at": 1, "email": "x" }]), 0);
+        append(&project, json!([{ "at": 2, "emails": "y" }]), code);
+        project.cli(command).says("likely renamed to \"emails\"");
+    }
+}
+
+#[test]
+fn rows_that_a_new_key_removed_come_back_with_a_rollback() {
+    let project = Project::new(&source(""));
+    append(&project, json!([{ "at": 1, "id": 1 }, { "at": 2, "id": 1 }]), 0);
+    project.deploy(&source(r#"primaryKey: ["id"],"#));
+    assert_eq!(append(&project, json!([]), 0)["attempts"][0]["rows"], 1);
+    assert_eq!(project.json("rollback a", 0)["rows"], 2);
 }

@@ -27,4 +27,5 @@ mod shared;
 mod staleness;
 mod storage;
 mod values;
+mod waivers;
 mod workers;

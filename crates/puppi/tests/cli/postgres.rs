@@ -115,3 +115,19 @@ fn failures_name_the_server_and_the_secret_is_kept_nowhere() {
     project.code(&source("select 1", "").replace("env(\"DB\")", &format!("\"{}\"", at(1))));
     assert!(!project.cli("deploy").exits(2).says("write env(").text().contains(PASSWORD));
 }
+
+#[test]
+fn a_cursor_is_compared_by_the_server_as_puppi_orders_it() {
+    let database = Database::new();
+    database.sql(
+        r#"create table t (k text collate "en-x-icu", at timestamptz); insert into t values ('a'), ('B');
+        create type size as enum ('small', 'large'); create table e as select 'small'::size as k"#,
+    );
+    let by = |cursor: &str, query| source(query, &format!("mode: \"incremental\", cursor: {cursor:?}"));
+    let project = project_on(&database, &by("k", "select * from t where $cursorFrom is null or k > $cursorFrom"));
+    assert_eq!([(); 2].map(|()| project.json("run", 0)["attempts"][0]["rows"].clone()), [2, 2]);
+    project.deploy(&by("k", "select * from e where $cursorFrom is null or k > $cursorFrom"));
+    project.cli("run").exits(1).says("is an enum");
+    project.deploy(&by("at", "select * from t where $cursorFrom is null or at > $cursorFrom - interval '1 day'"));
+    project.cli("run --full-refresh").exits(1).says("declare \"at\" in the schema");
+}

@@ -86,3 +86,15 @@ fn a_rollback_goes_back_once_for_each_content_and_makes_dependents_stale() {
     project.json(&format!("rollback a --to {}", ids[3]), 0);
     assert_eq!(project.asset("b")["staleness"], "current");
 }
+
+#[test]
+fn undoing_a_rollback_does_not_reject_the_write_that_it_went_to() {
+    let project = Project::new(r#"source({ key: "a", run: feed("a") });"#);
+    for v in 1..=3 {
+        project.feed("a", json!([{ "v": v }]));
+        project.json("run", 0);
+    }
+    let moves = ["rollback a", "rollback a --to m3", "rollback a"].map(|line| project.json(line, 0)["latest"].clone());
+    assert_eq!(moves, ["m2", "m3", "m2"]);
+    project.cli("diff a --key v,v").exits(2).says("twice");
+}
