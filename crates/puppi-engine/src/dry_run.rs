@@ -17,6 +17,8 @@ use crate::{Activation, DeploymentSummary, Project};
 
 #[derive(Debug, Serialize)]
 pub struct Forecast {
+    /// Always true. It tells this from an activation, whose fields it shares.
+    pub dry_run: bool,
     #[serde(flatten)]
     pub activation: Activation,
     #[serde(flatten)]
@@ -101,6 +103,7 @@ impl Project {
         let (compared, not_compared): (Vec<_>, Vec<_>) =
             new.iter().filter(|asset| asset.contract.is_some()).map(|asset| &asset.key).partition(has_latest);
         Ok(Forecast {
+            dry_run: true,
             changes: Changes::between(&old, &new),
             unplannable: self.plan_all(&old, &new, &states).await?,
             compared: compared.len(),

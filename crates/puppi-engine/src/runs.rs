@@ -89,7 +89,7 @@ impl Project {
         }
         let id = run.run.id.unwrap_or(RunId(0));
         if let Some(key) = key.filter(|_| !has_key(&run)) {
-            let error = Error::usage(format!("run {id} has no attempt at \"{key}\""))
+            let error = Error::not_found(format!("run {id} has no attempt at \"{key}\""))
                 .hint(format!("`puppi runs {id}` lists its attempts"));
             return Err(error.suggest(key, run.attempts.iter().map(|attempt| &attempt.asset)));
         }

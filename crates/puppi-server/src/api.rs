@@ -15,7 +15,7 @@ use puppi_engine::{Release, RunDetail, RunOptions, Target};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::reply::{Asked, Body, Paging, Refusal, Reply, listing, ok};
+use crate::reply::{Asked, Body, Paging, Refusal, Reply, listing, no_route, ok};
 use crate::service::Service;
 
 /// The most rows in a preview, or in a sample of offending rows.
@@ -60,7 +60,7 @@ pub fn routes() -> Router<Arc<Service>> {
             get(async |on: On, id: Named| ok(on.project.forecast_activation(id.parse()?).await?)),
         )
         .route("/deployments/{id}/activate", post(activate))
-        .fallback(async || Refusal::from(Error::not_found("there is no such route")))
+        .fallback(async || no_route())
         .method_not_allowed_fallback(async || {
             Refusal(StatusCode::METHOD_NOT_ALLOWED, Error::usage("the route does not take this method"))
         })

@@ -29,7 +29,8 @@ impl Guard {
         let name = authority.host().trim_matches(['[', ']']);
         let is_own =
             name.parse().is_ok_and(|address: IpAddr| address.is_loopback()) || name.eq_ignore_ascii_case("localhost");
-        is_own || self.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name)))
+        let is_allowed = |allowed: &String| [name, host].iter().any(|given| allowed.eq_ignore_ascii_case(given));
+        is_own || self.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(is_allowed))
     }
 }
 
@@ -63,8 +64,10 @@ pub async fn check_place(State(guard): State<Arc<Guard>>, request: Request, next
 }
 
 pub async fn check_token(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let given =
-        text(&request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default();
+    let given = text(&request, header::AUTHORIZATION)
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, token)| token);
     // Digests have one length, so the time taken tells nothing of the token.
     let matches = |token: &String| Digest::of(token).0.ct_eq(&Digest::of(given).0).into();
     if guard.token.as_ref().is_none_or(matches) {

@@ -4,17 +4,20 @@ use std::borrow::Cow;
 
 use axum::extract::Path;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::IntoResponse;
 use include_dir::{Dir, include_dir};
 use puppi_core::{Digest, Error};
 
-use crate::reply::Reply;
+use crate::reply::{Reply, no_route};
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
 /// Every view's link gives this, and the page draws the view.
-pub async fn index(asked: HeaderMap) -> Reply {
+pub async fn index(address: Uri, asked: HeaderMap) -> Reply {
+    if address.path().split('/').nth(1) == Some("api") {
+        return Err(no_route());
+    }
     file(Path("index.html".into()), asked).await
 }
 

@@ -33,6 +33,10 @@ impl IntoResponse for Refusal {
     }
 }
 
+pub fn no_route() -> Refusal {
+    Error::not_found("there is no such route").into()
+}
+
 pub fn ok(value: impl Serialize) -> Reply {
     Ok(Json(value).into_response())
 }

@@ -46,8 +46,15 @@ pub struct RowDiff {
 pub struct RowChange {
     pub change: &'static str,
     pub key: Vec<Value<'static>>,
-    /// For a changed row: the column, its value before, and after.
-    pub cells: Vec<(String, Value<'static>, Value<'static>)>,
+    /// Empty unless the row changed.
+    pub cells: Vec<CellChange>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CellChange {
+    pub column: String,
+    pub before: Value<'static>,
+    pub after: Value<'static>,
 }
 
 impl Sql {
@@ -108,6 +115,9 @@ impl<'a> Matching<'a> {
             let old = before.columns().iter().find(|old| old.name == new.name)?;
             Some((new.name.as_str(), [comparable(old, new), comparable(new, old)]))
         };
+        if let Some(name) = key.iter().duplicates().next() {
+            return Err(Error::usage(format!("the key names \"{name}\" twice")));
+        }
         let mut columns: Vec<_> = after.columns().iter().filter_map(both).collect();
         if let Some(unknown) = key.iter().find(|name| columns.iter().all(|(known, _)| known != name)) {
             let error = Error::usage(format!("\"{unknown}\" is not a column of both writes"));
@@ -182,12 +192,12 @@ impl<'a> Matching<'a> {
                 let cells = self.columns[rest.clone()]
                     .iter()
                     .zip(values.tuples())
-                    .map(|((name, _), (old, new))| (name.to_string(), old, new));
+                    .map(|((name, _), (before, after))| CellChange { column: name.to_string(), before, after });
                 shown.push(RowChange {
                     change,
                     key,
                     cells: cells
-                        .filter(|(_, old, new)| change == "changed" && old.to_json() != new.to_json())
+                        .filter(|cell| change == "changed" && cell.before.to_json() != cell.after.to_json())
                         .collect(),
                 });
             }

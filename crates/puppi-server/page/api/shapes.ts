@@ -117,7 +117,11 @@ export interface RowDiff {
   removed: number;
   changed: number;
   unchanged: number;
-  samples: { change: "added" | "removed" | "changed"; key: unknown[]; cells: [string, unknown, unknown][] }[];
+  samples: {
+    change: "added" | "removed" | "changed";
+    key: unknown[];
+    cells: { column: string; before: unknown; after: unknown }[];
+  }[];
 }
 
 export interface Diff {

@@ -86,7 +86,7 @@ function rowsCard(asset: AssetDetail, { columns }: Diff): Tree {
 function rowChanges(rows: RowDiff): Child {
   type Sample = RowDiff["samples"][number];
   const cells = ({ cells }: Sample) =>
-    cells.map(([name, before, after]) =>
+    cells.map(({ column: name, before, after }) =>
       h("div", h("span.muted", `${name}: `), shift(jsonValue(before, true), jsonValue(after, true))),
     );
   const key = ({ key }: Sample) =>

@@ -64,8 +64,9 @@ fn rechecked(done: &Activation, is: &str, page: &mut Page) {
 }
 
 pub fn forecast(forecast: &Forecast, page: &mut Page) {
-    let Forecast { activation, changes: Changes { added, removed, changed }, unplannable, compared, not_compared } =
-        forecast;
+    let Forecast {
+        activation, changes: Changes { added, removed, changed }, unplannable, compared, not_compared, ..
+    } = forecast;
     page.line(bold(format!(
         "A deploy would add {}, remove {} and change {}.",
         count(added.len(), "asset"),

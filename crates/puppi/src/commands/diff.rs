@@ -65,7 +65,7 @@ fn by_key(rows: &RowDiff, page: &mut Page) {
         let cells = row
             .cells
             .iter()
-            .map(|(name, old, new)| format!("{}: {} → {}", inline(name), short_cell(old), short_cell(new)))
+            .map(|cell| format!("{}: {} → {}", inline(&cell.column), short_cell(&cell.before), short_cell(&cell.after)))
             .join(", ");
         page.line(format!("  {}  {key}  {cells}", tone(row.change).apply_to(format!("{:7}", row.change))));
     }

@@ -13,7 +13,7 @@ pub struct Served {
 
 impl Served {
     pub fn start(project: &Project) -> Self {
-        let mut process = project.start("serve --port 0 --json --allow-host proxy.test");
+        let mut process = project.start("serve --port 0 --json --allow-host proxy.test --allow-host other.test:8443");
         let url = serde_json::from_str::<Value>(&process.first_line()).unwrap()["url"].as_str().unwrap().to_owned();
         Self { url, process }
     }
@@ -120,7 +120,12 @@ fn mistaken_and_foreign_requests_are_refused_in_json() {
     ] {
         assert!(answer(request, status)["error"]["message"].is_string());
     }
-    assert_eq!(answer(get("/healthz").header("host", "proxy.test"), 200)["status"], "ok");
+    for host in ["proxy.test", "proxy.test:80", "other.test:8443"] {
+        assert_eq!(answer(get("/healthz").header("host", host), 200)["status"], "ok");
+    }
+    for path in ["/api/v1/", "/api/v2/assets"] {
+        answer(get(path), 404);
+    }
     assert_eq!(served.get("runs"), json!([]));
 }
 
@@ -133,6 +138,7 @@ fn any_address_but_loopback_needs_a_token_and_a_token_guards_the_api() {
     for (token, status) in [("", 401), ("open", 401), ("open-sesame", 200)] {
         answer(served.request("GET", "/api/v1/assets").bearer_auth(token), status);
     }
+    answer(served.request("GET", "/api/v1/assets").header("authorization", "bearer open-sesame"), 200);
     answer(served.request("GET", "/healthz"), 200);
     project.cli(&format!("serve --port {}", served.url.rsplit(':').next().unwrap())).exits(1).says("cannot listen");
 }
