@@ -10,12 +10,16 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, ScalarValue, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource};
+use datafusion::datasource::physical_plan::{
+    FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TableType, Volatility,
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TableProviderFilterPushDown,
+    TableType, Volatility,
 };
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
@@ -29,6 +33,7 @@ use puppi_core::encoding::{Encoding, ReadColumn};
 
 use super::{Stored, Table};
 use crate::values::arrays;
+use crate::write::has_range;
 
 /// A column as SQL has it: DataFusion is fastest on views of text, and has its own interval.
 pub fn sql_field(name: &str, encoding: Encoding) -> Field {
@@ -79,6 +84,7 @@ impl Provider {
         files: &[usize],
         layout: &[ReadColumn],
         wanted: &[usize],
+        filters: &[Expr],
         limit: Option<usize>,
         state: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
@@ -86,7 +92,10 @@ impl Provider {
         let stored = wanted.iter().map(|index| places.get(&self.stored.columns[*index].name).copied()).collect_vec();
         let scan = match files.is_empty() {
             true => rows_without_columns(self.stored.observed.rows)?,
-            false => self.scan_files(files, layout, stored.iter().flatten().copied().collect(), limit)?,
+            false => {
+                let source = self.source(layout, filters, state)?;
+                self.scan_files(files, source, stored.iter().flatten().copied().collect(), limit)?
+            }
         };
         let mut positions = 0..;
         let columns = wanted.iter().zip(stored).map(|(index, stored)| {
@@ -100,20 +109,35 @@ impl Provider {
         Ok(Arc::new(ProjectionExec::try_new(columns, scan)?))
     }
 
+    /// Reads files of this layout, less the row groups whose ranges show that no row passes the filters.
+    fn source(&self, layout: &[ReadColumn], filters: &[Expr], state: &dyn Session) -> Result<ParquetSource> {
+        let fields: Vec<_> = layout.iter().map(|column| scanned_field(&column.name, column.encoding)).collect();
+        let schema = Arc::new(Schema::new(fields));
+        let source = ParquetSource::new(schema.clone())
+            .with_enable_page_index(false)
+            .with_parquet_file_reader_factory(self.stored.clone());
+        let can_skip_by = |name: &str| {
+            let read = self.stored.columns.iter().find(|column| column.name == name);
+            read.is_some_and(|read| has_range(read.encoding) && layout.contains(read))
+        };
+        let usable =
+            filters.iter().filter(|filter| filter.column_refs().iter().all(|column| can_skip_by(&column.name)));
+        Ok(match conjunction(usable.cloned()) {
+            Some(all) => source.with_predicate(state.create_physical_expr(all, &schema.try_into()?)?),
+            None => source,
+        })
+    }
+
     fn scan_files(
         &self,
         files: &[usize],
-        layout: &[ReadColumn],
+        source: ParquetSource,
         columns: Vec<usize>,
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let fields: Vec<_> = layout.iter().map(|column| scanned_field(&column.name, column.encoding)).collect();
-        let schema = Arc::new(Schema::new(fields));
         let rows: u64 = files.iter().map(|index| self.stored.files[*index].rows()).sum();
-        let statistics = Statistics::new_unknown(&schema).with_num_rows(Precision::Exact(rows as usize));
-        let source = ParquetSource::new(schema)
-            .with_enable_page_index(false)
-            .with_parquet_file_reader_factory(self.stored.clone());
+        let statistics =
+            Statistics::new_unknown(source.table_schema().file_schema()).with_num_rows(Precision::Exact(rows as usize));
         // Each file is named by its position, and opened by the factory below.
         let files =
             files.iter().map(|index| PartitionedFile::new(index.to_string(), self.stored.files[*index].bytes()));
@@ -163,20 +187,24 @@ impl TableProvider for Provider {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let wanted = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let scans = self
             .stored
             .stretches()
-            .map(|(layout, files)| self.scan_alike(&files.collect_vec(), layout, &wanted, limit, state));
+            .map(|(layout, files)| self.scan_alike(&files.collect_vec(), layout, &wanted, filters, limit, state));
         match scans.collect::<Result<Vec<_>>>()? {
-            none if none.is_empty() => self.scan_alike(&[], &[], &wanted, limit, state),
+            none if none.is_empty() => self.scan_alike(&[], &[], &wanted, &[], limit, state),
             scans => UnionExec::try_new(scans),
         }
     }

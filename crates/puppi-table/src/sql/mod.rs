@@ -1,6 +1,7 @@
 //! Read-only SQL over tables, on DataFusion.
 
 mod cluster;
+mod corrections;
 mod errors;
 mod json_lineage;
 mod memory;
@@ -98,8 +99,9 @@ impl Sql {
         // Each partition then reads one stretch of a table, so a query that does not reorder rows keeps their order.
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.enable_file_stream_work_stealing = false;
+        corrections::configure(options);
         memory::configure_spills(options)?;
-        let mut state = SessionStateBuilder::new()
+        let mut state = corrections::without_physical_pushdown(SessionStateBuilder::new())
             .with_config(config)
             .with_runtime_env(memory::runtime()?)
             .with_default_features()
@@ -192,7 +194,7 @@ impl Sql {
         options.catalog.default_schema = name.clone();
         options.execution.target_partitions = ((rows / PARTITION_ROWS) as usize).clamp(1, cores());
         self.catalog.register_schema(&name, Arc::new(schema)).map_err(explain)?;
-        let plan = state.statement_to_plan(query.statement().clone()).await;
+        let plan = corrections::logical_plan(&state, query.statement()).await;
         self.catalog.deregister_schema(&name, true).map_err(explain)?;
         let plan = plan.map_err(explain)?;
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion::logical_expr::Volatility;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions};
+use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions_mut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -12,7 +12,7 @@ use puppi_core::increment::CURSOR_PARAMETER;
 use puppi_core::{Error, Result, limits};
 
 use super::tokens::tokenize;
-use super::{Sql, explain};
+use super::{Sql, corrections, explain};
 
 #[derive(Debug, Clone)]
 pub struct Query {
@@ -85,7 +85,7 @@ impl Sql {
         let parser = DFParserBuilder::new(tokens).with_recursion_limit(limits::SQL_DEPTH).build();
         let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(explain)?;
         let statement = statements.pop_front().filter(|_| statements.is_empty());
-        let statement = statement.ok_or_else(|| Error::failed("the SQL must be exactly one statement"))?;
+        let mut statement = statement.ok_or_else(|| Error::failed("the SQL must be exactly one statement"))?;
         let references = self.state.resolve_table_references(&statement).map_err(explain)?;
         let tables = references
             .iter()
@@ -93,8 +93,13 @@ impl Sql {
             .filter(|name| !self.state.table_functions().contains_key(name))
             .collect();
         let (mut volatile, mut names) = (false, Vec::new());
-        if let Statement::Statement(inner) = &statement {
-            let _ = visit_expressions(inner, |expression| {
+        let planned = match &mut statement {
+            Statement::Explain(explained) => &mut *explained.statement,
+            other => other,
+        };
+        if let Statement::Statement(inner) = planned {
+            let _ = visit_expressions_mut(inner, |expression| {
+                corrections::regroup(expression);
                 match expression {
                     Expr::Function(call) => {
                         let known = self.state.scalar_functions().get(&call.name.to_string().to_lowercase());

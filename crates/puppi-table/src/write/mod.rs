@@ -17,8 +17,8 @@ use puppi_core::schema::Schema;
 use puppi_core::{Digest, Digester, Result};
 
 use self::content::ColumnHasher;
-pub(crate) use self::part::properties;
 use self::part::{Part, PartWriter};
+pub(crate) use self::part::{has_range, properties};
 pub(crate) use self::seen::Seen;
 pub use self::sieve::Sieve;
 pub use self::written::Written;

@@ -37,6 +37,13 @@ impl Part {
     }
 }
 
+/// Whether a row group's least and greatest values are kept, and may be used to skip it. Those of text cost a
+/// comparison for each value and rarely help. Those of floats leave out NaN, whose rows would be skipped.
+pub fn has_range(encoding: Encoding) -> bool {
+    use Encoding::*;
+    !matches!(encoding, Text | Json | Binary | Float | Interval | Tagged)
+}
+
 pub fn properties(layout: &[ReadColumn], compression: Compression) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(compression)
@@ -48,8 +55,7 @@ pub fn properties(layout: &[ReadColumn], compression: Compression) -> WriterProp
         .set_write_batch_size(8192)
         .set_dictionary_page_size_limit(32 << 10);
     for column in layout {
-        // The range of a text column costs a comparison for each value, and rarely lets a reader skip a row group.
-        if matches!(column.encoding, Encoding::Text | Encoding::Json | Encoding::Binary) {
+        if !has_range(column.encoding) {
             properties = properties
                 .set_column_statistics_enabled(ColumnPath::new(vec![column.name.clone()]), EnabledStatistics::None);
         }

@@ -186,3 +186,11 @@ fn a_killed_executor_or_a_restarted_scheduler_never_leaves_a_partial_publish() {
         .says(&format!("cannot connect to the Ballista scheduler at 127.0.0.1:{}", cluster.port));
     project.cli("verify").exits(0);
 }
+
+#[test]
+fn rows_are_those_that_postgres_gives() {
+    let (cluster, project) = (Cluster::start(), crate::sql::project());
+    cluster.take(&project);
+    crate::sql::assert_rows_are_those_of_postgres(&project);
+    assert_eq!(where_it_ran(&project, "q0"), "ran on the Ballista cluster");
+}

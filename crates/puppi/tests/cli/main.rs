@@ -24,6 +24,7 @@ mod runs;
 mod serve;
 mod servers;
 mod shared;
+mod sql;
 mod staleness;
 mod storage;
 mod values;

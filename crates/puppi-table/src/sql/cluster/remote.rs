@@ -11,7 +11,7 @@ use datafusion::dataframe::DataFrameWriteOptions;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl};
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::{Expr, LogicalPlan, cast};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, cast};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use itertools::Itertools;
 use puppi_core::encoding::{Encoding, ReadColumn};
@@ -20,7 +20,7 @@ use puppi_core::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::{Error, Result, limits};
 
 use super::{Cluster, Tried, footer};
-use crate::sql::{Planned, Target, explain};
+use crate::sql::{Planned, Target, corrections, explain};
 use crate::values::arrays;
 use crate::{Table, Value, Written};
 
@@ -102,6 +102,11 @@ async fn frame(cluster: &Cluster, Planned { query, tables, rows }: &Planned<'_>)
     config.options_mut().execution.enable_file_stream_work_stealing = false;
     // Merged across files whose types differ, statistics give a wrong `max`.
     config.options_mut().execution.collect_statistics = false;
+    corrections::configure(config.options_mut());
+    // A scheduler pushes filters down by name, and its adaptive planner never finishes some joins with an empty side.
+    for option in ["datafusion.optimizer.enable_dynamic_filter_pushdown", "ballista.planner.adaptive.enabled"] {
+        config.options_mut().set(option, "false").map_err(explain)?;
+    }
     let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
     let context = SessionContext::remote_with_state(cluster.scheduler.as_str(), state).await.map_err(explain)?;
     if let Some(what) = lacks(&rows.logical, query.tables(), &context).map_err(explain)? {
@@ -112,7 +117,10 @@ async fn frame(cluster: &Cluster, Planned { query, tables, rows }: &Planned<'_>)
         let listing = unless_lacking!(listing(table).map_err(explain)?.map_err(|why| format!("{name} {why}")));
         context.register_table(TableReference::bare(name.as_str()), Arc::new(listing)).map_err(explain)?;
     }
-    let plan = context.state().statement_to_plan(query.statement().clone()).await.map_err(explain)?;
+    let plan = corrections::logical_plan(&context.state(), query.statement()).await.map_err(explain)?;
+    if has_a_keyless_outer_join(&context.state().optimize(&plan).map_err(explain)?).map_err(explain)? {
+        return Ok(Err("the cluster needs an equality in an outer join, `in` or `exists`".into()));
+    }
     match tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::TcpStream::connect(setting::address(&cluster.scheduler)))
         .await
     {
@@ -152,6 +160,17 @@ fn lacks(plan: &LogicalPlan, tables: &[String], stock: &SessionContext) -> dataf
     Ok(lacked)
 }
 
+/// Each task of such a join sees only its own matches, and gives the other rows as unmatched.
+fn has_a_keyless_outer_join(optimized: &LogicalPlan) -> datafusion::error::Result<bool> {
+    let search = optimized.apply_with_subqueries(|node| match node {
+        LogicalPlan::Join(join) if join.join_type != JoinType::Inner && join.on.is_empty() => {
+            Ok(TreeNodeRecursion::Stop)
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    Ok(search? == TreeNodeRecursion::Stop)
+}
+
 /// The table as its readers get it, over its own files and no others.
 fn listing(table: &Table) -> datafusion::error::Result<Result<ListingTable, String>> {
     if table.files().any(|file| file.storage.url().is_none()) {
@@ -171,8 +190,12 @@ fn listing(table: &Table) -> datafusion::error::Result<Result<ListingTable, Stri
     // The scan casts each file's columns to these, and fills in those that it lacks.
     let fields = table.columns().iter().map(|read| Field::new(&read.name, arrays::data_type(read.encoding), true));
     let urls = table.files().map(|file| ListingTableUrl::parse(file.storage.locate(&file.data.path))).try_collect()?;
+    let mut parquet = TableParquetOptions::default();
+    parquet.global.schema_force_view_types = false;
+    // Pruning would trust a filter that was pushed down by name, and ranges that leave NaN out.
+    (parquet.global.pruning, parquet.global.enable_page_index) = (false, false);
     let listing = ListingTableConfig::new_with_multi_paths(urls)
-        .with_listing_options(ListingOptions::new(Arc::new(ParquetFormat::default().with_force_view_types(false))))
+        .with_listing_options(ListingOptions::new(Arc::new(ParquetFormat::default().with_options(parquet))))
         .with_schema(Arc::new(Schema::new(fields.collect_vec())));
     ListingTable::try_new(listing).map(Ok)
 }

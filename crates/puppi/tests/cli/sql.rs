@@ -1,0 +1,97 @@
+//! Queries that DataFusion 55 gets wrong by itself, with PostgreSQL as the judge of their rows.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::servers::Database;
+
+const TABLES: [(&str, &str); 3] = [
+    (
+        "a",
+        "(0, 1, 2, 1.5), (1, 1, null, 'NaN'), (2, null, 0, 1.5), (3, 4, 1, 1.5), (4, 4, 3, 1.5), (5, 4, 3, 1.5), (6, 9, 1, null)",
+    ),
+    ("b", "(3, 1, 20, 0.5), (4, 4, 30, 0.5), (5, 4, null, 0.5), (9, null, 10, 0.5)"),
+    ("c", "(9, 0, 7, 0.5), (10, 4, 8, 0.5)"),
+];
+
+const QUERIES: &[&str] = &[
+    // Two sides of a join with a column of the same name.
+    "select c.id from a right join c on a.k = c.id where a.id is null",
+    "select c.id from c left join a on a.k = c.id where a.id is null",
+    "select a.id from a left join c on a.k = c.id where c.id is null",
+    "select x.id from (select distinct id, k from a) x right join b on x.id = b.k where x.k is null",
+    "select a.id, b.id as other from a full join (select * from b where v > 10) b on a.k = b.k where coalesce(a.v, 0) < 2",
+    "select c.id, g.one from c join (select a.id as one, b.id from a left join b on a.k = b.id group by a.id, b.id) g on c.id = g.id",
+    "select a.v, b.v as other from a join b on a.id = b.id join a z on z.id = b.id order by b.v limit 1",
+    // Joins with no equality, over several partitions.
+    "select a.id, g.k from a left join (select k from b group by k) g on a.id < g.k",
+    "select x.id, g.k from (select distinct id from a) x right join (select k from b group by k) g on x.id > g.k + 2",
+    "select id from a where exists (select 1 from (select k from b group by k) g where g.k < a.k) or id = 1",
+    // Ranges of row groups.
+    "select id from a where f > 2",
+    "select id from a where f <> 1.5",
+    "select id from a where id > 4 or k is null",
+    "select min(k) as low, max(k) as high, min(v + 1) as next from a",
+    // Repeats.
+    "select k from a except all select k from b",
+    "select k, f from a except all select k, f from a where id > 4",
+    "select k from a intersect all select k from b",
+    "select k from a except select k from b",
+    // Nulls in a list.
+    "select id from a where id not in (select k from b)",
+    "select id from a where k not in (select id from b)",
+    "select id from a where 30 not in (select k from b)",
+    "select id from a where id not in (select k from b) or id = 1",
+    "select id from a where k not in (select id from b where id > 99) or id = 1",
+    "select id from a where (id in (select k from b)) is null",
+    "select id from a where not (k in (select id from c) and v > 0)",
+    "select id from a where id not in (select z.k from a z where z.v < a.v)",
+    "select id from a where v not in (select z.id from a z where z.k = a.k)",
+    // Precedence.
+    "select a.id from a join b on a.k is not distinct from b.k and a.id is distinct from b.id",
+    "select id from a where id > 2 and k is distinct from 4 or not v is distinct from 0 and id < 9",
+    "select id from a where (k > 1) is distinct from (v > 1) and id > 3",
+    "select distinct case when k = v then k else 0 end as same from (select distinct case when k = v then k else 0 end as k, v from a) x",
+];
+
+pub fn project() -> Project {
+    let table = |(key, rows)| {
+        let rows = str::replace(rows, "'NaN'", "cast('NaN' as double)");
+        format!("source({{ key: {key:?}, sql: \"select * from (values {rows}) t(id, k, v, f)\" }});")
+    };
+    let query = |(index, sql)| format!("model({{ key: \"q{index}\", sql: {sql:?} }});");
+    Project::new(&TABLES.into_iter().map(table).chain(QUERIES.iter().enumerate().map(query)).join("\n"))
+}
+
+pub fn assert_rows_are_those_of_postgres(project: &Project) {
+    let database = Database::new();
+    for (name, rows) in TABLES {
+        database
+            .sql(&format!("create table {name} (id int, k int, v int, f float8); insert into {name} values {rows}"));
+    }
+    project.json("run", 0);
+    let sorted = |rows: Value| rows.as_array().unwrap().iter().map(Value::to_string).sorted().collect_vec();
+    let wrong = QUERIES.iter().enumerate().filter_map(|(index, sql)| {
+        let right = database.sql(&format!("select coalesce(json_agg(q), '[]') from ({sql}) q"));
+        let (right, given) =
+            (sorted(serde_json::from_str(&right).unwrap()), sorted(project.rows(&format!("q{index}"))));
+        (given != right).then(|| format!("{sql}\n  gave {given:?}\n  not {right:?}\n"))
+    });
+    let wrong: String = wrong.collect();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+fn rows_are_those_that_postgres_gives() {
+    assert_rows_are_those_of_postgres(&project());
+}
+
+#[test]
+fn a_filter_skips_the_row_groups_that_cannot_pass_it() {
+    let project = Project::new(r#"source({ key: "a", sql: "select value as id from range(150000)" });"#);
+    project.json("run", 0);
+    assert_eq!(project.query("select count(*) as n from a where id >= 149000"), json!([{ "n": 1000 }]));
+    let plan = project.query("explain analyze select id from a where id >= 149000");
+    assert_has(&plan[0]["plan"], "row_groups_pruned_statistics=3 total → 1 matched");
+}
