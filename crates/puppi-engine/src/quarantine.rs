@@ -225,12 +225,13 @@ impl Inquiry<'_> {
             return Ok(findings);
         };
         let of_batch = contract::judge(self.asset, self.subject.batch.observed()).filter(|_| self.older_rows() > 0);
+        let in_batch =
+            |breach: &Breach| of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == *breach);
         for problem in verdict.problems {
             // Where a batch brought the problem, its own rows are the ones to see.
-            let own = of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == problem.breach);
+            let own = in_batch(&problem.breach);
             // The rows of a batch that lacks a column are nulls in the table.
-            let lacked = Breach { fault: Fault::Missing, ..problem.breach.clone() };
-            let renamed = of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == lacked);
+            let renamed = in_batch(&Breach { fault: Fault::Missing, ..problem.breach.clone() });
             let whole = own.is_none_or(|own| own.rows < problem.rows);
             let (examination, problem) = (self.subject.examine(whole), own.filter(|_| !whole).unwrap_or(&problem));
             let (breach, observed) = (&problem.breach, examination.table.observed());

@@ -151,19 +151,23 @@ pub fn parse_time(text: &str) -> Option<i64> {
 
 /// The `dateFormat` option: `DD/MM/YYYY`, or the same in `strftime`'s letters.
 #[derive(Debug, Clone)]
-pub struct DateFormat(Vec<Item<'static>>);
+pub struct DateFormat {
+    items: Vec<Item<'static>>,
+    packed_width: Option<usize>,
+}
 
 impl DateFormat {
     pub fn parse(format: &str) -> Result<Self> {
         let strftime = if format.contains('%') { format.to_owned() } else { to_strftime(format) };
-        let items = StrftimeItems::new(&strftime).parse_to_owned().ok().map(Self);
+        let items = StrftimeItems::new(&strftime).parse_to_owned().ok();
+        let parsed = items.map(|items| Self { packed_width: packed_width(&items), items });
         // A format must be able to read back a date that it wrote.
         let whole = |format: &Self| {
             let sample = puppi_core::Timestamp::from_timestamp(981_173_106, 0).unwrap_or_default();
-            let read = format.read(&sample.format_with_items(format.0.iter()).to_string());
+            let read = format.read(&sample.format_with_items(format.items.iter()).to_string());
             matches!(read, Some(Spelt { day: Day::Fixed(days), .. }) if days == sample.date_naive().to_epoch_days())
         };
-        items.filter(whole).ok_or_else(|| {
+        parsed.filter(whole).ok_or_else(|| {
             Error::project(format!("the dateFormat \"{format}\" does not give a day, a month and a year"))
                 .hint("write it like \"DD/MM/YYYY\" or \"M/D/YY HH:mm\"")
         })
@@ -172,9 +176,9 @@ impl DateFormat {
     /// A time may follow a date even where the format has none.
     pub fn read(&self, text: &str) -> Option<Spelt> {
         let mut parsed = Parsed::new();
-        let rest = chrono::format::parse_and_remainder(&mut parsed, text, self.0.iter()).ok()?;
+        let rest = chrono::format::parse_and_remainder(&mut parsed, text, self.items.iter()).ok()?;
         let date = parsed.to_naive_date().ok().filter(|date| chrono::Datelike::year(date) >= 1000)?;
-        if self.packed_width().is_some_and(|width| width != text.len() - rest.len()) {
+        if self.packed_width.is_some_and(|width| width != text.len() - rest.len()) {
             return None;
         }
         let time = match parsed.hour_mod_12() {
@@ -191,19 +195,19 @@ impl DateFormat {
         };
         Some(Spelt { day: Day::Fixed(date.to_epoch_days()), time })
     }
+}
 
-    /// How long the text must be where numbers have nothing between them, since `2024111` could be either of two days.
-    fn packed_width(&self) -> Option<usize> {
-        let width = |item: &Item| match item {
-            Item::Numeric(Numeric::Year, _) => Some(4),
-            Item::Numeric(Numeric::Ordinal, _) => Some(3),
-            Item::Numeric(..) => Some(2),
-            Item::OwnedLiteral(text) | Item::OwnedSpace(text) => Some(text.len()),
-            _ => None,
-        };
-        let is_packed = self.0.windows(2).any(|pair| matches!(pair, [Item::Numeric(..), Item::Numeric(..)]));
-        if is_packed { self.0.iter().map(width).sum() } else { None }
-    }
+/// How long the text must be where numbers have nothing between them, since `2024111` could be either of two days.
+fn packed_width(items: &[Item]) -> Option<usize> {
+    let width = |item: &Item| match item {
+        Item::Numeric(Numeric::Year, _) => Some(4),
+        Item::Numeric(Numeric::Ordinal, _) => Some(3),
+        Item::Numeric(..) => Some(2),
+        Item::OwnedLiteral(text) | Item::OwnedSpace(text) => Some(text.len()),
+        _ => None,
+    };
+    let is_packed = items.windows(2).any(|pair| matches!(pair, [Item::Numeric(..), Item::Numeric(..)]));
+    if is_packed { items.iter().map(width).sum() } else { None }
 }
 
 fn to_strftime(format: &str) -> String {

@@ -103,7 +103,7 @@ async fn frame(cluster: &Cluster, Planned { query, tables, rows }: &Planned<'_>)
     // Merged across files whose types differ, statistics give a wrong `max`.
     config.options_mut().execution.collect_statistics = false;
     corrections::configure(config.options_mut());
-    // A scheduler pushes filters down by name, and its adaptive planner never finishes some joins with an empty side.
+    // A scheduler pushes filters down by name, and its adaptive planner never finishes some `not in` subqueries.
     for option in ["datafusion.optimizer.enable_dynamic_filter_pushdown", "ballista.planner.adaptive.enabled"] {
         config.options_mut().set(option, "false").map_err(explain)?;
     }
@@ -117,14 +117,15 @@ async fn frame(cluster: &Cluster, Planned { query, tables, rows }: &Planned<'_>)
         let listing = unless_lacking!(listing(table).map_err(explain)?.map_err(|why| format!("{name} {why}")));
         context.register_table(TableReference::bare(name.as_str()), Arc::new(listing)).map_err(explain)?;
     }
-    let plan = corrections::logical_plan(&context.state(), query.statement()).await.map_err(explain)?;
-    if has_a_keyless_outer_join(&context.state().optimize(&plan).map_err(explain)?).map_err(explain)? {
+    let state = context.state();
+    let plan = corrections::logical_plan(&state, query.statement()).await.map_err(explain)?;
+    if has_a_keyless_outer_join(&state.optimize(&plan).map_err(explain)?).map_err(explain)? {
         return Ok(Err("the cluster needs an equality in an outer join, `in` or `exists`".into()));
     }
     match tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::TcpStream::connect(setting::address(&cluster.scheduler)))
         .await
     {
-        Ok(Ok(_)) => Ok(Ok(DataFrame::new(context.state(), plan))),
+        Ok(Ok(_)) => Ok(Ok(DataFrame::new(state, plan))),
         failed => {
             Err(setting::unreachable("the Ballista scheduler", &cluster.scheduler, failed.ok().and_then(Result::err)))
         }
