@@ -372,6 +372,10 @@ const CELLS: &[&[&str]] = &[
         "\"1,5\"",
         " 4 ",
         " \"x\" ",
+        "\"\"\"\"",
+        "in\"side",
+        "a\"b\"",
+        "\"a, long cell; it runs past the end of one 64-byte window, and so on into the next\"",
         "\"two\nlines\"",
         "\"cr\r\n\"\"q\"\"\"",
         "\u{feff}x",
@@ -386,7 +390,7 @@ proptest! {
         columns in prop::collection::vec((0..CELLS.len(), prop::sample::select(&["", "", "", "string", "integer", "float", "boolean", "date", "timestamp", "decimal"][..])), 2..4),
         picks in prop::collection::vec((0..12_usize, 0..CELLS.len(), 0..80_usize), 0..60),
         (delimiter, line_end) in (prop::sample::select(&[",", ";"][..]), prop::sample::select(&["\n", "\n", "\r\n", "\r"][..])),
-        block_bytes in 1..120_usize,
+        block_bytes in 1..200_usize,
     ) {
         let cell = |((odd, other, pick), (usual, _)): (&(usize, usize, usize), &(usize, &str))| {
             let choices = CELLS[if *odd == 0 { *other } else { *usual }];

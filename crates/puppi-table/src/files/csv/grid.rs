@@ -59,7 +59,7 @@ pub struct Grid<'a> {
 /// Space around a cell that is not part of it.
 #[inline]
 pub fn is_padding(byte: u8, delimiter: u8) -> bool {
-    (byte == b' ' || byte == b'\t') && byte != delimiter
+    ((byte == b' ') | (byte == b'\t')) & (byte != delimiter)
 }
 
 impl<'a> Grid<'a> {

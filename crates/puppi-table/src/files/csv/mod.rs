@@ -3,7 +3,9 @@
 mod cells;
 pub(super) mod clues;
 mod grid;
+mod plain;
 mod quick;
+mod regular;
 
 use std::sync::Arc;
 
@@ -187,7 +189,7 @@ fn last_row_end(text: &[u8], delimiter: u8) -> Option<usize> {
 
 impl Layout {
     fn parse(&self, text: &str, first_line: u64) -> Result<Block> {
-        let regular = if self.request.careful { None } else { quick::split(text, self, first_line) };
+        let regular = if self.request.careful { None } else { regular::split(text, self, first_line) };
         let grid = regular.map_or_else(|| Grid::parse(text, self, first_line), Ok)?;
         let mut block = Block { chunk: Chunk { rows: grid.rows(), columns: Vec::new() }, ..Block::default() };
         for (index, heading) in self.headings.iter().enumerate() {
