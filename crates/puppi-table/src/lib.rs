@@ -42,7 +42,13 @@ pub struct Surroundings {
     pub s3: S3Access,
 }
 
-/// Runs work that computes or waits on a disk, off the async threads.
+/// Starts a short computation on the async threads. There is one for each core, where the blocking pool would add
+/// threads that take turns on the cores and each keep memory of their own.
+fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
+    tokio::spawn(async { work() })
+}
+
+/// Runs work that is long or waits on a disk, off the async threads.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.context("a background task stopped")?
 }

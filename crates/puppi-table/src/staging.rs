@@ -167,7 +167,7 @@ pub(crate) struct Sink {
 }
 
 /// A large file is synced as it grows, which leaves the last sync little to wait for.
-const SYNC_BYTES: u64 = 8 << 20;
+const SYNC_BYTES: u64 = 32 << 20;
 
 impl Sink {
     fn sync_early(&mut self) -> io::Result<()> {

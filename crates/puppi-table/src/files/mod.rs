@@ -43,7 +43,7 @@ use self::objects::Objects;
 pub use self::open::escape_pattern;
 use self::open::{Input, Opened};
 use crate::values::{Column, Extent};
-use crate::{Chunk, Progress, Staging, Surroundings, TableWriter, Value, Written, blocking, cores};
+use crate::{Chunk, Progress, Staging, Surroundings, TableWriter, Value, Written, blocking, compute, cores};
 
 pub struct Read {
     pub written: Written,
@@ -140,7 +140,7 @@ struct Job {
 
 impl Job {
     async fn run(self) -> Result<(usize, bool, Block)> {
-        Ok((self.file, self.has_lines, blocking(self.parse).await?))
+        Ok((self.file, self.has_lines, compute(self.parse).await.context("a background task stopped")??))
     }
 }
 

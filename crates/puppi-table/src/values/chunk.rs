@@ -84,6 +84,11 @@ fn extremes(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
         }};
     }
     match encoding {
+        // Only the size counts, and one plain pass finds it sooner than the two kernels do.
+        Encoding::Integer if array.null_count() == 0 => {
+            let integers = array.as_primitive::<Int64Type>().values().iter().copied();
+            integers.max_by_key(|integer| integer.unsigned_abs()).map(Value::Integer).into_iter().collect()
+        }
         Encoding::Integer => ends!(Int64Type, Value::Integer),
         Encoding::Decimal(scale) => ends!(Decimal128Type, |unscaled| arrays::decimal(unscaled, scale)),
         Encoding::TimestampMicros => {

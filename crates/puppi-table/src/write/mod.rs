@@ -22,8 +22,8 @@ pub(crate) use self::part::{has_range, properties};
 pub(crate) use self::seen::Seen;
 pub use self::sieve::Sieve;
 pub use self::written::Written;
+use crate::Staging;
 use crate::values::{Chunk, Column, arrays};
-use crate::{Staging, blocking};
 
 /// How many rows a write has taken so far.
 #[derive(Debug, Clone, Default)]
@@ -164,8 +164,7 @@ impl TableWriter {
         let own = self.seen.layout();
         let known = |column| Some(self.hashers[own.iter().position(|own| own == column)?].as_ref()?.finish());
         let hashes = layout.iter().map(known).collect();
-        let layout = layout.to_vec();
-        blocking(move || unify::unify(&self.staging, self.parts, &layout, hashes)).await
+        unify::unify(&self.staging, self.parts, layout, hashes).await
     }
 }
 

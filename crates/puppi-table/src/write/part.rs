@@ -19,10 +19,15 @@ use tokio::task::JoinHandle;
 
 use crate::staging::Sink;
 use crate::values::arrays;
-use crate::{Staging, cores};
+use crate::{Staging, compute, cores};
 
 pub const GROUP_ROWS: usize = 64 << 10;
 const GROUP_BYTES: usize = 8 << 20;
+
+/// How many row groups are encoded side by side.
+pub fn groups_at_once() -> usize {
+    cores().min(8)
+}
 
 /// A finished part. Rows that came before any column have no file.
 pub struct Part {
@@ -152,9 +157,9 @@ impl PartWriter {
             arrays.iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or_default()).sum::<usize>();
         self.group.batches.push(arrays);
         if self.group.rows >= GROUP_ROWS || self.group.bytes >= GROUP_BYTES {
-            self.drain(cores().min(8) - 1).await?;
+            self.drain(groups_at_once() - 1).await?;
             let encode = self.take_group()?;
-            self.encoding.push_back(tokio::task::spawn_blocking(encode));
+            self.encoding.push_back(compute(encode));
         }
         Ok(())
     }

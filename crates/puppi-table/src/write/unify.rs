@@ -1,25 +1,32 @@
-//! Joining parts whose layouts differ into one file, a row group at a time. Only the columns that
-//! changed are encoded again; the bytes of the others are copied.
+//! Joining parts whose layouts differ into one file. Only the columns that changed are encoded again, in
+//! several row groups side by side; the bytes of the others are copied.
 
 use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
+use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter};
 use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::writer::SerializedFileWriter;
 use puppi_core::encoding::ReadColumn;
 use puppi_core::materialization::DataFile;
 use puppi_core::{Context, Digest, Result};
 
 use super::content::ColumnHasher;
-use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, encode_column, leaves};
-use crate::Staging;
+use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, encode_column, groups_at_once, leaves};
+use crate::staging::Sink;
 use crate::values::arrays;
+use crate::{Staging, blocking};
 
 const REREAD: &str = "cannot read back a part of this write";
 
 /// The file, and each column's hash. `hashes` has those that are known already.
-pub fn unify(
+pub async fn unify(
     staging: &Staging,
     parts: Vec<Part>,
     layout: &[ReadColumn],
@@ -31,101 +38,128 @@ pub fn unify(
     {
         return Ok((file.clone(), hashes));
     }
-    let hashers = hashes.iter().map(|known| known.is_none().then(ColumnHasher::default)).collect();
-    let mut unified = Unified { file: ParquetFile::create(staging, layout)?, layout, hashers };
+    let targets: Arc<[_]> = layout.iter().cloned().zip(hashes.iter().map(Option::is_none)).collect();
+    let mut hashers: Vec<_> = layout.iter().map(|_| ColumnHasher::default()).collect();
+    let mut file = ParquetFile::create(staging, layout)?;
     for part in &parts {
-        let Some(file) = &part.file else {
-            for first in (0..part.rows as usize).step_by(GROUP_ROWS) {
-                unified.append(None, GROUP_ROWS.min(part.rows as usize - first))?;
-            }
-            continue;
+        let recast = |group: RowGroup| {
+            let (encoders, targets) = (file.encoders.create_column_writers(0), targets.clone());
+            blocking(move || group.recast(&targets, encoders.map_err(cannot_write)?))
         };
-        let file = File::open(staging.local(&file.path)).context(REREAD)?;
-        let metadata = ArrowReaderMetadata::load(&file, Default::default()).context(REREAD)?;
-        for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
-            unified.append(
-                Some(&RowGroup { file: &file, metadata: &metadata, layout: &part.layout, index }),
-                group.num_rows() as usize,
-            )?;
+        let mut groups = stream::iter(RowGroup::all_of(part, staging)?).map(recast).buffered(groups_at_once()).boxed();
+        while let Some(columns) = groups.try_next().await? {
+            for (column, hasher) in columns.iter().zip(&mut hashers) {
+                column.unhashed.iter().try_for_each(|array| hasher.update(array))?;
+            }
+            append(&mut file.writer, columns).map_err(cannot_write)?;
         }
     }
-    let hashes = hashes
-        .iter()
-        .zip(&unified.hashers)
-        .filter_map(|(known, hasher)| known.or(hasher.as_ref().map(ColumnHasher::finish)));
-    let hashes = hashes.collect();
-    Ok((unified.file.close(parts.iter().map(|part| part.rows).sum())?, hashes))
+    let hashes = hashes.iter().zip(hashers).map(|(known, hasher)| known.unwrap_or_else(|| hasher.finish())).collect();
+    Ok((file.close(parts.iter().map(|part| part.rows).sum())?, hashes))
 }
 
-struct Unified<'a> {
-    file: ParquetFile,
-    layout: &'a [ReadColumn],
-    hashers: Vec<Option<ColumnHasher>>,
+/// One column of one row group, in the final layout.
+struct Recast {
+    chunks: Chunks,
+    /// Its values, if its hash is not known.
+    unhashed: Vec<ArrayRef>,
 }
 
-impl Unified<'_> {
-    fn append(&mut self, source: Option<&RowGroup>, rows: usize) -> Result<()> {
-        let mut encoders = self.file.encoders.create_column_writers(0).map_err(cannot_write)?.into_iter();
-        let mut group = self.file.writer.next_row_group().map_err(cannot_write)?;
-        for ((target, field), hasher) in self.layout.iter().zip(self.file.schema.fields()).zip(&mut self.hashers) {
-            let encoders = encoders.by_ref().take(leaves(field)).collect();
-            let found =
-                source.and_then(|source| Some((source, source.layout.iter().position(|own| own.name == target.name)?)));
-            let unchanged = found.filter(|(source, column)| source.layout[*column] == *target);
-            let arrays = match found {
-                Some(_) if unchanged.is_some() && hasher.is_none() => Vec::new(),
-                Some((source, column)) => source.read(column, target)?,
-                None => vec![new_null_array(field.data_type(), rows)],
-            };
-            if let Some(hasher) = hasher {
-                arrays.iter().try_for_each(|array| hasher.update(array))?;
-            }
-            match unchanged {
-                Some((source, column)) => {
-                    source.chunks(column).try_for_each(|chunk| group.append_column(source.file, chunk))
-                }
-                None => encode_column(field, encoders, arrays.iter())
-                    .and_then(|chunks| chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))),
-            }
-            .map_err(cannot_write)?;
-        }
-        group.close().map(drop).map_err(cannot_write)
-    }
+enum Chunks {
+    Copied(Arc<File>, Vec<ColumnCloseResult>),
+    Encoded(Vec<ArrowColumnChunk>),
 }
 
-struct RowGroup<'a> {
-    file: &'a File,
-    metadata: &'a ArrowReaderMetadata,
-    layout: &'a [ReadColumn],
+fn append(writer: &mut SerializedFileWriter<Sink>, columns: Vec<Recast>) -> Result<(), ParquetError> {
+    let mut group = writer.next_row_group()?;
+    columns.into_iter().try_for_each(|column| match column.chunks {
+        Chunks::Copied(file, chunks) => chunks.into_iter().try_for_each(|chunk| group.append_column(&*file, chunk)),
+        Chunks::Encoded(chunks) => chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)),
+    })?;
+    group.close().map(drop)
+}
+
+struct RowGroup {
+    /// `None` for rows that came before any column.
+    part: Option<Arc<StoredPart>>,
     index: usize,
+    rows: usize,
 }
 
-impl RowGroup<'_> {
-    fn read(&self, column: usize, target: &ReadColumn) -> Result<Vec<ArrayRef>> {
-        ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.file.try_clone().context(REREAD)?,
-            self.metadata.clone(),
-        )
-        .with_row_groups(vec![self.index])
-        .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), [column]))
-        .with_batch_size(8192)
-        .build()
-        .context(REREAD)?
-        .map(|batch| arrays::convert(batch.context(REREAD)?.column(0), self.layout[column].encoding, target.encoding))
-        .collect()
+struct StoredPart {
+    path: PathBuf,
+    metadata: ArrowReaderMetadata,
+    layout: Vec<ReadColumn>,
+}
+
+impl RowGroup {
+    fn all_of(part: &Part, staging: &Staging) -> Result<Vec<Self>> {
+        let Some(file) = &part.file else {
+            let blank = |first| Self { part: None, index: 0, rows: GROUP_ROWS.min(part.rows as usize - first) };
+            return Ok((0..part.rows as usize).step_by(GROUP_ROWS).map(blank).collect());
+        };
+        let path = staging.local(&file.path);
+        let metadata =
+            ArrowReaderMetadata::load(&File::open(&path).context(REREAD)?, Default::default()).context(REREAD)?;
+        let part = Arc::new(StoredPart { path, metadata, layout: part.layout.clone() });
+        let sizes = part.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as usize);
+        Ok(sizes.enumerate().map(|(index, rows)| Self { part: Some(part.clone()), index, rows }).collect())
+    }
+
+    /// Each target is a column, and whether it has yet to be hashed.
+    fn recast(&self, targets: &[(ReadColumn, bool)], encoders: Vec<ArrowColumnWriter>) -> Result<Vec<Recast>> {
+        // A handle of its own: clones of one would share a position with the row groups beside it.
+        let open = |part: &StoredPart| File::open(&part.path).map(Arc::new).context(REREAD);
+        let source = self.part.as_deref().map(|part| open(part).map(|file| (part, file))).transpose()?;
+        let mut encoders = encoders.into_iter();
+        let recast = |(target, to_hash): &(ReadColumn, bool)| {
+            let field = arrays::field(&target.name, target.encoding);
+            let encoders = encoders.by_ref().take(leaves(&field)).collect();
+            let found = source.as_ref().and_then(|(part, file)| {
+                Some((*part, file, part.layout.iter().position(|own| own.name == target.name)?))
+            });
+            let unchanged = found.filter(|(part, _, column)| part.layout[*column] == *target);
+            let arrays = match found {
+                Some(_) if unchanged.is_some() && !to_hash => Vec::new(),
+                Some((part, file, column)) => part.read(file, self.index, column, target)?,
+                None => vec![new_null_array(field.data_type(), self.rows)],
+            };
+            let chunks = match unchanged {
+                Some((part, file, column)) => Chunks::Copied(file.clone(), part.chunks(self.index, column)),
+                None => Chunks::Encoded(encode_column(&field, encoders, arrays.iter()).map_err(cannot_write)?),
+            };
+            Ok(Recast { chunks, unhashed: if *to_hash { arrays } else { Vec::new() } })
+        };
+        targets.iter().map(recast).collect()
+    }
+}
+
+impl StoredPart {
+    fn read(&self, file: &File, group: usize, column: usize, target: &ReadColumn) -> Result<Vec<ArrayRef>> {
+        ParquetRecordBatchReaderBuilder::new_with_metadata(file.try_clone().context(REREAD)?, self.metadata.clone())
+            .with_row_groups(vec![group])
+            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), [column]))
+            .with_batch_size(8192)
+            .build()
+            .context(REREAD)?
+            .map(|batch| {
+                arrays::convert(batch.context(REREAD)?.column(0), self.layout[column].encoding, target.encoding)
+            })
+            .collect()
     }
 
     /// A column's encoded chunks, described so that another file can take them as they are.
-    fn chunks(&self, column: usize) -> impl Iterator<Item = ColumnCloseResult> {
-        let group = self.metadata.metadata().row_group(self.index);
-        let own = move |(leaf, _): &(usize, _)| self.metadata.parquet_schema().get_column_root_idx(*leaf) == column;
-        group.columns().iter().enumerate().filter(own).map(|(_, chunk)| ColumnCloseResult {
+    fn chunks(&self, group: usize, column: usize) -> Vec<ColumnCloseResult> {
+        let group = self.metadata.metadata().row_group(group);
+        let own = |(leaf, _): &(usize, _)| self.metadata.parquet_schema().get_column_root_idx(*leaf) == column;
+        let chunks = group.columns().iter().enumerate().filter(own).map(|(_, chunk)| ColumnCloseResult {
             bytes_written: chunk.compressed_size() as u64,
             rows_written: group.num_rows() as u64,
             metadata: chunk.clone(),
             bloom_filter: None,
             column_index: None,
             offset_index: None,
-        })
+        });
+        chunks.collect()
     }
 }
