@@ -17,6 +17,8 @@ import { base64, isBinary, stringify, Unstorable } from "./json.js";
 import { limits } from "./limits.js";
 
 const BATCH_ROWS = 8192;
+/** Text is encoded after this many rows, while it is still in the processor's cache. */
+const STRETCH_ROWS = 512;
 const BATCH_CELLS = 1 << 20;
 const BATCH_BYTES = 4 << 20;
 const ZEROS = new Uint8Array(8);
@@ -25,8 +27,11 @@ class Column {
   readonly tags = new Uint8Array(BATCH_ROWS);
   readonly numbers = new Float64Array(BATCH_ROWS);
   readonly lengths = new Int32Array(BATCH_ROWS);
+  /** Of the rows since those that are in `#bytes`. */
   text = "";
-  bytes = Buffer.alloc(0);
+  #bytes = Buffer.alloc(0);
+  #encodedRows = 0;
+  #encodedBytes = 0;
 
   constructor(readonly name: string) {}
 
@@ -65,7 +70,7 @@ class Column {
     return 0;
   }
 
-  /** Joining strings only links them, and one copy for a whole batch is far quicker than one for each value. */
+  /** Joining strings only links them, and one copy for many rows is far quicker than one for each value. */
   putText(at: number, tag: number, value: string): number {
     this.tags[at] = tag;
     this.lengths[at] = value.length;
@@ -73,27 +78,38 @@ class Column {
     return value.length;
   }
 
-  /** The text as UTF-8, with each length turned from characters into bytes. */
-  encodeText(rows: number): Uint8Array {
+  /** Turns the text of the rows before `end` into UTF-8, and each length from characters into bytes. */
+  encodeText(end: number): void {
     const { text, lengths } = this;
-    if (this.bytes.length < text.length * 3) this.bytes = Buffer.allocUnsafeSlow(text.length * 4);
-    if (this.bytes.write(text) === text.length) return this.bytes.subarray(0, text.length);
-    let used = 0;
-    for (let row = 0, start = 0; row < rows; row++) {
+    const first = this.#encodedRows;
+    this.#encodedRows = end;
+    if (text === "") return;
+    this.text = "";
+    const most = this.#encodedBytes + text.length * 3;
+    if (this.#bytes.length < most) {
+      const larger = Buffer.allocUnsafeSlow(most + (most >>> 1));
+      this.#bytes.copy(larger, 0, 0, this.#encodedBytes);
+      this.#bytes = larger;
+    }
+    if (this.#bytes.write(text, this.#encodedBytes) === text.length) {
+      this.#encodedBytes += text.length;
+      return;
+    }
+    for (let row = first, start = 0; row < end; row++) {
       const value = text.slice(start, start + (lengths[row] as number));
       start += value.length;
-      const length = this.bytes.write(value, used);
+      const length = this.#bytes.write(value, this.#encodedBytes);
       lengths[row] = length;
-      used += length;
+      this.#encodedBytes += length;
     }
-    return this.bytes.subarray(0, used);
   }
 
   /** Adds the first `rows` rows to a frame's body. */
   describe(rows: number, body: Uint8Array[]): ColumnLayout {
     const tags = Buffer.from(this.tags.buffer, 0, rows);
     const numbers = [NUMBER, BOOLEAN, DATE].some((tag) => tags.includes(tag));
-    const text = this.encodeText(rows);
+    this.encodeText(rows);
+    const text = this.#bytes.subarray(0, this.#encodedBytes);
     const hasText = text.length > 0 || [STRING, BINARY].some((tag) => tags.includes(tag));
     if (numbers) body.push(new Uint8Array(this.numbers.buffer, 0, rows * 8));
     if (hasText) body.push(new Uint8Array(this.lengths.buffer, 0, rows * 4));
@@ -105,7 +121,8 @@ class Column {
     this.tags.fill(0, 0, rows);
     if (numbers) this.numbers.fill(0, 0, rows);
     if (text !== null) this.lengths.fill(0, 0, rows);
-    this.text = "";
+    this.#encodedRows = 0;
+    this.#encodedBytes = 0;
   }
 }
 
@@ -137,7 +154,8 @@ export class Encoder {
   add(rows: readonly unknown[]): void {
     try {
       for (let next = 0; next < rows.length; ) {
-        const end = Math.min(rows.length, next + this.#capacity - this.filled);
+        const room = Math.min(this.#capacity - this.filled, STRETCH_ROWS - (this.filled % STRETCH_ROWS));
+        const end = Math.min(rows.length, next + room);
         const reached = this.#specialised?.(this, rows, next, end) ?? next;
         if (reached === next) this.#addAnyShape(rows[next++]);
         else [next, this.#misses] = [reached, 0];
@@ -146,6 +164,9 @@ export class Encoder {
           throw new Unstorable(`it is larger than ${limits.rowBytes >> 20} MiB, which is the limit`);
         }
         if (this.filled >= this.#capacity || this.bytes >= BATCH_BYTES) this.flush();
+        else if (this.filled % STRETCH_ROWS === 0) {
+          for (const column of this.#columns.values()) column.encodeText(this.filled);
+        }
       }
     } catch (error) {
       throw error instanceof Unstorable ? new TypeError(`row ${this.rows + 1}: ${error.message}`) : error;
