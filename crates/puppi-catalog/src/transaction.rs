@@ -33,8 +33,8 @@ impl Backend {
             None => work.await,
         };
         outcome.map_err(|error| match error {
-            sqlx::Error::PoolTimedOut => Error::failed(format!("{} does not answer", self.name)),
-            other => Error::failed(format!("{} failed: {other}", self.name)),
+            sqlx::Error::PoolTimedOut => Error::unavailable(format!("{} does not answer", self.name)),
+            other => Error::unavailable(format!("{} failed: {other}", self.name)),
         })
     }
 }

@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Project,
     /// The operation was tried and did not work, or was refused.
     Failed,
+    /// The catalog, the storage or a server could not be used. The same request may work later.
+    Unavailable,
     /// The operation was cancelled from outside.
     Interrupted,
 }
@@ -84,6 +86,10 @@ impl Error {
 
     pub fn failed(message: impl Display) -> Self {
         Self::new(ErrorKind::Failed, message)
+    }
+
+    pub fn unavailable(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
     }
 
     pub fn interrupted() -> Self {

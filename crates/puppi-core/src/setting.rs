@@ -82,7 +82,7 @@ pub fn address(url: &Url) -> String {
 /// `cause` is `None` when the server did not answer in time.
 pub fn unreachable(what: &str, url: &Url, cause: Option<impl std::fmt::Display>) -> Error {
     let cause = cause.map_or(format!("no answer in {}s", CONNECT_TIMEOUT.as_secs()), |cause| cause.to_string());
-    Error::failed(format!("cannot connect to {what} at {}: {cause}", address(url)))
+    Error::unavailable(format!("cannot connect to {what} at {}: {cause}", address(url)))
 }
 
 #[cfg(test)]

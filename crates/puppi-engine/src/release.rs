@@ -131,7 +131,7 @@ impl Project {
                 .push(Event { materialization: candidate.id, kind: EventKind::Derived { from: examined.id, dropped } });
         }
         let (latest, rows) = (candidate.id, candidate.write.observed.rows);
-        let was_quarantined = state.quarantined();
+        let (was_quarantined, other_held) = (state.quarantined(), state.held_id().filter(|held| *held != examined.id));
         let mut change = state
             .release(candidate, asset, options.reason.as_deref())
             .map_err(|blocked| refusal(key, examined.id, &blocked, options.drop_offending))?;
@@ -146,6 +146,11 @@ impl Project {
         let waived = checks.iter().filter(|check| check.waived).cloned().collect();
         for latest in &change.updated {
             self.warn_of_types(asset, latest);
+        }
+        if let Some(ended) = other_held.filter(|_| state.held.is_none()) {
+            self.report(Report::Warning(&format!(
+                "{ended} is no longer held, since {latest} is newer; a query can still read it as \"{key}@{ended}\""
+            )));
         }
         let downstream = deployment.manifest.assets.dependents(key);
         Ok(Released { key: key.clone(), latest, examined: examined.id, rows, dropped, waived, checks, downstream })

@@ -21,7 +21,7 @@ impl From<Error> for Refusal {
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Project => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::Failed => StatusCode::CONFLICT,
-            ErrorKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Unavailable | ErrorKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self(status, error)
     }

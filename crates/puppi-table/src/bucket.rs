@@ -63,7 +63,7 @@ impl Bucket {
     }
 
     pub fn failed(&self, doing: &str, key: &Key, error: &(dyn std::error::Error + 'static)) -> Error {
-        Error::failed(format!(
+        Error::unavailable(format!(
             "cannot {doing} {} at {}: {}",
             self.url(key),
             setting::address(&self.endpoint),

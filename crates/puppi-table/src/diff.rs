@@ -12,7 +12,7 @@ use crate::{Sql, Table, Tables, Value};
 pub struct Diff {
     pub columns: Vec<ColumnDiff>,
     /// Present when rows were matched by key.
-    pub rows: Option<RowDiff>,
+    pub by_key: Option<RowDiff>,
 }
 
 #[derive(Debug, Serialize)]
@@ -70,11 +70,11 @@ impl Sql {
         let columns = names
             .map(|name| ColumnDiff { name: name.clone(), before: old.remove(name), after: new.remove(name) })
             .collect();
-        let rows = match key {
+        let by_key = match key {
             [] => None,
             _ => Some(Matching::new(before, after, key)?.diff(self, &tables, samples).await?),
         };
-        Ok(Diff { columns, rows })
+        Ok(Diff { columns, by_key })
     }
 
     async fn profile(

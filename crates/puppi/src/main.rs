@@ -44,7 +44,7 @@ fn main() {
         terminal.error(&error);
         match error.kind {
             ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Project => Exit::Usage,
-            ErrorKind::Failed => Exit::Failed,
+            ErrorKind::Failed | ErrorKind::Unavailable => Exit::Failed,
             ErrorKind::Interrupted => Exit::Interrupted,
         }
     });

@@ -128,7 +128,7 @@ export interface Diff {
   before: { materialization: string; rows: number; held: boolean };
   after: { materialization: string; rows: number; held: boolean };
   columns: { name: string; before: Profile | null; after: Profile | null }[];
-  rows: RowDiff | null;
+  by_key: RowDiff | null;
 }
 
 export interface Preview {

@@ -79,7 +79,7 @@ function rowsCard(asset: AssetDetail, { columns }: Diff): Tree {
     ),
     chosen.length === 0
       ? h("p.note", "Choose the columns that identify a row, to see which rows were added, removed and changed.")
-      : loaded(queries.diff(asset, chosen), ({ rows }) => rows && rowChanges(rows)),
+      : loaded(queries.diff(asset, chosen), ({ by_key }) => by_key && rowChanges(by_key)),
   );
 }
 

@@ -19,7 +19,7 @@ pub fn comparison(Comparison { key, before, after, diff }: &Comparison, page: &m
     page.line(format!("Rows: {} → {}{change}", HumanCount(before.rows), HumanCount(after.rows)));
     page.gap();
     page.line(table(&["COLUMN", "TYPE", "NULLS", "MIN", "MAX", ""], &[], diff.columns.iter().map(column)));
-    match &diff.rows {
+    match &diff.by_key {
         Some(rows) => by_key(rows, page),
         None => page.next(&[(format!("puppi diff {key} --key COLUMN"), "count the rows added, removed and changed")]),
     }

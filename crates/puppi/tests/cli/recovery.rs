@@ -74,6 +74,20 @@ fn dropping_offenders_publishes_the_rest_exactly_and_keeps_the_evidence() {
 }
 
 #[test]
+fn sifting_a_quarantined_latest_says_that_it_ends_a_newer_hold() {
+    let project = Project::new(&pipeline("integer|null", ""));
+    let latest = write(&project, json!([1, null]), 0);
+    project.deploy(&pipeline("integer", ""));
+    let held = write(&project, json!([2, null]), 1);
+    project
+        .cli(&format!("release a --id {latest} --drop-offending"))
+        .exits(0)
+        .says(&format!("{held} is no longer held"));
+    assert_eq!((project.rows("a"), &project.asset("a")["held"]), (json!([{ "v": 1 }]), &json!(null)));
+    assert_eq!(project.json("diff a --key v", 0)["by_key"]["unchanged"], 1);
+}
+
+#[test]
 fn a_rollback_goes_back_once_for_each_content_and_makes_dependents_stale() {
     let project = Project::new(&pipeline("integer", ""));
     let ids = [(json!([1]), 0), (json!([2]), 0), (json!([null]), 1), (json!([2]), 0)]

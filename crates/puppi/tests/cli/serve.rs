@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::*;
+use crate::servers::Line;
 
 pub struct Served {
     url: String,
@@ -141,6 +142,20 @@ fn any_address_but_loopback_needs_a_token_and_a_token_guards_the_api() {
     answer(served.request("GET", "/api/v1/assets").header("authorization", "bearer open-sesame"), 200);
     answer(served.request("GET", "/healthz"), 200);
     project.cli(&format!("serve --port {}", served.url.rsplit(':').next().unwrap())).exits(1).says("cannot listen");
+}
+
+#[test]
+fn a_catalog_that_is_down_is_a_503_until_it_is_back() {
+    let project = Project::shared(CODE);
+    let line = Line::to(&project.setting("CATALOG").unwrap());
+    project.set("CATALOG", &line.url);
+    let served = Served::start(&project);
+    line.cut();
+    assert_eq!(answer(served.request("GET", "/api/v1/assets"), 503)["error"]["kind"], "unavailable");
+    answer(served.request("GET", "/healthz"), 503);
+    assert_eq!(project.json("assets", 1)["error"]["kind"], "unavailable");
+    line.mend();
+    assert_eq!(served.get("assets"), json!([]));
 }
 
 #[test]
