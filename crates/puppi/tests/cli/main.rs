@@ -20,6 +20,7 @@ mod ownership;
 mod postgres;
 mod races;
 mod recovery;
+mod releases;
 mod runs;
 mod serve;
 mod servers;
