@@ -304,6 +304,7 @@ declare module "@puppi/sdk" {
   }
 
   interface ByScript<S, C> {
+    /** Emits the rows, or returns or yields them. All its work must have ended when it returns. */
     readonly run: (ctx: RunContext<NoInfer<S>, NoInfer<CursorOf<S, C>>>) => unknown;
     readonly sql?: never;
     readonly file?: never;
@@ -338,7 +339,7 @@ declare module "@puppi/sdk" {
       | {
           readonly path: string;
           readonly format?: "csv" | "jsonl" | "json" | "parquet";
-          /** In CSV, puts an apostrophe before text that a spreadsheet would run as a formula. */
+          /** In CSV, text that a spreadsheet would run gets an apostrophe first. `false` is for files that only programs read. */
           readonly escapeFormulas?: boolean;
         };
     readonly write?: "replace";

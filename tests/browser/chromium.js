@@ -5,6 +5,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
+import { signIns } from "./project.js";
 
 const PATIENCE = 30_000;
 let launched;
@@ -42,7 +43,7 @@ export async function visit(test, url, options = {}) {
     assert.deepEqual(faults, []);
   });
 
-  await page.goto(url);
+  await page.goto(url + signIns.get(origin));
   return page;
 }
 

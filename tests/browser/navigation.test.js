@@ -116,3 +116,18 @@ test("a server with a token asks for it once", async (t) => {
   await page.reload();
   await shows(main(page), "Nothing has been run yet");
 });
+
+test("the printed link signs in this tab and the next, and leaves no token in the address", async (t) => {
+  const url = await Project.shop(t).serve();
+  const page = await visit(t, `${url}/runs`);
+  await shows(main(page), "Nothing has been run yet");
+  assert.equal(page.url(), `${url}/runs`);
+  const next = await page.context().newPage();
+  await next.goto(`${url}/runs`);
+  await shows(main(next), "Nothing has been run yet");
+
+  await Promise.all([page.close(), next.close()]);
+  const stranger = await page.context().newPage();
+  await stranger.goto(url);
+  await shows(main(stranger), "This server needs a token");
+});

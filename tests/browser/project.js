@@ -10,6 +10,9 @@ import { fileURLToPath } from "node:url";
 
 const SHOP = fileURLToPath(new URL("../../examples/shop", import.meta.url));
 
+/** For each server's address, what its link adds to it to sign in. */
+export const signIns = new Map();
+
 function binary() {
   if (!process.env.PUPPI) throw new Error("set PUPPI to the binary to test, such as target/debug/puppi");
   return resolve(process.env.PUPPI);
@@ -81,7 +84,11 @@ export class Project {
     server.stderr.on("data", (text) => {
       complaints += text;
     });
-    for await (const line of createInterface({ input: server.stdout })) return JSON.parse(line).url;
+    for await (const line of createInterface({ input: server.stdout })) {
+      const { url, link } = JSON.parse(line);
+      signIns.set(url, new URL(link).hash);
+      return url;
+    }
     throw new Error(`puppi serve gave no address\n${complaints}`);
   }
 

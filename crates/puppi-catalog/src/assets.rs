@@ -57,6 +57,15 @@ impl Transaction {
         rows.into_iter().map(|row| materialization(row).map(|found| (found.id, found))).collect()
     }
 
+    /// The writes that a rollback moved latest away from, newest first.
+    pub async fn rolled_back(&mut self, key: &AssetKey) -> Result<Vec<Materialization>> {
+        let select = query(
+            r#"select id, standing, written from materializations
+               where asset = $1 and standing like '%"rolled_back":true%' order by id desc"#,
+        );
+        self.all(select.bind(key.as_str())).await?.into_iter().map(materialization).collect()
+    }
+
     pub async fn materialization(&mut self, key: &AssetKey, id: MaterializationId) -> Result<Option<Materialization>> {
         let select = query("select id, standing, written from materializations where id = $1 and asset = $2");
         self.first(select.bind(id.0).bind(key.as_str())).await?.map(materialization).transpose()
@@ -88,6 +97,20 @@ impl Transaction {
             }
         }
         Ok(stored)
+    }
+
+    /// The path of every file that a materialization names, and whether one that `gc` has not removed does.
+    pub async fn named_files(&mut self) -> Result<HashMap<String, bool>> {
+        let mut named = HashMap::new();
+        for (standing, contents) in
+            self.all::<(String, String)>(query("select standing, contents from materializations")).await?
+        {
+            let is_needed = !decode::<Standing>(&standing)?.removed;
+            for file in decode::<Contents>(&contents)?.all_files() {
+                *named.entry(file.path.clone()).or_default() |= is_needed;
+            }
+        }
+        Ok(named)
     }
 
     /// Oldest first.

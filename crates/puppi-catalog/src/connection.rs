@@ -153,6 +153,13 @@ impl Catalog {
         Ok(findings.into_iter().filter(|finding| finding != "ok").collect())
     }
 
+    /// Closes a local catalog that nobody else has open, so that its one file holds everything.
+    pub async fn close_whole(&self) -> Result<()> {
+        self.backend.call(sqlx::raw_sql("pragma wal_checkpoint(truncate)").execute(&self.pool)).await?;
+        self.pool.close().await;
+        Ok(())
+    }
+
     /// Folds the write-ahead log into the file. Nothing is lost if this is never called.
     pub async fn close(&self) {
         let _ = tokio::time::timeout(Duration::from_secs(2), self.pool.close()).await;

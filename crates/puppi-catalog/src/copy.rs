@@ -23,6 +23,8 @@ const TABLES: &[(&str, &[&str], &[&str])] = &[
     ("events", &["id"], &["asset", "happened_at", "caused_by", "record"]),
     ("ticks", &[], &["asset", "record"]),
     ("outbox", &["id"], &["created_at", "claimed_until", "message"]),
+    ("places", &[], &["name", "server", "record"]),
+    ("writers", &["adopted"], &["name"]),
 ];
 const ROWS_AT_ONCE: usize = 50;
 
@@ -40,6 +42,14 @@ impl Values {
 }
 
 impl Transaction {
+    /// Removes the whole history.
+    pub async fn clear(&mut self) -> Result<()> {
+        for (table, ..) in TABLES.iter().rev() {
+            self.execute(query(AssertSqlSafe(format!("delete from {table}")))).await?;
+        }
+        Ok(())
+    }
+
     /// Fingerprints the whole history, and adds it to `target` if there is one.
     pub async fn copy(&mut self, mut target: Option<&mut Transaction>) -> Result<Digest> {
         // A sum, since two databases give the rows in different orders.

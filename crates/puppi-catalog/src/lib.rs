@@ -11,10 +11,12 @@ mod deployments;
 mod leases;
 mod migrations;
 mod outbox;
+mod places;
 mod runs;
 mod settings;
 mod ticks;
 mod transaction;
+mod writers;
 
 pub use connection::Catalog;
 pub use deployments::DeploymentSummary;

@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, query, raw_sql};
 use crate::{Catalog, Transaction};
 
 /// Step `n` takes a catalog from version `n` to `n + 1`. A released step is never edited.
-const STEPS: &[&str] = &[include_str!("../migrations/1.sql")];
+const STEPS: &[&str] = &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
 
 pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
     if version(&mut catalog.read().await?).await.ok() == Some(STEPS.len()) {
@@ -31,6 +31,7 @@ pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
         catalog.backend.call(raw_sql(*step).execute(&mut *transaction.inner)).await?;
         transaction.execute(query("insert into format (version) values ($1)").bind(version)).await?;
     }
+    transaction.mark_original().await?;
     transaction.commit("migrate").await
 }
 

@@ -77,7 +77,7 @@ pub struct Asset {
     pub checks: Vec<Check>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incremental: Option<Incremental>,
-    /// Declared `always`, or has SQL whose result changes by itself.
+    /// Declared `always`, or has SQL or top-level code whose result changes by itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub always: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,6 +90,9 @@ pub struct Asset {
     pub schedule: Option<Schedule>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compute: Option<Compute>,
+    /// The packages that its code reaches, as it imports them. Format 1 did not record them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packages: Option<Vec<String>>,
 }
 
 impl Asset {
@@ -100,6 +103,12 @@ impl Asset {
     /// The type declared for its cursor column.
     pub fn cursor_kind(&self) -> Option<ColumnType> {
         self.schema()?.kind_of(self.incremental.as_ref()?.cursor.as_ref()?)
+    }
+
+    /// Whether an attempt at it runs a function of the user's.
+    pub fn has_code(&self) -> bool {
+        self.producer == Producer::Script
+            || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Custom { .. }))
     }
 
     /// Whether the same code and inputs could give another result, so that a run never skips it.

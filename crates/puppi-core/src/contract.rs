@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::asset::{Asset, Producer};
 use crate::check::{CheckResult, Outcome, Severity};
-use crate::observed::{Observed, ObservedColumn, Place};
+use crate::observed::{Absence, Observed, ObservedColumn, Place};
 use crate::schema::{Column, ColumnType, Schema};
 use crate::sql_text::{identifier, is_plain_name};
 use crate::wording::{count, nearest};
@@ -35,7 +35,7 @@ impl Breach {
             (Some(column), Fault::Nulls) => column.nulls.rows > 0,
             (Some(column), Fault::Type(declared)) => !column.satisfies(declared),
         };
-        found && observed.rows > 0
+        found && observed.rows > 0 || self.fault == Fault::Missing && observed.absent.contains_key(&self.column)
     }
 }
 
@@ -84,11 +84,16 @@ pub fn judge(asset: &Asset, observed: &Observed) -> Option<Verdict> {
     for declared in &contract.schema.columns {
         match observed.column(&declared.name) {
             Some(column) => {
+                let absence = observed.absent.get(&declared.name).filter(|_| !declared.optional);
+                problems.extend(absence.map(|absence| missing(declared, Some(absence), observed, &contract.schema)));
                 problems.extend(wrong_type(declared, column, &asset.producer));
-                problems.extend(nulls(declared, column));
+                // The nulls that stand for a missing column are no second problem.
+                if absence.is_none_or(|absence| absence.rows != column.nulls.rows) {
+                    problems.extend(nulls(declared, column));
+                }
             }
             None if declared.optional || observed.is_blank() => {}
-            None => problems.push(missing(declared, observed, &contract.schema)),
+            None => problems.push(missing(declared, None, observed, &contract.schema)),
         }
     }
     Some(Verdict { severity: contract.severity, problems })
@@ -99,11 +104,20 @@ fn problem(declared: &Column, fault: Fault, rows: u64, found: String, hint: Opti
     Problem { breach: Breach { column: declared.name.clone(), fault }, rows, message, hint }
 }
 
-fn missing(declared: &Column, observed: &Observed, schema: &Schema) -> Problem {
+/// With an `absence`, only a part of the write lacks the column.
+fn missing(declared: &Column, absence: Option<&Absence>, observed: &Observed, schema: &Schema) -> Problem {
     let extras = observed.columns.iter().map(|column| &column.name).filter(|name| schema.column(name).is_none());
     let hint =
         nearest(&declared.name, extras).map(|extra| format!("likely renamed to \"{extra}\", which is not declared"));
-    problem(declared, Fault::Missing, observed.rows, "but the column is missing".into(), hint)
+    let hint = hint.or_else(|| declared.nullable.then(|| "if it may be left out, declare it `optional`".into()));
+    let from = match absence {
+        None => String::new(),
+        Some(Absence { first_file: None, .. }) => " from the batch".into(),
+        Some(Absence { first_file: Some(file), files: 1, .. }) => format!(" from {file}"),
+        Some(Absence { first_file: Some(file), files, .. }) => format!(" from {files} files (first {file})"),
+    };
+    let rows = absence.map_or(observed.rows, |absence| absence.rows);
+    problem(declared, Fault::Missing, rows, format!("but the column is missing{from}"), hint)
 }
 
 fn nulls(declared: &Column, column: &ObservedColumn) -> Option<Problem> {
@@ -243,6 +257,20 @@ mod tests {
         assert_eq!(judge(&declared, &Observed::default()).unwrap().problems, []);
         declared.contract.as_mut().unwrap().schema.columns[0].optional = true;
         assert_eq!(judge(&declared, &other).unwrap().problems, []);
+    }
+
+    #[test]
+    fn a_column_that_one_file_lacks_is_missing_once_unless_optional() {
+        let mut seen = observed(&[("c", "string null")]);
+        seen.note_part(Some("b.csv"), 1, |_| false);
+        for kind in ["string", "string|null"] {
+            let problems = judge(&asset("a", &[("c", kind)]), &seen).unwrap().problems;
+            let messages = problems.iter().map(|problem| problem.message.as_str()).collect_vec();
+            assert_eq!(messages, [format!("c: declared {kind}, but the column is missing from b.csv")]);
+        }
+        let mut declared = asset("a", &[]);
+        declared.contract = Some(Contract { schema: seen.to_schema(), severity: Severity::Block });
+        assert_eq!(judge(&declared, &seen).unwrap().problems, []);
     }
 
     #[test]

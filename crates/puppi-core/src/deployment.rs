@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::asset::Compute;
+use crate::asset::{Compute, Producer};
 use crate::graph::Graph;
 use crate::retention::Retention;
 use crate::setting::Setting;
@@ -40,6 +40,25 @@ pub struct Manifest {
     pub sources: BTreeMap<String, Digest>,
     /// The package manager's lock file. Packages stay in `node_modules`, outside the snapshot.
     pub lock_file: Option<Digest>,
+    /// The variables that the code names in `env` or `ctx.env`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
+    /// Those of the sources that git ignores. They may hold secrets, so they stay in the working tree.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+}
+
+impl Manifest {
+    /// Every variable that the project is known to ask for.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        let settings = self.assets.iter().filter_map(|asset| match &asset.producer {
+            Producer::Postgres { url, .. } => Some(url),
+            Producer::Delivery(to) => to.url(),
+            _ => None,
+        });
+        let named = settings.chain(&self.config.webhook).filter_map(Setting::variable);
+        named.chain(self.variables.iter().map(String::as_str))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

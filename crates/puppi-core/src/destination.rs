@@ -13,6 +13,24 @@ pub enum Destination {
 }
 
 impl Destination {
+    pub fn url(&self) -> Option<&Setting> {
+        match self {
+            Self::File(_) => None,
+            Self::Postgres(to) => Some(&to.url),
+        }
+    }
+
+    /// Whether the two spell one place alike, however they write to it.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(one), Self::File(other)) => one.path == other.path,
+            (Self::Postgres(one), Self::Postgres(other)) => {
+                (&one.url, &one.schema, &one.table) == (&other.url, &other.schema, &other.table)
+            }
+            _ => false,
+        }
+    }
+
     /// The path or the table. A server's URL may hold a secret, and is left out.
     pub fn place(&self) -> String {
         match self {

@@ -8,7 +8,16 @@ use crate::Digest;
 use crate::asset::Asset;
 use crate::check::{Check, CheckResult, Outcome, blocking};
 use crate::contract::{self, Breach, Fault};
+use crate::history_check;
 use crate::observed::Observed;
+
+/// A person's leave to publish a write in spite of checks.
+#[derive(Debug, Clone, Copy)]
+pub struct Waiver<'a> {
+    pub reason: &'a str,
+    /// The checks that it covers. With `None`, whatever blocks.
+    pub checks: Option<&'a [String]>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,6 +62,17 @@ impl Judgement {
         }
     }
 
+    /// The results of [`history_check`]s.
+    pub fn of_history(&self) -> impl Iterator<Item = &CheckResult> {
+        self.checks
+            .iter()
+            .filter(|result| history_check::is_one(result) && !self.fingerprints.contains_key(&result.name))
+    }
+
+    pub fn record_history(&mut self, results: impl IntoIterator<Item = CheckResult>) {
+        self.checks.extend(results);
+    }
+
     /// The result on record for this very check, unless it has changed since.
     fn standing_result(&self, check: &Check) -> Option<&CheckResult> {
         self.result(&check.name).filter(|_| self.fingerprints.get(&check.name) == Some(&check.fingerprint()))
@@ -81,7 +101,7 @@ impl Judgement {
             Some(result) => CheckResult { severity: check.severity, ..result.clone() },
             None => check.not_run("a deploy added or changed this check after the rows were checked"),
         };
-        self.checks = asset.checks.iter().map(result).collect();
+        self.checks = asset.checks.iter().map(result).chain(self.of_history().cloned()).collect();
         self.fingerprints = asset.checks.iter().map(|check| (check.name.clone(), check.fingerprint())).collect();
         self.recheck_contract(asset, observed);
     }
@@ -109,9 +129,11 @@ impl Judgement {
         self.standing_result(check).is_some_and(|result| result.waived)
     }
 
-    /// Waives whatever blocks, and returns those results.
-    pub fn waive(&mut self, asset: &Asset, observed: &Observed) -> Vec<CheckResult> {
-        if self.result(contract::CHECK).is_some_and(CheckResult::blocks) {
+    /// Waives what blocks and the waiver covers, and returns those results.
+    pub fn waive(&mut self, asset: &Asset, observed: &Observed, waiver: Waiver) -> Vec<CheckResult> {
+        let is_covered =
+            |result: &CheckResult| result.blocks() && waiver.checks.is_none_or(|named| named.contains(&result.name));
+        if self.result(contract::CHECK).is_some_and(is_covered) {
             let problems = contract::judge(asset, observed).into_iter().flat_map(|verdict| verdict.problems);
             self.waived_breaches.extend(problems.map(|problem| problem.breach));
         }
@@ -119,7 +141,7 @@ impl Judgement {
             result.waived = true;
             result.clone()
         };
-        self.checks.iter_mut().filter(|result| result.blocks()).map(waive).collect()
+        self.checks.iter_mut().filter(|result| is_covered(result)).map(waive).collect()
     }
 }
 
@@ -135,7 +157,7 @@ mod tests {
         let strict = asset("a", &[("v", "integer")]);
         let mut judgement = Judgement::default();
         judgement.conform(&strict, &seen);
-        assert_eq!(judgement.waive(&strict, &seen).len(), 1);
+        assert_eq!(judgement.waive(&strict, &seen, Waiver { reason: "known", checks: None }).len(), 1);
         for (declared, quarantined) in [("integer", false), ("float", false), ("string", true), ("integer", false)] {
             judgement.recheck_contract(&asset("a", &[("v", declared)]), &seen);
             assert_eq!(judgement.quarantined(), quarantined, "{declared}");

@@ -9,6 +9,7 @@ use crate::increment::{Cursor, Increment, Stamp};
 use crate::judgement::Judgement;
 use crate::observed::{Observed, ObservedColumn};
 use crate::origin::Origin;
+use crate::reads::Reads;
 use crate::{AssetKey, Digest, Error, MaterializationId, Result, RunId, Timestamp};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,9 +45,12 @@ pub struct Write {
     /// The asset's code fingerprint when it was built.
     pub code: Digest,
     pub inputs: BTreeMap<AssetKey, InputVersion>,
-    /// Its code ran SQL whose result changes by itself.
+    /// Its code read what changes by itself, such as the clock or the network.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
+    /// What else a model's code or a destination read. Format 1 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<Reads>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub increment: Option<Increment>,
     /// The write that this is, less its offending rows.

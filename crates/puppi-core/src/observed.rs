@@ -112,9 +112,35 @@ impl ObservedColumn {
 pub struct Observed {
     pub rows: u64,
     pub columns: Vec<ObservedColumn>,
+    /// Those of the columns that the write's batch, or one of its files, did not have at all. They hold nulls there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub absent: BTreeMap<String, Absence>,
+}
+
+/// The files, or the batch, that lack a column.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Absence {
+    pub rows: u64,
+    /// How many files lack it, and the first of them.
+    pub files: u64,
+    pub first_file: Option<String>,
 }
 
 impl Observed {
+    pub fn new(rows: u64, columns: Vec<ObservedColumn>) -> Self {
+        Self { rows, columns, absent: BTreeMap::new() }
+    }
+
+    /// Notes the columns that one part of the write lacks: a file, or with no name, the batch.
+    pub fn note_part(&mut self, file: Option<&str>, rows: u64, has: impl Fn(&str) -> bool) {
+        for column in self.columns.iter().filter(|column| !has(&column.name)) {
+            let absence = self.absent.entry(column.name.clone()).or_default();
+            absence.rows += rows;
+            absence.files += u64::from(file.is_some());
+            absence.first_file = absence.first_file.take().or(file.map(String::from));
+        }
+    }
+
     pub fn column(&self, name: &str) -> Option<&ObservedColumn> {
         self.columns.iter().find(|column| column.name == name)
     }
@@ -134,8 +160,8 @@ impl Observed {
         let columns = self.columns.iter().map(|column| crate::schema::Column {
             name: column.name.clone(),
             kind: column.kind().unwrap_or(if column.types.is_empty() { ColumnType::String } else { ColumnType::Json }),
-            nullable: column.nulls.rows > 0 || column.types.is_empty(),
-            optional: false,
+            nullable: column.nulls.rows > 0 || column.types.is_empty() || self.absent.contains_key(&column.name),
+            optional: self.absent.contains_key(&column.name),
         });
         Schema { columns: columns.collect() }
     }

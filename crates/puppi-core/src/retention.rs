@@ -1,10 +1,13 @@
 //! Which materializations `gc` may remove.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::asset::Asset;
+use crate::event::LoggedEvent;
+use crate::materialization::Materialization;
 use crate::rollback::{self, History};
 use crate::state::AssetState;
 use crate::{MaterializationId, Timestamp};
@@ -19,19 +22,16 @@ pub struct Retention {
 }
 
 impl Retention {
-    /// What is past retention, less latest, the held write and the rollback target.
+    /// What is past retention, less what [`needed`] gives.
     pub fn expired(
         &self,
         history: &History,
-        state: &AssetState,
-        asset: &Asset,
+        needed: &HashSet<MaterializationId>,
         now: Timestamp,
     ) -> Vec<MaterializationId> {
         if *self == Self::default() {
             return Vec::new();
         }
-        let rollback_target = state.latest.as_ref().and_then(|latest| rollback::target(history, latest, asset));
-        let needed = [state.latest_id(), state.held_id(), rollback_target.map(|target| target.id)];
         let young =
             |at: Timestamp| self.max_age.is_some_and(|max_age| (now - at).to_std().unwrap_or_default() < max_age);
         history
@@ -39,10 +39,33 @@ impl Retention {
             .rev()
             .filter(|stored| !stored.standing.removed)
             .skip(self.keep.unwrap_or(0) as usize)
-            .filter(|stored| !young(stored.write.at) && !needed.contains(&Some(stored.id)))
+            .filter(|stored| !young(stored.write.at) && !needed.contains(&stored.id))
             .map(|stored| stored.id)
             .collect()
     }
+}
+
+/// What outlives any retention: latest, the held write, the rollback target, and what was rolled back
+/// since latest was written, which the next write is compared with.
+pub fn needed(
+    history: &History,
+    events: &[LoggedEvent],
+    state: &AssetState,
+    asset: &Asset,
+) -> HashSet<MaterializationId> {
+    let target = state.latest.as_ref().and_then(|latest| rollback::target(history, events, latest, asset));
+    let rolled_back = history.values().filter(|past| past.standing.rolled_back && Some(past.id) > state.latest_id());
+    let named = [state.latest_id(), state.held_id(), target.map(|target| target.id)];
+    named.into_iter().flatten().chain(rolled_back.map(|past| past.id)).collect()
+}
+
+/// What a destination that appends still needs of its input: the write that it last delivered, and each one since.
+pub fn undelivered(input: &History, delivered: Option<MaterializationId>) -> impl Iterator<Item = MaterializationId> {
+    let is_needed = move |stored: &&Materialization| {
+        Some(stored.id) == delivered
+            || Some(stored.id) > delivered && stored.standing.published && stored.write.increment.is_some()
+    };
+    input.values().filter(is_needed).map(|stored| stored.id)
 }
 
 #[cfg(test)]
@@ -59,7 +82,8 @@ mod tests {
         let now = Timestamp::from_timestamp(7, 0).unwrap();
         let expired = |keep, age: Option<u64>| {
             let retention = Retention { keep, max_age: age.map(Duration::from_secs) };
-            retention.expired(&history, &state, &strict, now).iter().map(|id| id.0).collect::<Vec<_>>()
+            let needed = needed(&history, &[], &state, &strict);
+            retention.expired(&history, &needed, now).iter().map(|id| id.0).collect::<Vec<_>>()
         };
         assert_eq!(expired(None, None), [0; 0]);
         assert_eq!(expired(Some(0), None), [4, 2, 1]);

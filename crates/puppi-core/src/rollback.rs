@@ -1,8 +1,9 @@
 //! Which materialization a rollback goes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::asset::Asset;
+use crate::event::{EventKind, LoggedEvent};
 use crate::materialization::Materialization;
 use crate::wording::listed;
 use crate::{Error, MaterializationId, Result};
@@ -11,7 +12,19 @@ use crate::{Error, MaterializationId, Result};
 pub type History = BTreeMap<MaterializationId, Materialization>;
 
 /// The first one worth going back to, along the chain of what each publish replaced.
-pub fn target(history: &History, latest: &Materialization, asset: &Asset) -> Option<Materialization> {
+pub fn target(
+    history: &History,
+    events: &[LoggedEvent],
+    latest: &Materialization,
+    asset: &Asset,
+) -> Option<Materialization> {
+    // A later batch inherits a waiver for the older rows, and has passed all the same. Only the events tell them apart.
+    let is_waiver = |kind: &EventKind| matches!(kind, EventKind::Released { waived, .. } if !waived.is_empty());
+    let waivers = events.iter().map(|logged| &logged.event).filter(|event| is_waiver(&event.kind));
+    let waived: HashSet<_> = waivers.map(|event| event.materialization).collect();
+    let passed = |candidate: &Materialization| {
+        !waived.contains(&candidate.id) || candidate.standing.judgement.checks().iter().all(|check| !check.waived)
+    };
     let rejected = history.values().filter(|other| other.standing.rolled_back).collect::<Vec<_>>();
     let unwanted = |candidate: &Materialization| {
         let same = |other: &Materialization| other.write.content == candidate.write.content;
@@ -21,7 +34,8 @@ pub fn target(history: &History, latest: &Materialization, asset: &Asset) -> Opt
     std::iter::successors(before(latest), |later| before(later))
         .take(history.len())
         .filter(|candidate| !unwanted(candidate))
-        .find_map(|candidate| admit(candidate, asset).ok())
+        .filter_map(|candidate| admit(candidate, asset).ok())
+        .find(passed)
 }
 
 /// `candidate` under the active contract, if it may be latest again.
@@ -53,7 +67,7 @@ mod tests {
         let (mut state, mut history) = (AssetState::default(), History::new());
         for step in steps.chars() {
             let change = if step == '<' {
-                let target = target(&history, state.latest.as_ref()?, &asset("a", &[("v", "integer")]))?;
+                let target = target(&history, &[], state.latest.as_ref()?, &asset("a", &[("v", "integer")]))?;
                 state.roll_back(target)
             } else {
                 let mut new = written(history.len() as i64 + 1, if step.is_uppercase() { "string" } else { "integer" });

@@ -22,7 +22,7 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
     Asset {
         key: key(name),
         role: Role::Source,
-        producer: Producer::Script,
+        producer: Producer::Sql(String::new()),
         inputs: Vec::new(),
         declared_at: String::new(),
         declaration: Digest(0),
@@ -37,6 +37,7 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
         retention: None,
         schedule: None,
         compute: None,
+        packages: None,
     }
 }
 
@@ -67,7 +68,7 @@ pub fn observed(columns: &[(&str, &str)]) -> Observed {
         }
         column
     };
-    Observed { rows: 2, columns: columns.iter().map(column).collect() }
+    Observed::new(2, columns.iter().map(column).collect())
 }
 
 /// An unjudged write of one column, `v`, made `id` seconds into 1970.
@@ -81,6 +82,7 @@ pub fn written(id: i64, values: &str) -> Materialization {
         code: Digest(0),
         inputs: [].into(),
         volatile: false,
+        reads: None,
         increment: None,
     };
     Materialization { id: MaterializationId(id), write, standing: Default::default() }

@@ -146,16 +146,16 @@ impl Schema {
         // JavaScript would reorder keys that are numbers, and take `__proto__` for the prototype.
         let fits_a_key =
             |name: &str| name != "__proto__" && !name.starts_with(['$', '~']) && name.parse::<u32>().is_err();
-        if self.columns.iter().all(|column| fits_a_key(&column.name)) {
+        if self.columns.iter().all(|column| fits_a_key(&column.name) && !column.optional) {
             let key = |name: &str| if crate::sql_text::is_plain_name(name) { name.to_owned() } else { quoted(name) };
             let lines =
                 self.columns.iter().map(|column| format!("  {}: \"{}\",\n", key(&column.name), column.spelling()));
             return format!("schema: {{\n{}}},", lines.format(""));
         }
-        let lines = self
-            .columns
-            .iter()
-            .map(|column| format!("    {{ name: {}, type: \"{}\" }},\n", quoted(&column.name), column.spelling()));
+        let lines = self.columns.iter().map(|column| {
+            let optional = if column.optional { ", optional: true" } else { "" };
+            format!("    {{ name: {}, type: \"{}\"{optional} }},\n", quoted(&column.name), column.spelling())
+        });
         format!("schema: {{\n  columns: [\n{}  ],\n}},", lines.format(""))
     }
 }

@@ -19,6 +19,15 @@ pub fn select(graph: &Graph, selectors: &[String]) -> Result<Vec<AssetKey>> {
     Ok(graph.keys().filter(|key| selectors.is_empty() || chosen.contains(key)).cloned().collect())
 }
 
+/// The assets that the selectors name themselves, and not as another's upstream or downstream.
+pub fn named(graph: &Graph, selectors: &[String]) -> HashSet<AssetKey> {
+    selectors
+        .iter()
+        .flat_map(|selector| matching(graph, selector.trim_matches('+')).unwrap_or_default())
+        .cloned()
+        .collect()
+}
+
 fn matching<'a>(graph: &'a Graph, pattern: &str) -> Result<HashSet<&'a AssetKey>> {
     if !pattern.contains('*') {
         let group = format!("{}/*", pattern.trim_end_matches('/'));

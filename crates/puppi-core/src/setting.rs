@@ -13,6 +13,15 @@ pub enum Setting {
     Text(String),
 }
 
+impl Setting {
+    pub fn variable(&self) -> Option<&str> {
+        match self {
+            Self::Env(name) => Some(name),
+            Self::Text(_) => None,
+        }
+    }
+}
+
 /// How long a server has to answer a new connection.
 pub const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -48,12 +57,6 @@ pub fn split_s3(text: &str) -> Option<(&str, &str)> {
 pub fn parse_storage_url(text: &str) -> Result<(&str, &str)> {
     let (bucket, prefix) = split_s3(text).ok_or_else(|| Error::failed("it is not a URL such as s3://bucket/prefix"))?;
     Ok((bucket, prefix.trim_matches('/')))
-}
-
-/// A path without `./` and doubled slashes, so that two spellings of it compare equal.
-pub fn plain_path(path: &str) -> String {
-    let parts = std::path::Path::new(path).components().filter(|part| *part != std::path::Component::CurDir);
-    parts.collect::<std::path::PathBuf>().display().to_string()
 }
 
 /// Refuses a path that is a URL of any other sort.

@@ -7,6 +7,7 @@ use crate::asset::{Asset, Role};
 use crate::encoding::read_columns;
 use crate::graph::Graph;
 use crate::materialization::{InputVersion, Materialization};
+use crate::reads::Reads;
 use crate::state::AssetState;
 use crate::{AssetKey, Digest};
 
@@ -24,6 +25,7 @@ pub enum Reason {
     InputStale(AssetKey),
     InputMissing(AssetKey),
     DeliveryUnfinished,
+    ReadChanged,
 }
 
 impl Staleness {
@@ -43,6 +45,7 @@ impl fmt::Display for Reason {
             Self::InputChanged(input) => write!(f, "{input} changed"),
             Self::InputStale(input) => write!(f, "{input} is stale"),
             Self::InputMissing(input) => write!(f, "{input} is missing"),
+            Self::ReadChanged => write!(f, "a variable, file or package that it read has changed"),
             Self::DeliveryUnfinished => write!(f, "a delivery has not finished"),
         }
     }
@@ -64,6 +67,7 @@ fn outdated(
     asset: &Asset,
     latest: &Materialization,
     now: impl Fn(&AssetKey) -> Option<InputVersion>,
+    read_again: impl Fn(&Reads) -> Option<Digest>,
 ) -> Option<Reason> {
     // Inputs are part of the code's fingerprint, so with the same code the keys are the same.
     if latest.write.code != asset.code {
@@ -75,21 +79,34 @@ fn outdated(
         (Some(now), Some(then)) if now.identity == then.identity => None,
         _ => Some(Reason::InputChanged(input.clone())),
     });
-    changed.or(unfinished)
+    let reads = latest.write.reads.as_ref().filter(|reads| reads.digest.is_some());
+    changed
+        .or(unfinished)
+        .or_else(|| reads.filter(|reads| read_again(reads) != reads.digest).map(|_| Reason::ReadChanged))
 }
 
-/// Whether a run that is not forced leaves the asset as it is.
-pub fn can_skip(asset: &Asset, latest: Option<&Materialization>, inputs: &BTreeMap<AssetKey, InputVersion>) -> bool {
+/// Whether a run that is not forced leaves the asset as it is. `read_again` fingerprints what it read, as that is now.
+pub fn can_skip(
+    asset: &Asset,
+    latest: Option<&Materialization>,
+    inputs: &BTreeMap<AssetKey, InputVersion>,
+    read_again: impl Fn(&Reads) -> Option<Digest>,
+) -> bool {
     !asset.always_runs()
         && latest.is_some_and(|latest| {
             !latest.quarantined()
                 && !latest.write.volatile
-                && outdated(asset, latest, |input| inputs.get(input).copied()).is_none()
+                && latest.write.reads.as_ref().map_or(!asset.has_code(), |reads| reads.digest.is_some())
+                && outdated(asset, latest, |input| inputs.get(input).copied(), read_again).is_none()
         })
 }
 
 /// The staleness of every asset.
-pub fn of_all<'a>(graph: &'a Graph, states: &HashMap<AssetKey, AssetState>) -> HashMap<&'a AssetKey, Staleness> {
+pub fn of_all<'a>(
+    graph: &'a Graph,
+    states: &HashMap<AssetKey, AssetState>,
+    read_again: impl Fn(&Reads) -> Option<Digest>,
+) -> HashMap<&'a AssetKey, Staleness> {
     let mut versions = HashMap::new();
     let mut all = HashMap::new();
     for asset in graph.iter() {
@@ -98,7 +115,7 @@ pub fn of_all<'a>(graph: &'a Graph, states: &HashMap<AssetKey, AssetState>) -> H
             continue;
         };
         let stale_input = || asset.inputs.iter().find(|input| all.get(input) != Some(&Staleness::Current)).cloned();
-        let reason = outdated(asset, latest, |input| versions.get(input).copied())
+        let reason = outdated(asset, latest, |input| versions.get(input).copied(), &read_again)
             .or_else(|| stale_input().map(Reason::InputStale));
         all.insert(&asset.key, reason.map_or(Staleness::Current, Staleness::Stale));
         versions.insert(&asset.key, version(asset, latest));
@@ -131,7 +148,7 @@ mod tests {
         let (mut assets, mut states) = built();
         edit(&mut assets, &mut |name, change| change(&mut states.get_mut(name).unwrap().latest));
         let graph = Graph::new(&assets).unwrap();
-        let all = of_all(&graph, &states);
+        let all = of_all(&graph, &states, |_| None);
         ["a", "b", "c"].map(|name| match &all[&key(name)] {
             Staleness::Stale(reason) => reason.to_string(),
             other => other.name().into(),
@@ -163,10 +180,14 @@ mod tests {
         let (assets, states) = built();
         let skips = |asset: &Asset| {
             let state = &states[&asset.key];
-            can_skip(asset, state.latest.as_ref(), &state.latest.as_ref().unwrap().write.inputs)
+            can_skip(asset, state.latest.as_ref(), &state.latest.as_ref().unwrap().write.inputs, |_| None)
         };
         assert!(skips(&assets[1]));
         assert!(!skips(&assets[0]));
+        assert!(
+            !skips(&Asset { producer: crate::asset::Producer::Script, ..assets[1].clone() }),
+            "what it read is not known"
+        );
         assert!(!skips(&Asset { always: true, ..assets[1].clone() }));
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::asset::Asset;
 use crate::event::{Event, EventKind};
-use crate::judgement::Judgement;
+use crate::judgement::{Judgement, Waiver};
 use crate::materialization::Materialization;
 use crate::{DeploymentId, MaterializationId, RunId, contract};
 
@@ -94,12 +94,12 @@ impl AssetState {
         Change::of(latest, kind)
     }
 
-    /// Makes `examined` latest, if nothing blocks it under `asset` or there is a reason to waive what does.
+    /// Makes `examined` latest, if nothing blocks it under `asset` but what the waiver covers.
     pub fn release(
         &mut self,
         mut examined: Materialization,
         asset: &Asset,
-        reason: Option<&str>,
+        waiver: Option<Waiver>,
     ) -> Result<Change, StillBlocked> {
         let is_latest = self.latest_id() == Some(examined.id);
         let Materialization { write, standing, .. } = &mut examined;
@@ -109,13 +109,14 @@ impl AssetState {
         } else {
             standing.judgement.conform(asset, &write.observed);
         }
-        if standing.judgement.quarantined() && reason.is_none() {
+        let waived = waiver.map(|waiver| standing.judgement.waive(asset, &write.observed, waiver)).unwrap_or_default();
+        if standing.judgement.quarantined() {
             return Err(StillBlocked(examined.standing.judgement));
         }
-        let waived = standing.judgement.waive(asset, &write.observed);
+        let reason = waiver.map(|waiver| waiver.reason.to_owned());
         let replaced = self.latest_id().filter(|_| !is_latest);
         let latest = if is_latest { self.latest.insert(examined) } else { self.publish(examined) };
-        Ok(Change::of(latest, EventKind::Released { replaced, reason: reason.map(String::from), waived }))
+        Ok(Change::of(latest, EventKind::Released { replaced, reason, waived }))
     }
 
     /// Moves latest to `target`, which [`crate::rollback`] chose.
@@ -204,7 +205,9 @@ mod tests {
         let held = state.held.clone().unwrap();
         assert!(state.release(held.clone(), &strict, None).is_err());
         assert_eq!(pointers(&state), (Some(1), Some(2), false));
-        for (declared, reason) in [(&strict, Some("known")), (&asset("a", &[("v", "integer|null")]), None)] {
+        let waiver = |checks| Some(Waiver { reason: "known", checks });
+        assert!(state.release(held.clone(), &strict, waiver(Some(&[]))).is_err());
+        for (declared, reason) in [(&strict, waiver(None)), (&asset("a", &[("v", "integer|null")]), None)] {
             let mut state = state.clone();
             let _ = state.release(held.clone(), declared, reason).unwrap();
             assert_eq!(pointers(&state), (Some(2), None, false));

@@ -1,10 +1,13 @@
-//! The state of assets, from the catalog alone.
+//! The state of assets: from the catalog, and for staleness, from what their code read.
+
+use std::collections::HashMap;
 
 use itertools::Itertools;
 use puppi_core::asset::{Asset, Producer, Role};
 use puppi_core::check::CheckResult;
 use puppi_core::destination::Destination;
 use puppi_core::event::LoggedEvent;
+use puppi_core::graph::Graph;
 use puppi_core::materialization::Materialization;
 use puppi_core::schema::{Column, Schema};
 use puppi_core::staleness::{self, Staleness};
@@ -13,7 +16,9 @@ use puppi_core::{AssetKey, MaterializationId, Result, RunId, Timestamp, contract
 use serde::Serialize;
 
 use crate::Project;
+use crate::outside::Outside;
 use crate::reading::newest_or;
+use crate::secrets::Secrets;
 
 #[derive(Debug, Serialize)]
 pub struct AssetSummary {
@@ -84,7 +89,7 @@ impl Project {
         let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
         let Some(deployment) = catalog.active().await? else { return Ok(Vec::new()) };
         let (graph, states) = (&deployment.manifest.assets, catalog.states().await?);
-        let staleness = staleness::of_all(graph, &states);
+        let staleness = self.staleness(graph, &states);
         Ok(graph.iter().map(|asset| summarise(asset, states.get(&asset.key), &staleness[&asset.key])).collect())
     }
 
@@ -94,7 +99,7 @@ impl Project {
         let asset = graph.find(key)?;
         let stored = catalog.history(&asset.key).await?.into_values().rev().filter(|stored| !stored.standing.removed);
         Ok(AssetDetail {
-            summary: summarise(asset, states.get(&asset.key), &staleness::of_all(graph, &states)[&asset.key]),
+            summary: summarise(asset, states.get(&asset.key), &self.staleness(graph, &states)[&asset.key]),
             description: asset.description.clone(),
             declared_at: asset.declared_at.clone(),
             delivers_to: match &asset.producer {
@@ -105,6 +110,15 @@ impl Project {
             materializations: stored.map(|stored| MaterializationSummary::of(&stored, asset)).collect(),
             history: catalog.events(&asset.key).await?.into_iter().rev().collect(),
         })
+    }
+
+    fn staleness<'g>(
+        &self,
+        graph: &'g Graph,
+        states: &HashMap<AssetKey, AssetState>,
+    ) -> HashMap<&'g AssetKey, Staleness> {
+        let outside = Outside::new(self.root(), Secrets::new(self.root()).into());
+        staleness::of_all(graph, states, |reads| outside.digest(reads))
     }
 
     /// The tightest schema that a write satisfies: the one named, or else the held write, or else latest.

@@ -1,10 +1,10 @@
 //! Whether an input still carries on from what was read of it, or was rolled back or rebuilt since.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use puppi_catalog::Transaction;
 use puppi_core::increment::predecessor;
-use puppi_core::materialization::Materialization;
+use puppi_core::materialization::{InputVersion, Materialization};
 use puppi_core::{AssetKey, MaterializationId, Result};
 
 use crate::reading::find;
@@ -14,6 +14,22 @@ pub(crate) enum Continuity {
     Unbroken(Vec<Materialization>),
     /// Says which asset lost rows, and how.
     Broken(String),
+}
+
+/// How the first input that no longer carries on from what a write read of it was broken.
+pub(crate) async fn first_break(
+    catalog: &mut Transaction,
+    then: &BTreeMap<AssetKey, InputVersion>,
+    now: &BTreeMap<AssetKey, InputVersion>,
+) -> Result<Option<String>> {
+    for (key, now) in now {
+        if let Some(then) = then.get(key).filter(|then| then.identity != now.identity)
+            && let Continuity::Broken(how) = since(catalog, key, then.materialization, now.materialization).await?
+        {
+            return Ok(Some(how));
+        }
+    }
+    Ok(None)
 }
 
 /// A table that is built whole passes on a break in any of its own inputs.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
+use itertools::Itertools;
 use puppi_catalog::{DeploymentSummary, Transaction};
 use puppi_core::check::CheckResult;
 use puppi_core::deployment::Deployment;
@@ -10,12 +11,14 @@ use puppi_core::event::EventKind;
 use puppi_core::file_source::FileSource;
 use puppi_core::graph::Graph;
 use puppi_core::state::{AssetState, Change};
+use puppi_core::wording::listed;
 use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result};
 use puppi_script::{Inspector, Loaded, SqlFacts, TYPES_FILE};
 use puppi_table::{Query, Sql};
 use serde::Serialize;
 
 use crate::alerts::Alerts;
+use crate::secrets::Secrets;
 use crate::{Project, Report};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -63,8 +66,7 @@ impl Project {
         let mut catalog = self.catalog().await?.write().await?;
         let newest = catalog.deployments().await?.first().map(|newest| newest.id);
         if newest.is_none() && self.is_shared() && self.catalog_file().exists() {
-            let aside = "the history in .puppi stays behind, as `puppi migrate` fills only an empty catalog";
-            self.report(Report::Warning(&format!("this starts the shared catalog afresh: {aside}")));
+            self.check_nothing_stays_behind().await?;
         }
         let mut same = None;
         for id in [catalog.active_id().await?, newest].into_iter().flatten() {
@@ -87,6 +89,24 @@ impl Project {
         };
         catalog.commit("activate").await?;
         Ok(Activation { created: same.is_none(), ..activation })
+    }
+
+    /// Once a shared catalog has a deployment, the local history can no longer be moved into it.
+    async fn check_nothing_stays_behind(&self) -> Result<()> {
+        let local = self.open_local_catalog().await?;
+        let states = local.read().await?.states().await;
+        local.close().await;
+        let has_history = |state: &AssetState| state.latest.iter().any(|latest| latest.write.increment.is_some());
+        let keys =
+            states?.into_iter().filter(|(_, state)| has_history(state)).map(|(key, _)| key).sorted().collect_vec();
+        if !keys.is_empty() {
+            let message =
+                format!("the shared catalog is empty, and the rows of {} would stay behind in .puppi", listed(keys));
+            return Err(Error::failed(message).hint("run `puppi migrate` first; or to start afresh, move .puppi away"));
+        }
+        let aside = "the history in .puppi stays behind, as `puppi migrate` fills only an empty catalog";
+        self.report(Report::Warning(&format!("this starts the shared catalog afresh: {aside}")));
+        Ok(())
     }
 
     /// Makes a stored deployment the active one. No asset runs, and no data file is opened.
@@ -125,8 +145,11 @@ impl Project {
     /// Loads the working tree.
     pub(crate) async fn load(&self) -> Result<Loaded> {
         let scratch = self.presence().await?.scratch().join(uuid::Uuid::new_v4().to_string());
-        let loaded = puppi_script::load(self.root(), &scratch, &Parsing(self.sql().await?)).await?;
-        loaded.printed.iter().for_each(|line| self.report(Report::Printed(line)));
+        let loaded = puppi_script::load(self.root(), &scratch, &Parsing(self.sql().await?, self.root())).await;
+        let secrets = Secrets::of(self, loaded.as_ref().ok().map(|loaded| &loaded.manifest));
+        let loaded = loaded.map_err(|error| secrets.mask_error(error))?;
+        loaded.printed.iter().for_each(|line| self.report(Report::Printed(&secrets.mask(line.clone()))));
+        secrets.check_absent_from(&loaded.manifest, &loaded.bundle)?;
         Ok(loaded)
     }
 
@@ -189,7 +212,8 @@ pub(crate) fn recheck<'g>(
     (activation, changes)
 }
 
-struct Parsing<'a>(&'a Sql);
+/// With the project's folder.
+struct Parsing<'a>(&'a Sql, &'a std::path::Path);
 
 fn facts(query: Query) -> SqlFacts {
     let tables = query.tables().iter().map(|table| table.trim_end_matches(puppi_table::ANNOTATED).to_owned());
@@ -210,6 +234,10 @@ impl Inspector for Parsing<'_> {
     }
 
     fn reads(&self, source: &FileSource, path: &str) -> bool {
-        puppi_table::files::reads(source, path)
+        puppi_table::files::reads(self.1, source, path)
+    }
+
+    fn resolve(&self, path: &str) -> String {
+        puppi_table::files::resolve(self.1, path)
     }
 }

@@ -1,8 +1,8 @@
 //! Opening the catalog and the storage where the config says they are, and making sure that they belong together.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use puppi_catalog::{Catalog, Transaction};
@@ -14,7 +14,7 @@ use crate::secrets::Secrets;
 
 /// The catalog's settings: the URL of its bucket, if it has one; its own id; and that of the folder that has its data.
 const STORAGE: &str = "storage";
-const ID: &str = "id";
+pub(crate) const ID: &str = "id";
 const FOLDER: &str = "folder";
 
 const LEASE: Duration = Duration::from_secs(30);
@@ -34,13 +34,8 @@ impl Project {
             .as_ref()
             .map(|url| Secrets::new(self.root()).resolve(url).map_err(|error| error.within("catalog")))
             .transpose()?;
-        if !folder.join(".gitignore").exists() && !self.catalog_file().exists() {
-            let make = || {
-                fs::create_dir_all(&folder)?;
-                fs::write(folder.join(".gitignore"), "*\n")?;
-                fs::File::open(self.root())?.sync_all()
-            };
-            make().with_context(|| format!("cannot create {}", folder.display()))?;
+        if !self.catalog_file().exists() {
+            prepare_state_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
         match url {
             Some(url) => Catalog::connect(&url, &user(), lease()?).await,
@@ -91,7 +86,7 @@ impl Project {
     }
 
     /// Whether the catalog has this as its storage. Fails if it has data in another.
-    async fn is_on_record(&self, catalog: &mut Transaction, storage: &Storage) -> Result<bool> {
+    pub(crate) async fn is_on_record(&self, catalog: &mut Transaction, storage: &Storage) -> Result<bool> {
         let (recorded, wanted) = (storage_of(catalog).await?, storage.url());
         let refusal = if recorded != wanted {
             elsewhere(recorded, wanted)
@@ -152,6 +147,29 @@ impl Project {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Makes `.puppi`, durably, and tells git to ignore it.
+pub(crate) fn prepare_state_folder(folder: &Path) -> std::io::Result<()> {
+    if folder.join(".gitignore").exists() {
+        return Ok(());
+    }
+    make_private(folder)?;
+    fs::write(folder.join(".gitignore"), "*\n")?;
+    fs::File::open(folder.parent().unwrap_or(folder))?.sync_all()
+}
+
+/// Makes a folder that only its owner can enter.
+pub(crate) fn make_private(folder: &Path) -> std::io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Closes a folder that every user of the machine can enter. One that is open to a group alone was opened on purpose.
+pub(crate) fn close_to_others(folder: &Path) {
+    if folder.metadata().is_ok_and(|found| found.mode() & 0o007 != 0) {
+        // Only its owner can, and not on a read-only disk.
+        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod alerts;
 mod assets;
+mod backup;
 mod continuity;
 mod deploy;
 mod diff;
@@ -14,7 +15,9 @@ mod files;
 mod gc;
 mod homes;
 mod init;
+mod inventory;
 mod migrate;
+mod outside;
 mod presence;
 mod preview;
 mod project;
@@ -32,6 +35,7 @@ mod trial;
 mod verify;
 
 pub use assets::{AssetDetail, AssetSummary, MaterializationSummary};
+pub use backup::{Backup, Restored};
 pub use deploy::{Activation, Affected, Target};
 pub use diff::Comparison;
 pub use dry_run::{AssetChange, Changes, Forecast};

@@ -1,11 +1,12 @@
 //! A project folder, and the things that its operations share. Each is set up only when needed.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use puppi_catalog::{Catalog, Transaction};
 use puppi_core::deployment::{Deployment, Homes};
-use puppi_core::{AssetKey, Error, Result};
+use puppi_core::{AssetKey, Context, Error, Result};
 use puppi_script::CONFIG_FILE;
 use puppi_table::{Sql, Staging, Storage};
 use tokio::sync::OnceCell;
@@ -13,6 +14,8 @@ use tokio::sync::OnceCell;
 use crate::presence::Presence;
 use crate::secrets::Secrets;
 use crate::{Report, Reporter};
+
+const STATE_FOLDER: &str = ".puppi";
 
 #[derive(Clone)]
 pub struct Project(Arc<Shared>, Arc<OnceCell<Presence>>);
@@ -37,6 +40,7 @@ impl Project {
             Error::usage(format!("there is no {CONFIG_FILE} in {} or above it", folder.display()))
                 .hint("`puppi init` starts a project here, and `-C DIR` names one elsewhere")
         })?;
+        crate::homes::close_to_others(&root.join(STATE_FOLDER));
         let (catalog, storage, claimed, sql) = Default::default();
         Ok(Self(
             Arc::new(Shared {
@@ -80,8 +84,29 @@ impl Project {
         Secrets::new(self.root()).reveal(name)
     }
 
+    /// The token that this project's servers ask for when none is set. It is made the first time.
+    pub fn own_token(&self) -> Result<String> {
+        let file = self.state_folder().join("token");
+        let keep = || {
+            crate::homes::prepare_state_folder(&self.state_folder())?;
+            // Only its owner can read the draft. Of two servers that start at once, the first one's is kept.
+            let mut draft = tempfile::NamedTempFile::new_in(self.state_folder())?;
+            write!(draft, "{}", uuid::Uuid::new_v4().simple()).and_then(|()| draft.as_file().sync_all())?;
+            draft
+                .persist_noclobber(&file)
+                .map(drop)
+                .or_else(|error| if file.exists() { Ok(()) } else { Err(error.error) })?;
+            std::fs::read_to_string(&file)
+        };
+        let token = std::fs::read_to_string(&file).or_else(|_| keep());
+        match token.with_context(|| format!("cannot keep a token in {}", file.display()))?.trim() {
+            "" => Err(Error::failed(format!("{} is empty", file.display())).hint("remove it, and a new token is made")),
+            token => Ok(token.to_owned()),
+        }
+    }
+
     pub(crate) fn state_folder(&self) -> PathBuf {
-        self.root().join(".puppi")
+        self.root().join(STATE_FOLDER)
     }
 
     pub fn report(&self, report: Report<'_>) {

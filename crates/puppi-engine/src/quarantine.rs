@@ -8,7 +8,7 @@ use puppi_core::event::EventKind;
 use puppi_core::graph::Graph;
 use puppi_core::materialization::Materialization;
 use puppi_core::sql_text::identifier;
-use puppi_core::{AssetKey, MaterializationId, Result, Timestamp, origin};
+use puppi_core::{AssetKey, MaterializationId, Result, Timestamp, history_check, origin};
 use puppi_table::checks::{Examination, Subject, contract_query, offending_query};
 use puppi_table::{Sql, Tables};
 use serde::Serialize;
@@ -230,9 +230,9 @@ impl Inquiry<'_> {
         for problem in verdict.problems {
             // Where a batch brought the problem, its own rows are the ones to see.
             let own = in_batch(&problem.breach);
-            // The rows of a batch that lacks a column are nulls in the table.
-            let renamed = in_batch(&Breach { fault: Fault::Missing, ..problem.breach.clone() });
             let whole = own.is_none_or(|own| own.rows < problem.rows);
+            // Only the whole write knows which file lacks a column.
+            let missing = (problem.breach.fault == Fault::Missing).then(|| problem.message.clone());
             let (examination, problem) = (self.subject.examine(whole), own.filter(|_| !whole).unwrap_or(&problem));
             let (breach, observed) = (&problem.breach, examination.table.observed());
             let mut finding = Finding::new(result, vec![breach.column.clone()]);
@@ -240,8 +240,8 @@ impl Inquiry<'_> {
             findings.push(Finding {
                 count: Some(problem.rows),
                 waived: judgement.has_waived(breach),
-                detail: Some(problem.message.clone()),
-                hint: problem.hint.clone().or_else(|| renamed?.hint.clone()),
+                detail: missing.or(Some(problem.message.clone())),
+                hint: problem.hint.clone(),
                 query: Some(contract_query(breach, observed, &self.table(whole), false)),
                 ..finding
             });
@@ -251,7 +251,9 @@ impl Inquiry<'_> {
 
     /// `None` for a check that the asset no longer has.
     async fn check(&self, result: &CheckResult) -> Result<Option<Finding>> {
-        let Some(check) = self.asset.checks.iter().find(|check| check.name == result.name) else { return Ok(None) };
+        let Some(check) = self.asset.checks.iter().find(|check| check.name == result.name) else {
+            return Ok(history_check::is_one(result).then(|| Finding::new(result, Vec::new())));
+        };
         let whole = check.sees_whole_table();
         let examination = self.subject.examine(whole);
         let Examination { sql, table, .. } = examination;

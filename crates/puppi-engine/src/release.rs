@@ -6,10 +6,10 @@ use puppi_core::asset::Asset;
 use puppi_core::check::CheckResult;
 use puppi_core::encoding::read_columns;
 use puppi_core::event::{Event, EventKind};
-use puppi_core::judgement::Judgement;
+use puppi_core::judgement::{Judgement, Waiver};
 use puppi_core::materialization::{Materialization, Standing, Write};
 use puppi_core::state::StillBlocked;
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{AssetKey, Error, MaterializationId, Result, contract, history_check};
 use puppi_table::increment::Extended;
 use serde::Serialize;
 
@@ -25,9 +25,34 @@ use crate::{Project, Report};
 pub struct Release {
     /// The write that was examined. The release is refused if another has taken its place.
     pub id: Option<MaterializationId>,
-    /// Waives whatever still blocks.
     pub reason: Option<String>,
+    /// The checks that the reason waives.
+    pub waive: Vec<String>,
     pub drop_offending: bool,
+}
+
+impl Release {
+    /// A reason that names no check accepts the write as it is. It does not cover a write that nobody has seen yet.
+    fn waiver(&self) -> Option<Waiver<'_>> {
+        let checks = (self.drop_offending || !self.waive.is_empty()).then_some(&self.waive[..]);
+        self.reason.as_deref().map(|reason| Waiver { reason, checks })
+    }
+
+    fn validate(&self, asset: &Asset) -> Result<()> {
+        if self.reason.as_deref().map_or(!self.waive.is_empty(), |reason| reason.trim().is_empty()) {
+            return Err(
+                Error::usage("the reason is empty").hint("it goes on record, so say why the write can be trusted")
+            );
+        }
+        let own = asset.checks.iter().map(|check| check.name.as_str());
+        let known = own.chain([contract::CHECK, history_check::LOST_ROWS, history_check::ROLLED_BACK]).collect_vec();
+        match self.waive.iter().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => {
+                Err(Error::usage(format!("{} has no check named \"{name}\"", asset.key)).suggest(name, known))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -45,15 +70,11 @@ pub struct Released {
 
 impl Project {
     pub async fn release(&self, key: &str, options: Release) -> Result<Released> {
-        if options.reason.as_deref().is_some_and(|reason| reason.trim().is_empty()) {
-            return Err(
-                Error::usage("the reason is empty").hint("it goes on record, so say why the write can be trusted")
-            );
-        }
         let (mut reading, deployment) = self.reading().await?;
         let workshop = Workshop::new(self, deployment.manifest, None);
         let graph = &workshop.manifest.assets;
         let asset = graph.find_table(key)?;
+        options.validate(asset)?;
         let state = reading.catalog.state(&asset.key).await?;
         let examined = match options.id {
             Some(id) => Some(find(&mut reading.catalog, &asset.key, id).await?),
@@ -88,13 +109,16 @@ impl Project {
 
         // With an input unfit to read, the checks that need it do not run, and so need a reason like any failure.
         let tables = inputs.map(|inputs| inputs.tables).unwrap_or_default();
-        let footing = Footing { latest: state.latest.clone(), base, note: None };
+        let footing = Footing { latest: state.latest.clone(), base, ..Footing::default() };
         let trial = Trial::new(&workshop, asset, tables, footing).await?;
         let derived = if options.drop_offending { trial.without_offenders(&opened).await? } else { None };
+        // Leaving out more rows does not make up for those that the write has lost.
+        let mut afresh = Judgement::default();
+        afresh.record_history(examined.standing.judgement.of_history().cloned());
         let judgement = match &derived {
-            Some(derived) => trial.judge_afresh(&derived.table).await?,
+            Some(derived) => trial.judge_derived(&derived.table, afresh).await?,
             // No row offends any more, perhaps because an input was mended.
-            None if options.drop_offending && !is_latest => trial.settle(&opened, Judgement::default()).await?,
+            None if options.drop_offending && !is_latest => trial.settle(&opened, afresh).await?,
             None if unsettled => trial.settle(&opened, examined.standing.judgement.clone()).await?,
             None => examined.standing.judgement.clone(),
         };
@@ -133,8 +157,8 @@ impl Project {
         let (latest, rows) = (candidate.id, candidate.write.observed.rows);
         let (was_quarantined, other_held) = (state.quarantined(), state.held_id().filter(|held| *held != examined.id));
         let mut change = state
-            .release(candidate, asset, options.reason.as_deref())
-            .map_err(|blocked| refusal(key, examined.id, &blocked, options.drop_offending))?;
+            .release(candidate, asset, options.waiver())
+            .map_err(|blocked| refusal(key, examined.id, &blocked, options))?;
         change.events.splice(..0, events);
         catalog.save(key, &state, &change).await?;
         Alerts(&deployment.manifest.config).changed(&mut catalog, key, was_quarantined, &change).await?;
@@ -178,16 +202,22 @@ fn superseded(key: &AssetKey, id: MaterializationId) -> Error {
     .hint(format!("`puppi quarantine {key}` shows the one that is"))
 }
 
-fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(judgement): &StillBlocked, dropping: bool) -> Error {
+fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(judgement): &StillBlocked, options: &Release) -> Error {
     let line = |check: &CheckResult| {
         format!("\n{} {}: {}", check.name, check.result, check.detail.as_deref().unwrap_or("no detail"))
     };
     let checks = judgement.checks().iter().filter(|check| check.blocks()).map(line).join("");
-    let (which, or_drop) = if dropping {
-        (" without its offending rows", "")
+    let which = if options.drop_offending { " without its offending rows" } else { "" };
+    let hint = if options.drop_offending || !options.waive.is_empty() {
+        let named = judgement.blocking().map(|name| format!("--waive {name}")).join(" ");
+        format!(
+            "to waive this on record, add {named}{}",
+            if options.reason.is_none() { " --reason \"...\"" } else { "" }
+        )
+    } else if judgement.of_history().next().is_some() {
+        "add --reason \"...\" to accept this on record".into()
     } else {
-        ("", ", or --drop-offending to publish the other rows")
+        "add --reason \"...\" to waive this on record, or --drop-offending to publish the other rows".into()
     };
-    Error::failed(format!("{id} of {key}{which} still does not pass, so nothing was released{checks}"))
-        .hint(format!("add --reason \"...\" to waive this on record{or_drop}"))
+    Error::failed(format!("{id} of {key}{which} still does not pass, so nothing was released{checks}")).hint(hint)
 }

@@ -26,12 +26,17 @@ impl Project {
         let target = match to {
             Some(id) if id == latest.id => return Err(Error::failed(format!("{id} is already the latest of {key}"))),
             Some(id) => rollback::admit(&find(&mut catalog, key, id).await?, asset)?,
-            None => rollback::target(&catalog.history(key).await?, latest, asset).ok_or_else(|| {
-                Error::failed(format!(
-                    "{key} has nothing to roll back to: no earlier latest has other rows and passes the active contract"
-                ))
-                .hint(format!("`puppi assets {key}` shows its history"))
-            })?,
+            None => {
+                let (history, events) = (catalog.history(key).await?, catalog.events(key).await?);
+                rollback::target(&history, &events, latest, asset).ok_or_else(|| {
+                    Error::failed(format!(
+                        "{key} has nothing to roll back to: no earlier latest has other rows and passes with no waiver"
+                    ))
+                    .hint(format!(
+                        "`puppi assets {key}` shows its history, and `--to ID` can name a write that was waived"
+                    ))
+                })?
+            }
         };
         let downstream = deployment.manifest.assets.dependents(key);
         let outcome = RolledBack {

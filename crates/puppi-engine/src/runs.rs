@@ -114,7 +114,7 @@ pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<(
     let dead = async |view: &mut Transaction| {
         let mut dead = Vec::new();
         for (id, owner) in view.unfinished_runs().await? {
-            dead.extend((!presence::is_alive(catalog, view, state, &owner).await?).then_some(id));
+            dead.extend((!presence::is_alive(catalog, view, state, &owner).await?).then_some((id, owner)));
         }
         Ok::<_, Error>(dead)
     };
@@ -122,9 +122,13 @@ pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<(
         return Ok(());
     }
     // Asked again under the write lock: a run may have ended in good order in between.
-    let mut catalog = catalog.write().await?;
+    let (is_shared, mut catalog) = (catalog.lease().is_some(), catalog.write().await?);
     let config = catalog.active().await?.map(|active| active.manifest.config).unwrap_or_default();
-    for id in dead(&mut catalog).await? {
+    for (id, owner) in dead(&mut catalog).await? {
+        // A process that died left its folder. One that did not ended its run in another copy of this catalog.
+        if !is_shared && !presence::left_folder(state, &owner) {
+            catalog.forget_writer(&owner).await?;
+        }
         let finished_at = Some(Utc::now());
         for (place, attempt) in
             catalog.attempts(id).await?.into_iter().filter(|(_, attempt)| attempt.status == AttemptStatus::Running)

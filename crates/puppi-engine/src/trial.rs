@@ -44,10 +44,10 @@ impl<'a> Trial<'a> {
         self.judge(table, &batch, judgement).await
     }
 
-    pub async fn judge_afresh(self, derived: &Extended) -> Result<Judgement> {
+    pub async fn judge_derived(self, derived: &Extended, judgement: Judgement) -> Result<Judgement> {
         let schema = self.0.asset.schema();
         let whole = derived.written.table(schema);
-        self.judge(&whole, &whole.batch(derived.batch(), schema)?, Judgement::default()).await
+        self.judge(&whole, &whole.batch(derived.batch(), schema)?, judgement).await
     }
 
     /// A check that throws is left `not_run`, which blocks until it is waived.
@@ -76,6 +76,9 @@ impl<'a> Trial<'a> {
         let rows = batch.rows();
         let project = &workshop.project;
         let staging = project.stage(project.storage_to_change().await?, &asset.key).await?;
+        let mut catalog = project.write_in_person().await?;
+        catalog.add_writer(project.presence().await?.name()).await?;
+        catalog.commit("writer").await?;
 
         let sound = self.sift(&self.subject(&opened.table, &batch).await?, origins, true, &staging).await?;
         let rest = sound.as_ref().map_or(batch, |sound| sound.table(schema));

@@ -5,10 +5,11 @@ use itertools::Itertools;
 use puppi_core::asset::Asset;
 use puppi_core::event::LoggedEvent;
 use puppi_core::state::AssetState;
-use puppi_core::{AssetKey, MaterializationId, Result};
+use puppi_core::{AssetKey, Error, MaterializationId, Result};
 use serde::Serialize;
 
 use crate::Project;
+use crate::inventory::Inventory;
 
 const FILES_AT_ONCE: usize = 4;
 
@@ -32,7 +33,16 @@ impl Project {
     /// Reads every stored byte.
     pub async fn verify(&self) -> Result<Audit> {
         let mut audit = Audit::default();
+        let of_storage =
+            |error: Error| Damage { key: None, materialization: None, file: None, message: error.to_string() };
+        if !self.has_catalog() {
+            audit.problems.extend(self.check_no_data().await.err().map(of_storage));
+            return Ok(audit);
+        }
+        let mut inventory = Inventory::list(self.storage().await?).await?;
         let Some(mut reading) = self.try_reading().await? else { return Ok(audit) };
+        inventory.ask(&mut reading.catalog).await?;
+        audit.problems.extend(inventory.check_not_ahead().err().map(of_storage));
         let stored = reading.catalog.all_contents().await?;
         reading.pin(&stored.iter().map(|(_, id, _)| *id).collect_vec()).await?;
         let graph = reading.catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default();

@@ -1,13 +1,15 @@
 // One attempt at one asset: the contexts that its `run` and its custom checks are given.
 
-import { format, inspect, types } from "node:util";
+import { format, inspect } from "node:util";
 import type { CheckContext, Context, Row, RunContext, Table, Verdict } from "./api.js";
-import { type Answer, ask, type Frame, send } from "./channel.js";
+import { type Answer, ask, type Declared, type Frame, send } from "./channel.js";
 import { decode } from "./decoder.js";
 import { Encoder } from "./encoder.js";
-import { warnOfUnfinishedWork } from "./leftovers.js";
+import { assertFinished, markStart, unfinished } from "./leftovers.js";
 import { LOG_LEVELS, log } from "./output.js";
-import { isObject, keyOf, member, quoted } from "./registry.js";
+import { noteVariable } from "./reads.js";
+import { keyOf, member, quoted } from "./registry.js";
+import { returnedRows } from "./returned.js";
 import { writtenRows } from "./written-rows.js";
 
 const DONE = Promise.resolve();
@@ -21,12 +23,16 @@ let streams = 0;
 export class Attempt {
   readonly #abort = new AbortController();
   readonly #options: unknown;
-  readonly #inputs: readonly string[];
+  readonly #declared: Declared;
   readonly #request: Request;
+  /** How many reads of a table are waiting for rows. */
+  #reading = 0;
+  /** The first sign of work that went on after its function had returned. */
+  #late: Error | undefined;
 
-  constructor(options: unknown, inputs: readonly string[], request: Request) {
+  constructor(options: unknown, declared: Declared, request: Request) {
     this.#options = options;
-    this.#inputs = inputs;
+    this.#declared = declared;
     this.#request = request;
   }
 
@@ -34,41 +40,60 @@ export class Attempt {
     this.#abort.abort();
   }
 
+  assertNotUsedLate(): void {
+    if (this.#late) throw this.#late;
+  }
+
   async run(cursorFrom: unknown): Promise<void> {
     const encoder = new Encoder((cells, body) => send({ type: "emit", cells }, body));
     const progress = setInterval(() => send({ type: "progress", rows: encoder.rows }), PROGRESS_MS).unref();
     let broken: { error: unknown } | undefined;
-    const returned = await this.#call(this.#options, (open): RunContext<undefined, unknown> => {
+    let first: unknown;
+    let lastArray: unknown[] = [];
+    let wasEmpty = false;
+    let lengthAtReturn = 0;
+    const store = (rows: unknown) => {
+      if (Array.isArray(rows)) [lastArray, wasEmpty] = [rows, rows.length === 0];
+      first ??= Array.isArray(rows) ? rows[0] : rows;
+      try {
+        encoder.add(Array.isArray(rows) ? rows : [rows]);
+      } catch (error) {
+        broken ??= { error };
+        throw error;
+      }
+    };
+    const context = (open: () => boolean): RunContext<undefined, unknown> => {
       const emit = (rows: object) => {
-        if (!open()) {
-          warnOfUnfinishedWork();
-          return DONE;
-        }
-        try {
-          encoder.add(Array.isArray(rows) ? rows : [rows]);
-        } catch (error) {
-          broken ??= { error };
-          throw error;
-        }
+        if (open()) store(rows);
+        else this.#late ??= unfinished("it emitted rows afterwards", new Error());
         return DONE;
       };
       return { ...this.#context(open), emit, cursorFrom };
-    }).finally(() => clearInterval(progress));
+    };
+    const take = async (returned: unknown) => {
+      const emitted = () => ({ rows: encoder.rows, first, lastArray });
+      // An array that is returned may be filled late too.
+      const array = Array.isArray(returned) ? returned : undefined;
+      const length = array?.length;
+      for await (const rows of returnedRows(returned, emitted, this.#declared.columns)) store(rows);
+      lastArray = array ?? lastArray;
+      lengthAtReturn = length ?? (wasEmpty ? 0 : lastArray.length);
+    };
+    const assertNotFilledLate = () => {
+      if (lastArray.length > lengthAtReturn) throw unfinished("it added rows to an array that it had already given");
+    };
+    await this.#call(this.#options, context, take, assertNotFilledLate).finally(() => clearInterval(progress));
     // Code that catches a failed emit must not publish the rest as if it were whole.
     if (broken) throw broken.error;
     encoder.flush();
-    if (encoder.rows === 0 && types.isGeneratorObject(returned)) {
-      throw new TypeError("run gave a generator, which nothing reads; pass the rows to ctx.emit in place of yield");
-    }
-    const looksLikeRows = Array.isArray(returned) && isObject(returned[0]);
-    if (encoder.rows === 0 && looksLikeRows) log("warn", "run returned rows but emitted none; pass them to ctx.emit");
   }
 
   async check(name: string, table: string, length: number): Promise<Verdict> {
-    const verdict = await this.#call(member(this.#options, "checks", "custom", name), (open): CheckContext => {
+    const owner = member(this.#options, "checks", "custom", name);
+    const verdict = await this.#call(owner, (open): CheckContext => {
       let rows: readonly Row[] | undefined;
       const page = (from: number) => {
-        assertOpen(open);
+        this.#assertOpen(open);
         return decode(ask({ type: "page", table, from })) ?? [];
       };
       return {
@@ -87,14 +112,39 @@ export class Attempt {
     return { result, detail: detail === null ? null : format("%s", detail) };
   }
 
-  /** Calls `owner.run` with a context that works only until the call has settled. */
-  async #call(owner: unknown, context: (open: () => boolean) => Context): Promise<unknown> {
+  /**
+   * Calls `owner.run` with a context that works until the call has settled and `take` has had its result.
+   * It fails if the code is still at work then, or if `check` throws meanwhile.
+   */
+  async #call(
+    owner: unknown,
+    context: (open: () => boolean) => Context,
+    take?: (returned: unknown) => Promise<void>,
+    check?: () => void,
+  ): Promise<unknown> {
     let open = true;
-    try {
-      return await (owner as { run(ctx: Context): unknown }).run(context(() => open));
-    } finally {
-      open = false;
-    }
+    markStart();
+    // Nothing here may keep the context, so that it can be told whether the user's code does.
+    const start = (ctx: Context) => ({
+      held: new WeakRef("emit" in ctx ? (ctx.emit as object) : ctx),
+      called: (owner as { run(ctx: Context): unknown }).run(ctx),
+    });
+    const { held, called } = start(context(() => open));
+    const returned = await called;
+    await take?.(returned);
+    open = false;
+    if (this.#reading > 0) throw unfinished("it was reading a table");
+    await assertFinished(held, () => {
+      this.assertNotUsedLate();
+      check?.();
+    });
+    return returned;
+  }
+
+  #assertOpen(open: () => boolean): void {
+    if (open()) return;
+    this.#late ??= unfinished("it used its ctx afterwards", new Error());
+    throw this.#late;
   }
 
   #context(open: () => boolean): Context {
@@ -102,7 +152,7 @@ export class Attempt {
       signal: this.#abort.signal,
       input: <R>(asset: unknown) => {
         const key = keyOf(asset);
-        if (!this.#inputs.includes(key)) {
+        if (!this.#declared.inputs.includes(key)) {
           throw new Error(
             `"${key}" is not a declared input; write its key as a literal in ctx.input, or add it to deps`,
           );
@@ -124,8 +174,9 @@ export class Attempt {
         if (open())
           log(LOG_LEVELS.includes(level) ? level : "info", typeof message === "string" ? message : inspect(message));
       },
-      env(name, fallback) {
-        assertOpen(open);
+      env: (name, fallback) => {
+        this.#assertOpen(open);
+        noteVariable(String(name));
         const { value = fallback, error } = ask({ type: "env", name: String(name) }).header;
         if (error !== undefined) throw new Error(error);
         if (value === undefined) throw new Error(`${name} is not set in the environment or in .env`);
@@ -140,15 +191,17 @@ export class Attempt {
   }
 
   async *#batches<R>(open: () => boolean, read: object, body: Uint8Array[] = []): AsyncGenerator<R[]> {
-    assertOpen(open);
+    this.#assertOpen(open);
     const stream = ++streams;
     send({ type: "open", stream, ...read }, body);
     const request = () => this.#request({ type: "next", stream });
     try {
       // The next batch is on its way while this one is being used.
       for (let pending = request(); ; ) {
+        this.#reading++;
         const answer = await pending;
-        assertOpen(open);
+        this.#reading--;
+        this.#assertOpen(open);
         if (answer.header.cells) pending = request();
         const rows = decode(answer);
         if (!rows) return;
@@ -158,10 +211,6 @@ export class Attempt {
       send({ type: "close", stream });
     }
   }
-}
-
-function assertOpen(open: () => boolean): void {
-  if (!open()) throw new Error("this ctx was used after its function had returned (is an await missing?)");
 }
 
 async function collect<R>(batches: AsyncIterable<R[]>): Promise<R[]> {

@@ -19,10 +19,17 @@ export interface Answer {
   readonly cells?: { readonly rows: number; readonly columns: readonly ColumnLayout[] };
 }
 
+/** What the deployment records of an asset. */
+export interface Declared {
+  readonly inputs: readonly string[];
+  readonly columns: readonly string[] | null;
+}
+
 export type Command =
   | Answer
-  | { readonly type: "config" | "declarations" | "load"; readonly url: string }
-  | { readonly type: "begin"; readonly key: string; readonly inputs: readonly string[] }
+  | { readonly type: "config" | "declarations"; readonly url: string }
+  | { readonly type: "load"; readonly url: string; readonly watch: boolean }
+  | ({ readonly type: "begin"; readonly key: string } & Declared)
   | { readonly type: "check"; readonly name: string; readonly table: string; readonly rows: number }
   | { readonly type: "run"; readonly cursor: Cursor | null }
   | { readonly type: "abort" | "end" };

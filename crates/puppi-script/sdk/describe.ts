@@ -2,7 +2,7 @@
 
 import { findSourceMap } from "node:module";
 import { basename } from "node:path";
-import { type Declaration, isObject, keyOf, member, quoted } from "./registry.js";
+import { type Declaration, isObject, keyOf, member, quoted, type Site } from "./registry.js";
 
 export function describe({ role, options }: Declaration): Promise<object> {
   const asked = new Set<string>();
@@ -20,7 +20,7 @@ export function describe({ role, options }: Declaration): Promise<object> {
   return plain(options, [], sqlContext).then((described) => ({ role, options: described, asked: [...asked] }));
 }
 
-export function describeSites({ sites }: Declaration): object[] {
+export function describeSites(sites: readonly Site[]): object[] {
   return sites.map(({ url, line, column }) => {
     const entry = url.startsWith("node:") ? undefined : findSourceMap(url)?.findEntry(line - 1, column - 1);
     const source = ["originalLine", "originalColumn"].map((part) => Number(member(entry, part) ?? 0) + 1);

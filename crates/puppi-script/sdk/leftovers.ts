@@ -1,72 +1,102 @@
-// Notices what an attempt leaves running. Such a worker is not used again, so that nothing from one
-// attempt can fire during another.
+// Notices work that is still going on when an asset's function returns. The rows may then be only a part of the table.
+//
+// Most of what code leaves behind is harmless: an idle connection, or a deadline that was never cleared. So what is
+// plainly being waited for fails the attempt at once, and the rest is watched for a moment.
 
 import { subscribe } from "node:diagnostics_channel";
-import { log } from "./output.js";
+import { syncBuiltinESMExports } from "node:module";
+import { Socket } from "node:net";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { forgetTimers, pendingTimers, purposeOf, type Timer, trackTimers } from "./timers.js";
+import { observe } from "./wrap.js";
 
-interface Timer {
-  readonly _destroyed?: boolean;
-}
+const WATCH_MS = 1000;
+const STEP_MS = 10;
+const untracked = globalThis.setTimeout;
 
-let timers: Timer[] = [];
-let resources: string[] = [];
-let environment = "";
-let warned = false;
+type Connection = Socket & { server?: unknown; _handle?: { hasRef?(): boolean } };
+
 /** HTTP requests that have had no answer yet. */
-const unanswered = new Set<unknown>();
-const folder = process.cwd();
+const unanswered = new Set<{ destroyed?: boolean }>();
+/** For each connection, how much it had read when it last wrote. */
+const written = new Map<Connection, number>();
+let atStart: string[] = [];
 
-/** Timers that were `unref`ed are not among Node's active resources, so they are tracked as they are made. */
-export function trackTimers(): void {
-  for (const name of ["setTimeout", "setInterval"] as const) {
-    const tracked = new Proxy(globalThis[name], {
-      apply(original, self, values) {
-        const timer = Reflect.apply(original, self, values);
-        if (timers.push(timer) % 1024 === 0) timers = timers.filter((known) => !known._destroyed);
-        return timer;
-      },
-    });
-    Object.assign(globalThis, { [name]: tracked });
-  }
-}
-
-/** An open socket may be idle, so requests are counted instead. */
-export function trackRequests(): void {
-  const request = (message: unknown) => (message as { request: unknown }).request;
+export function trackWork(): void {
+  trackTimers();
+  syncBuiltinESMExports();
+  const request = (message: unknown) => (message as { request: object }).request;
   for (const name of ["undici:request:create", "http.client.request.start"]) {
     subscribe(name, (message) => unanswered.add(request(message)));
   }
   for (const name of ["undici:request:headers", "undici:request:error", "http.client.response.finish"]) {
     subscribe(name, (message) => unanswered.delete(request(message)));
   }
+  observe(Socket.prototype, ["_write", "_writev"], (_, self) => {
+    const connection = self as Connection;
+    if (connection.server || !connection.remoteAddress) return;
+    if (!written.has(connection)) connection.once("close", () => written.delete(connection));
+    written.set(connection, connection.bytesRead);
+  });
 }
 
+/** What is going on by now is not the function's. */
 export function markStart(): void {
-  process.chdir(folder);
-  warned = false;
-  timers = [];
+  forgetTimers();
   unanswered.clear();
-  resources = process.getActiveResourcesInfo();
-  environment = JSON.stringify(process.env);
+  written.clear();
+  atStart = process.getActiveResourcesInfo();
 }
 
-export function warnOfUnfinishedWork(): void {
-  if (!warned)
-    log(
-      "warn",
-      "the code was still at work when its function returned, and rows emitted after that are not stored (is an await missing?)",
-    );
-  warned = true;
+export function unfinished(what: string, where?: Error): Error {
+  const error = new Error(`the code was still at work when its function returned: ${what} (is an await missing?)`);
+  return Object.assign(error, { stack: where?.stack ?? "" });
 }
 
-export function hasLeftovers(): boolean {
-  const waiting = [...unanswered].some((request) => !(request as { destroyed?: boolean }).destroyed);
-  const work = (all: string[]) => all.filter((kind) => /Req|Timeout|Immediate|Process/.test(kind)).length;
-  if (waiting || work(process.getActiveResourcesInfo()) > work(resources)) warnOfUnfinishedWork();
-  return (
-    waiting ||
-    timers.some((timer) => !timer._destroyed) ||
-    process.getActiveResourcesInfo().sort().join() !== resources.sort().join() ||
-    JSON.stringify(process.env) !== environment
-  );
+function hasMore(kind: RegExp): boolean {
+  const count = (all: string[]) => all.filter((one) => kind.test(one)).length;
+  return count(process.getActiveResourcesInfo()) > count(atStart);
+}
+
+function openConnections(): Connection[] {
+  return [...written.keys()].filter((one) => !one.destroyed && !one.writableEnded && one._handle?.hasRef?.() !== false);
+}
+
+/** A loop that top-level code began sets new timers too, but has no more of them at the end than at the start. */
+function ownTimers(): Timer[] {
+  return hasMore(/Timeout/) ? pendingTimers() : [];
+}
+
+/** Throws if work is going on. `context` is the function's `ctx`, and `check` throws once work has shown itself. */
+export async function assertFinished(context: WeakRef<object>, check: () => void): Promise<void> {
+  await nextTurn();
+  check();
+  const sleep = ownTimers().find((timer) => purposeOf(timer) === "sleep");
+  if (sleep) throw unfinished("it was waiting for a timer", sleep.made);
+  if ([...unanswered].some((request) => !request.destroyed)) throw unfinished("a request had no answer yet");
+  if (openConnections().some((one) => one.bytesRead === written.get(one)))
+    throw unfinished("a server had yet to answer");
+  if (hasMore(/FSReqPromise/)) throw unfinished("a file was being read or written");
+
+  const isBusy = () => hasMore(/Req|Connect|Process|Immediate|MessagePort/);
+  const isOpen = () => ownTimers().length > 0 || openConnections().length > 0;
+  // A timer or a connection matters only while something that it could call still has the `ctx`.
+  const mayCall = isOpen() && (await isStillHeld(context));
+  for (let waited = 0; waited < WATCH_MS && (isBusy() || (mayCall && isOpen())); waited += STEP_MS) {
+    await new Promise((wake) => untracked(wake, STEP_MS));
+    await nextTurn();
+    check();
+  }
+  if (isBusy()) throw unfinished("a file, a connection or a process was in use");
+  const timer = mayCall && ownTimers().find((timer) => purposeOf(timer) !== "deadline");
+  if (timer) throw unfinished("a timer was set; clear it, or `unref` it if it does not matter", timer.made);
+}
+
+async function isStillHeld(context: WeakRef<object>): Promise<boolean> {
+  setFlagsFromString("--expose-gc");
+  await nextTurn();
+  runInNewContext("gc")();
+  return context.deref() !== undefined;
 }

@@ -45,7 +45,7 @@ export function quoted(table: string): string {
   return `"${table.replaceAll('"', '""')}"`;
 }
 
-function callSites(): Site[] {
+export function callSites(): Site[] {
   const { prepareStackTrace, stackTraceLimit } = Error;
   try {
     Error.stackTraceLimit = 200;

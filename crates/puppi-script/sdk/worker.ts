@@ -1,12 +1,13 @@
-// A worker: it loads a deployment's code once, then obeys one command at a time.
+// A worker: it loads a deployment's code for one attempt, and obeys one command at a time.
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Attempt, type Request } from "./attempt.js";
 import { type Answer, type Command, type Frame, listen, send } from "./channel.js";
 import { cursorValue } from "./cursor.js";
 import { describe, describeSites, plain } from "./describe.js";
-import { hasLeftovers, markStart, trackRequests, trackTimers } from "./leftovers.js";
+import { trackWork } from "./leftovers.js";
 import { captureOutput, describeError, flushOutput } from "./output.js";
+import { allReads, endLoading, watchReads } from "./reads.js";
 import { declarations, member } from "./registry.js";
 
 let attempt: Attempt | undefined;
@@ -44,18 +45,22 @@ async function perform(command: Command): Promise<unknown> {
     case "config":
       return plain((await import(command.url)).default ?? null);
     case "load":
-      return void (await import(command.url));
-    case "declarations": {
+      trackWork();
+      if (command.watch) watchReads();
       await import(command.url);
+      return void endLoading();
+    case "declarations": {
+      watchReads();
+      await import(command.url);
+      const volatile = endLoading().map(describeSites);
       const described = [];
       for (const declared of declarations)
-        described.push({ ...(await describe(declared)), sites: describeSites(declared) });
-      return described;
+        described.push({ ...(await describe(declared)), sites: describeSites(declared.sites) });
+      return { declarations: described, volatile };
     }
     case "begin": {
       const declaration = declarations.find(({ options }) => member(options, "key") === command.key);
-      attempt = new Attempt(declaration?.options, command.inputs, request);
-      markStart();
+      attempt = new Attempt(declaration?.options, command, request);
       return declaration && describe(declaration);
     }
     case "run":
@@ -63,8 +68,8 @@ async function perform(command: Command): Promise<unknown> {
     case "check":
       return attempt?.check(command.name, command.table, command.rows);
     default:
-      attempt = undefined;
-      return !hasLeftovers() && waiting.size === 0;
+      attempt?.assertNotUsedLate();
+      return allReads();
   }
 }
 
@@ -95,6 +100,4 @@ process.on("unhandledRejection", uncaught);
 process.on("beforeExit", () => uncaught(new Error("it awaits a promise that can never settle")));
 Error.stackTraceLimit = 30;
 captureOutput();
-trackTimers();
-trackRequests();
 send({ type: "done", value: process.version });

@@ -5,23 +5,60 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use puppi_core::{Context, Digest, Digester, Result};
+use puppi_core::{Context, Digest, Digester, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::sdk;
+use crate::ignored::is_ignored;
 use crate::snapshot::Snapshot;
+use crate::{CONFIG_FILE, sdk};
 
 /// The SDK is no part of it: a deployment runs on the SDK of the binary that runs it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bundle {
     pub(crate) entry: String,
     modules: BTreeMap<String, String>,
+    /// The modules that git ignores, and their paths. They are compiled from the working tree when they are needed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    left_out: BTreeMap<String, String>,
 }
 
 impl Bundle {
     pub(crate) fn of(snapshot: &Snapshot) -> Self {
         let modules = snapshot.modules.iter().map(|(name, module)| (name.clone(), module.runnable())).collect();
-        Self { entry: snapshot.entry().to_owned(), modules }
+        Self { entry: snapshot.entry().to_owned(), modules, left_out: BTreeMap::new() }
+    }
+
+    /// Leaves out what git ignores, unless that is the whole project.
+    pub(crate) fn without_ignored(mut self, root: &Path, snapshot: &Snapshot) -> Self {
+        if is_ignored(root, &root.join(CONFIG_FILE)) {
+            return self;
+        }
+        for (name, module) in &snapshot.modules {
+            if *name != self.entry && root.join(&module.path).canonicalize().is_ok_and(|file| is_ignored(root, &file)) {
+                self.modules.remove(name);
+                self.left_out.insert(name.clone(), module.path.clone());
+            }
+        }
+        self
+    }
+
+    pub(crate) fn left_out(&self) -> Vec<String> {
+        self.left_out.values().cloned().collect()
+    }
+
+    /// With what was left out, as the working tree has it now.
+    pub(crate) fn completed(&self, root: &Path) -> Result<Self> {
+        let mut whole = self.clone();
+        for path in self.left_out.values() {
+            let file = root.join(path).canonicalize().map_err(|cause| {
+                Error::failed(format!("cannot read {path}: {cause}"))
+                    .hint("git ignores it, so no deployment has a copy; put it on each machine that runs the project")
+            })?;
+            for (name, module) in Snapshot::take(root, &file)?.modules {
+                whole.modules.entry(name).or_insert_with(|| module.runnable());
+            }
+        }
+        Ok(whole)
     }
 
     pub fn digest(&self) -> Digest {

@@ -1,9 +1,10 @@
 //! A destination whose file or table something else in the project writes, or reads on the way to it.
+//!
+//! Only its server can tell that two names are one table, so a delivery asks again.
 
 use puppi_core::asset::{Asset, Producer};
 use puppi_core::destination::Destination;
 use puppi_core::graph::Graph;
-use puppi_core::setting::plain_path;
 
 use crate::load::Inspector;
 
@@ -16,17 +17,16 @@ pub fn clash(graph: &Graph, asset: &Asset, to: &Destination, inspector: &dyn Ins
         {
             Some(format!("which its own source \"{}\" reads", other.key))
         }
-        (Producer::Delivery(theirs), _) if is_same(theirs, to) => Some(format!("as \"{}\" does", other.key)),
+        (Producer::Delivery(theirs), _) if is_same(theirs, to, inspector) => Some(format!("as \"{}\" does", other.key)),
         _ => None,
     })
 }
 
-fn is_same(one: &Destination, other: &Destination) -> bool {
+fn is_same(one: &Destination, other: &Destination, inspector: &dyn Inspector) -> bool {
     match (one, other) {
-        (Destination::File(one), Destination::File(other)) => plain_path(&one.path) == plain_path(&other.path),
-        (Destination::Postgres(one), Destination::Postgres(other)) => {
-            (&one.url, &one.schema, &one.table) == (&other.url, &other.schema, &other.table)
+        (Destination::File(one), Destination::File(other)) => {
+            inspector.resolve(&one.path) == inspector.resolve(&other.path)
         }
-        _ => false,
+        _ => one.is_same_place(other),
     }
 }

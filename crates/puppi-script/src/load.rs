@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::analysis::{Analysis, Declared, Fingerprints};
 use crate::bundle::{Bundle, write_sdk};
 use crate::clash::clash;
-use crate::declaration::{Declaration, function_text, locate_word};
+use crate::declaration::{Declaration, Site, function_text, locate_word};
 use crate::options::{self, Mistake};
 use crate::snapshot::{Snapshot, lock_file_digest};
 use crate::worker::Worker;
@@ -26,6 +26,14 @@ pub struct Loaded {
     pub bundle: Bundle,
     /// What the code printed while it loaded.
     pub printed: Vec<String>,
+}
+
+/// What the worker says once the code has loaded.
+#[derive(serde::Deserialize)]
+struct Described {
+    declarations: Vec<Declaration>,
+    /// For each time that top-level code read the clock, the network or the like, the calls that led to it.
+    volatile: Vec<Vec<Site>>,
 }
 
 /// What can be told from SQL text alone.
@@ -41,6 +49,8 @@ pub trait Inspector: Sync {
     fn predicate(&self, sql: &str) -> Result<SqlFacts>;
     fn file_source(&self, source: &puppi_core::file_source::FileSource) -> Result<()>;
     fn reads(&self, source: &puppi_core::file_source::FileSource, path: &str) -> bool;
+    /// One spelling for all the ways to name a file.
+    fn resolve(&self, path: &str) -> String;
 }
 
 /// `scratch` must be an empty folder three levels below `root`.
@@ -73,15 +83,18 @@ pub async fn load(root: &Path, scratch: &Path, inspector: &dyn Inspector) -> Res
     let analysis = Analysis::new(&snapshot);
     analysis.check_imports()?;
     let (declarations, bundle) = evaluate(&snapshot, "declarations").await?;
-    let declarations: Vec<Declaration> =
+    let Described { declarations, volatile } =
         serde_json::from_value(declarations).context("cannot read the declarations")?;
+    let bundle = bundle.without_ignored(root, &snapshot);
 
     let manifest = Manifest {
-        assets: graph(&snapshot, &analysis.of(&declarations), &declarations, inspector)?,
+        assets: graph(&snapshot, &analysis.of(&declarations), &declarations, &volatile, inspector)?,
         config,
         code: bundle.digest(),
         sources: config_code.sources().chain(snapshot.sources()).collect(),
         lock_file: lock_file_digest(root),
+        variables: analysis.variables(),
+        left_out: bundle.left_out(),
     };
     Ok(Loaded { manifest, bundle, printed })
 }
@@ -98,9 +111,13 @@ fn graph(
     snapshot: &Snapshot,
     declared: &Declared,
     declarations: &[Declaration],
+    volatile: &[Vec<Site>],
     inspector: &dyn Inspector,
 ) -> Result<Graph> {
     let mut fingerprints = Fingerprints::new(declared);
+    // A read that was traced to no place could be any asset's.
+    let (is_untraced, volatile) =
+        (volatile.iter().any(Vec::is_empty), declared.statements_at(volatile.iter().flatten()));
     let asset = |declaration: &Declaration| {
         let refuse = |Mistake { error, word }| {
             let subject = declaration.key().map_or("an asset".into(), |key| format!("\"{key}\""));
@@ -110,7 +127,12 @@ fn graph(
         };
         let mut asset = options::asset(declaration, &declared.named_inputs(declaration), inspector).map_err(refuse)?;
         asset.declared_at = declaration.place(snapshot);
-        asset.code = fingerprints.asset(declaration, Digest::of_value(&(asset.declaration, &asset.inputs)));
+        let reach = fingerprints.asset(declaration, Digest::of_value(&(asset.declaration, &asset.inputs)));
+        asset.code = reach.digest;
+        if asset.has_code() {
+            asset.always |= is_untraced || !reach.statements.is_disjoint(&volatile);
+            asset.packages = Some(reach.packages.into_iter().collect());
+        }
         for check in &mut asset.checks {
             if let CheckKind::Custom { code } = &mut check.kind {
                 let function =

@@ -27,8 +27,12 @@ pub const SOURCES: &[(&str, &str)] = &embedded![
     "leftovers",
     "limits",
     "output",
+    "reads",
     "registry",
+    "returned",
+    "timers",
     "worker",
+    "wrap",
     "written-rows"
 ];
 

@@ -16,7 +16,7 @@ use crate::sdk;
 
 /// A snapshot is unpacked three folders below the project, such as in `.puppi/code/<digest>/`, so
 /// that Node finds the project's `node_modules` from it.
-const PROJECT_FROM_SNAPSHOT: &str = "../../../";
+pub const PROJECT_FROM_SNAPSHOT: &str = "../../../";
 const LOCK_FILES: [&str; 5] = ["package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"];
 
 pub struct Module {

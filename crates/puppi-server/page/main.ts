@@ -3,7 +3,8 @@
  * after every event and every answer, and only the differences reach the DOM.
  */
 
-import { startPolling, whileWatching } from "./api/live.ts";
+import { refresh, startPolling, whileWatching } from "./api/live.ts";
+import { signIn } from "./api/token.ts";
 import { patch } from "./dom/patch.ts";
 import { drawWith } from "./dom/redraw.ts";
 import { followLinks } from "./shell/address.ts";
@@ -15,6 +16,7 @@ import { closeDialog } from "./widgets/dialog.ts";
 const root = document.getElementById("app") ?? document.body;
 
 restoreTheme();
+signIn(refresh);
 followLinks(closeDialog);
 listenForShortcuts();
 startPolling();

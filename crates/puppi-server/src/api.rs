@@ -126,15 +126,17 @@ async fn preview(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging)
 struct ReleaseRequest {
     id: Option<MaterializationId>,
     reason: Option<String>,
+    waive: Vec<String>,
     drop_offending: bool,
 }
 
 async fn release(
     on: On,
     key: Named,
-    Body(ReleaseRequest { id, reason, drop_offending }): Body<ReleaseRequest>,
+    Body(ReleaseRequest { id, reason, waive, drop_offending }): Body<ReleaseRequest>,
 ) -> Reply {
-    ok(on.visit(async move |project| project.release(&key, Release { id, reason, drop_offending }).await).await?)
+    let options = Release { id, reason, waive, drop_offending };
+    ok(on.visit(async move |project| project.release(&key, options).await).await?)
 }
 
 #[derive(Deserialize)]
@@ -172,11 +174,13 @@ struct RunRequest {
     selectors: Vec<String>,
     force: bool,
     full_refresh: bool,
+    adopt: bool,
 }
 
-async fn start_run(on: On, Body(RunRequest { selectors, force, full_refresh }): Body<RunRequest>) -> Reply {
+async fn start_run(on: On, Body(RunRequest { selectors, force, full_refresh, adopt }): Body<RunRequest>) -> Reply {
     let (service, cancel) = (on.0.clone(), on.stop.clone());
-    let options = RunOptions { selectors, force, full_refresh, trigger: Trigger::Api, cancel, ..RunOptions::default() };
+    let options =
+        RunOptions { selectors, force, full_refresh, adopt, trigger: Trigger::Api, cancel, ..RunOptions::default() };
     // The run outlives the request, and so has a visit of its own.
     let start = async move |_| {
         let project = service.project.visit();

@@ -1,4 +1,4 @@
-//! Who may ask. A page on another site must not reach the API through a user's browser.
+//! Who may ask. Neither another user of the machine nor, through a browser, a page on another site may reach the API.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::reply::Refusal;
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 pub struct Guard {
-    pub token: Option<String>,
+    pub token: String,
     /// On loopback, the names allowed besides its own. Elsewhere the token guards, under any name.
     pub hosts: Option<Vec<String>>,
 }
@@ -69,10 +69,10 @@ pub async fn check_token(State(guard): State<Arc<Guard>>, request: Request, next
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map_or("", |(_, token)| token);
     // Digests have one length, so the time taken tells nothing of the token.
-    let matches = |token: &String| Digest::of(token).0.ct_eq(&Digest::of(given).0).into();
-    if guard.token.as_ref().is_none_or(matches) {
+    if Digest::of(&guard.token).0.ct_eq(&Digest::of(given).0).into() {
         return next.run(request).await;
     }
-    let error = Error::usage("this server needs its token").hint("send the header `Authorization: Bearer TOKEN`");
+    let error = Error::usage("this server needs its token")
+        .hint("send the header `Authorization: Bearer TOKEN`, with PUPPI_TOKEN or else the one in .puppi/token");
     ([(header::WWW_AUTHENTICATE, "Bearer")], Refusal(StatusCode::UNAUTHORIZED, error)).into_response()
 }

@@ -40,6 +40,8 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     guard: Guard,
+    /// Whether the token is the project's own, and not one that the user set.
+    made_token: bool,
     project: Project,
 }
 
@@ -62,12 +64,18 @@ impl Server {
             .with_context(failed)
             .map_err(|error| error.hint("`--port N` takes another port"))?;
         let address = listener.local_addr().with_context(failed)?;
+        let (made_token, token) = (token.is_none(), token.map_or_else(|| project.own_token(), Ok)?);
         let guard = Guard { token, hosts: address.ip().is_loopback().then_some(allowed_hosts) };
-        Ok(Self { listener, address, guard, project: project.clone() })
+        Ok(Self { listener, address, guard, made_token, project: project.clone() })
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// The address that signs a browser in. A token that the user set is theirs to give out, and is left off.
+    pub fn link(&self) -> String {
+        if self.made_token { format!("{}/#token={}", self.url(), self.guard.token) } else { self.url() }
     }
 
     /// Serves until `stop`, which also cancels the runs that this server started.

@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{Attribute, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use puppi_core::fail_point::step;
 use puppi_core::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::{Context, Error, Result, root_cause};
@@ -18,6 +18,7 @@ use url::Url;
 /// A larger file goes up in parts of this size, or of a size that makes no more than S3 takes.
 const PART_BYTES: u64 = 8 << 20;
 const MOST_PARTS: u64 = 9_000;
+const STAMP: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("puppi-checksum"));
 
 /// The `AWS_*` variables.
 #[derive(Clone, Default)]
@@ -78,13 +79,25 @@ impl Bucket {
         }
     }
 
+    /// The stamp that the object was uploaded with, or an empty one if it has none. `None` if it has no content.
+    pub async fn stamp(&self, key: &Key) -> Result<Option<String>> {
+        match self.store.get_opts(key, GetOptions { head: true, ..GetOptions::default() }).await {
+            Ok(found) if found.meta.size > 0 => {
+                Ok(Some(found.attributes.get(&STAMP).map(|stamp| stamp.to_string()).unwrap_or_default()))
+            }
+            Ok(_) | Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(self.failed("read", key, &error)),
+        }
+    }
+
     /// The object appears whole or not at all, and on return is durable.
-    pub async fn upload(&self, file: &Path, key: &Key) -> Result<()> {
+    pub async fn upload(&self, file: &Path, key: &Key, stamp: Option<String>) -> Result<()> {
         let reading = || format!("cannot read {}", file.display());
         let local = tokio::fs::File::open(file).await.with_context(reading)?;
         let part = PART_BYTES.max(local.metadata().await.with_context(reading)?.len() / MOST_PARTS);
-        let mut object =
-            BufWriter::with_capacity(self.store.clone(), key.clone(), part as usize).with_max_concurrency(4);
+        let mut object = BufWriter::with_capacity(self.store.clone(), key.clone(), part as usize)
+            .with_max_concurrency(4)
+            .with_attributes(stamp.map(|stamp| (STAMP, stamp)).into_iter().collect());
         let sent = tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(1 << 20, local), &mut object).await;
         if let Err(error) = sent.and_then(|_| step("upload.finish")) {
             let _ = object.abort().await;

@@ -56,3 +56,16 @@ impl Checksums {
         (offset / BLOCK..).zip(bytes.chunks(BLOCK as usize)).find(differs).map(|(index, _)| index * BLOCK)
     }
 }
+
+/// Fingerprints a whole file.
+pub fn of_file(path: &std::path::Path) -> std::io::Result<puppi_core::Digest> {
+    use std::io::BufRead;
+    let mut file = std::io::BufReader::with_capacity(1 << 18, std::fs::File::open(path)?);
+    let mut hasher = twox_hash::XxHash3_128::new();
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        hasher.write(bytes);
+        let read = bytes.len();
+        file.consume(read);
+    }
+    Ok(puppi_core::Digest(hasher.finish_128()))
+}

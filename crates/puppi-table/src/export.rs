@@ -10,6 +10,7 @@ use parquet::basic::Compression;
 use puppi_core::encoding::{Encoding, ReadColumn};
 use puppi_core::{Context, Result};
 
+use crate::formula::is_formula;
 use crate::values::arrays;
 use crate::{Batch, Value};
 
@@ -151,10 +152,7 @@ fn csv_row<'a>(out: &mut String, values: impl Iterator<Item = Value<'a>>, guard_
             continue;
         }
         let mut text = value.to_string();
-        if guard_formulas
-            && matches!(value, Value::Text(_) | Value::Binary(_))
-            && text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
-        {
+        if guard_formulas && matches!(value, Value::Text(_)) && is_formula(&text) {
             text.insert(0, '\'');
         }
         if text.is_empty() || text.contains([',', ';', '\t', '"', '\n', '\r']) || text.trim() != text {

@@ -7,10 +7,12 @@
 mod bucket;
 pub mod checks;
 mod checksum;
+pub mod compare;
 pub mod diff;
 mod export;
 pub mod file_delivery;
 pub mod files;
+mod formula;
 pub mod increment;
 pub mod postgres;
 mod read;

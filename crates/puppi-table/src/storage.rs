@@ -78,40 +78,45 @@ impl Storage {
         Some(bucket.url(prefix).trim_end_matches('/').to_owned())
     }
 
-    /// Whether a bucket's prefix is marked as `owner`'s. Fails if it is marked as neither that one's nor `former`'s:
-    /// two catalogs on one prefix would each take the other's files for debris.
-    pub async fn is_claimed(&self, owner: Option<&str>, former: Option<&str>) -> Result<bool> {
-        let Place::Bucket { bucket, prefix } = &self.place else { return Ok(true) };
+    /// Whose a bucket's prefix is marked as.
+    pub async fn owner(&self) -> Result<Option<String>> {
+        let Place::Bucket { bucket, prefix } = &self.place else { return Ok(None) };
         let key = bucket::key(&format!("{prefix}{OWNER_FILE}"))?;
         match async { bucket.store.get(&key).await?.bytes().await }.await {
-            Ok(mark) if owner.is_some_and(|owner| mark == owner.as_bytes()) => Ok(true),
-            Ok(mark) if former.is_some_and(|former| mark == former.as_bytes()) => Ok(false),
-            Ok(_) => {
-                let taken = format!("{} holds the data of another catalog", self.url().unwrap_or_default());
-                Err(Error::failed(taken).hint(format!(
-                    "give this project a prefix of its own, or the same `catalog` as the other; \
-                     if this is a copy of that one, and takes its place, remove {}",
-                    bucket.url(&key)
-                )))
-            }
-            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            Ok(mark) => Ok(Some(String::from_utf8_lossy(&mark).into_owned())),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(bucket.failed("read", &key, &error)),
+        }
+    }
+
+    /// Whether a bucket's prefix is marked as `owner`'s. Fails if it is marked as neither that one's nor `former`'s:
+    /// each of two catalogs on one prefix could remove files that the other needs.
+    pub async fn is_claimed(&self, owner: Option<&str>, former: Option<&str>) -> Result<bool> {
+        match self.owner().await?.as_deref() {
+            None => Ok(false),
+            mark if mark == owner => Ok(true),
+            mark if mark == former => Ok(false),
+            Some(_) => {
+                let taken = format!("{} holds the data of another catalog", self.url().unwrap_or_default());
+                Err(Error::failed(taken).hint(
+                    "give this project a prefix of its own, or the same `catalog` as the other; \
+                     if this is a copy of that one, and takes its place, run `puppi gc --adopt`",
+                ))
+            }
         }
     }
 
     /// Marks a bucket's prefix as `owner`'s, if it is nobody's or `former`'s.
     pub async fn claim(&self, owner: &str, former: Option<&str>) -> Result<()> {
-        if let Place::Bucket { bucket, prefix } = &self.place
-            && !self.is_claimed(Some(owner), former).await?
-        {
-            let key = bucket::key(&format!("{prefix}{OWNER_FILE}"))?;
-            bucket
-                .store
-                .put(&key, owner.to_owned().into())
-                .await
-                .map_err(|error| bucket.failed("write", &key, &error))?;
-        }
-        Ok(())
+        if self.is_claimed(Some(owner), former).await? { Ok(()) } else { self.take_over(owner).await }
+    }
+
+    /// Marks a bucket's prefix as `owner`'s, whoever's it is.
+    pub async fn take_over(&self, owner: &str) -> Result<()> {
+        let Place::Bucket { bucket, prefix } = &self.place else { return Ok(()) };
+        let key = bucket::key(&format!("{prefix}{OWNER_FILE}"))?;
+        let put = bucket.store.put(&key, owner.to_owned().into()).await;
+        put.map(drop).map_err(|error| bucket.failed("write", &key, &error))
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {
@@ -133,15 +138,44 @@ impl Storage {
         }
     }
 
-    /// Copies a local file into a bucket, as the data file `path`.
+    /// Copies a local file in, as the data file `path`. It appears whole or not at all, and on return is durable.
     pub async fn upload(&self, file: &Path, path: &str) -> Result<()> {
-        let Place::Bucket { bucket, prefix } = &self.place else {
-            return Err(Error::failed("the storage is not a bucket"));
+        let key = bucket::key(path)?;
+        let root = match &self.place {
+            Place::Folder { root, .. } => root.clone(),
+            Place::Bucket { bucket, prefix } => {
+                return bucket.upload(file, &bucket::key(&format!("{prefix}data/{key}"))?, None).await;
+            }
         };
-        bucket.upload(file, &bucket::key(&format!("{prefix}data/{path}"))?).await
+        let (from, to) = (file.to_owned(), root.join(key.as_ref()));
+        crate::blocking(move || {
+            let (folder, draft) = (to.parent().unwrap_or(&root), to.with_extension("draft"));
+            let copy = || {
+                fs::create_dir_all(folder)?;
+                fs::copy(&from, &draft).and_then(|_| fs::File::open(&draft)?.sync_all())?;
+                fs::rename(&draft, &to)?;
+                let mut above = folder.ancestors().take(key.parts().count() + 1);
+                above.try_for_each(|folder| fs::File::open(folder)?.sync_all())
+            };
+            copy().with_context(|| format!("cannot write {}", to.display()))
+        })
+        .await
     }
 
-    /// Every data file and its size. Only `gc` asks, to find debris: state is never found by listing.
+    /// Copies the data file `path` out to a local file.
+    pub async fn download(&self, path: &str, file: &Path) -> Result<()> {
+        match &self.place {
+            Place::Folder { root, .. } => {
+                let copied = tokio::fs::copy(root.join(path), file).await;
+                copied.map(drop).with_context(|| format!("cannot copy {}", self.locate(path)))
+            }
+            Place::Bucket { bucket, prefix } => {
+                bucket.download(&bucket::key(&format!("{prefix}data/{path}"))?, file).await
+            }
+        }
+    }
+
+    /// Every data file and its size. Only upkeep asks: state is never found by listing.
     pub async fn list(&self) -> Result<Vec<(String, u64)>> {
         let all: Vec<_> = self.store.list(None).try_collect().await.map_err(|error| self.failed("list", "", &error))?;
         // Another project's prefix may lie inside this one's.
@@ -149,13 +183,6 @@ impl Storage {
         let foreign: Vec<_> = marked.map(|mark| mark.location.as_ref().replace(OWNER_FILE, "data/")).collect();
         let files = all.iter().map(|file| (file.location.to_string(), file.size));
         Ok(files.filter(|(path, _)| !foreign.iter().any(|prefix| path.starts_with(prefix))).collect())
-    }
-
-    /// The `writer` that [`Storage::stage`] was given for this file. `None` for a file that puppi did not name.
-    pub fn writer_of(path: &str) -> Option<&str> {
-        let (writer, number) = path.rsplit('/').next()?.strip_suffix(".parquet")?.split_once('-')?;
-        (writer.len() == 16 && u64::from_str_radix(writer, 16).is_ok() && number.parse::<u32>().is_ok())
-            .then_some(writer)
     }
 
     pub async fn remove(&self, path: &str) -> Result<()> {

@@ -63,6 +63,9 @@ pub enum Command {
         /// Build incremental assets from nothing, and deliver everything again
         #[arg(long)]
         full_refresh: bool,
+        /// Let the destinations named take over a file or table that holds other content
+        #[arg(long, conflicts_with = "local")]
+        adopt: bool,
         /// Try the working tree's code with all its checks, and store nothing
         #[arg(long)]
         local: bool,
@@ -156,9 +159,12 @@ pub enum Command {
     Release {
         /// The asset to release
         key: String,
-        /// Waive whatever still blocks, on record with this reason
+        /// Accept the write as it is, on record with this reason
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
+        /// Waive only this check; when offending rows are dropped, none is waived unless it is named
+        #[arg(long, value_name = "CHECK", requires = "reason")]
+        waive: Vec<String>,
         /// Publish the write without the rows that the contract, rules and references found
         #[arg(long)]
         drop_offending: bool,
@@ -170,7 +176,7 @@ pub enum Command {
     Rollback {
         /// The asset to roll back
         key: String,
-        /// Where to [default: the last one before it with other rows that passes the contract]
+        /// Where to [default: the last one before it with other rows that passes with no waiver]
         #[arg(long, value_name = "ID")]
         to: Option<MaterializationId>,
     },
@@ -181,6 +187,19 @@ pub enum Command {
         /// Show what would be removed, and remove nothing
         #[arg(long)]
         dry_run: bool,
+        /// Carry on with a catalog that replaces a lost one; data files that it does not know are kept
+        #[arg(long, conflicts_with = "dry_run")]
+        adopt: bool,
+    },
+    /// Save the catalog and all its data in one file, while runs go on
+    Backup {
+        /// The file to make
+        file: PathBuf,
+    },
+    /// Make the project what it was at a backup; the history that this replaces is kept
+    Restore {
+        /// A file that `puppi backup` made
+        file: PathBuf,
     },
     /// Copy the local catalog and data, history included, to the shared ones that the config names
     Migrate,

@@ -4,7 +4,7 @@
 //! a lock to remove by hand. A live process has a folder, `.puppi/live-<name>`, for its scratch files,
 //! and holds a lock on the file in it that lists the materializations it is reading.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -28,10 +28,11 @@ impl Seat {
     pub async fn announce(state: PathBuf) -> Result<Self> {
         let name = uuid::Uuid::new_v4().simple().to_string()[..16].to_owned();
         let failed = || format!("cannot write in {}", state.display());
-        fs::create_dir_all(&state).with_context(failed)?;
+        crate::homes::make_private(&state).with_context(failed)?;
         let _gate = gate(&state, File::try_lock_shared).await?;
         let folder = folder_of(&state, &name);
-        let pins = fs::create_dir_all(&folder)
+        let pins = crate::homes::make_private(&state)
+            .and_then(|()| fs::create_dir(&folder))
             .and_then(|()| File::options().append(true).create(true).open(folder.join(PINS)));
         let pins = pins.and_then(|pins| pins.lock().map(|()| pins)).with_context(failed)?;
         Ok(Self { state, name, pins })
@@ -81,8 +82,8 @@ impl Drop for Seat {
 pub struct Census {
     pub alive: HashSet<String>,
     pub pinned: HashSet<MaterializationId>,
-    /// The scratch folders of the dead.
-    pub abandoned: Vec<PathBuf>,
+    /// The scratch folders of the dead, by their names.
+    pub abandoned: HashMap<String, PathBuf>,
     gate: Option<Lock>,
 }
 
@@ -93,7 +94,7 @@ impl Census {
             gate: Some(gate(state, File::try_lock).await?),
             alive: [].into(),
             pinned: [].into(),
-            abandoned: Vec::new(),
+            abandoned: [].into(),
         };
         for entry in fs::read_dir(state)
             .and_then(Iterator::collect::<Result<Vec<_>, _>>)
@@ -111,7 +112,7 @@ impl Census {
                 census.pinned.extend(pins.lines().filter_map(|id| id.parse::<MaterializationId>().ok()));
                 census.alive.insert(name);
             } else {
-                census.abandoned.push(entry.path());
+                census.abandoned.insert(name, entry.path());
             }
         }
         Ok(census)
@@ -128,6 +129,10 @@ pub fn is_alive(state: &Path, name: &str) -> bool {
         Ok(pins) => pins.try_lock_shared().is_err(),
         Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
     }
+}
+
+pub fn left_folder(state: &Path, name: &str) -> bool {
+    folder_of(state, name).exists()
 }
 
 fn folder_of(state: &Path, name: &str) -> PathBuf {

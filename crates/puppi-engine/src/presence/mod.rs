@@ -10,7 +10,7 @@ use puppi_core::{AssetKey, Error, MaterializationId, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::locks::Seat;
-pub use self::locks::{Census, Lock};
+pub use self::locks::{Census, Lock, left_folder};
 
 const TURN_POLL: Duration = Duration::from_millis(100);
 

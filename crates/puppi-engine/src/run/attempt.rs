@@ -22,7 +22,7 @@ use super::entry::Entry;
 use super::footing::Footing;
 use super::ledger::Ending;
 use super::product::Product;
-use super::{Inputs, Log, Running, judging};
+use super::{Inputs, Log, Running, history, judging};
 use crate::Report;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -90,16 +90,19 @@ async fn attempt_in_turn(run: &Running, asset: &Asset, entry: &mut Entry) -> Res
         Err(reason) => return ledger.end(workshop, asset, entry, Ending::Blocked(reason)).await,
     };
     let forced = options.force || options.full_refresh || options.local;
-    let is_current = !forced && staleness::can_skip(asset, footing.latest.as_ref(), &inputs.versions);
+    let is_current = !forced
+        && staleness::can_skip(asset, footing.latest.as_ref(), &inputs.versions, |reads| {
+            workshop.outside.digest(reads)
+        });
     let ending = match &asset.producer {
         Producer::Delivery(_) if options.local => Ending::Skipped,
         Producer::Delivery(to) => {
-            let courier = Courier { run, asset, inputs: &inputs, footing: &footing, progress: Progress::default() };
-            if is_current && courier.is_in_place(to).await? {
+            let courier = Courier { run, asset, to, inputs: &inputs, footing: &footing, progress: Progress::default() };
+            if is_current && supervise(run, asset, entry, courier.is_in_place().boxed()).await? {
                 Ending::Skipped
             } else {
                 project.report(Report::Building { asset: &asset.key, progress: &courier.progress });
-                supervise(run, asset, entry, courier.deliver(to).boxed()).await?
+                supervise(run, asset, entry, courier.deliver().boxed()).await?
             }
         }
         _ if is_current => Ending::Skipped,
@@ -140,12 +143,13 @@ async fn write_and_check(
     {
         return Err(flaw.clone());
     }
-    for warning in bench.footing.surprises(asset, whole.observed(), batch.observed()) {
+    for warning in bench.footing.surprises(asset, whole.observed()) {
         bench.host.log.warn(warning);
     }
     let thrown = judging::judge(bench, &whole, &batch, &mut judgement).await?;
+    judgement.record_history(history::check(&bench.workshop.project, asset, &bench.footing, &inputs, &table).await?);
     let (batch, volatile) = (batch.observed().clone(), bench.host.volatile.load(Ordering::Relaxed));
-    Ok(Product { table, batch, judgement, thrown, inputs, volatile, read_more })
+    Ok(Product { table, batch, judgement, thrown, inputs, volatile, reads: bench.reads.take(), read_more })
 }
 
 /// Runs the work until it ends, its time is up or the run is cancelled, and keeps the catalog told meanwhile.

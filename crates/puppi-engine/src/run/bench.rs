@@ -1,16 +1,19 @@
 //! One attempt's share of a workshop: producing its rows, and the worker and SQL that its checks use.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use puppi_core::asset::{Asset, Compute, Producer, Role};
 use puppi_core::attempt::LogLevel;
 use puppi_core::increment::CURSOR_PARAMETER;
+use puppi_core::reads::{EVERY_PACKAGE, Reads};
 use puppi_core::setting::parse_scheduler_url;
 use puppi_core::wording::listed;
 use puppi_core::{Error, Result};
-use puppi_script::Session;
+use puppi_script::{Session, Traces};
 use puppi_table::{Cluster, Progress, Ran, Sql, Staging, TableWriter, Tables, Target, Written};
 
 use super::Log;
@@ -26,6 +29,9 @@ pub(crate) struct Bench<'a> {
     pub progress: Progress,
     pub host: Arc<AttemptHost>,
     session: Option<Session>,
+    started: SystemTime,
+    /// What a model's code read, once its worker has ended.
+    pub reads: Option<Reads>,
     /// Where its SQL has been said to run.
     told: Arc<Mutex<HashSet<Ran>>>,
 }
@@ -40,13 +46,27 @@ impl<'a> Bench<'a> {
     ) -> Result<Self> {
         let (progress, cursor) = (Progress::default(), footing.cursor(asset).await?);
         let host = Arc::new(AttemptHost::new(workshop, asset, inputs, cursor, log, progress.clone()));
-        Ok(Self { workshop, asset, footing, progress, host, session: None, told: Arc::default() })
+        Ok(Self {
+            workshop,
+            asset,
+            footing,
+            progress,
+            host,
+            session: None,
+            started: SystemTime::now(),
+            reads: None,
+            told: Arc::default(),
+        })
     }
 
     pub async fn session(&mut self) -> Result<&mut Session> {
         let session = match self.session.take() {
             Some(session) => session,
-            None => self.workshop.workers().await?.begin(self.asset, self.host.clone()).await?,
+            None => {
+                // Packages are looked at before they are loaded, so that one that changes meanwhile counts as changed.
+                self.packages().iter().for_each(|name| _ = self.workshop.outside.package(name));
+                self.workshop.workers().await?.begin(self.asset, self.host.clone()).await?
+            }
         };
         Ok(self.session.insert(session))
     }
@@ -54,14 +74,32 @@ impl<'a> Bench<'a> {
     /// Kills the worker, whose code has thrown and may have left anything running.
     pub fn discard_session(&mut self) {
         self.session = None;
+        self.host.volatile.store(true, Ordering::Relaxed);
     }
 
-    /// Hands the worker back, which fails if its code threw after it had returned.
-    pub async fn end_session(&mut self) -> Result<()> {
-        match self.session.take() {
-            Some(session) => session.end().await,
-            None => Ok(()),
+    /// The packages whose change makes a run build the asset again.
+    fn packages(&self) -> BTreeSet<String> {
+        match &self.asset.packages {
+            _ if self.asset.role == Role::Source => BTreeSet::new(),
+            Some(reached) => reached.iter().cloned().collect(),
+            None => [EVERY_PACKAGE.to_owned()].into(),
         }
+    }
+
+    /// Ends the worker and notes what its code read. It fails if the code threw after it had returned.
+    pub async fn end_session(&mut self) -> Result<()> {
+        let Some(session) = self.session.take() else { return Ok(()) };
+        let Traces { variables, mut files, file_times, volatile, volatile_at_load } = session.end().await?;
+        if self.asset.role == Role::Source {
+            return Ok(());
+        }
+        // A deploy that lists an asset's packages has also told whether it reaches such top-level code.
+        self.host.volatile.fetch_or(volatile || volatile_at_load && self.asset.packages.is_none(), Ordering::Relaxed);
+        files.extend(self.workshop.manifest.left_out.iter().cloned());
+        let mut reads = Reads { variables, files, file_times, packages: self.packages(), digest: None };
+        reads.digest = self.workshop.outside.digest_as_read(&reads, self.started);
+        self.reads = Some(reads);
+        Ok(())
     }
 
     /// Every kind of producer ends in the same value: the files written, and the columns observed.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use puppi_core::Result;
 use puppi_core::asset::{Asset, Role};
-use puppi_core::contract::{self, Fault, Problem};
 use puppi_core::increment::{self, Cursor, Stamp};
 use puppi_core::materialization::Materialization;
 use puppi_core::observed::{Observed, ObservedColumn};
@@ -13,7 +12,7 @@ use puppi_table::increment::{Extended, Extender};
 use puppi_table::{Staging, Written};
 
 use super::Inputs;
-use crate::continuity::{self, Continuity};
+use crate::continuity;
 use crate::reading::{Opened, Reading};
 
 #[derive(Default)]
@@ -22,23 +21,21 @@ pub(crate) struct Footing {
     pub base: Option<Opened>,
     /// Why latest is not the base, or is in spite of a change.
     pub note: Option<String>,
+    /// The writes that a rollback moved latest away from.
+    pub rolled_back: Vec<Materialization>,
 }
 
 impl Footing {
     pub async fn find(reading: &mut Reading<'_>, asset: &Asset, inputs: &Inputs, full_refresh: bool) -> Result<Self> {
-        let mut footing = Self { latest: reading.catalog.state(&asset.key).await?.latest, ..Self::default() };
+        let latest = reading.catalog.state(&asset.key).await?.latest;
+        let mut footing =
+            Self { latest, rolled_back: reading.catalog.rolled_back(&asset.key).await?, ..Self::default() };
         let Some(latest) = footing.latest.clone().filter(|_| asset.incremental.is_some() && !full_refresh) else {
             return Ok(footing);
         };
         let mut rebuilt = increment::is_rebuilt(asset, &latest).then(|| "its code changed".to_owned());
-        for (key, now) in inputs.versions.iter().filter(|_| asset.role == Role::Model) {
-            if let Some(then) =
-                latest.write.inputs.get(key).filter(|then| rebuilt.is_none() && then.identity != now.identity)
-                && let Continuity::Broken(how) =
-                    continuity::since(&mut reading.catalog, key, then.materialization, now.materialization).await?
-            {
-                rebuilt = Some(how);
-            }
+        if rebuilt.is_none() && asset.role == Role::Model {
+            rebuilt = continuity::first_break(&mut reading.catalog, &latest.write.inputs, &inputs.versions).await?;
         }
         footing.note = match &rebuilt {
             Some(why) => Some(format!("{why}, so it is rebuilt in full")),
@@ -85,24 +82,16 @@ impl Footing {
         schema
     }
 
-    /// What a batch does to the table that its contract, which judges the whole, does not show.
-    pub fn surprises(&self, asset: &Asset, whole: &Observed, batch: &Observed) -> Vec<String> {
-        let mixed = self.newly_mixed(asset, whole).into_iter().map(|column| {
+    /// What a batch does to the table that its contract does not show.
+    pub fn surprises(&self, asset: &Asset, whole: &Observed) -> Vec<String> {
+        let warning = |column: &ObservedColumn| {
             format!(
                 "with this batch \"{}\" is {}, so every row of it reads as json; declare its type, and run with --full-refresh",
                 column.name,
                 column.describe()
             )
-        });
-        let problems =
-            contract::judge(asset, batch).filter(|_| batch.rows > 0).into_iter().flat_map(|own| own.problems);
-        let lacked = problems
-            .filter(|problem| problem.breach.fault == Fault::Missing && whole.column(&problem.breach.column).is_some());
-        let lacked = lacked.map(|Problem { breach, hint, .. }| {
-            let hint = hint.map(|hint| format!("; it is {hint}")).unwrap_or_default();
-            format!("this batch has no column \"{}\", so its rows have nulls there{hint}", breach.column)
-        });
-        mixed.chain(lacked).collect()
+        };
+        self.newly_mixed(asset, whole).into_iter().map(warning).collect()
     }
 
     /// The undeclared columns of which a batch has made a mix, so that the older rows too now read as `json`.

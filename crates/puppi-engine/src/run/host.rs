@@ -30,7 +30,7 @@ pub(crate) struct AttemptHost {
     progress: Progress,
     tables: Mutex<Tables>,
     pub log: Arc<Log>,
-    /// Whether `ctx.query` has been given SQL whose result changes by itself.
+    /// Whether the code has read what changes by itself, such as the clock.
     pub volatile: AtomicBool,
     /// Present while `run` may emit.
     pub writer: tokio::sync::Mutex<Option<TableWriter>>,

@@ -1,15 +1,18 @@
 //! Fixing an attempt's inputs when it starts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use puppi_core::asset::Asset;
 use puppi_core::graph::Graph;
 use puppi_core::materialization::InputVersion;
 use puppi_core::wording::listed;
-use puppi_core::{AssetKey, Result, staleness};
-use puppi_table::Tables;
+use puppi_core::{AssetKey, Digest, Result, staleness};
+use puppi_table::{Table, Tables};
 
 use crate::reading::Reading;
+
+/// What a local run has built, and the fingerprint of its rows.
+pub(crate) type Built = HashMap<AssetKey, (Table, Digest)>;
 
 #[derive(Default)]
 pub(crate) struct Inputs {
@@ -24,18 +27,24 @@ impl Inputs {
         mut reading: Option<&mut Reading<'_>>,
         graph: &Graph,
         asset: &Asset,
-        scratch: Option<&Tables>,
+        scratch: Option<&Built>,
     ) -> Result<Result<Self, String>> {
         let mut inputs = Self::default();
         for key in &asset.inputs {
-            if let Some(table) = scratch.and_then(|built| built.get(key.as_str()).ok()) {
+            let input = graph.find(key.as_str())?;
+            if let Some((table, content)) = scratch.and_then(|built| built.get(key)) {
                 inputs.tables.insert(key.as_str(), table);
+                if let Some(reading) = reading.as_deref_mut()
+                    && let Some(latest) = reading.catalog.state(key).await?.latest
+                    && latest.write.content == *content
+                {
+                    inputs.versions.insert(key.clone(), staleness::version(input, &latest));
+                }
                 continue;
             }
             let missing = || Ok(Err(format!("{key} is missing: it has no latest")));
             let Some(reading) = reading.as_deref_mut() else { return missing() };
             let Some(mut latest) = reading.catalog.state(key).await?.latest else { return missing() };
-            let input = graph.find(key.as_str())?;
             if scratch.is_some() {
                 latest.standing.judgement.recheck_contract(input, &latest.write.observed);
             }

@@ -1,6 +1,5 @@
 //! Where a run's results go: the catalog and real storage, or for a local run, nowhere that lasts.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -10,10 +9,11 @@ use puppi_core::attempt::{Attempt, AttemptStatus, Run};
 use puppi_core::materialization::{Materialization, Standing};
 use puppi_core::state::Change;
 use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result, RunId};
-use puppi_table::{ExportFormat, Progress, Staging, Storage, Table, Tables, file_delivery};
+use puppi_table::{ExportFormat, Progress, Staging, Storage, file_delivery};
 
 use super::entry::Entry;
 use super::footing::Footing;
+use super::inputs::Built;
 use super::product::{Fate, Product};
 use super::workshop::Workshop;
 use super::{Inputs, Running};
@@ -25,7 +25,7 @@ const PREVIEW_ROWS: u64 = 5;
 
 pub(super) enum Ledger {
     Catalog { run: RunId, deployment: DeploymentId },
-    Scratch { storage: Storage, built: Mutex<HashMap<AssetKey, Table>> },
+    Scratch { storage: Storage, built: Mutex<Built> },
 }
 
 pub(super) enum Ending {
@@ -54,11 +54,7 @@ impl Ledger {
         let mut reading = run.workshop.project.try_reading().await?;
         let scratch = match self {
             Self::Catalog { .. } => None,
-            Self::Scratch { built, .. } => {
-                let mut scratch = Tables::default();
-                built.lock().iter().for_each(|(key, table)| scratch.insert(key.as_str(), table));
-                Some(scratch)
-            }
+            Self::Scratch { built, .. } => Some(built.lock().clone()),
         };
         let inputs = match Inputs::fix(reading.as_mut(), &run.workshop.manifest.assets, asset, scratch.as_ref()).await?
         {
@@ -114,7 +110,8 @@ impl Ledger {
                 }
                 let fate = product.conclude(asset, latest.as_deref());
                 entry.judged(&product, &fate)?;
-                built.lock().insert(asset.key.clone(), product.table.written.table(asset.schema()));
+                let written = &product.table.written;
+                built.lock().insert(asset.key.clone(), (written.table(asset.schema()), written.content));
                 Ok(())
             }
             (Self::Catalog { run, .. }, Ending::Skipped) => {
@@ -150,7 +147,7 @@ impl Ledger {
             }
             Self::Scratch { built, .. } => {
                 let built = std::mem::take(&mut *built.lock());
-                for (key, table) in order.iter().filter_map(|key| built.get_key_value(key)) {
+                for (key, (table, _)) in order.iter().filter_map(|key| built.get_key_value(key)) {
                     let rows = table
                         .read(0..PREVIEW_ROWS)
                         .map_ok(|batch| batch.to_rows().collect::<Vec<_>>())

@@ -6,6 +6,7 @@ mod delivery;
 mod dispatch;
 mod entry;
 pub(crate) mod footing;
+mod history;
 mod host;
 mod inputs;
 pub(crate) mod judging;
@@ -14,12 +15,14 @@ mod log;
 mod product;
 pub(crate) mod workshop;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
 use puppi_catalog::Transaction;
+use puppi_core::asset::{Asset, Role};
 use puppi_core::attempt::{Attempt, Run, RunStatus, Trigger};
 use puppi_core::deployment::{Deployment, Manifest};
 use puppi_core::{AssetKey, DeploymentId, Error, Result, RunId, selector};
@@ -41,6 +44,8 @@ pub struct RunOptions {
     pub force: bool,
     /// Builds incremental assets from nothing, and delivers everything again.
     pub full_refresh: bool,
+    /// Lets the destinations that the selectors name write where there is content that puppi did not deliver.
+    pub adopt: bool,
     /// Runs the working tree, and stores nothing.
     pub local: bool,
     /// Where a local run saves its output.
@@ -68,6 +73,8 @@ struct Running {
     ledger: Ledger,
     options: RunOptions,
     selection: Vec<AssetKey>,
+    /// Of the selection, the assets that a selector names itself.
+    named: HashSet<AssetKey>,
 }
 
 /// A run that has its code and its selection, and is not yet on record.
@@ -96,12 +103,14 @@ impl Prepared {
     /// Adds the run to `catalog`, which the caller commits.
     pub async fn record(mut self, catalog: &mut Transaction, owner: &str, deployment: DeploymentId) -> Result<Started> {
         let run = *self.run.id.insert(catalog.add_run(&self.run, owner).await?);
+        catalog.add_writer(owner).await?;
         Ok(self.start(Ledger::Catalog { run, deployment }))
     }
 
     fn start(self, ledger: Ledger) -> Started {
         let Self { run, workshop, options, selection } = self;
-        Started { run, running: Arc::new(Running { workshop, ledger, options, selection }) }
+        let named = selector::named(&workshop.manifest.assets, &options.selectors);
+        Started { run, running: Arc::new(Running { workshop, ledger, options, selection, named }) }
     }
 }
 
@@ -159,6 +168,12 @@ impl Project {
         let prepared = options.cancel.run_until_cancelled(self.prepare(options.local)).await;
         let (deployment, workshop) = prepared.ok_or_else(Error::interrupted)??;
         let selection = selector::select(&workshop.manifest.assets, &options.selectors)?;
+        let (graph, is_destination) = (&workshop.manifest.assets, |asset: &Asset| asset.role == Role::Destination);
+        let named = selector::named(graph, &options.selectors);
+        if options.adopt && !named.iter().any(|key| graph.get(key.as_str()).is_some_and(is_destination)) {
+            return Err(Error::usage("no destination is named, so there is nothing to adopt")
+                .hint("name the destination whose file or table is to be taken over"));
+        }
         let run = Run {
             id: None,
             deployment,

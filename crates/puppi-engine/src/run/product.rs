@@ -8,6 +8,7 @@ use puppi_core::check::{CheckResult, Outcome};
 use puppi_core::judgement::Judgement;
 use puppi_core::materialization::{InputVersion, Materialization, Write};
 use puppi_core::observed::Observed;
+use puppi_core::reads::Reads;
 use puppi_core::{AssetKey, Error, RunId, contract, increment};
 use puppi_table::increment::Extended;
 
@@ -20,6 +21,7 @@ pub(super) struct Product {
     pub thrown: Option<Error>,
     pub inputs: BTreeMap<AssetKey, InputVersion>,
     pub volatile: bool,
+    pub reads: Option<Reads>,
     /// Whether it read a file that its base had not.
     pub read_more: bool,
 }
@@ -37,8 +39,8 @@ pub(super) enum Fate {
 impl Product {
     /// With no inputs, and no check run.
     pub fn of(table: Extended) -> Self {
-        let (batch, judgement, thrown, inputs, volatile, read_more) = Default::default();
-        Self { table, batch, judgement, thrown, inputs, volatile, read_more }
+        let (batch, judgement, thrown, inputs, volatile, reads, read_more) = Default::default();
+        Self { table, batch, judgement, thrown, inputs, volatile, reads, read_more }
     }
 
     pub fn to_write(&self, asset: &Asset, run: RunId) -> Write {
@@ -50,6 +52,7 @@ impl Product {
             code: asset.code,
             inputs: self.inputs.clone(),
             volatile: self.volatile,
+            reads: self.reads.clone(),
             increment: self.table.increment.clone(),
             derived_from: None,
         }
@@ -91,7 +94,7 @@ impl Product {
         self.batch.rows == 0
             && !self.read_more
             && self.thrown.is_none()
-            && (write.code, write.volatile) == (asset.code, self.volatile)
+            && (write.code, write.volatile, &write.reads) == (asset.code, self.volatile, &self.reads)
             && write.inputs.values().map(identity).eq(self.inputs.values().map(identity))
             && !self.judgement.quarantined()
             && self.judgement.checks().iter().all(is_old_news)

@@ -10,26 +10,24 @@ use puppi_table::Surroundings;
 use tokio::sync::OnceCell;
 
 use crate::Project;
+use crate::outside::Outside;
 use crate::secrets::Secrets;
 
 pub(crate) struct Workshop {
     pub project: Project,
     pub manifest: Manifest,
     pub secrets: Arc<Secrets>,
+    pub outside: Outside,
     /// The working tree's code, for a local run. A deployment's is fetched when it is first needed.
     undeployed: Option<Bundle>,
-    workers: OnceCell<Arc<Workers>>,
+    workers: OnceCell<Workers>,
 }
 
 impl Workshop {
     pub fn new(project: &Project, manifest: Manifest, undeployed: Option<Bundle>) -> Self {
-        Self {
-            project: project.clone(),
-            manifest,
-            secrets: Arc::new(Secrets::new(project.root())),
-            undeployed,
-            workers: OnceCell::new(),
-        }
+        let secrets = Arc::new(Secrets::of(project, Some(&manifest)));
+        let outside = Outside::new(project.root(), secrets.clone());
+        Self { project: project.clone(), manifest, secrets, outside, undeployed, workers: OnceCell::new() }
     }
 
     /// What it takes to reach the file at `path`.
@@ -42,14 +40,19 @@ impl Workshop {
         self.undeployed.is_some()
     }
 
-    pub async fn workers(&self) -> Result<&Arc<Workers>> {
+    pub async fn workers(&self) -> Result<&Workers> {
         let project = &self.project;
         let unpack = || async {
             match &self.undeployed {
                 Some(bundle) => Workers::new(project.root(), &project.presence().await?.scratch(), bundle),
                 None => {
                     let bundle = project.catalog().await?.read().await?.code(self.manifest.code).await?;
-                    Workers::new(project.root(), &project.state_folder().join("code"), &bundle)
+                    // The cache outlives the process, and so is no place for what was left out of the deployment.
+                    let cache = match self.manifest.left_out.is_empty() {
+                        true => project.state_folder().join("code"),
+                        false => project.presence().await?.scratch(),
+                    };
+                    Workers::new(project.root(), &cache, &bundle)
                 }
             }
         };

@@ -25,6 +25,10 @@ struct Write {
     waived: Vec<&'static str>,
     rolled_back: bool,
     removed: bool,
+    published: bool,
+    /// It came with the value of a write that was rolled back; and somebody accepted that.
+    repeats: bool,
+    accepted: bool,
 }
 
 #[derive(Default)]
@@ -49,6 +53,10 @@ impl Model {
     }
 
     fn blocked(&self, write: usize) -> bool {
+        self.writes[write].repeats && !self.writes[write].accepted || self.breaks_contract(write)
+    }
+
+    fn breaks_contract(&self, write: usize) -> bool {
         let write = &self.writes[write];
         CONTRACTS[self.contract].1 == "block"
             && self.fault(write.value).is_some_and(|fault| !write.waived.contains(&fault))
@@ -62,10 +70,17 @@ impl Model {
 
     fn publish(&mut self, write: usize) {
         self.writes[write].replaced = self.latest.replace(write);
-        self.held = None;
+        (self.held, self.writes[write].published) = (None, true);
     }
 
     fn write(&mut self, id: MaterializationId, value: usize) {
+        let is_let_in =
+            |later: &Write| later.published && !later.rolled_back && (later.value == value || later.repeats);
+        let is_rejected = |(at, past): (usize, &Write)| {
+            past.rolled_back && past.value == value && !self.writes[at..].iter().any(is_let_in)
+        };
+        let is_new = self.latest.is_some_and(|latest| self.writes[latest].value != value);
+        let repeats = is_new && self.writes.iter().enumerate().any(is_rejected);
         self.writes.push(Write {
             id,
             value,
@@ -74,6 +89,9 @@ impl Model {
             waived: Vec::new(),
             rolled_back: false,
             removed: false,
+            published: false,
+            repeats,
+            accepted: false,
         });
         let write = self.writes.len() - 1;
         if self.blocked(write) { self.held = Some(write) } else { self.publish(write) }
@@ -81,10 +99,12 @@ impl Model {
 
     fn release(&mut self, with_reason: bool) -> bool {
         let Some(write) = self.held.or(self.latest.filter(|latest| self.blocked(*latest))) else { return false };
-        if self.blocked(write) {
-            let Some(fault) = self.fault(self.writes[write].value).filter(|_| with_reason) else { return false };
-            self.writes[write].waived.push(fault);
+        if self.blocked(write) && !with_reason {
+            return false;
         }
+        let fault = self.fault(self.writes[write].value).filter(|_| self.breaks_contract(write));
+        self.writes[write].waived.extend(fault);
+        self.writes[write].accepted = self.writes[write].repeats;
         if self.held.is_some() {
             self.publish(write);
         }
@@ -96,7 +116,9 @@ impl Model {
         std::iter::successors(latest.replaced, |write| self.writes[*write].replaced).find(|write| {
             let Write { value, removed, .. } = self.writes[*write];
             let rejected = self.writes[*write..].iter().any(|later| later.rolled_back && later.value == value);
-            !removed && !rejected && value != latest.value && !self.blocked(*write)
+            let Write { waived, accepted, .. } = &self.writes[*write];
+            let is_waived = *accepted || self.fault(value).is_some_and(|fault| waived.contains(&fault));
+            !removed && !rejected && value != latest.value && !self.blocked(*write) && !is_waived
         })
     }
 
@@ -104,7 +126,9 @@ impl Model {
     fn gc(&mut self) {
         let kept =
             [self.latest, self.held, self.rollback_target(), self.writes.iter().rposition(|write| !write.removed)];
-        self.writes.iter_mut().enumerate().for_each(|(index, write)| write.removed |= !kept.contains(&Some(index)));
+        for (index, write) in self.writes.iter_mut().enumerate() {
+            write.removed |= !(kept.contains(&Some(index)) || write.rolled_back && Some(index) > self.latest);
+        }
     }
 
     fn staleness(&self) -> [&'static str; 2] {

@@ -75,6 +75,10 @@ pub struct ModuleIndex<'a> {
     pub locals: Vec<(usize, usize)>,
     /// Each `ctx.input("key")`.
     pub inputs: Vec<(usize, String)>,
+    /// The name in each `env("NAME")` and `ctx.env("NAME")`.
+    pub variables: Vec<String>,
+    /// What it imports only for its side effects.
+    pub loaded: Vec<String>,
     /// Each named import or re-export: specifier and name.
     pub imported: Vec<(String, String)>,
     pub exports: BTreeMap<String, Binding>,
@@ -307,6 +311,10 @@ impl<'a> Visit<'a> for Indexer<'_, '_> {
         }
     }
 
+    fn visit_import_declaration(&mut self, it: &ast::ImportDeclaration<'a>) {
+        self.index.loaded.extend(it.specifiers.is_none().then(|| it.source.value.to_string()));
+    }
+
     fn visit_import_expression(&mut self, it: &ImportExpression<'a>) {
         if let Expression::StringLiteral(source) = &it.source {
             self.refer_to_module(source);
@@ -318,6 +326,9 @@ impl<'a> Visit<'a> for Indexer<'_, '_> {
         let arguments = it.callee.span().end as usize + 1..it.span.end as usize;
         let object = it.arguments.first().and_then(Argument::as_expression).and_then(object_literal);
         self.index.calls.push(Call { span: range(it.span), arguments, object });
+        if let (Some("env"), Some(Argument::StringLiteral(name))) = (it.callee_name(), it.arguments.first()) {
+            self.index.variables.push(name.value.to_string());
+        }
         let at = it.span.start as usize;
         match &it.arguments[..] {
             [Argument::StringLiteral(source)] if it.callee.is_specific_id("require") => self.refer_to_module(source),

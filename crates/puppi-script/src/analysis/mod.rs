@@ -8,15 +8,16 @@ mod index;
 mod inputs;
 mod reach;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use puppi_core::{Error, Result};
 
 use self::index::{Binding, Call, ModuleIndex};
 pub use self::reach::Fingerprints;
-use crate::declaration::{Declaration, locate_word};
+use crate::declaration::{Declaration, Site, locate_word};
 use crate::sdk;
 use crate::snapshot::Snapshot;
 
@@ -75,6 +76,11 @@ impl<'a> Analysis<'a> {
         Ok(())
     }
 
+    /// The variables that the code names in `env` or `ctx.env`.
+    pub fn variables(&self) -> Vec<String> {
+        self.modules.values().flat_map(|index| &index.variables).sorted().dedup().cloned().collect()
+    }
+
     fn module_of(&self, specifier: &str) -> Option<usize> {
         self.modules.get_index_of(specifier.strip_prefix("./")?)
     }
@@ -122,10 +128,12 @@ impl<'a> Analysis<'a> {
 
     /// Where in the project's code the calls that led to a declaration are, innermost first.
     fn sites<'d>(&'d self, declaration: &'d Declaration) -> impl Iterator<Item = (usize, usize)> + 'd {
-        declaration.sites.iter().filter_map(|site| {
-            let (module, _, index) = self.modules.get_full(site.module.as_str())?;
-            Some((module, index.offset(site.compiled)))
-        })
+        declaration.sites.iter().filter_map(|site| self.locate(site))
+    }
+
+    fn locate(&self, site: &Site) -> Option<(usize, usize)> {
+        let (module, _, index) = self.modules.get_full(site.module.as_str())?;
+        Some((module, index.offset(site.compiled)))
     }
 
     /// The call of `source` or `model`.
@@ -159,6 +167,12 @@ pub struct Declared<'a> {
 }
 
 impl<'a> Declared<'a> {
+    /// The top-level statements that these places are in.
+    pub fn statements_at<'s>(&self, sites: impl Iterator<Item = &'s Site>) -> HashSet<StatementId> {
+        let places = sites.filter_map(|site| self.analysis.locate(site));
+        places.filter_map(|(module, at)| Some((module, self.analysis.modules[module].statement_at(at)?))).collect()
+    }
+
     /// Where a function's text stands in the compiled code: in the declaration, or else wherever it is found.
     fn find_function(&self, declaration: &Declaration, text: &str) -> Vec<Span> {
         let modules = &self.analysis.modules;

@@ -1,6 +1,6 @@
 //! Fingerprinting all the code that an asset reaches.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use indexmap::IndexSet;
@@ -11,6 +11,15 @@ use super::index::{Object, Property, within};
 use super::{Declared, Span, StatementId, Target};
 use crate::declaration::{Declaration, OPERATIONAL_OPTIONS};
 
+/// All the code that something reaches.
+#[derive(Default)]
+pub struct Reach {
+    pub digest: Digest,
+    pub statements: HashSet<StatementId>,
+    /// As they are imported.
+    pub packages: BTreeSet<String>,
+}
+
 pub struct Fingerprints<'a> {
     declared: &'a Declared<'a>,
     /// The options objects of declarations, by the statement that they are written in.
@@ -18,7 +27,7 @@ pub struct Fingerprints<'a> {
     /// Each statement's own hash, and what it refers to.
     statements: HashMap<StatementId, (Digest, Vec<Target>)>,
     /// Every statement with side effects that declares no asset, and all that those reach.
-    shared: Digest,
+    shared: Reach,
     /// For a top-level value, the statements that change it while they declare an asset.
     changers: HashMap<StatementId, Vec<StatementId>>,
 }
@@ -38,22 +47,27 @@ impl<'a> Fingerprints<'a> {
             analysis.changed_by(*holder).into_iter().map(|changed| (changed, *holder)).collect_vec()
         };
         let changers = declared.held.keys().sorted().flat_map(changes).into_group_map();
-        let mut this = Self { declared, options, changers, statements: HashMap::new(), shared: Digest::default() };
+        let mut this = Self { declared, options, changers, statements: HashMap::new(), shared: Reach::default() };
         let all = (0..analysis.modules.len()).flat_map(|module| this.statements_of(module));
         let effects = all
             .filter(|id| !declared.held.contains_key(id) && analysis.has_effects(*id))
             .map(Target::Statement)
             .collect_vec();
         this.shared = this.reach(Digester::default(), effects);
+        this.shared.packages.extend(analysis.modules.values().flat_map(|index| &index.loaded).cloned());
         this
     }
 
     /// `values` is what the declaration evaluated to.
-    pub fn asset(&mut self, declaration: &Declaration, values: Digest) -> Digest {
+    pub fn asset(&mut self, declaration: &Declaration, values: Digest) -> Reach {
         let mut hash = Digester::default();
-        hash.add_digest(values).add_digest(self.shared);
+        hash.add_digest(values).add_digest(self.shared.digest);
         let holders = self.declared.analysis.holders(declaration).into_iter().map(Target::Statement).collect();
-        self.reach(hash, holders)
+        let mut reach = self.reach(hash, holders);
+        reach.statements.extend(&self.shared.statements);
+        reach.packages.extend(self.shared.packages.iter().cloned());
+        reach.packages.retain(|package| !package.starts_with("./"));
+        reach
     }
 
     /// Fingerprints one custom check, so that an edit elsewhere in its asset leaves its verdict
@@ -75,8 +89,8 @@ impl<'a> Fingerprints<'a> {
         }
         let (own, targets) = self.summarise(module, std::slice::from_ref(&property.span));
         let mut hash = Digester::default();
-        hash.add(function).add_digest(own).add_digest(self.shared);
-        Some(self.reach(hash, targets))
+        hash.add(function).add_digest(own).add_digest(self.shared.digest);
+        Some(self.reach(hash, targets).digest)
     }
 
     fn statements_of(&self, module: usize) -> impl Iterator<Item = StatementId> + use<> {
@@ -85,15 +99,18 @@ impl<'a> Fingerprints<'a> {
 
     /// Hashes statements in the order in which they are reached, and each reference by the position
     /// of its target in that order, so that moving code between files changes nothing.
-    fn reach(&mut self, mut hash: Digester, mut targets: Vec<Target>) -> Digest {
+    fn reach(&mut self, mut hash: Digester, mut targets: Vec<Target>) -> Reach {
         let analysis = self.declared.analysis;
-        let (mut reached, mut modules) = (IndexSet::new(), IndexSet::new());
+        let (mut reached, mut modules, mut packages) = (IndexSet::new(), IndexSet::new(), BTreeSet::new());
         for next in 0.. {
             targets.reverse();
             while let Some(target) = targets.pop() {
                 match target {
                     Target::Statement(id) => _ = hash.add(reached.insert_full(id).0.to_string()),
-                    Target::Package(package, name) => _ = hash.add(package).add(name),
+                    Target::Package(package, name) => {
+                        hash.add(&package).add(name);
+                        packages.insert(package);
+                    }
                     Target::Module(module) if modules.insert(module) => {
                         let index = &analysis.modules[module];
                         targets.extend(self.statements_of(module).map(Target::Statement));
@@ -114,7 +131,7 @@ impl<'a> Fingerprints<'a> {
             targets.clone_from(referred);
             targets.extend(self.changers.get(&id).into_iter().flatten().copied().map(Target::Statement));
         }
-        hash.finish()
+        Reach { digest: hash.finish(), statements: reached.into_iter().collect(), packages }
     }
 
     /// A statement's code, less the options that say how to run an asset and not what it gives.

@@ -51,7 +51,7 @@ fn file(field: &Field) -> Parsed<FileDestination> {
     Ok(FileDestination {
         path,
         format,
-        escape_formulas: field.optional("escapeFormulas", Field::boolean)?.unwrap_or(false),
+        escape_formulas: field.optional("escapeFormulas", Field::boolean)?.unwrap_or(true),
     })
 }
 

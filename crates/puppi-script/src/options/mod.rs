@@ -71,6 +71,7 @@ pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspec
         retention: options.optional("retention", retention)?,
         compute: options.optional("compute", config::compute)?,
         schedule: options.optional("schedule", schedule)?,
+        packages: None,
     };
     complete_inputs(&mut asset, declaration.asked.iter().chain(named), inspector)?;
     Ok(asset)

@@ -1,4 +1,4 @@
-//! Running user code on a pool of long-lived Node processes.
+//! Running user code on Node. Each attempt has a process of its own, so nothing carries over from another.
 
 mod process;
 mod protocol;
@@ -9,15 +9,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use parking_lot::Mutex;
 use puppi_core::Result;
-use puppi_core::asset::Asset;
+use puppi_core::asset::{Asset, Role};
 use puppi_core::attempt::LogLevel;
 use puppi_core::cells::Cells;
 use serde_json::json;
 
 pub(crate) use self::process::Worker;
-pub use self::session::Session;
+pub use self::session::{Session, Traces};
 use crate::Bundle;
 
 /// Rows that user code asks for.
@@ -40,42 +39,28 @@ pub trait Host: Send + Sync + 'static {
     fn log(&self, level: LogLevel, message: String);
 }
 
-/// The workers of one deployment. Each runs one attempt at a time, and is started only when needed.
+/// One deployment's code, unpacked for its workers.
 pub struct Workers {
     root: PathBuf,
     folder: PathBuf,
     entry: String,
-    idle: Mutex<Vec<Worker>>,
 }
 
 impl Workers {
     /// `cache` must be two folders below `root`.
-    pub fn new(root: &Path, cache: &Path, bundle: &Bundle) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            root: root.to_owned(),
-            folder: bundle.unpack(cache)?,
-            entry: bundle.entry.clone(),
-            idle: Mutex::default(),
-        }))
+    pub fn new(root: &Path, cache: &Path, bundle: &Bundle) -> Result<Self> {
+        Ok(Self { root: root.to_owned(), folder: bundle.completed(root)?.unpack(cache)?, entry: bundle.entry.clone() })
     }
 
-    /// Takes a worker for one attempt at `asset`.
-    pub async fn begin(self: &Arc<Self>, asset: &Asset, host: Arc<dyn Host>) -> Result<Session> {
-        let idle = self.idle.lock().pop();
-        // What the project's own top-level code left running may have ended an idle worker.
-        if let Some(worker) = idle
-            && let Ok(session) = Session::begin(self.clone(), worker, asset, host.clone()).await
-        {
-            return Ok(session);
-        }
-        let mut worker = Worker::start(&self.root, &self.folder).await?;
-        let mut printed = Vec::new();
-        if let Err(error) =
-            worker.load(json!({ "type": "load", "url": format!("./{}", self.entry) }), &mut printed).await
-        {
+    /// Starts a worker for one attempt at `asset`.
+    pub async fn begin(&self, asset: &Asset, host: Arc<dyn Host>) -> Result<Session> {
+        let (mut worker, mut printed) = (Worker::start(&self.root, &self.folder).await?, Vec::new());
+        // No run skips a source, so what it reads is of no interest.
+        let load = json!({ "type": "load", "url": format!("./{}", self.entry), "watch": asset.role != Role::Source });
+        if let Err(error) = worker.load(load, &mut printed).await {
             printed.into_iter().for_each(|line| host.log(LogLevel::Info, line));
             return Err(error.within("the deployed code does not load"));
         }
-        Session::begin(self.clone(), worker, asset, host).await
+        Session::begin(worker, asset, host).await
     }
 }

@@ -1,6 +1,6 @@
 //! One attempt's use of a worker.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::protocol::{self, Message};
-use super::{Host, Read, Worker, Workers};
+use super::{Host, Read, Worker};
 use crate::declaration::Declaration;
 
 /// How long code has to react to `ctx.signal` before its worker is killed.
@@ -25,9 +25,20 @@ const GRACE: Duration = Duration::from_millis(500);
 
 type Pages = BoxStream<'static, Result<Cells>>;
 
-/// Dropping it kills the worker. Only [`Session::end`] hands one back to the pool.
+/// What the code read besides its inputs.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Traces {
+    pub variables: BTreeSet<String>,
+    pub files: BTreeSet<String>,
+    pub file_times: BTreeSet<String>,
+    /// Whether its functions read what changes by itself, such as the clock; and whether any top-level code did.
+    pub volatile: bool,
+    pub volatile_at_load: bool,
+}
+
+/// Dropping it kills the worker.
 pub struct Session {
-    pool: Arc<Workers>,
     worker: Worker,
     host: Arc<dyn Host>,
     /// A command was given up on while the worker was still at it.
@@ -39,9 +50,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) async fn begin(pool: Arc<Workers>, worker: Worker, asset: &Asset, host: Arc<dyn Host>) -> Result<Self> {
-        let mut session = Self { pool, worker, host, busy: false, streams: HashMap::new(), pages: None.into() };
-        let declared = session.obey(json!({ "type": "begin", "key": asset.key, "inputs": asset.inputs })).await?;
+    pub(super) async fn begin(worker: Worker, asset: &Asset, host: Arc<dyn Host>) -> Result<Self> {
+        let mut session = Self { worker, host, busy: false, streams: HashMap::new(), pages: None.into() };
+        let columns = asset.schema().map(|schema| schema.columns.iter().map(|column| &column.name).collect::<Vec<_>>());
+        let begin = json!({ "type": "begin", "key": asset.key, "inputs": asset.inputs, "columns": columns });
+        let declared = session.obey(begin).await?;
         let declared: Option<Declaration> = serde_json::from_value(declared).context("cannot read the declaration")?;
         if declared.map(|declared| declared.digest()) != Some(asset.declaration) {
             return Err(Error::failed("once loaded, the code declares this asset differently from the deployment's record of it")
@@ -61,12 +74,9 @@ impl Session {
         Ok((Outcome::failed_if(verdict["result"] != "pass"), verdict["detail"].as_str().map(String::from)))
     }
 
-    /// Fails if the code threw after its function had returned. A worker with nothing left running is used again.
-    pub async fn end(mut self) -> Result<()> {
-        if self.obey(json!({ "type": "end" })).await? == true {
-            self.pool.idle.lock().push(self.worker);
-        }
-        Ok(())
+    /// Fails if the code threw, or went on using its `ctx`, after its function had returned.
+    pub async fn end(mut self) -> Result<Traces> {
+        serde_json::from_value(self.obey(json!({ "type": "end" })).await?).context("cannot tell what the code read")
     }
 
     /// Aborts `ctx.signal`, gives the code a moment to clean up, and kills the worker.

@@ -14,14 +14,16 @@ async function post<Outcome>(path: string, body: object): Promise<Outcome> {
   }
 }
 
-export const startRun = (options: { selectors: string[]; force?: boolean; full_refresh?: boolean }) =>
+export const startRun = (options: { selectors: string[]; force?: boolean; full_refresh?: boolean; adopt?: boolean }) =>
   post<{ id: string }>("/runs", options);
 
 export const cancelRun = (id: string) => post<unknown>(`/runs/${id}/cancel`, {});
 
 /** `id` is the write that was shown. The server refuses if another has taken its place. */
-export const release = (key: string, options: { id: string; reason?: string; drop_offending: boolean }) =>
-  post<{ latest: string; rows: number; dropped: number }>(`/release/${escaped(key)}`, options);
+export const release = (
+  key: string,
+  options: { id: string; reason?: string; waive: string[]; drop_offending: boolean },
+) => post<{ latest: string; rows: number; dropped: number }>(`/release/${escaped(key)}`, options);
 
 export const rollback = (key: string, to: string | undefined) =>
   post<{ latest: string; rows: number }>(`/rollback/${escaped(key)}`, { to });

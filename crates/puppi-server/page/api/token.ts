@@ -1,4 +1,4 @@
-/** The server's token lasts as long as the tab, and is never part of an address. */
+/** The server's token lasts as long as a tab that has it. It never stays in an address, or reaches the disk. */
 
 const STORED_AS = "puppi.token";
 let refused = false;
@@ -10,6 +10,28 @@ export function token(): string | null {
 export function offerToken(text: string): void {
   sessionStorage.setItem(STORED_AS, text);
   refused = false;
+}
+
+/** Takes the token from the link that `puppi serve` printed, or else from another tab. */
+export function signIn(signedIn: () => void): void {
+  const fromLink = () => {
+    const given = new URLSearchParams(location.hash.slice(1)).get("token");
+    if (!given) return;
+    offerToken(given);
+    history.replaceState(null, "", location.pathname + location.search);
+    signedIn();
+  };
+  addEventListener("hashchange", fromLink);
+  fromLink();
+
+  const tabs = new BroadcastChannel(STORED_AS);
+  tabs.onmessage = ({ data }: MessageEvent<string | null>) => {
+    if (data === null && token() !== null && !refused) tabs.postMessage(token());
+    if (data === null || token() !== null) return;
+    offerToken(data);
+    signedIn();
+  };
+  if (token() === null) tabs.postMessage(null);
 }
 
 /** A late answer to a request that carried an earlier token says nothing about this one. */

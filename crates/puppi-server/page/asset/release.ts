@@ -13,6 +13,9 @@ type Way = "waive" | "drop" | "recheck";
 /** The dialog stays about `write`, whatever is written while it is open. */
 export function askToRelease(asset: AssetDetail, write: Materialization): void {
   const held = write.id === asset.held;
+  const blocking = write.checks.filter(
+    ({ severity, result, waived }) => severity === "block" && result !== "pass" && !waived,
+  );
   let way: Way = "waive";
   const choice = (mine: Way, label: string, help: string) => {
     const change = () => {
@@ -45,6 +48,10 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
             "For when a deployment has changed the schema or the checks since.",
           ),
       ),
+      way === "drop" &&
+        blocking.map(({ name }) =>
+          option({ type: "checkbox", name: `waive ${name}` }, `Waive ${name}`, "If it still fails without those rows."),
+        ),
       field(
         way === "waive" ? "Reason" : "Reason (optional)",
         h("textarea", {
@@ -55,7 +62,7 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
           disabled: way === "recheck",
         }),
         way === "drop"
-          ? "With a reason, whatever still blocks without those rows is waived."
+          ? "Waiving a check needs one. A reason alone waives nothing here."
           : "It goes on record in the asset's history.",
       ),
     ],
@@ -65,6 +72,7 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
       const options = {
         id: write.id,
         reason: way === "waive" ? reason : reason || undefined,
+        waive: blocking.map(({ name }) => name).filter((name) => formText(form, `waive ${name}`) !== ""),
         drop_offending: way === "drop",
       };
       const { latest, rows, dropped } = await release(asset.key, options);

@@ -18,7 +18,7 @@ export function askToRun(selectors: string[]): void {
   const help = withCode(
     "Keys, with spaces between. `+key` adds its upstream, `key+` its downstream, and `core/*` is a group.",
   );
-  ask("Start a run", field("Assets", input, help), false);
+  ask("Start a run", field("Assets", input, help), {});
 }
 
 export function askToRunAsset({ key, inputs, incremental, role }: Asset): void {
@@ -32,10 +32,10 @@ export function askToRunAsset({ key, inputs, incremental, role }: Asset): void {
     inputs.length > 0 && scope(`+${key}`, "With everything upstream"),
     inputs.length > 0 && role !== "destination" && scope(`+${key}+`, "With both"),
   );
-  ask(`Run ${key}`, scopes, incremental || role === "destination");
+  ask(`Run ${key}`, scopes, { refreshable: incremental || role === "destination", adoptable: role === "destination" });
 }
 
-function ask(title: string, selection: Child, refreshable: boolean): void {
+function ask(title: string, selection: Child, { refreshable = false, adoptable = false }): void {
   confirmCommand({
     title,
     verb: "Start the run",
@@ -46,7 +46,13 @@ function ask(title: string, selection: Child, refreshable: boolean): void {
         option(
           { type: "checkbox", name: "full_refresh" },
           "Full refresh",
-          "Every incremental asset in the run is built from nothing, and every destination's rows are replaced.",
+          "Every incremental asset in the run is built from nothing, and every destination gets all of latest again.",
+        ),
+      adoptable &&
+        option(
+          { type: "checkbox", name: "adopt" },
+          "Adopt",
+          "Deliver even if the file or table holds content that puppi did not put there. Replacing it destroys that content.",
         ),
     ],
     async perform(form) {
@@ -54,6 +60,7 @@ function ask(title: string, selection: Child, refreshable: boolean): void {
         selectors: formText(form, "selectors").split(/\s+/).filter(Boolean),
         force: formText(form, "force") !== "",
         full_refresh: formText(form, "full_refresh") !== "",
+        adopt: formText(form, "adopt") !== "",
       });
       go(`/runs/${id}`);
     },

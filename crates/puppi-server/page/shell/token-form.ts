@@ -26,7 +26,11 @@ export function tokenForm(): Tree {
       { on: { submit } },
       h("img", { src: "/static/logo.svg", alt: "" }),
       h("h1", "This server needs a token"),
-      field("Token", input, "The one that the server was started with. It is kept until this tab closes."),
+      field(
+        "Token",
+        input,
+        "Open the link that the server printed, or give its PUPPI_TOKEN. It is kept until this tab closes.",
+      ),
       token() !== null && h("p.toned.bad", { role: "alert" }, "The server did not accept that token."),
       h("button.button.primary", "Continue"),
     ),

@@ -62,8 +62,8 @@ pub fn contract_query(breach: &Breach, observed: &Observed, table: &str, mut ann
             format!(" where {} in ({wrong})", identifier(&type_column(&breach.column)))
         }
         (Fault::Type(_), _) => format!(" where {name} is not null"),
-        (Fault::Nulls, _) => format!(" where {name} is null"),
-        (Fault::Missing, _) => String::new(),
+        (Fault::Nulls, _) | (Fault::Missing, Some(_)) => format!(" where {name} is null"),
+        (Fault::Missing, None) => String::new(),
     };
     format!("select * from {}{filter}", identifier(&format!("{table}{}", if annotate { ANNOTATED } else { "" })))
 }

@@ -1,13 +1,11 @@
 //! Which of an incremental source's files are new, and which have changed since it read them.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::time::UNIX_EPOCH;
 
 use puppi_core::increment::Stamp;
 use puppi_core::{Context, Digest, Result};
-use twox_hash::XxHash3_128;
 
 use super::open::Input;
 
@@ -59,11 +57,5 @@ fn digest(input: &Input) -> io::Result<Option<Digest>> {
     if input.object.is_some() {
         return Ok(None);
     }
-    let (mut file, mut hasher) = (BufReader::with_capacity(1 << 18, File::open(&input.path)?), XxHash3_128::new());
-    while let bytes @ [_, ..] = file.fill_buf()? {
-        hasher.write(bytes);
-        let read = bytes.len();
-        file.consume(read);
-    }
-    Ok(Some(Digest(hasher.finish_128())))
+    crate::checksum::of_file(&input.path).map(Some)
 }

@@ -22,6 +22,7 @@ mod xlsx;
 mod tests;
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::StringArray;
@@ -60,10 +61,29 @@ pub fn validate(source: &FileSource) -> Result<()> {
     source.date_format.as_deref().map(DateFormat::parse).transpose().map(drop)
 }
 
-/// Whether the source would read the file at `path`.
-pub fn reads(source: &FileSource, path: &str) -> bool {
-    let (pattern, path) = (setting::plain_path(&source.path), setting::plain_path(path));
-    pattern == path || glob::Pattern::new(&pattern).is_ok_and(|pattern| open::fits(&pattern, &path))
+/// Whether the source would read the file at `path`, however either is spelt.
+pub fn reads(root: &Path, source: &FileSource, path: &str) -> bool {
+    let (pattern, path) = (resolve(root, &source.path), resolve(root, path));
+    let is_linked = |input: &Input| resolve(root, &input.name) == path;
+    pattern == path
+        || glob::Pattern::new(&pattern).is_ok_and(|pattern| open::fits(&pattern, &path))
+        || open::matching(root, &source.path).is_ok_and(|found| found.iter().any(is_linked))
+}
+
+/// One spelling for all the ways to name a file: with links followed, and from the project's folder if it is in there.
+pub fn resolve(root: &Path, path: &str) -> String {
+    if setting::split_s3(path).is_some() {
+        return path.to_owned();
+    }
+    let mut resolved = PathBuf::new();
+    for part in root.join(path).components() {
+        match part {
+            Component::ParentDir => _ = resolved.pop(),
+            other => resolved.push(other),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    resolved.strip_prefix(root).unwrap_or(&resolved).display().to_string()
 }
 
 /// Reads every file that the source matches, in path order, into one write. An incremental source
@@ -243,6 +263,12 @@ impl Request {
         }
         let mut written = pass.writer.finish(self.schema.as_ref()).await?;
         written.locate(|row| origin::locate(&pass.origins, row));
+        // A file with no rows and no columns, such as `[]`, says nothing of any column.
+        for (origin, columns) in pass.origins.iter().zip(&pass.columns) {
+            if origin.lines.rows() > 0 || !columns.is_empty() {
+                written.observed.note_part(Some(&origin.file), origin.lines.rows(), |name| columns.contains(name));
+            }
+        }
         written.origins = pass.origins;
         Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect(), changed: Vec::new() })
     }
@@ -252,6 +278,8 @@ impl Request {
 struct Pass {
     writer: TableWriter,
     origins: Vec<Origin>,
+    /// The names of each file's own columns.
+    columns: Vec<HashSet<String>>,
     findings: Findings,
     /// The columns of which some block was stored as decimals.
     decimals: HashSet<String>,
@@ -269,8 +297,9 @@ impl Pass {
             .iter()
             .map(|input| Origin { file: input.name.clone(), has_lines: true, lines: Lines::default() })
             .collect();
-        let mut pass =
-            Self { writer, origins, findings: Findings::default(), decimals: HashSet::new(), detected: Vec::new() };
+        let (findings, decimals, detected) = Default::default();
+        let columns = vec![HashSet::new(); inputs.len()];
+        let mut pass = Self { writer, origins, columns, findings, decimals, detected };
         let mut odd_rows = vec![(0, 0); inputs.len()];
         let mut blocks = futures::stream::poll_fn(|context| queue.poll_recv(context))
             .map(Job::run)
@@ -290,6 +319,7 @@ impl Pass {
             if let Some(column) = &request.source.file_column {
                 add_file_column(&mut block.chunk, column, &origin.file)?;
             }
+            pass.columns[index].extend(block.chunk.columns.iter().map(|column| column.observed.name.clone()));
             pass.writer.write(block.chunk).await?;
         }
         reader.await.context("a file reader stopped on a fault of its own")??;

@@ -7,6 +7,7 @@ mod upsert;
 
 use puppi_core::increment::{Cursor, Increment, Incremental};
 use puppi_core::materialization::Materialization;
+use puppi_core::observed::Observed;
 use puppi_core::schema::Schema;
 use puppi_core::{Digester, Error, Result};
 
@@ -91,12 +92,28 @@ impl Extender<'_> {
             none if none.is_empty() => own,
             files => Table::joining(files, None)?,
         };
-        let (observed, files) = (table.observed().clone(), table.files().cloned().collect());
+        let (mut observed, files) = (table.observed().clone(), table.files().cloned().collect());
+        self.note_absent(&mut observed, &batch);
         Ok(Extended {
             written: Written { observed, content, origins, files, read: batch.read, arrived },
             increment: Some(Increment { base: id, batch: added, cursor, declared: self.declared.clone() }),
             flaw,
         })
+    }
+
+    /// Notes which of the table's columns the batch, or one of its files, lacks.
+    fn note_absent(&self, table: &mut Observed, batch: &Written) {
+        let own = &batch.observed;
+        table.absent.clone_from(&own.absent);
+        // A batch of nothing is given the declared columns alone, and says nothing of the others.
+        let is_declared = |name: &str| self.schema.is_some_and(|schema| schema.column(name).is_some());
+        let has = |name: &str| own.column(name).is_some() || own.rows == 0 && !is_declared(name);
+        if batch.origins.is_empty() {
+            table.note_part(None, own.rows, has);
+        }
+        for origin in &batch.origins {
+            table.note_part(Some(&origin.file), origin.lines.rows(), has);
+        }
     }
 
     fn missing_column(&self, batch: &Table) -> Option<Error> {

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use puppi_core::destination::{PostgresDestination, WriteMode};
 use puppi_core::encoding::{Encoding, ReadColumn};
 use puppi_core::fail_point::step;
+use puppi_core::place::{Content, Place};
 use puppi_core::sql_text::identifier;
 use puppi_core::{AssetKey, Context, Error, Result};
 
@@ -16,18 +17,27 @@ use crate::{Progress, Table, blocking};
 
 /// Beside the table, it says what each destination last delivered. It commits with the rows, which the catalog cannot.
 const RECEIPTS: &str = "puppi_deliveries";
-const INCOMING: &str = "pg_temp.puppi_incoming";
+pub(super) const INCOMING: &str = "pg_temp.puppi_incoming";
+const LOCK: &str = "select pg_advisory_xact_lock(hashtext('puppi'), hashtext($1))";
 const PLACE: &str = "puppi_place";
 
 pub struct Delivery<'a> {
-    server: Server,
+    pub(super) server: Server,
     to: &'a PostgresDestination,
     key: &'a AssetKey,
     /// Quoted, with their schema.
-    table: String,
+    pub(super) table: String,
     receipts: String,
     /// Whether this delivery made the table or cleared it.
-    emptied: bool,
+    pub(super) emptied: bool,
+}
+
+/// The table as a delivery finds it.
+pub struct Found {
+    pub place: Place,
+    /// Its number, which a table that is made anew does not have.
+    pub stamp: String,
+    pub has_rows: bool,
 }
 
 /// The write that a table last got. With its time, it names one even among projects whose ids are the same.
@@ -39,7 +49,7 @@ pub struct Receipt {
 }
 
 /// A column on its way to the table.
-struct Route {
+pub(super) struct Route {
     name: String,
     /// The type that it is sent as, and its name.
     sent: (u32, String),
@@ -58,6 +68,8 @@ impl<'a> Delivery<'a> {
     ) -> Result<Option<Self>> {
         let mut server = Server::connect(url).await?;
         server.execute("begin isolation level read committed".into()).await?;
+        // The lock comes first, since the server would go on remembering that it had found no such table.
+        server.fetch::<()>(LOCK, &[&to.table]).await?;
         let name = to.schema.iter().chain([&to.table]).map(|name| identifier(name)).join(".");
         let home =
             "select coalesce((select relnamespace::regnamespace::text from pg_class where oid = to_regclass($1)),
@@ -66,7 +78,6 @@ impl<'a> Delivery<'a> {
         let schema = server.fetch::<(String,)>(home, &[&name, &schema]).await?.into_iter().map(|(name,)| name).join("");
         let (table, receipts) = (format!("{schema}.{}", identifier(&to.table)), format!("{schema}.{RECEIPTS}"));
         let mut delivery = Self { server, to, key, table, receipts, emptied: false };
-        delivery.lock(&to.table).await?;
         if !delivery.exists(&delivery.table.clone()).await? {
             if columns.is_empty() {
                 return Ok(None);
@@ -76,14 +87,7 @@ impl<'a> Delivery<'a> {
         Ok(Some(delivery))
     }
 
-    async fn lock(&mut self, name: &str) -> Result<()> {
-        self.server
-            .fetch::<()>("select pg_advisory_xact_lock(hashtext('puppi'), hashtext($1))", &[name])
-            .await
-            .map(drop)
-    }
-
-    async fn is(&mut self, condition: &str, parameters: &[&str]) -> Result<bool> {
+    pub(super) async fn is(&mut self, condition: &str, parameters: &[&str]) -> Result<bool> {
         Ok(self.server.fetch::<(bool,)>(&format!("select {condition}"), parameters).await? == [(true,)])
     }
 
@@ -93,7 +97,7 @@ impl<'a> Delivery<'a> {
 
     async fn create(&mut self, schema: &str, columns: &[ReadColumn]) -> Result<()> {
         if self.is("to_regnamespace($1) is null", &[schema]).await? {
-            self.lock(RECEIPTS).await?;
+            self.server.fetch::<()>(LOCK, &[RECEIPTS]).await?;
             self.server.execute(format!("create schema if not exists {schema}")).await?;
         }
         let mut parts = columns
@@ -121,39 +125,81 @@ impl<'a> Delivery<'a> {
         Ok(found.pop().map(|(asset, materialization, written_at)| Receipt { asset, materialization, written_at }))
     }
 
-    pub async fn has_rows(&mut self) -> Result<bool> {
-        self.is(&format!("exists (select from {})", self.table), &[]).await
+    pub async fn look(&mut self) -> Result<Found> {
+        let may_ask =
+            self.is("coalesce(has_function_privilege(to_regprocedure('pg_control_system()'), 'execute'), false)", &[]);
+        let system = if may_ask.await? { "(select system_identifier from pg_control_system())" } else { "null" };
+        let select = format!(
+            "select concat_ws('/', {system}, current_database(), relnamespace::regnamespace, relname), oid::text,
+                    concat_ws(':', case when not (here <<= '127.0.0.0/8' or here = '::1') then host(here) end, current_setting('port')),
+                    exists (select from {}) from inet_server_addr() here, pg_class where oid = $1::regclass",
+            self.table
+        );
+        let found = self.server.fetch(&select, &[&self.table]).await?.pop();
+        let (name, stamp, server, has_rows) = found.ok_or_else(|| Error::failed("PostgreSQL gave no answer"))?;
+        Ok(Found { place: Place { name, server }, stamp, has_rows })
     }
 
-    /// `truncate` would hold readers up, and show some of them an empty table.
-    pub async fn clear(&mut self) -> Result<()> {
-        self.emptied = true;
-        self.server.execute(format!("delete from {}", self.table)).await
+    pub async fn count(&mut self) -> Result<u64> {
+        self.count_where("true", &[]).await
     }
 
-    pub async fn add(&mut self, from: &Table, rows: Range<u64>, progress: &Progress) -> Result<()> {
-        if rows.is_empty() {
-            return Ok(());
+    /// How many of the table's rows are not those that puppi `left` there.
+    pub async fn count_others(&mut self, left: &Content) -> Result<u64> {
+        match &left.transaction {
+            Some(own) => self.count_where("xmin <> $1::text::xid", &[own]).await,
+            None => Ok(self.count().await?.saturating_sub(left.rows)),
+        }
+    }
+
+    async fn count_where(&mut self, condition: &str, parameters: &[&str]) -> Result<u64> {
+        let select = format!("select count(*) from {} where {condition}", self.table);
+        Ok(self.server.fetch::<(i64,)>(&select, parameters).await?.iter().map(|(rows,)| *rows as u64).sum())
+    }
+
+    /// The number that each row of this delivery carries. A view's rows have none, and a trigger's may have others.
+    pub async fn transaction(&mut self) -> Result<Option<String>> {
+        let select = "select (txid_current() % 4294967296)::text from pg_class
+                      where oid = $1::regclass and relkind = 'r' and not relhastriggers";
+        Ok(self.server.fetch::<(String,)>(select, &[&self.table]).await?.pop().map(|(number,)| number))
+    }
+
+    /// Gives the number of rows that the table gained.
+    pub async fn add(&mut self, from: &Table, rows: Range<u64>, progress: &Progress) -> Result<u64> {
+        let sent = rows.end - rows.start;
+        if sent == 0 {
+            return Ok(0);
         }
         let routes = self.routes(from.columns()).await?;
         let names = routes.iter().map(|route| &route.name).join(", ");
         if !matches!(self.to.write, WriteMode::Merge(_)) && routes.iter().all(|route| route.conversion.is_none()) {
-            return self.copy(&format!("{} ({names})", self.table), &routes, from, rows, progress).await;
+            return self.copy(&format!("{} ({names})", self.table), &routes, from, rows, progress).await.map(|()| sent);
         }
-        let staged = routes.iter().map(|route| format!("{} {}", route.name, route.sent.1)).join(", ");
-        self.server
-            .execute(format!(
-                "create table {INCOMING} ({staged}, {PLACE} bigint generated always as identity (cache 10000))"
-            ))
-            .await?;
-        self.copy(&format!("{INCOMING} ({names})"), &routes, from, rows, progress).await?;
-        let converted = routes.iter().map(|route| route.conversion.as_ref().unwrap_or(&route.name)).join(", ");
+        let converted = self.stage(&routes, from, rows, progress).await?;
         let insert = format!("insert into {} ({names}) overriding system value", self.table);
         let statement = match &self.to.write {
             WriteMode::Merge(key) => self.merge(key, &routes, &converted, &insert).await?,
             _ => format!("{insert} select {converted} from {INCOMING} order by {PLACE}"),
         };
-        self.server.execute(format!("analyze {INCOMING}; {statement}; drop table {INCOMING}")).await
+        let added = self.server.change(statement).await?;
+        self.server.execute(format!("drop table {INCOMING}")).await.map(|()| added)
+    }
+
+    /// Copies rows into [`INCOMING`], and gives the expressions that read them from there in the table's types.
+    pub(super) async fn stage(
+        &mut self,
+        routes: &[Route],
+        from: &Table,
+        rows: Range<u64>,
+        progress: &Progress,
+    ) -> Result<String> {
+        let names = routes.iter().map(|route| &route.name).join(", ");
+        let staged = routes.iter().map(|route| format!("{} {}", route.name, route.sent.1)).join(", ");
+        let place = format!("{PLACE} bigint generated always as identity (cache 10000)");
+        self.server.execute(format!("create table {INCOMING} ({staged}, {place})")).await?;
+        self.copy(&format!("{INCOMING} ({names})"), routes, from, rows, progress).await?;
+        self.server.execute(format!("analyze {INCOMING}")).await?;
+        Ok(routes.iter().map(|route| route.conversion.as_ref().unwrap_or(&route.name)).join(", "))
     }
 
     /// Of the rows with one key, the last wins. The table needs no unique index for it.
@@ -179,7 +225,7 @@ impl<'a> Delivery<'a> {
         ))
     }
 
-    async fn routes(&mut self, columns: &[ReadColumn]) -> Result<Vec<Route>> {
+    pub(super) async fn routes(&mut self, columns: &[ReadColumn]) -> Result<Vec<Route>> {
         // A cast to a domain cuts text to its length. Its base type does not, and assignment then refuses the value.
         let select = "with recursive typed (name, kind) as (
                         select attname::text, atttypid from pg_attribute
@@ -250,7 +296,7 @@ impl<'a> Delivery<'a> {
                 format!("delete from {receipts} where target = $1 and ({emptied} or destination = $2 or asset = $3)");
             self.server.fetch::<()>(&delete, &[table, key, input]).await?;
         } else if receipt.is_some() {
-            self.lock(RECEIPTS).await?;
+            self.server.fetch::<()>(LOCK, &[RECEIPTS]).await?;
             let columns = "target text, destination text, asset text not null, materialization text not null,
                            written_at text not null, primary key (target, destination)";
             self.server.execute(format!("create table if not exists {receipts} ({columns})")).await?;

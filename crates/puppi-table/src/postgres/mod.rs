@@ -3,6 +3,7 @@
 mod decode;
 mod delivery;
 mod encode;
+mod removal;
 mod source;
 
 use std::str::FromStr;
@@ -12,7 +13,7 @@ use puppi_core::{Error, Result};
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection};
 
-pub use self::delivery::{Delivery, Receipt};
+pub use self::delivery::{Delivery, Found, Receipt};
 pub use self::source::read;
 
 /// What a binary `COPY` starts with: a signature, no flags and no extension.
@@ -65,8 +66,13 @@ impl Server {
 
     /// Whatever users named must be quoted in `statement`.
     async fn execute(&mut self, statement: String) -> Result<()> {
+        self.change(statement).await.map(drop)
+    }
+
+    /// Like [`Server::execute`], and gives the number of rows that it changed.
+    async fn change(&mut self, statement: String) -> Result<u64> {
         let done = sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut self.connection).await;
-        done.map(drop).map_err(|error| failed(&self.address, error))
+        done.map(|done| done.rows_affected()).map_err(|error| failed(&self.address, error))
     }
 
     async fn fetch<Row>(&mut self, statement: &str, parameters: &[&str]) -> Result<Vec<Row>>

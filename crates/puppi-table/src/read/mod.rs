@@ -107,15 +107,23 @@ impl Table {
                 None => columns.push(whole.clone()),
             }
         }
-        Ok(Self::reading_as(columns, batch.observed().clone(), batch.files().cloned().collect()))
+        let observed = Observed { absent: self.observed().absent.clone(), ..batch.observed().clone() };
+        Ok(Self::reading_as(columns, observed, batch.files().cloned().collect()))
     }
 
     /// Only those of these columns that are stored, for reading them alone.
     pub(crate) fn select(&self, names: &[&String]) -> Self {
         let columns = names.iter().unique().filter_map(|name| self.observed().column(name)).cloned().collect();
-        let observed = Observed { rows: self.rows(), columns };
+        let observed = Observed::new(self.rows(), columns);
         let (files, layouts) = (self.0.files.clone(), self.0.layouts.clone());
         Self(Arc::new(Stored { columns: observed.layout(), observed, files, layouts }))
+    }
+
+    /// Like [`Table::select`], as readers get those columns.
+    pub(crate) fn project(&self, names: &[String]) -> Self {
+        let Stored { observed, files, layouts, .. } = &*self.select(&names.iter().collect_vec()).0;
+        let (columns, observed) = (read_columns(observed, None), observed.clone());
+        Self(Arc::new(Stored { columns, observed, files: files.clone(), layouts: layouts.clone() }))
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &StoredFile> {

@@ -48,6 +48,6 @@ impl Seen {
         for column in columns.iter_mut().filter(|column| column.nulls.rows < self.rows) {
             column.types.retain(|_, tally| tally.rows > 0);
         }
-        Observed { rows: self.rows, columns }
+        Observed::new(self.rows, columns)
     }
 }

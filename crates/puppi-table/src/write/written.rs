@@ -29,7 +29,7 @@ pub struct Written {
 impl Written {
     /// The record of a delivery, which has no files.
     pub fn delivered(rows: u64) -> Self {
-        Self { observed: Observed { rows, columns: Vec::new() }, ..Self::default() }
+        Self { observed: Observed::new(rows, Vec::new()), ..Self::default() }
     }
 
     pub fn table(&self, schema: Option<&Schema>) -> Table {

@@ -68,11 +68,12 @@ async fn on_project(
     cancel: CancellationToken,
 ) -> Result<Exit> {
     match command {
-        Command::Run { selectors, force, full_refresh, local, out, jobs } => {
+        Command::Run { selectors, force, full_refresh, adopt, local, out, jobs } => {
             let options = RunOptions {
                 selectors,
                 force,
                 full_refresh,
+                adopt,
                 local,
                 out: out.map(|out| here.join(out)),
                 jobs: jobs.map(usize::from),
@@ -129,12 +130,20 @@ async fn on_project(
         Command::Diff { asset, key, limit } => {
             terminal.show(&project.diff(&asset, &key, limit).await?, diff::comparison)
         }
-        Command::Release { key, reason, drop_offending, id } => {
-            terminal.show(&project.release(&key, Release { id, reason, drop_offending }).await?, recovery::released)
+        Command::Release { key, reason, waive, drop_offending, id } => {
+            let options = Release { id, reason, waive, drop_offending };
+            terminal.show(&project.release(&key, options).await?, recovery::released)
         }
         Command::Rollback { key, to } => terminal.show(&project.rollback(&key, to).await?, recovery::rolled_back),
         Command::Migrate => terminal.show(&project.migrate().await?, storage::migrated),
-        Command::Gc { dry_run } => terminal.show(&project.gc(dry_run).await?, storage::collected),
+        Command::Gc { dry_run, adopt } => {
+            if adopt {
+                project.adopt_storage().await?;
+            }
+            terminal.show(&project.gc(dry_run).await?, storage::collected)
+        }
+        Command::Backup { file } => terminal.show(&project.backup(&here.join(file)).await?, storage::backed_up),
+        Command::Restore { file } => terminal.show(&project.restore(&here.join(file)).await?, storage::restored),
         Command::Init { .. } | Command::Completions { .. } => Ok(()),
     }
     .map(|()| Exit::Done)

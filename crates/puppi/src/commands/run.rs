@@ -1,10 +1,10 @@
 //! `run`, and its closing summary.
 
 use itertools::Itertools;
-use puppi_core::Result;
 use puppi_core::attempt::{Attempt, AttemptStatus, RunStatus};
 use puppi_core::check::Outcome;
 use puppi_core::wording::listed;
+use puppi_core::{Result, history_check};
 use puppi_engine::{Project, RunOptions, RunOutcome};
 
 use crate::Exit;
@@ -135,7 +135,17 @@ fn next_steps(RunOutcome { run, attempts, .. }: &RunOutcome) -> Vec<(String, &'s
         attempt.materialization.is_some() && attempt.checks.iter().any(|check| check.result != Outcome::Pass)
     };
     let examined = first(&|attempt| has_findings(attempt) && !attempt.status.is_good()).or(first(&has_findings));
-    steps.extend(examined.map(|key| (format!("puppi quarantine {key}"), "see the offending rows")));
+    let is_held_by_history = |attempt: &Attempt| {
+        let mut blocking = attempt.checks.iter().filter(|check| check.blocks()).peekable();
+        blocking.peek().is_some() && blocking.all(history_check::is_one)
+    };
+    match examined {
+        Some(key) if attempts.iter().any(|attempt| attempt.asset == *key && is_held_by_history(attempt)) => {
+            steps.push((format!("puppi diff {key}"), "compare it with latest"));
+            steps.push((format!("puppi release {key} --reason \"...\""), "accept it, on record"));
+        }
+        other => steps.extend(other.map(|key| (format!("puppi quarantine {key}"), "see the offending rows"))),
+    }
     steps.extend(
         first(&|attempt| attempt.status == AttemptStatus::Failed)
             .map(|key| (format!("puppi logs {id} {key}"), "see its log")),

@@ -11,11 +11,11 @@ use crate::terminal::text::{bold, dim};
 
 pub async fn serve(project: &Project, terminal: &Terminal, options: Options, stop: CancellationToken) -> Result<()> {
     let server = Server::bind(project, options).await?;
-    let url = server.url();
+    let (url, link) = (server.url(), server.link());
     match terminal.json {
         // On one line, so that whoever started the server can read it without waiting for the end.
-        true => terminal.print(&json!({ "url": url }).to_string())?,
-        false => terminal.print(&format!("Serving at {}  {}", bold(url), dim("Ctrl-C stops it")))?,
+        true => terminal.print(&json!({ "url": url, "link": link }).to_string())?,
+        false => terminal.print(&format!("Serving at {}  {}", bold(link), dim("Ctrl-C stops it")))?,
     }
     server.run(stop).await
 }

@@ -1,12 +1,12 @@
-//! `verify`, `gc` and `migrate`.
+//! `verify`, `gc`, `backup`, `restore` and `migrate`.
 
 use indicatif::HumanBytes;
 use itertools::Itertools;
 use puppi_core::wording::{count, listed};
-use puppi_engine::{Audit, Collected, Migration};
+use puppi_engine::{Audit, Backup, Collected, Migration, Restored};
 
 use crate::terminal::Page;
-use crate::terminal::text::{bold, inline, tone};
+use crate::terminal::text::{bold, inline, safe, tone};
 
 pub fn audit(audit: &Audit, page: &mut Page) {
     for damage in &audit.problems {
@@ -17,7 +17,7 @@ pub fn audit(audit: &Audit, page: &mut Page) {
             .chain(damage.materialization.map(|id| id.to_string()))
             .map(|name| name + " ")
             .join("");
-        page.line(format!("{} {whose}{}", tone("failed").apply_to("✗"), inline(&damage.message)));
+        page.line(format!("{} {whose}{}", tone("failed").apply_to("✗"), safe(&damage.message)));
     }
     page.gap();
     let read = format!(
@@ -43,6 +43,10 @@ pub fn audit(audit: &Audit, page: &mut Page) {
 }
 
 pub fn collected(done: &Collected, page: &mut Page) {
+    if !done.kept.is_empty() {
+        let kept = count(done.kept.len(), "data file");
+        page.line(format!("Kept {kept} that this catalog cannot prove to be its own. `--json` lists them."));
+    }
     if done.removed.is_empty() && done.files == 0 {
         return page.line("There is nothing to remove. Materializations are kept unless `retention` says otherwise.");
     }
@@ -54,6 +58,22 @@ pub fn collected(done: &Collected, page: &mut Page) {
     )));
     for (key, removed) in &done.removed.iter().chunk_by(|removed| &removed.key) {
         page.line(format!("  {key}: {}", listed(removed.map(|removed| removed.materialization))));
+    }
+}
+
+fn contents(backup: &Backup) -> String {
+    let (stored, files) = (count(backup.materializations, "materialization"), count(backup.files, "file"));
+    format!("{stored} in {files} ({})", HumanBytes(backup.bytes))
+}
+
+pub fn backed_up(done: &Backup, page: &mut Page) {
+    page.line(bold(format!("Saved the catalog and {} as {}.", contents(done), inline(&done.file.to_string_lossy()))));
+}
+
+pub fn restored(done: &Restored, page: &mut Page) {
+    page.line(bold(format!("Restored and verified the catalog and {}.", contents(&done.backup))));
+    if let Some(replaced) = &done.replaced {
+        page.line(format!("  The catalog that this replaced is kept as {}.", inline(&replaced.to_string_lossy())));
     }
 }
 

@@ -17,7 +17,7 @@ const STEPS: &[(&str, &str, i64)] = &[
     ("run b", "attempt", 3),
     ("activate d1", "activate", 3),
     ("release a --reason known", "release", 4),
-    ("release a --drop-offending", "write.create write.bytes sync.file sync.folder check.start release", 4),
+    ("release a --drop-offending", "write.create write.bytes sync.file sync.folder check.start writer release", 4),
     ("rollback a", "rollback", 2),
     ("gc", "gc gc.remove", 3),
 ];
@@ -59,7 +59,8 @@ fn break_every_step(action: &str) {
             assert!(told, "{command} at {point} exited {}:\n{}", broken.code, broken.text());
 
             let committed =
-                point.ends_with("after_commit") && point != "run_start.after_commit" || point.starts_with("run_end");
+                point.ends_with("after_commit") && !point.starts_with("run_start") && !point.starts_with("writer")
+                    || point.starts_with("run_end");
             project.cli("verify").exits(0);
             assert_eq!(total(&project), if committed { *after } else { 3 }, "{command} at {point}");
             project.json("run", 0);
@@ -117,6 +118,7 @@ fn every_fail_point_in_the_source_is_broken_by_a_test() {
         .iter()
         .flat_map(|(_, steps, _)| steps.split(' '))
         .chain(["migrate", "recover", "alert", "tick", "cancel", "upload.finish", "settings", "copy"])
+        .chain(["backup.finish", "restore"])
         .chain(delivery)
         .collect();
     assert_eq!(named, tested);

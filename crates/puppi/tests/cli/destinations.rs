@@ -9,7 +9,7 @@ use crate::incremental::{append, source};
 use crate::postgres::{EVERY_TYPE, project_on};
 use crate::servers::*;
 
-fn to_table(table: &str, options: &str) -> String {
+pub fn to_table(table: &str, options: &str) -> String {
     format!(
         "destination({{ key: \"out\", from: \"a\", postgres: {{ url: env(\"DB\"), table: {table:?} }}, {options} }});"
     )
@@ -27,7 +27,7 @@ pub const POINTS: [&str; 5] =
 fn a_file_gets_published_rows_only_and_is_stale_until_it_has_them() {
     let project = Project::new(
         r#"source({ key: "a", schema: { v: "string" }, run: feed("a") });
-        destination({ key: "csv", from: "a", file: { path: "out/deep/a.csv", escapeFormulas: true } });
+        destination({ key: "csv", from: "a", file: "out/deep/a.csv" });
         for (const kind of ["jsonl", "parquet"]) destination({ key: kind, from: "a", file: `out/a.${kind}` });
         source({ key: "back", file: "out/a.parquet" });"#,
     );
@@ -53,6 +53,47 @@ fn a_file_gets_published_rows_only_and_is_stale_until_it_has_them() {
     }
     project.cli("rollback csv").exits(2).says("is a destination");
     project.cli("verify").exits(0);
+}
+
+#[test]
+fn a_spreadsheet_gets_no_formula_unless_the_file_is_for_programs() {
+    let project = Project::new(
+        r#"source({ key: "a", run: (ctx) => ctx.emit(["=1+1", "@SUM(A1)", "+44 20 7946 0000", "-5", "@name"].map((v) => ({ "=v": v }))) });
+        destination({ key: "safe", from: "a", file: "safe.csv" });
+        destination({ key: "raw", from: "a", file: { path: "raw.csv", escapeFormulas: false } });"#,
+    );
+    project.json("run", 0);
+    let [safe, raw] = ["safe.csv", "raw.csv"].map(|file| fs::read_to_string(project.path(file)).unwrap());
+    assert_eq!(safe, "'=v\n'=1+1\n'@SUM(A1)\n+44 20 7946 0000\n-5\n@name\n");
+    assert_eq!(raw, safe.replace('\'', ""));
+}
+
+#[test]
+fn append_takes_a_whole_table_again_only_when_its_rows_have_changed() {
+    let database = Database::new();
+    let code = r#"source({ key: "s", run: feed("a") }); model({ key: "a", sql: "select * from s" });"#;
+    let project = project_on(&database, &format!("{code}{}", to_table("t", "write: \"append\"")));
+    for (values, delivered) in [([1, 2], "1 2"), ([1, 2], "1 2"), ([2, 1], "1 2"), ([2, 2], "1 2 2 2")] {
+        project.feed("a", values.iter().map(|v| json!({ "v": v })).collect());
+        project.json("run --force", 0);
+        assert_eq!(database.sql("select v from t order by v"), delivered);
+    }
+}
+
+#[test]
+fn gc_keeps_the_batches_that_append_has_yet_to_deliver() {
+    let database = Database::new();
+    let code = source("primaryKey: \"id\", retention: { keep: 0 },") + &to_table("t", "write: \"append\"");
+    let project = project_on(&database, &code);
+    append(&project, json!([{ "id": 1, "at": 1 }]), 0);
+    for at in 2..6 {
+        project.feed("a", json!([{ "id": 1, "at": at }]));
+        project.json("run a", 0);
+    }
+    assert_eq!(project.json("gc", 0)["removed"], json!([]));
+    project.json("run out", 0);
+    assert_eq!(database.sql("select at from t order by at"), "1 2 3 4 5");
+    assert_eq!(project.json("gc", 0)["removed"].as_array().unwrap().len(), 3);
 }
 
 #[test]
@@ -111,8 +152,9 @@ fn decimals_of_every_shape_arrive_as_they_are() {
 #[test]
 fn a_delivery_that_fails_leaves_the_table_as_it_was() {
     let database = Database::new();
-    database.sql("create table t (v smallint not null); insert into t values (1)");
+    database.sql("create table t (v smallint not null); ");
     let project = project_on(&database, &format!(r#"source({{ key: "a", run: feed("a") }});{}"#, to_table("t", "")));
+    append(&project, json!([{ "v": 1 }]), 0);
     for (rows, words) in [
         (json!([{ "v": 2 }, { "v": 70000 }]), "70000 does not fit the table's column \"v\""),
         (json!([{ "v": 2 }, { "v": null }]), "not-null constraint"),
@@ -185,7 +227,8 @@ fn of_rows_with_one_key_a_merge_takes_the_last_and_keeps_other_columns() {
         to_table("t", "write: \"merge\", primaryKey: [\"id\"]")
     );
     let project = project_on(&database, &code);
-    append(&project, json!([{ "id": 1, "v": "x" }, { "id": 2, "v": "y" }, { "id": 1, "v": "z" }]), 0);
+    append(&project, json!([{ "id": 1, "v": "x" }, { "id": 2, "v": "y" }, { "id": 1, "v": "z" }]), 1);
+    project.json("run out --adopt", 0);
     assert_eq!(database.sql("select * from t order by id"), "1|z|mine 2|y| 9|kept|");
     assert_has(&attempt(&append(&project, json!([{ "id": null, "v": "x" }]), 1), "out")["error"], "has a null");
 }

@@ -230,7 +230,8 @@ fn rows_that_were_rolled_back_leave_every_incremental_model_below() {
     project.feed("a", json!([{ "at": 2, "v": 2 }]));
     project.cli("run").exits(0).says("a was rolled back since");
     assert_eq!([column(&project, "b", "v"), column(&project, "c", "v")], [json!([1, 2]), json!([1, 2])]);
-    project.json("run a --full-refresh", 0);
+    project.json("run a --full-refresh", 1);
+    project.json("release a --reason meant", 0);
     project.cli("run b").exits(0).says("a was rebuilt since");
     assert_eq!(column(&project, "b", "v"), json!([2]));
 }
@@ -241,7 +242,8 @@ fn changed_code_rebuilds_a_model_and_a_source_keeps_its_history() {
     append(&project, json!([{ "id": 1, "at": 1 }, { "id": 1, "at": 2 }]), 0);
     project.deploy(&format!("{}{}", source("primaryKey: \"id\","), MODEL.replace("*", "at * 10 as tens, at")));
     project.feed("a", json!([{ "id": 9, "at": 2 }, { "id": 2, "at": 3 }]));
-    project.cli("run").exits(0).says("it keeps its history").says("its code changed, so it is rebuilt in full");
+    project.cli("run").exits(1).says("it keeps its history").says("its code changed, so it is rebuilt in full");
+    project.json("release b --reason meant", 0);
     assert_eq!((column(&project, "a", "id"), column(&project, "b", "tens")), (json!([1, 2]), json!([20, 30])));
 }
 
@@ -337,16 +339,6 @@ fn a_run_that_finds_nothing_new_is_no_drop_and_clears_no_warning() {
     assert_eq!(project.json("run", 0)["attempts"][0]["materialization"], json!(null));
     assert_eq!(project.asset("a")["warnings"], json!(["big"]));
     append(&project, json!([{ "at": 4 }]), 1);
-}
-
-#[test]
-fn a_batch_that_lacks_a_declared_column_is_told_of_a_likely_rename() {
-    for (kind, code, command) in [("string|null", 0, "logs a"), ("string", 1, "quarantine a")] {
-        let project = Project::new(&source(&format!(r#"schema: {{ email: "{kind}" }},"#)));
-        append(&project, json!([{ "at": 1, "email": "x" }]), 0);
-        append(&project, json!([{ "at": 2, "emails": "y" }]), code);
-        project.cli(command).says("likely renamed to \"emails\"");
-    }
 }
 
 #[test]

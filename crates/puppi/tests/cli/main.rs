@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod adoption;
 mod alerts;
+mod backups;
 mod checks;
 #[cfg(feature = "ballista")]
 mod cluster;
@@ -12,6 +14,7 @@ mod destinations;
 mod documents;
 mod editor;
 mod harness;
+mod history;
 mod incremental;
 mod loading;
 mod migrate;
@@ -22,12 +25,14 @@ mod races;
 mod recovery;
 mod releases;
 mod runs;
+mod secrets;
 mod serve;
 mod servers;
 mod shared;
 mod sql;
 mod staleness;
 mod storage;
+mod unfinished;
 mod values;
 mod waivers;
 mod workers;

@@ -68,7 +68,9 @@ fn damage_or_a_catalog_in_use_stops_it() {
     project.share();
     project.cli("migrate").exits(1).says("is damaged");
     assert_eq!(project.json("deployments", 0), json!([]));
-    project.cli("deploy").exits(0).says("stays behind");
+    let another = project.elsewhere();
+    another.code(r#"source({ key: "b", sql: "select 1" });"#);
+    another.json("deploy", 0);
     project.cli("migrate").exits(1).says("already has a history");
 
     let forgetful = lived_in();

@@ -34,8 +34,8 @@ fn a_copy_of_a_local_catalog_has_no_right_to_the_bucket_until_it_is_given_it() {
     let project = stored_in(&prefix);
     project.json("run", 0);
     let copy = Project::copy_of(&project.path(""));
-    copy.cli("gc").exits(1).says(TAKEN).says(&format!("remove {}/puppi-catalog-id", in_bucket(&prefix)));
-    s3(&format!("{prefix}/puppi-catalog-id"), &["--request", "DELETE"]);
+    copy.cli("gc").exits(1).says(TAKEN).says("puppi gc --adopt");
+    copy.json("gc --adopt", 0);
     copy.json("run", 0);
     project.cli("gc").exits(1).says(TAKEN);
 }

@@ -9,17 +9,23 @@ use crate::servers::Line;
 
 pub struct Served {
     url: String,
+    token: String,
     pub process: Background,
 }
 
 impl Served {
     pub fn start(project: &Project) -> Self {
         let mut process = project.start("serve --port 0 --json --allow-host proxy.test --allow-host other.test:8443");
-        let url = serde_json::from_str::<Value>(&process.first_line()).unwrap()["url"].as_str().unwrap().to_owned();
-        Self { url, process }
+        let link = serde_json::from_str::<Value>(&process.first_line()).unwrap()["link"].as_str().unwrap().to_owned();
+        let (url, token) = link.split_once("/#token=").unwrap_or((&link, ""));
+        Self { url: url.into(), token: token.into(), process }
     }
 
     fn request(&self, method: &str, path: &str) -> RequestBuilder {
+        self.bare_request(method, path).bearer_auth(&self.token)
+    }
+
+    fn bare_request(&self, method: &str, path: &str) -> RequestBuilder {
         Client::builder().no_proxy().build().unwrap().request(method.parse().unwrap(), format!("{}{path}", self.url))
     }
 
@@ -85,7 +91,7 @@ fn the_api_gives_what_the_commands_give_and_they_work_beside_it() {
     assert_eq!(served.post("rollback/x/a", json!({}), 200)["latest"], "m1");
     assert_eq!(
         project.json("gc", 0)["removed"].as_array().unwrap().len(),
-        2,
+        1,
         "what a request read is let go when it ends"
     );
 
@@ -137,11 +143,23 @@ fn any_address_but_loopback_needs_a_token_and_a_token_guards_the_api() {
     project.put(".env", "PUPPI_TOKEN=open-sesame");
     let served = Served::start(&project);
     for (token, status) in [("", 401), ("open", 401), ("open-sesame", 200)] {
-        answer(served.request("GET", "/api/v1/assets").bearer_auth(token), status);
+        answer(served.bare_request("GET", "/api/v1/assets").bearer_auth(token), status);
     }
-    answer(served.request("GET", "/api/v1/assets").header("authorization", "bearer open-sesame"), 200);
-    answer(served.request("GET", "/healthz"), 200);
+    answer(served.bare_request("GET", "/api/v1/assets").header("authorization", "bearer open-sesame"), 200);
+    answer(served.bare_request("GET", "/healthz"), 200);
+    assert_eq!(served.token, "", "a token that the user set is not printed");
     project.cli(&format!("serve --port {}", served.url.rsplit(':').next().unwrap())).exits(1).says("cannot listen");
+}
+
+#[test]
+fn with_no_token_set_the_server_makes_one_and_keeps_it() {
+    let project = Project::new(CODE);
+    let (first, second) = (Served::start(&project), Served::start(&project));
+    answer(first.bare_request("GET", "/api/v1/assets"), 401);
+    answer(first.bare_request("POST", "/api/v1/runs").json(&json!({})), 401);
+    answer(first.bare_request("GET", "/api/v1/assets").bearer_auth(&second.token), 200);
+    assert_eq!((std::fs::read_to_string(project.path(".puppi/token")).unwrap(), first.token.len()), (first.token, 32));
+    assert_eq!(std::fs::read_to_string(project.path(".puppi/.gitignore")).unwrap(), "*\n");
 }
 
 #[test]

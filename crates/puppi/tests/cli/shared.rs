@@ -118,7 +118,10 @@ fn verify_finds_damage_and_gc_keeps_to_its_own_files() {
     let (prefix, debris) = (project.prefix().unwrap(), "a/0123456789abcdef-1.parquet");
     let foreign =
         [format!("{prefix}x/data/{debris}"), format!("{prefix}/{debris}"), format!("{prefix}/data/a/mine-1.parquet")];
-    foreign.iter().chain([&format!("{prefix}/data/{debris}")]).for_each(|key| put_object(key, "x"));
+    foreign.iter().for_each(|key| put_object(key, "x"));
+    let mut killed = project.command("run");
+    Output::of(killed.env("FAILPOINTS", "store.before_commit=return(kill)").env("PUPPI_LEASE_SECONDS", "2")).exits(137);
+    eventually(|| project.json("runs", 0)[0]["status"] == "interrupted");
     let collected = project.json("gc", 0);
     assert_eq!((&collected["files"], &collected["debris"]), (&json!(2), &json!(1)));
     assert!(foreign.iter().all(|key| objects(key).len() == 1));

@@ -76,3 +76,75 @@ fn the_same_rows_are_the_same_input_however_they_were_emitted() {
         );
     }
 }
+
+/// Each model gives one value.
+fn models(values: &[(&str, &str)], top: &str) -> Project {
+    let model = |(key, value): &(&str, &str)| {
+        format!("model({{ key: \"{key}\", deps: [\"in\"], run: async (ctx) => [{{ v: String({value}) }}] }});\n")
+    };
+    let code: String = values.iter().map(model).collect();
+    Project::new(&format!("{top}\nsource({{ key: \"in\", sql: \"select 1\" }});\n{code}"))
+}
+
+fn built(run: &serde_json::Value) -> String {
+    let all = statuses(run);
+    itertools::join(all.split(' ').filter_map(|one| one.strip_suffix(":success")).filter(|key| *key != "in"), " ")
+}
+
+#[test]
+fn a_model_is_built_again_when_what_it_read_has_changed_and_only_then() {
+    let project = models(
+        &[
+            ("pure", "new Date(0) instanceof Date && new (class extends Date {})(5).getTime()"),
+            ("secret", "ctx.env('RATE', 'none')"),
+            ("variable", "process.env.REGION"),
+            ("file", "fs.readFileSync('rate.txt')"),
+            ("promised", "await fs.promises.readFile(new URL('../rate.txt', import.meta.url))"),
+            ("folder", "fs.readdirSync('drop')"),
+            ("absent", "fs.existsSync('later.txt')"),
+            ("package", "tax"),
+        ],
+        "import tax from 'tax';",
+    );
+    project.put("rate.txt", "19");
+    project.put("drop/1", "");
+    project.put("node_modules/tax/package.json", r#"{ "dependencies": { "base": "1" } }"#);
+    project.put("node_modules/tax/index.js", "Date.now(); Math.random(); module.exports = require('base');");
+    project.put("node_modules/base/index.js", "module.exports = 1;");
+    project.json("run", 0);
+    for (file, content, stale) in [
+        ("rate.txt", "19", ""),
+        ("node_modules/other/index.js", "", ""),
+        (".env", "RATE=21", "secret"),
+        ("rate.txt", "21", "file promised"),
+        ("drop/2", "", "folder"),
+        ("later.txt", "", "absent"),
+        ("node_modules/base/index.js", "module.exports = 2;", "package"),
+    ] {
+        project.put(file, content);
+        let said = pairs(&project.json("assets", 0), "key", "staleness");
+        assert_eq!(itertools::join(said.split(' ').filter_map(|one| one.strip_suffix(":stale")), " "), stale, "{file}");
+        assert_eq!(built(&project.json("run", 0)), stale, "{file}");
+    }
+    assert_eq!(built(&Output::of(project.command("run --json").env("REGION", "north")).json()), "variable");
+}
+
+#[test]
+fn code_that_reads_the_clock_chance_or_another_process_is_never_skipped() {
+    let values = [
+        ("now", "Date.now()"),
+        ("date", "new Date()"),
+        ("format", "new Intl.DateTimeFormat().format()"),
+        ("elapsed", "performance.now()"),
+        ("random", "Math.random()"),
+        ("uuid", "randomUUID() + crypto.randomUUID()"),
+        ("child", "execSync('true')"),
+        ("network", "await fetch('http://127.0.0.1:1').catch(() => 0)"),
+        ("top", "LOADED_AT"),
+        ("pure", "new Intl.DateTimeFormat().format(0)"),
+    ];
+    let top = "import { execSync } from 'node:child_process'; import { randomUUID } from 'node:crypto';\nconst LOADED_AT = Date.now();";
+    let project = models(&values, top);
+    project.json("run", 0);
+    assert_eq!(built(&project.json("run", 0)), "now date format elapsed random uuid child network top");
+}

@@ -83,5 +83,5 @@ fn a_store_of_format_1_opens_whole() {
     );
     insta::assert_snapshot!(project.cli_with("query --format jsonl", "select * from \"every@held\"").exits(0).stdout);
     assert_eq!(statuses(&project.json("run", 0)), "every:success sum:success");
-    project.json("rollback every", 0);
+    project.json("rollback every --to m2", 0);
 }

@@ -41,23 +41,17 @@ fn each_way_of_going_wrong_fails_its_own_attempt_and_no_other() {
 #[test]
 fn nothing_that_an_attempt_leaves_behind_reaches_a_later_one() {
     let project = Project::new(
-        r#"const late = (ctx) => () => { ctx.emit({ v: "late" }); console.log("late"); throw new Error("late"); };
-        const slow = async (ctx) => { await new Promise((go) => setTimeout(go, 600)); ctx.emit({ v: fs.existsSync("src"), pid: process.pid }); };
-        source({ key: "timer", run: (ctx) => { setTimeout(late(ctx), 300); } });
-        source({ key: "a", run: slow });
-        source({ key: "unref", run: (ctx) => { setInterval(late(ctx), 300).unref(); } });
-        source({ key: "b", run: slow });
-        source({ key: "moves", run: () => process.chdir("/") });
-        source({ key: "c", run: slow });"#,
+        r#"import next from "counter";
+        let own = 0;
+        for (const key of ["a", "b"]) source({ key, run: (ctx) => {
+          ctx.emit({ own: ++own, package: next(), global: (globalThis.seen = (globalThis.seen ?? 0) + 1), home: fs.existsSync("src") });
+          process.chdir("/");
+        } });"#,
     );
+    project.put("node_modules/counter/index.js", "let n = 0; module.exports = () => ++n;");
     project.json("run --jobs 1", 0);
-    assert_eq!(
-        project.query("select a.v and b.v and c.v as home, b.pid = c.pid as reused from a, b, c"),
-        json!([{ "home": true, "reused": true }])
-    );
-    let logs = project.json("logs", 0);
-    assert_eq!(pairs(&logs, "asset", "level"), "timer:warn");
-    assert_has(&logs[0]["message"], "is an await missing?");
+    let first = json!([{ "own": 1, "package": 1, "global": 1, "home": true }]);
+    assert_eq!([project.rows("a"), project.rows("b")], [first.clone(), first]);
 }
 
 #[test]
@@ -130,22 +124,8 @@ fn a_timeout_aborts_the_signal() {
 }
 
 #[test]
-fn rows_that_can_never_be_stored_are_not_lost_in_silence() {
-    let project = Project::new(
-        r#"import { createServer } from "node:http";
-        source({ key: "yields", run: async function* () { yield { v: 1 }; } });
-        source({ key: "secret", run: (ctx) => ctx.emit([[ctx.env("KEY")]]) });
-        for (const key of ["awaits", "forgets"]) source({ key, run: async (ctx) => {
-          const server = createServer((_, answer) => key === "awaits" && answer.end()).listen(0, "127.0.0.1");
-          await new Promise((listening) => server.on("listening", listening));
-          const asked = fetch(`http://127.0.0.1:${server.address().port}`).then(() => ctx.emit({ v: 1 }));
-          await (key === "awaits" ? asked : new Promise((heard) => server.on("request", heard)));
-        } });"#,
-    );
+fn a_row_that_cannot_be_stored_shows_no_secret() {
+    let project = Project::new(r#"source({ key: "a", run: (ctx) => ctx.emit([[ctx.env("KEY")]]) });"#);
     project.put(".env", format!("KEY=hunter2{}", "x".repeat(60)));
-    let run = project.json("run", 1);
-    assert_has(&attempt(&run, "yields")["error"], "in place of yield");
-    assert!(attempt(&run, "secret")["status"] == "failed" && !run.to_string().contains("hunter2"), "{run}");
-    let warned = ["awaits", "forgets"].map(|key| project.cli(&format!("logs {key}")).text().contains("await missing"));
-    assert_eq!(warned, [false, true]);
+    assert!(!project.cli("run").exits(1).says("a row must be an object").text().contains("hunter2"));
 }

@@ -42,7 +42,7 @@ pub async fn observe(staging: &Arc<Staging>, path: String, layout: &[ReadColumn]
             .ok_or_else(|| Error::failed("the cluster's file has no count of its nulls"))
     };
     let columns = layout.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
-    let observed = Observed { rows, columns: columns.iter().map(|(column, _)| column.clone()).collect() };
+    let observed = Observed::new(rows, columns.iter().map(|(column, _)| column.clone()).collect());
     file.data.columns = Some(columns);
     Ok(Written { observed, content, files: vec![file], ..Written::default() })
 }

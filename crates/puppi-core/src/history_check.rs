@@ -1,0 +1,37 @@
+//! Two checks that nobody declares. They hold a write against what its asset had before, and show only when they fail.
+
+use crate::MaterializationId;
+use crate::check::{CheckResult, Outcome, Severity};
+use crate::materialization::Materialization;
+use crate::rollback::History;
+
+/// An incremental asset was built from nothing, and lacks rows that it had.
+pub const LOST_ROWS: &str = "history.lost_rows";
+/// The write brings back the rows that a rollback took away.
+pub const ROLLED_BACK: &str = "history.rolled_back";
+
+pub fn is_one(result: &CheckResult) -> bool {
+    [LOST_ROWS, ROLLED_BACK].contains(&result.name.as_str())
+}
+
+/// `cause` says why the rows may be gone for good.
+pub fn lost_rows(lost: u64, before: &Materialization, cause: &str) -> CheckResult {
+    let (id, rows) = (before.id, crate::wording::count(before.write.observed.rows, "row"));
+    failure(LOST_ROWS, format!("built from nothing, it would lose {lost} of the {rows} of {id}: {cause}"))
+}
+
+pub fn rolled_back(id: MaterializationId) -> CheckResult {
+    failure(ROLLED_BACK, format!("it has the very rows that were rolled back with {id}"))
+}
+
+/// Whether rows that were rolled back have been let in again since.
+pub fn was_taken_back(rolled_back: &Materialization, history: &History) -> bool {
+    let later = history.range(rolled_back.id..).map(|(_, later)| later);
+    later.filter(|later| later.standing.published && !later.standing.rolled_back).any(|later| {
+        later.write.content == rolled_back.write.content || later.standing.judgement.result(ROLLED_BACK).is_some()
+    })
+}
+
+fn failure(name: &str, detail: String) -> CheckResult {
+    CheckResult::new(name, Severity::Block, Outcome::Fail, Some(detail))
+}

@@ -1,0 +1,128 @@
+//! Holding a write against its asset's history: it must lose no rows unasked, nor undo a rollback.
+
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
+use puppi_catalog::Transaction;
+use puppi_core::asset::{Asset, Producer, Role};
+use puppi_core::check::CheckResult;
+use puppi_core::materialization::{InputVersion, Materialization};
+use puppi_core::wording::listed;
+use puppi_core::{AssetKey, Result, history_check};
+use puppi_table::increment::Extended;
+use puppi_table::{Table, compare};
+
+use super::footing::Footing;
+use crate::Project;
+use crate::continuity;
+use crate::reading::{Opened, find};
+
+type Versions = BTreeMap<AssetKey, InputVersion>;
+
+/// A new write, and what it would follow.
+struct Succession<'a> {
+    project: &'a Project,
+    asset: &'a Asset,
+    latest: &'a Materialization,
+    new: &'a Extended,
+    table: Table,
+}
+
+/// The history checks that the write fails.
+pub(super) async fn check(
+    project: &Project,
+    asset: &Asset,
+    footing: &Footing,
+    inputs: &Versions,
+    new: &Extended,
+) -> Result<Vec<CheckResult>> {
+    let Some(latest) = &footing.latest else { return Ok(Vec::new()) };
+    let succession = Succession { project, asset, latest, new, table: new.written.table(asset.schema()) };
+    let mut failures = Vec::new();
+    if latest.write.increment.is_some() && footing.base.is_none() {
+        failures.extend(succession.lost_rows(inputs).await?);
+    }
+    for rolled_back in &footing.rolled_back {
+        if succession.brings_back(rolled_back).await? {
+            failures.push(history_check::rolled_back(rolled_back.id));
+            break;
+        }
+    }
+    Ok(failures)
+}
+
+impl Succession<'_> {
+    async fn open(&self, stored: &Materialization) -> Result<Opened> {
+        let (mut reading, _) = self.project.reading().await?;
+        let opened = reading.open(stored.clone(), self.asset.schema()).await?;
+        reading.close().await.map(|()| opened)
+    }
+
+    async fn lost_rows(&self, inputs: &Versions) -> Result<Option<CheckResult>> {
+        let to_keep = match self.asset.role {
+            Role::Model => self.rows_to_keep(&mut self.project.catalog().await?.read().await?, inputs).await?,
+            _ => Some(self.latest.clone()),
+        };
+        let Some(before) = to_keep else { return Ok(None) };
+        let old = self.open(&before).await?;
+        let in_both = |name: &String| [&old.table, &self.table].iter().all(|one| one.observed().column(name).is_some());
+        let mut columns = old.table.columns().iter().map(|column| column.name.clone()).filter(in_both).collect_vec();
+        let cause = if matches!(self.asset.producer, Producer::File(_)) && !old.read.is_empty() {
+            // A file that is still there is meant to be read as it is now.
+            let found: HashSet<_> = self.new.written.origins.iter().map(|origin| &origin.file).collect();
+            match old.read.keys().filter(|file| !found.contains(file)).collect_vec()[..] {
+                [] => return Ok(None),
+                [only] => format!("{only} is no longer there"),
+                ref gone => format!("{} are no longer there", listed(gone)),
+            }
+        } else {
+            // New code may change a row's values. It is the same row while it has its key, or else its cursor.
+            let declared = before.write.increment.iter().map(|increment| &increment.declared);
+            let mut names = declared.flat_map(|own| [own.primary_key.clone(), own.cursor.iter().cloned().collect()]);
+            columns = names.find(|names| !names.is_empty() && names.iter().all(in_both)).unwrap_or(columns);
+            format!("it has no row for them, by {}", if columns.is_empty() { "count".into() } else { listed(&columns) })
+        };
+        let lost = compare::lacking(&old.table, &self.table, &columns).await?;
+        Ok((lost > 0).then(|| history_check::lost_rows(lost, &before, &cause)))
+    }
+
+    /// The write of a model whose rows must all be there again. Rows that came from a rolled-back input are meant to go.
+    async fn rows_to_keep(&self, catalog: &mut Transaction, inputs: &Versions) -> Result<Option<Materialization>> {
+        let mut write = self.latest.clone();
+        while continuity::first_break(catalog, &write.write.inputs, inputs).await?.is_some() {
+            match write.write.base() {
+                Some(base) => write = find(catalog, &self.asset.key, base).await?,
+                None => return Ok((write.id != self.latest.id).then(|| self.latest.clone())),
+            }
+        }
+        // One build from the inputs as they still are has nothing that cannot be had again.
+        let is_unchanged =
+            |(key, then): (_, &InputVersion)| inputs.get(key).is_some_and(|now| now.identity == then.identity);
+        let is_repeatable = !write.write.volatile && !self.asset.always && !write.write.inputs.is_empty();
+        if write.write.base().is_none() && is_repeatable && write.write.inputs.iter().all(is_unchanged) {
+            return Ok(None);
+        }
+        Ok(Some(if write.standing.removed { self.latest.clone() } else { write }))
+    }
+
+    async fn brings_back(&self, rolled_back: &Materialization) -> Result<bool> {
+        let written = &self.new.written;
+        if written.content == self.latest.write.content {
+            return Ok(false);
+        }
+        if written.content == rolled_back.write.content {
+            let history = self.project.catalog().await?.read().await?.history(&self.asset.key).await?;
+            return Ok(!history_check::was_taken_back(rolled_back, &history));
+        }
+        // Until the next publish, the rows are also looked for in another order, or among newer ones.
+        if rolled_back.id < self.latest.id || rolled_back.standing.removed || self.new.batch() == 0 {
+            return Ok(false);
+        }
+        let (then, now) = (self.open(rolled_back).await?.table, self.open(self.latest).await?.table);
+        let is_batch = self.new.increment.as_ref().is_some_and(|increment| increment.base.is_some());
+        Ok(match is_batch {
+            true => compare::brings_back(&then, &now, &self.table).await?,
+            false => compare::same_rows(&then, &self.table).await? && !compare::same_rows(&now, &self.table).await?,
+        })
+    }
+}
