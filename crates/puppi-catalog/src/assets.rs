@@ -10,12 +10,13 @@ use puppi_core::{AssetKey, MaterializationId, Result};
 use sqlx::query;
 
 use crate::Transaction;
-use crate::transaction::{Statement, decode, encode, moment, now};
+use crate::records::{decode, encode};
+use crate::transaction::{Statement, moment, now};
 
 macro_rules! select_states {
     ($rest:literal) => {
         query(concat!(
-            "select a.asset, coalesce(a.latest, 0), m.id, m.standing, m.written
+            "select a.asset, coalesce(a.latest, 0), m.id, m.status, m.json
              from assets a join materializations m on m.id = a.latest or m.id = a.held ",
             $rest
         ))
@@ -52,7 +53,7 @@ impl Transaction {
 
     pub async fn history(&mut self, key: &AssetKey) -> Result<History> {
         let rows = self
-            .all(query("select id, standing, written from materializations where asset = $1").bind(key.as_str()))
+            .all(query("select id, status, json from materializations where asset = $1").bind(key.as_str()))
             .await?;
         rows.into_iter().map(|row| materialization(row).map(|found| (found.id, found))).collect()
     }
@@ -60,14 +61,14 @@ impl Transaction {
     /// The writes that a rollback moved latest away from, newest first.
     pub async fn rolled_back(&mut self, key: &AssetKey) -> Result<Vec<Materialization>> {
         let select = query(
-            r#"select id, standing, written from materializations
-               where asset = $1 and standing like '%"rolled_back":true%' order by id desc"#,
+            r#"select id, status, json from materializations
+               where asset = $1 and status like '%"rolled_back":true%' order by id desc"#,
         );
         self.all(select.bind(key.as_str())).await?.into_iter().map(materialization).collect()
     }
 
     pub async fn materialization(&mut self, key: &AssetKey, id: MaterializationId) -> Result<Option<Materialization>> {
-        let select = query("select id, standing, written from materializations where id = $1 and asset = $2");
+        let select = query("select id, status, json from materializations where id = $1 and asset = $2");
         self.first(select.bind(id.0).bind(key.as_str())).await?.map(materialization).transpose()
     }
 
@@ -87,7 +88,7 @@ impl Transaction {
     pub async fn all_contents(&mut self) -> Result<Vec<(AssetKey, MaterializationId, Contents)>> {
         let rows = self
             .all::<(String, i64, String, String)>(query(
-                "select asset, id, standing, contents from materializations order by id",
+                "select asset, id, status, contents from materializations order by id",
             ))
             .await?;
         let mut stored = Vec::new();
@@ -103,7 +104,7 @@ impl Transaction {
     pub async fn named_files(&mut self) -> Result<HashMap<String, bool>> {
         let mut named = HashMap::new();
         for (standing, contents) in
-            self.all::<(String, String)>(query("select standing, contents from materializations")).await?
+            self.all::<(String, String)>(query("select status, contents from materializations")).await?
         {
             let is_needed = !decode::<Standing>(&standing)?.removed;
             for file in decode::<Contents>(&contents)?.all_files() {
@@ -117,7 +118,7 @@ impl Transaction {
     pub async fn events(&mut self, key: &AssetKey) -> Result<Vec<LoggedEvent>> {
         let rows = self
             .all(
-                query("select happened_at, caused_by, record from events where asset = $1 order by id")
+                query("select happened_at, caused_by, json from events where asset = $1 order by id")
                     .bind(key.as_str()),
             )
             .await?;
@@ -136,7 +137,7 @@ impl Transaction {
         contents: &Contents,
     ) -> Result<MaterializationId> {
         let insert = query(
-            "insert into materializations (id, asset, standing, written, contents)
+            "insert into materializations (id, asset, status, json, contents)
              select coalesce(max(id), 0) + 1, $1, '{}', $2, $3 from materializations returning id",
         );
         self.number(insert.bind(key.as_str()).bind(encode(write)?).bind(encode(contents)?)).await.map(MaterializationId)
@@ -146,7 +147,7 @@ impl Transaction {
     pub async fn save(&mut self, key: &AssetKey, state: &AssetState, change: &Change) -> Result<()> {
         for updated in &change.updated {
             self.execute(
-                query("update materializations set standing = $1 where id = $2")
+                query("update materializations set status = $1 where id = $2")
                     .bind(encode(&updated.standing)?)
                     .bind(updated.id.0),
             )
@@ -154,7 +155,7 @@ impl Transaction {
         }
         for event in &change.events {
             let insert = query(
-                "insert into events (id, asset, happened_at, caused_by, record)
+                "insert into events (id, asset, happened_at, caused_by, json)
                  select coalesce(max(id), 0) + 1, $1, $2, $3, $4 from events",
             );
             self.execute(insert.bind(key.as_str()).bind(now()).bind(self.backend.user.clone()).bind(encode(event)?))

@@ -50,7 +50,13 @@ impl Catalog {
             .after_connect(|connection, _| Box::pin(async { configure(connection).await }))
             .connect_lazy(&format!("sqlite://{}?mode=rwc", location.path()))
             .context("cannot open the catalog")?;
-        let backend = Backend { user: user.into(), name: "the catalog".into(), schema: None, lease: None };
+        let backend = Backend {
+            user: user.into(),
+            name: "the catalog".into(),
+            file: Some(file.into()),
+            schema: None,
+            lease: None,
+        };
         Self::start(pool, backend).await.map_err(|error| error.within(file.display()))
     }
 
@@ -80,7 +86,8 @@ impl Catalog {
             return Err(setting::unreachable("the catalog", &url, cause));
         }
         let name = format!("the catalog at {}", setting::address(&url));
-        Self::start(pool, Backend { user: user.into(), name, schema: Some(schema), lease: Some(lease) }).await
+        Self::start(pool, Backend { user: user.into(), name, file: None, schema: Some(schema), lease: Some(lease) })
+            .await
     }
 
     async fn start(pool: AnyPool, backend: Backend) -> Result<Self> {
@@ -141,6 +148,21 @@ impl Catalog {
             None => self.backend.call(begin).await?,
         };
         Ok(Transaction { inner, turn: None, backend: self.backend.clone() })
+    }
+
+    /// Saves a local catalog beside itself, before it is migrated from `format`. The caller holds the write lock.
+    pub(crate) async fn keep_copy(&self, format: usize) -> Result<()> {
+        let Some(file) = &self.backend.file else { return Ok(()) };
+        let copy = file.with_extension(format!("format-{format}.db"));
+        let (draft, failed) = (copy.with_extension("draft"), || format!("cannot write {}", copy.display()));
+        // A crash may have left one, and SQLite writes only to a new file.
+        let _ = std::fs::remove_file(&draft);
+        self.backend
+            .call(query("vacuum into $1").bind(draft.to_string_lossy().into_owned()).execute(&self.pool))
+            .await?;
+        let sync = |path: &Path| std::fs::File::open(path)?.sync_all();
+        sync(&draft).and_then(|()| std::fs::rename(&draft, &copy)).with_context(failed)?;
+        sync(copy.parent().unwrap_or(&copy)).with_context(failed)
     }
 
     /// What SQLite finds wrong with its own file.

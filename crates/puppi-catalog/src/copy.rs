@@ -8,22 +8,22 @@ use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query};
 
 use crate::Transaction;
-use crate::transaction::DAMAGED;
+use crate::records::DAMAGED;
 
 /// Each table with its columns of numbers and of text, after those that it refers to.
 const TABLES: &[(&str, &[&str], &[&str])] = &[
     ("code", &[], &["digest", "bundle"]),
-    ("deployments", &["id", "assets"], &["created_at", "created_by", "manifest"]),
+    ("deployments", &["id", "assets"], &["created_at", "created_by", "json"]),
     ("activations", &["id", "deployment"], &["activated_at", "activated_by"]),
-    ("runs", &["id", "cancelled"], &["owner", "record"]),
-    ("attempts", &["run", "place", "number"], &["record"]),
-    ("logs", &["id", "run"], &["lines"]),
-    ("materializations", &["id"], &["asset", "standing", "written", "contents"]),
+    ("runs", &["id", "cancelled"], &["owner", "json"]),
+    ("attempts", &["run", "place", "number"], &["json"]),
+    ("logs", &["id", "run"], &["json"]),
+    ("materializations", &["id"], &["asset", "status", "json", "contents"]),
     ("assets", &["latest", "held"], &["asset"]),
-    ("events", &["id"], &["asset", "happened_at", "caused_by", "record"]),
-    ("ticks", &[], &["asset", "record"]),
-    ("outbox", &["id"], &["created_at", "claimed_until", "message"]),
-    ("places", &[], &["name", "server", "record"]),
+    ("events", &["id"], &["asset", "happened_at", "caused_by", "json"]),
+    ("ticks", &[], &["asset", "json"]),
+    ("outbox", &["id"], &["created_at", "claimed_until", "json"]),
+    ("places", &[], &["name", "server", "json"]),
     ("writers", &["adopted"], &["name"]),
 ];
 const ROWS_AT_ONCE: usize = 50;

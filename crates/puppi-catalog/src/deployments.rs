@@ -1,13 +1,14 @@
 //! Deployments, their code, and which one is active.
 
 use puppi_core::deployment::{Deployment, Manifest};
-use puppi_core::{DeploymentId, Digest, Error, Result, Timestamp};
+use puppi_core::{Context, DeploymentId, Digest, Error, Result, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::query;
 
 use crate::Transaction;
-use crate::transaction::{encode, moment, now};
+use crate::records::{DAMAGED, encode};
+use crate::transaction::{moment, now};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct DeploymentSummary {
@@ -24,10 +25,11 @@ impl Transaction {
         manifest: &Manifest,
         code: &(impl Serialize + Sync),
     ) -> Result<DeploymentId> {
+        let bundle = serde_json::to_string(code).context("cannot write to the catalog")?;
         let store_code = query("insert into code (digest, bundle) values ($1, $2) on conflict (digest) do nothing");
-        self.execute(store_code.bind(manifest.code.to_string()).bind(encode(code)?)).await?;
+        self.execute(store_code.bind(manifest.code.to_string()).bind(bundle)).await?;
         let insert = query(
-            "insert into deployments (id, created_at, created_by, assets, manifest)
+            "insert into deployments (id, created_at, created_by, assets, json)
              select coalesce(max(id), 0) + 1, $1, $2, $3, $4 from deployments returning id",
         );
         let insert = insert
@@ -39,13 +41,14 @@ impl Transaction {
     }
 
     pub async fn deployment(&mut self, id: DeploymentId) -> Result<Option<Deployment>> {
-        let found = self.records(query("select manifest from deployments where id = $1").bind(id.0)).await?;
+        let found = self.records(query("select json from deployments where id = $1").bind(id.0)).await?;
         Ok(found.into_iter().next().map(|manifest| Deployment { id, manifest }))
     }
 
     pub async fn code<T: DeserializeOwned>(&mut self, digest: Digest) -> Result<T> {
-        let found = self.records(query("select bundle from code where digest = $1").bind(digest.to_string())).await?;
-        found.into_iter().next().ok_or_else(|| Error::failed("the catalog has lost this deployment's code"))
+        let found = self.first(query("select bundle from code where digest = $1").bind(digest.to_string())).await?;
+        let (bundle,): (String,) = found.ok_or_else(|| Error::failed("the catalog has lost this deployment's code"))?;
+        serde_json::from_str(&bundle).context(DAMAGED)
     }
 
     /// Newest first.
@@ -98,4 +101,9 @@ impl Transaction {
         );
         self.execute(insert.bind(id.0).bind(now()).bind(self.backend.user.clone())).await
     }
+}
+
+/// A manifest as the catalog would store it.
+pub fn stored_text(manifest: &Manifest) -> Result<String> {
+    encode(manifest)
 }

@@ -12,6 +12,7 @@ mod leases;
 mod migrations;
 mod outbox;
 mod places;
+mod records;
 mod runs;
 mod settings;
 mod ticks;
@@ -19,7 +20,7 @@ mod transaction;
 mod writers;
 
 pub use connection::Catalog;
-pub use deployments::DeploymentSummary;
+pub use deployments::{DeploymentSummary, stored_text};
 pub use outbox::Alert;
 pub use ticks::Tick;
 pub use transaction::Transaction;

@@ -4,7 +4,8 @@ use puppi_core::{Result, Timestamp};
 use sqlx::query;
 
 use crate::Transaction;
-use crate::transaction::{decode, encode, moment, now, spelt};
+use crate::records::{decode, encode};
+use crate::transaction::{moment, now, spelt};
 
 pub struct Alert {
     id: i64,
@@ -17,13 +18,13 @@ pub struct Alert {
 impl Transaction {
     pub async fn add_alert(&mut self, message: &str) -> Result<()> {
         let insert = query(
-            "insert into outbox (id, created_at, claimed_until, message) select coalesce(max(id), 0) + 1, $1, $2, $3 from outbox",
+            "insert into outbox (id, created_at, claimed_until, json) select coalesce(max(id), 0) + 1, $1, $2, $3 from outbox",
         );
-        self.execute(insert.bind(now()).bind(spelt(Timestamp::UNIX_EPOCH)).bind(encode(&message)?)).await
+        self.execute(insert.bind(now()).bind(spelt(Timestamp::UNIX_EPOCH)).bind(encode(&message.to_owned())?)).await
     }
 
     pub async fn oldest_alert(&mut self) -> Result<Option<Alert>> {
-        let select = query("select id, created_at, claimed_until, message from outbox order by id limit 1");
+        let select = query("select id, created_at, claimed_until, json from outbox order by id limit 1");
         let alert = |(id, created, claimed, message): (i64, String, String, String)| {
             Ok(Alert {
                 id,

@@ -5,20 +5,20 @@ use puppi_core::place::{Place, PlaceRecord};
 use sqlx::query;
 
 use crate::Transaction;
-use crate::transaction::{decode, encode};
+use crate::records::{decode, encode};
 
 impl Transaction {
     /// The records of every place of this name, each with its server. That of the place's own server comes first.
     pub async fn places(&mut self, place: &Place) -> Result<Vec<(String, PlaceRecord)>> {
-        let select = query("select server, record from places where name = $1 order by server = $2 desc, server");
+        let select = query("select server, json from places where name = $1 order by server = $2 desc, server");
         let rows = self.all::<(String, String)>(select.bind(&place.name).bind(&place.server)).await?;
         rows.into_iter().map(|(server, record)| Ok((server, decode(&record)?))).collect()
     }
 
     pub async fn put_place(&mut self, place: &Place, record: &PlaceRecord) -> Result<()> {
         let put = query(
-            "insert into places (name, server, record) values ($1, $2, $3)
-             on conflict (name, server) do update set record = excluded.record",
+            "insert into places (name, server, json) values ($1, $2, $3)
+             on conflict (name, server) do update set json = excluded.json",
         );
         self.execute(put.bind(&place.name).bind(&place.server).bind(encode(record)?)).await
     }

@@ -5,20 +5,19 @@ use puppi_core::{Result, RunId};
 use sqlx::query;
 
 use crate::Transaction;
-use crate::transaction::{Statement, decode, encode};
+use crate::records::{decode, encode};
+use crate::transaction::Statement;
 
 impl Transaction {
     /// `owner` names the process that runs it, so that its death can be noticed.
     pub async fn add_run(&mut self, run: &Run, owner: &str) -> Result<RunId> {
-        let insert = query(
-            "insert into runs (id, owner, record) select coalesce(max(id), 0) + 1, $1, $2 from runs returning id",
-        );
+        let insert =
+            query("insert into runs (id, owner, json) select coalesce(max(id), 0) + 1, $1, $2 from runs returning id");
         self.number(insert.bind(owner).bind(encode(run)?)).await.map(RunId)
     }
 
     pub async fn end_run(&mut self, id: RunId, run: &Run) -> Result<()> {
-        self.execute(query("update runs set owner = null, record = $1 where id = $2").bind(encode(run)?).bind(id.0))
-            .await
+        self.execute(query("update runs set owner = null, json = $1 where id = $2").bind(encode(run)?).bind(id.0)).await
     }
 
     /// The runs that have not ended, and their owners.
@@ -28,12 +27,12 @@ impl Transaction {
     }
 
     pub async fn run(&mut self, id: RunId) -> Result<Option<Run>> {
-        Ok(self.collect_runs(query("select id, record from runs where id = $1").bind(id.0)).await?.pop())
+        Ok(self.collect_runs(query("select id, json from runs where id = $1").bind(id.0)).await?.pop())
     }
 
     /// Newest first.
     pub async fn runs(&mut self, limit: u32, offset: u32) -> Result<Vec<Run>> {
-        let select = query("select id, record from runs order by id desc limit $1 offset $2");
+        let select = query("select id, json from runs order by id desc limit $1 offset $2");
         self.collect_runs(select.bind(i64::from(limit)).bind(i64::from(offset))).await
     }
 
@@ -57,8 +56,8 @@ impl Transaction {
     /// Records an attempt as it now stands. `place` is its asset's position in the run.
     pub async fn put_attempt(&mut self, run: RunId, place: usize, attempt: &Attempt) -> Result<()> {
         let put = query(
-            "insert into attempts (run, place, number, record) values ($1, $2, $3, $4)
-             on conflict (run, place, number) do update set record = excluded.record",
+            "insert into attempts (run, place, number, json) values ($1, $2, $3, $4)
+             on conflict (run, place, number) do update set json = excluded.json",
         );
         self.execute(put.bind(run.0).bind(place as i64).bind(i64::from(attempt.number)).bind(encode(attempt)?)).await
     }
@@ -66,7 +65,7 @@ impl Transaction {
     /// In dependency order, each with its place.
     pub async fn attempts(&mut self, run: RunId) -> Result<Vec<(usize, Attempt)>> {
         let rows = self
-            .all(query("select place, record from attempts where run = $1 order by place, number").bind(run.0))
+            .all(query("select place, json from attempts where run = $1 order by place, number").bind(run.0))
             .await?;
         rows.into_iter().map(|(place, record): (i64, String)| Ok((place as usize, decode(&record)?))).collect()
     }
@@ -75,13 +74,13 @@ impl Transaction {
         if lines.is_empty() {
             return Ok(());
         }
-        let insert = query("insert into logs (id, run, lines) select coalesce(max(id), 0) + 1, $1, $2 from logs");
-        self.execute(insert.bind(run.0).bind(encode(&lines)?)).await
+        let insert = query("insert into logs (id, run, json) select coalesce(max(id), 0) + 1, $1, $2 from logs");
+        self.execute(insert.bind(run.0).bind(encode(&lines.to_vec())?)).await
     }
 
     pub async fn log(&mut self, run: RunId) -> Result<Vec<LogLine>> {
         Ok(self
-            .records::<Vec<_>>(query("select lines from logs where run = $1 order by id").bind(run.0))
+            .records::<Vec<_>>(query("select json from logs where run = $1 order by id").bind(run.0))
             .await?
             .concat())
     }

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use puppi_core::schedule::Schedule;
 use puppi_core::{AssetKey, Result, RunId, Timestamp};
-use serde::{Deserialize, Serialize};
 use sqlx::query;
 
 use crate::Transaction;
-use crate::transaction::{decode, encode};
+use crate::records::{decode, encode, record};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Tick {
     pub schedule: Schedule,
     /// When it last fired, or else when a server first saw it.
@@ -18,15 +17,17 @@ pub struct Tick {
     pub run: Option<RunId>,
 }
 
+record!(Tick { schedule: Schedule, at: Timestamp, run: Option<RunId> });
+
 impl Transaction {
     pub async fn ticks(&mut self) -> Result<HashMap<AssetKey, Tick>> {
-        let rows = self.all::<(String, String)>(query("select asset, record from ticks")).await?;
+        let rows = self.all::<(String, String)>(query("select asset, json from ticks")).await?;
         rows.into_iter().map(|(key, tick)| Ok((key.parse()?, decode(&tick)?))).collect()
     }
 
     pub async fn put_tick(&mut self, key: &AssetKey, tick: &Tick) -> Result<()> {
         let put = query(
-            "insert into ticks (asset, record) values ($1, $2) on conflict (asset) do update set record = excluded.record",
+            "insert into ticks (asset, json) values ($1, $2) on conflict (asset) do update set json = excluded.json",
         );
         self.execute(put.bind(key.as_str()).bind(encode(tick)?)).await
     }

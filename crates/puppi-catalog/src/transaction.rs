@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use puppi_core::fail_point::step;
 use puppi_core::{Context, Error, Result, Timestamp};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, FromRow};
 use tokio::sync::OwnedMutexGuard;
 
-pub(crate) const DAMAGED: &str = "a record in the catalog is damaged";
+use crate::records::{DAMAGED, Stored, decode};
 
 pub(crate) type Statement<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
 
@@ -20,6 +18,8 @@ pub(crate) struct Backend {
     pub user: String,
     /// What messages call it.
     pub name: String,
+    /// Of a local catalog.
+    pub file: Option<std::path::PathBuf>,
     /// Quoted. It and the lease are set on PostgreSQL only.
     pub schema: Option<String>,
     pub lease: Option<Duration>,
@@ -82,7 +82,7 @@ impl Transaction {
     }
 
     /// The rows of a statement that selects one column of JSON.
-    pub(crate) async fn records<T: DeserializeOwned>(&mut self, statement: Statement<'_>) -> Result<Vec<T>> {
+    pub(crate) async fn records<T: Stored>(&mut self, statement: Statement<'_>) -> Result<Vec<T>> {
         self.all(statement).await?.iter().map(|(record,): &(String,)| decode(record)).collect()
     }
 
@@ -90,14 +90,6 @@ impl Transaction {
     pub(crate) async fn number(&mut self, statement: Statement<'_>) -> Result<i64> {
         self.first(statement).await?.map(|(number,)| number).ok_or_else(|| Error::failed("the catalog lacks a record"))
     }
-}
-
-pub(crate) fn encode(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).context("cannot write to the catalog")
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).context(DAMAGED)
 }
 
 pub(crate) fn now() -> String {

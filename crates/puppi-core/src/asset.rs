@@ -34,8 +34,7 @@ impl Role {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Producer {
     /// The declaration's `run` function.
     Script,
@@ -49,15 +48,14 @@ pub enum Producer {
 }
 
 /// Where SQL runs.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Compute {
     Local,
     /// The scheduler's URL.
     Ballista(Setting),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Asset {
     pub key: AssetKey,
     pub role: Role,
@@ -69,29 +67,18 @@ pub struct Asset {
     pub declaration: Digest,
     /// Fingerprints the declaration and all the code that it reaches.
     pub code: Digest,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contract: Option<Contract>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incremental: Option<Incremental>,
     /// Declared `always`, or has SQL or top-level code whose result changes by itself.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub always: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    #[serde(default)]
     pub retries: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compute: Option<Compute>,
     /// The packages that its code reaches, as it imports them. Format 1 did not record them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub packages: Option<Vec<String>>,
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::check::CheckResult;
 use crate::{AssetKey, DeploymentId, MaterializationId, RunId, Timestamp};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AttemptStatus {
     Running,
@@ -26,7 +26,7 @@ impl AttemptStatus {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Attempt {
     pub asset: AssetKey,
     pub status: AttemptStatus,
@@ -34,10 +34,9 @@ pub struct Attempt {
     pub materialization: Option<MaterializationId>,
     pub rows: Option<u64>,
     /// How many of those an incremental write brought.
-    #[serde(default)]
     pub batch: Option<u64>,
     /// Whether the rows went to a destination.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub delivered: bool,
     pub error: Option<String>,
     pub checks: Vec<CheckResult>,
@@ -65,7 +64,7 @@ impl Attempt {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
     Running,
@@ -90,7 +89,7 @@ impl RunStatus {
 }
 
 /// What started a run.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
     #[default]
@@ -99,14 +98,13 @@ pub enum Trigger {
     Schedule,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Run {
     /// A local run has no id and no deployment.
     pub id: Option<RunId>,
     pub deployment: Option<DeploymentId>,
     pub status: RunStatus,
     pub selectors: Vec<String>,
-    #[serde(default)]
     pub trigger: Trigger,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
@@ -121,7 +119,7 @@ pub enum LogLevel {
     Error,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct LogLine {
     pub asset: AssetKey,
     pub attempt: u32,

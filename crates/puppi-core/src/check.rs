@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::wording::count;
 use crate::{AssetKey, Digest, Timestamp};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     #[default]
@@ -16,7 +16,7 @@ pub enum Severity {
     Warn,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Pass,
@@ -41,14 +41,14 @@ impl fmt::Display for Outcome {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct CheckResult {
     pub name: String,
     pub severity: Severity,
     pub result: Outcome,
     pub detail: Option<String>,
     /// Someone released the write in spite of this result.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub waived: bool,
 }
 
@@ -73,13 +73,12 @@ pub fn blocking(checks: &[CheckResult]) -> impl Iterator<Item = &str> {
     checks.iter().filter(|check| check.blocks()).map(|check| check.name.as_str())
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Check {
     pub name: String,
     pub severity: Severity,
     pub kind: CheckKind,
     /// Declared `scope: "batch"`.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub on_batch: bool,
 }
 
@@ -103,7 +102,7 @@ impl Check {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckKind {
     /// A function of the user's; `code` fingerprints all that it reaches.
@@ -128,7 +127,7 @@ pub enum CheckKind {
     Freshness(Freshness),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Reference {
     pub columns: Vec<String>,
     pub asset: AssetKey,
@@ -155,7 +154,7 @@ fn percent(fraction: f64) -> String {
     format!("{}%", format!("{:.4}", fraction * 100.0).trim_end_matches('0').trim_end_matches('.'))
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Volume {
     pub min: Option<u64>,
     pub max: Option<u64>,
@@ -182,7 +181,7 @@ impl Volume {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Freshness {
     pub column: String,
     pub max_age: Duration,

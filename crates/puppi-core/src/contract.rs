@@ -1,7 +1,6 @@
 //! The contract verdict: observed columns against declared ones.
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use crate::asset::{Asset, Producer};
 use crate::check::{CheckResult, Outcome, Severity};
@@ -13,14 +12,14 @@ use crate::wording::{count, nearest};
 /// The name under which the contract is reported.
 pub const CHECK: &str = "schema_contract";
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Contract {
     pub schema: Schema,
     pub severity: Severity,
 }
 
 /// What is wrong with one column. A waiver covers exactly the breaches that it was given for.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Breach {
     pub column: String,
     pub fault: Fault,
@@ -39,8 +38,7 @@ impl Breach {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     Missing,
     /// Some values do not satisfy this declared type.

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::asset::{Compute, Producer};
 use crate::graph::Graph;
 use crate::retention::Retention;
@@ -11,8 +9,7 @@ use crate::setting::Setting;
 use crate::{DeploymentId, Digest};
 
 /// What `puppi.config.ts` exports.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Config {
     pub name: Option<String>,
     pub entry: Option<String>,
@@ -30,7 +27,7 @@ pub struct Homes {
 }
 
 /// Everything about a deployment but its code.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Manifest {
     pub config: Config,
     pub assets: Graph,
@@ -41,10 +38,8 @@ pub struct Manifest {
     /// The package manager's lock file. Packages stay in `node_modules`, outside the snapshot.
     pub lock_file: Option<Digest>,
     /// The variables that the code names in `env` or `ctx.env`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<String>,
     /// Those of the sources that git ignores. They may hold secrets, so they stay in the working tree.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
 }
 

@@ -1,11 +1,11 @@
 //! Where a destination delivers its input, and how.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::file_source::FileFormat;
 use crate::setting::Setting;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
     File(FileDestination),
@@ -41,14 +41,14 @@ impl Destination {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct FileDestination {
     pub path: String,
     pub format: FileFormat,
     pub escape_formulas: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct PostgresDestination {
     pub url: Setting,
     pub schema: Option<String>,
@@ -56,7 +56,7 @@ pub struct PostgresDestination {
     pub write: WriteMode,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WriteMode {
     Replace,

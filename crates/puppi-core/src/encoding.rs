@@ -1,12 +1,12 @@
 //! How a column's values are laid out, and what a stored column reads as.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::observed::{Observed, ObservedColumn};
 use crate::schema::{ColumnType, Schema};
 
 /// The physical form of a column. Each holds its values exactly.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
     Null,

@@ -1,18 +1,18 @@
 //! An asset's history: every move of latest and every change of quarantine, with its cause.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::check::CheckResult;
 use crate::{DeploymentId, MaterializationId, RunId, Timestamp};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Event {
     pub materialization: MaterializationId,
     #[serde(flatten)]
     pub kind: EventKind,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum EventKind {
     /// A run's write became latest. `checks` is the verdict given then.

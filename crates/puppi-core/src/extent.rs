@@ -1,31 +1,23 @@
 //! What a column's encoding must be able to hold.
 
-use serde::{Deserialize, Serialize};
-
 use crate::cells::MAX_SAFE_INTEGER;
 use crate::encoding::Encoding;
 use crate::schema::ColumnType;
 
 /// Grows with each value seen. The encoding of a larger extent holds every value of a smaller one
 /// exactly, so widening a column never loses anything.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Extent {
     /// One bit for each type, by its place in [`ColumnType::ALL`].
-    kinds: u16,
+    pub kinds: u16,
     /// An integer that a float would round.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    unsafe_integer: bool,
-    whole_digits: usize,
-    scale: usize,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    needs_nanos: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    beyond_nanos: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    calendar_interval: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    tagged: bool,
+    pub unsafe_integer: bool,
+    pub whole_digits: usize,
+    pub scale: usize,
+    pub needs_nanos: bool,
+    pub beyond_nanos: bool,
+    pub calendar_interval: bool,
+    pub tagged: bool,
 }
 
 impl Extent {

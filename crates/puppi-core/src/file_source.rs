@@ -1,8 +1,8 @@
 //! The options of a source that reads files.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileFormat {
     Csv,
@@ -29,8 +29,7 @@ impl FileFormat {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Header {
     /// Whether the first row names the columns.
     Present(bool),
@@ -38,8 +37,7 @@ pub enum Header {
     Names(Vec<String>),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Sheet {
     /// Counted from 1.
     Number(usize),
@@ -47,8 +45,7 @@ pub enum Sheet {
 }
 
 /// Whatever is `None` is detected.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct FileSource {
     /// A path or a glob, from the project's folder.
     pub path: String,

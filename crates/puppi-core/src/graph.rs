@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::asset::{Asset, Role};
 use crate::{AssetKey, Error, Result};
@@ -32,6 +31,11 @@ pub enum Flaw {
 }
 
 impl Graph {
+    /// From the assets of a graph, in its order.
+    pub fn already_ordered(assets: impl Iterator<Item = Asset>) -> Self {
+        Self(assets.map(|asset| (asset.key.clone(), asset)).collect())
+    }
+
     /// Orders assets, keeping the declared order where dependencies allow it.
     pub fn new(assets: &[Asset]) -> Result<Self, Flaw> {
         let mut index = HashMap::new();
@@ -124,19 +128,6 @@ impl Graph {
     pub fn dependents(&self, key: &AssetKey) -> Vec<AssetKey> {
         let below = self.with_downstream(HashSet::from([key]));
         self.keys().filter(|other| *other != key && below.contains(other)).cloned().collect()
-    }
-}
-
-impl Serialize for Graph {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.iter())
-    }
-}
-
-impl<'de> Deserialize<'de> for Graph {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let ordered = Vec::<Asset>::deserialize(deserializer)?;
-        Ok(Self(ordered.into_iter().map(|asset| (asset.key.clone(), asset)).collect()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::asset::{Asset, Role};
 use crate::materialization::Materialization;
@@ -13,8 +13,7 @@ use crate::{Error, MaterializationId};
 pub const CURSOR_PARAMETER: &str = "$cursorFrom";
 
 /// How an asset's batches join its table.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Incremental {
     /// Only a file source has none.
     pub cursor: Option<String>,
@@ -22,7 +21,7 @@ pub struct Incremental {
 }
 
 /// The greatest value of the cursor column.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Cursor {
     #[serde(rename = "type")]
     pub kind: ColumnType,
@@ -36,7 +35,7 @@ impl fmt::Display for Cursor {
 }
 
 /// What an incremental write added, and to what.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Increment {
     /// `None` for a write made from nothing.
     pub base: Option<MaterializationId>,
@@ -47,13 +46,12 @@ pub struct Increment {
 }
 
 /// Tells one version of a file from another without reading it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub bytes: u64,
     /// Its time of change, or an object store's tag.
     pub version: String,
     /// Of its bytes, which settles whether a file that was only touched has changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<crate::Digest>,
 }
 

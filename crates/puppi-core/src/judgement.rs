@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Digest;
 use crate::asset::Asset;
 use crate::check::{Check, CheckResult, Outcome, blocking};
@@ -19,15 +17,12 @@ pub struct Waiver<'a> {
     pub checks: Option<&'a [String]>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Judgement {
-    checks: Vec<CheckResult>,
+    pub checks: Vec<CheckResult>,
     /// The fingerprint that each check but the contract had when it gave its result.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    fingerprints: BTreeMap<String, Digest>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    waived_breaches: Vec<Breach>,
+    pub fingerprints: BTreeMap<String, Digest>,
+    pub waived_breaches: Vec<Breach>,
 }
 
 impl Judgement {

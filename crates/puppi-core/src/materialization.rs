@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::extent::Extent;
 use crate::increment::{Cursor, Increment, Stamp};
 use crate::judgement::Judgement;
@@ -35,7 +33,7 @@ impl Materialization {
 }
 
 /// What was written, and from what. Never changes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Write {
     pub at: Timestamp,
     pub run: Option<RunId>,
@@ -46,15 +44,11 @@ pub struct Write {
     pub code: Digest,
     pub inputs: BTreeMap<AssetKey, InputVersion>,
     /// Its code read what changes by itself, such as the clock or the network.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
     /// What else a model's code or a destination read. Format 1 did not record it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads: Option<Reads>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub increment: Option<Increment>,
     /// The write that this is, less its offending rows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub derived_from: Option<MaterializationId>,
 }
 
@@ -74,7 +68,7 @@ impl Write {
 }
 
 /// An input as an attempt read it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct InputVersion {
     pub materialization: MaterializationId,
     /// Equal whenever the input counts as the same; see [`crate::staleness::version`].
@@ -82,8 +76,7 @@ pub struct InputVersion {
 }
 
 /// What has been decided about a write. Changes only with a logged event, but for `overwritten`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Standing {
     pub judgement: Judgement,
     /// Whether it has ever been latest.
@@ -91,30 +84,24 @@ pub struct Standing {
     /// The latest that it replaced when it was published.
     pub replaced: Option<MaterializationId>,
     /// A rollback moved latest away from it.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolled_back: bool,
     /// Its files were given up to `gc`. The record stays, as a link in the history.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub removed: bool,
     /// A later delivery has begun, so the destination may no longer hold this one.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub overwritten: bool,
 }
 
 /// Where a materialization's rows are. Kept apart, since reading state has no use for it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Contents {
     /// In row order.
     pub files: Vec<DataFile>,
     /// Of the batch's rows.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub origins: Vec<Origin>,
     /// Every file that an incremental file source has read so far.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub read: BTreeMap<String, Stamp>,
     /// A held batch as it came, where its primary key then left rows out. If the row that replaced one
     /// is dropped as offending, that one counts again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arrived: Option<Box<Contents>>,
 }
 
@@ -125,7 +112,7 @@ impl Contents {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DataFile {
     /// From the root of storage.
     pub path: String,
@@ -134,9 +121,7 @@ pub struct DataFile {
     /// One checksum for each block of the file, in base64.
     pub checksums: String,
     /// In place of those, the store's own checksum of a file that a cluster wrote.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub etag: Option<String>,
     /// The file's own columns, kept where it may become part of other tables. Without them, it has its table's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<(ObservedColumn, Extent)>>,
 }

@@ -3,25 +3,22 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use crate::encoding::{Encoding, ReadColumn};
 use crate::schema::{ColumnType, Schema};
 
 /// How many values of one sort a column has.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Tally {
     pub rows: u64,
     /// Where the first one is, if the producer has an order: `row 7`, `orders.csv:8`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first: Option<Place>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     /// Counted from 0.
     pub row: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
 }
 
@@ -47,19 +44,14 @@ impl Tally {
             self.first = later.first.clone().map(|place| Place { row: place.row + offset, ..place });
         }
     }
-
-    fn is_empty(&self) -> bool {
-        self.rows == 0
-    }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ObservedColumn {
     pub name: String,
     pub encoding: Encoding,
     /// A typed producer, such as SQL, gives a column its type even when it has no values.
     pub types: BTreeMap<ColumnType, Tally>,
-    #[serde(default, skip_serializing_if = "Tally::is_empty")]
     pub nulls: Tally,
 }
 
@@ -108,17 +100,16 @@ impl ObservedColumn {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Observed {
     pub rows: u64,
     pub columns: Vec<ObservedColumn>,
     /// Those of the columns that the write's batch, or one of its files, did not have at all. They hold nulls there.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub absent: BTreeMap<String, Absence>,
 }
 
 /// The files, or the batch, that lack a column.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Absence {
     pub rows: u64,
     /// How many files lack it, and the first of them.

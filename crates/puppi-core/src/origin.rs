@@ -1,9 +1,9 @@
 //! Which file and line each row of a file source came from.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// The rows that one file gave.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Origin {
     pub file: String,
     /// Whether the file has lines, rather than only numbered rows.
@@ -12,14 +12,23 @@ pub struct Origin {
 }
 
 /// The line on which each row starts, as runs of rows that are evenly spaced. A clean file is one run.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Lines(Vec<Run>);
 
 /// The first row's line, the number of rows, and the lines from one row to the next.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 struct Run(u64, u64, u64);
 
 impl Lines {
+    /// For each run: its first row's line, its number of rows, and the lines from one row to the next.
+    pub fn runs(&self) -> impl Iterator<Item = [u64; 3]> {
+        self.0.iter().map(|Run(line, rows, step)| [*line, *rows, *step])
+    }
+
+    pub fn from_runs(runs: Vec<[u64; 3]>) -> Self {
+        Self(runs.into_iter().map(|[line, rows, step]| Run(line, rows, step)).collect())
+    }
+
     /// Adds `rows` rows on consecutive lines.
     pub fn push_consecutive(&mut self, line: u64, rows: u64) {
         self.push_run(Run(line, rows, 1));

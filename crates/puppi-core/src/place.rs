@@ -1,7 +1,5 @@
 //! What a destination has left in a file or a table. Whatever else is there belongs to somebody else, and stays.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{AssetKey, Digest, MaterializationId};
 
 /// A file or a table, however a destination spells it.
@@ -12,7 +10,7 @@ pub struct Place {
     pub server: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Content {
     /// The checksum of a file, or the number that PostgreSQL gave a table.
     pub stamp: String,
@@ -43,7 +41,7 @@ impl Content {
 }
 
 /// It is saved just before a delivery commits, so a crash leaves the place with one content or the other.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PlaceRecord {
     pub destination: AssetKey,
     /// Fingerprints how the destination named the place then, and what it wrote there.

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Digest;
 
 /// Among the variables, this stands for the list of all their names.
@@ -11,7 +9,7 @@ pub const EVERY_NAME: &str = "*";
 /// Among the packages, this stands for all that the lock file lists.
 pub const EVERY_PACKAGE: &str = "*";
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Reads {
     pub variables: BTreeSet<String>,
     /// Files and folders, from the project's folder: those whose content it read, and those whose times it did.

@@ -3,8 +3,6 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::asset::Asset;
 use crate::event::LoggedEvent;
 use crate::materialization::Materialization;
@@ -13,7 +11,7 @@ use crate::state::AssetState;
 use crate::{MaterializationId, Timestamp};
 
 /// A materialization stays while either limit that is set keeps it. With neither, all stay.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Retention {
     /// Keeps this many of the newest.
     pub keep: Option<u64>,

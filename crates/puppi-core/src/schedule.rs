@@ -7,12 +7,10 @@ use chrono::SubsecRound;
 use chrono_tz::Tz;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
-use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, Timestamp};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Schedule {
     Cron {
         cron: String,

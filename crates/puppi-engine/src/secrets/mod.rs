@@ -137,7 +137,7 @@ impl Secrets {
         if long.is_empty() {
             return Ok(());
         }
-        let stored = serde_json::to_string(manifest).unwrap_or_default();
+        let stored = puppi_catalog::stored_text(manifest)?;
         let is_in = |text: &str, secret: &str| spellings(secret).iter().take(2).any(|spelling| text.contains(spelling));
         // What is written out in the code is stored with it anyway.
         let is_written_out = |secret: &str| is_in(&serde_json::to_string(code).unwrap_or_default(), secret);

@@ -112,3 +112,37 @@ fn a_released_store_on_postgres_and_s3_opens_whole_and_goes_on_working() {
     released.says_what_the_release_said();
     released.goes_on_working();
 }
+
+#[test]
+fn a_migration_that_is_killed_is_made_again_and_keeps_a_copy_of_the_released_catalog() {
+    let released = Released::on_sqlite();
+    let project = &released.project;
+    for point in ["migrate.before_commit", "migrate.after_commit"] {
+        Output::of(project.command("assets").env("FAILPOINTS", format!("{point}=return(kill)"))).exits(137);
+    }
+    released.says_what_the_release_said();
+    let read = "import sqlite3; print(sqlite3.connect('.puppi/catalog.format-1.db').execute('select max(version) from format').fetchone())";
+    Output::of(project.program(variable("PUPPI_TEST_PYTHON")).args(["-c", read])).exits(0).says("(1,)");
+}
+
+#[test]
+fn every_option_of_a_released_deployment_is_as_it_was() {
+    let project = Project::copy_of(&repository().join("crates/puppi/tests/fixtures/options-1"));
+    fs::rename(project.path("store"), project.path(".puppi")).unwrap();
+    project.cli("verify").exits(0);
+    assert_eq!(statuses(&project.json("runs r5", 0)), "keyed:failed_by_check named:failed");
+    assert!(pairs(&project.asset("keyed")["history"], "event", "materialization").contains("removed:m1"));
+    assert_eq!(project.json("release keyed --drop-offending", 0)["rows"], 5);
+    project.put("in/6.csv", "title\n6;04.03.2025;2,5\n");
+    project.json("run keyed", 0);
+    assert_eq!(
+        project.rows("keyed:batch")[0],
+        json!({ "id": 6, "day": "2025-03-04", "total": 2.5, "file": "in/6.csv", "note": null })
+    );
+
+    // Only the list of variables, which format 1 did not keep, tells a new deployment of the same code from the old one.
+    project.json("deploy", 0);
+    let read = "import json, sqlite3; print(json.dumps([json.loads(m)['assets'] for m, in sqlite3.connect('.puppi/catalog.db').execute('select json from deployments')]))";
+    let assets = Output::of(project.program(variable("PUPPI_TEST_PYTHON")).args(["-c", read])).exits(0).json();
+    assert_eq!(assets[0], assets[1]);
+}

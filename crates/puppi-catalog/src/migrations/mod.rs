@@ -1,13 +1,16 @@
 //! The catalog's format version, and the steps from each version to the next.
 
+mod records_of_format_1;
+
 use puppi_core::{Error, Result};
 use sqlx::{AssertSqlSafe, query, raw_sql};
 
 use crate::{Catalog, Transaction};
 
 /// Step `n` takes a catalog from version `n` to `n + 1`. A released step is never edited.
-const STEPS: &[&str] = &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
+const STEPS: &[&str] = &[include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
 
+/// All the steps are one transaction, so a crash leaves the catalog as it was.
 pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
     if version(&mut catalog.read().await?).await.ok() == Some(STEPS.len()) {
         return Ok(());
@@ -27,8 +30,14 @@ pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
         ))
         .hint("upgrade puppi; nothing was changed")
     })?;
+    if found > 0 && !steps.is_empty() {
+        catalog.keep_copy(found).await?;
+    }
     for (version, step) in (found as i64 + 1..).zip(steps) {
         catalog.backend.call(raw_sql(*step).execute(&mut *transaction.inner)).await?;
+        if version == 2 && found > 0 {
+            records_of_format_1::convert(&mut transaction).await?;
+        }
         transaction.execute(query("insert into format (version) values ($1)").bind(version)).await?;
     }
     transaction.mark_original().await?;

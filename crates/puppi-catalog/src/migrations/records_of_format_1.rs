@@ -1,0 +1,159 @@
+//! Turning the JSON of format 1, which left out every default, into the strict records of format 2.
+//!
+//! It works on plain JSON, so that it stays true to both formats whatever becomes of the types.
+
+use puppi_core::{Context, Result};
+use serde_json::{Value, json};
+use sqlx::{AssertSqlSafe, query};
+
+use crate::Transaction;
+use crate::records::DAMAGED;
+
+/// A table, the columns that tell its rows apart, a column of JSON, and how to convert that.
+type Conversion = (&'static str, &'static [&'static str], &'static str, fn(&mut Value));
+
+const CONVERSIONS: &[Conversion] = &[
+    ("deployments", &["id"], "json", manifest),
+    ("runs", &["id"], "json", |run| fill(run, json!({ "trigger": "cli" }))),
+    ("attempts", &["run", "place", "number"], "json", attempt),
+    ("materializations", &["id"], "json", write),
+    ("materializations", &["id"], "status", status),
+    ("materializations", &["id"], "contents", contents),
+    ("events", &["id"], "json", event),
+];
+/// A page is this many values of the first column that tells rows apart.
+const PAGE: i64 = 200;
+
+pub(super) async fn convert(catalog: &mut Transaction) -> Result<()> {
+    for (table, key, column, convert) in CONVERSIONS {
+        let (first, rest) = (key[0], [key.get(1).unwrap_or(&"0"), key.get(2).unwrap_or(&"0")]);
+        let [second, third] = rest.map(|name| format!("cast({name} as bigint)"));
+        let select =
+            format!("select {first}, {second}, {third}, {column} from {table} where {first} between $1 and $2");
+        let update = format!("update {table} set {column} = $1 where {first} = $2 and {second} = $3 and {third} = $4");
+        let last =
+            catalog.number(query(AssertSqlSafe(format!("select coalesce(max({first}), 0) from {table}")))).await?;
+        for from in (1..=last).step_by(PAGE as usize) {
+            let page = query(AssertSqlSafe(&*select)).bind(from).bind(from + PAGE - 1);
+            for (first, second, third, text) in catalog.all::<(i64, i64, i64, String)>(page).await? {
+                let mut record = serde_json::from_str(&text).context(DAMAGED)?;
+                convert(&mut record);
+                let update = query(AssertSqlSafe(&*update)).bind(record.to_string());
+                catalog.execute(update.bind(first).bind(second).bind(third)).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives an object the fields that it lacks.
+fn fill(record: &mut Value, defaults: Value) {
+    if let (Value::Object(fields), Value::Object(defaults)) = (record, defaults) {
+        defaults.into_iter().for_each(|(name, default)| _ = fields.entry(name).or_insert(default));
+    }
+}
+
+/// Converts what is at a JSON pointer, if anything but null is.
+fn at(record: &mut Value, pointer: &str, convert: impl FnOnce(&mut Value)) {
+    record.pointer_mut(pointer).filter(|found| !found.is_null()).map(convert);
+}
+
+fn each(record: &mut Value, pointer: &str, convert: impl Fn(&mut Value)) {
+    record.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten().for_each(convert);
+}
+
+/// Turns an object into a list of its names and converted values.
+fn pairs(record: &mut Value, pointer: &str, convert: impl Fn(&mut Value)) {
+    at(record, pointer, |map| {
+        let entries = map.as_object_mut().into_iter().flatten();
+        *map = entries.map(|(name, value)| (convert(value), json!([name, value.take()])).1).collect();
+    });
+}
+
+fn type_to_kind(record: &mut Value) {
+    let kind = record.as_object_mut().and_then(|fields| fields.shift_remove("type"));
+    fill(record, json!({ "kind": kind }));
+}
+
+fn manifest(record: &mut Value) {
+    fill(record, json!({ "variables": [], "left_out": [] }));
+    pairs(record, "/sources", |_| {});
+    each(record, "/assets", asset);
+}
+
+fn asset(record: &mut Value) {
+    let defaults = json!({
+        "description": null, "contract": null, "checks": [], "incremental": null, "always": false, "timeout": null,
+        "retention": null, "schedule": null, "compute": null, "packages": null,
+    });
+    fill(record, defaults);
+    each(record, "/contract/schema/columns", |column| {
+        type_to_kind(column);
+        fill(column, json!({ "nullable": false, "optional": false }));
+    });
+    each(record, "/checks", |check| fill(check, json!({ "on_batch": false })));
+    let tag = |value: &mut Value, name: &str| *value = json!({ name: value.take() });
+    at(record, "/producer/file/header", |header| tag(header, if header.is_array() { "names" } else { "present" }));
+    at(record, "/producer/file/sheet", |sheet| tag(sheet, if sheet.is_string() { "name" } else { "number" }));
+}
+
+fn result(record: &mut Value) {
+    fill(record, json!({ "waived": false }));
+}
+
+fn attempt(record: &mut Value) {
+    fill(record, json!({ "batch": null, "delivered": false }));
+    each(record, "/checks", result);
+}
+
+fn write(record: &mut Value) {
+    fill(record, json!({ "volatile": false, "reads": null, "increment": null, "derived_from": null }));
+    pairs(record, "/inputs", |_| {});
+    at(record, "/increment/cursor", type_to_kind);
+    at(record, "/observed", |observed| fill(observed, json!({ "absent": [] })));
+    each(record, "/observed/columns", observed_column);
+}
+
+fn observed_column(record: &mut Value) {
+    let tally = |tally: &mut Value| {
+        fill(tally, json!({ "first": null }));
+        at(tally, "/first", |first| fill(first, json!({ "origin": null })));
+    };
+    fill(record, json!({ "nulls": { "rows": 0 } }));
+    at(record, "/nulls", tally);
+    pairs(record, "/types", tally);
+}
+
+fn status(record: &mut Value) {
+    fill(record, json!({ "rolled_back": false, "removed": false, "overwritten": false }));
+    at(record, "/judgement", |verdicts| {
+        fill(verdicts, json!({ "fingerprints": {}, "waived_breaches": [] }));
+        pairs(verdicts, "/fingerprints", |_| {});
+        each(verdicts, "/checks", result);
+    });
+}
+
+fn contents(record: &mut Value) {
+    fill(record, json!({ "origins": [], "read": {}, "arrived": null }));
+    pairs(record, "/read", |stamp| fill(stamp, json!({ "digest": null })));
+    at(record, "/arrived", contents);
+    each(record, "/files", |file| {
+        fill(file, json!({ "etag": null, "columns": null }));
+        each(file, "/columns", |column| {
+            let flags = ["unsafe_integer", "needs_nanos", "beyond_nanos", "calendar_interval", "tagged"];
+            at(column, "/0", observed_column);
+            at(column, "/1", |extent| fill(extent, flags.into_iter().map(|flag| (flag, false)).collect()));
+        });
+    });
+}
+
+/// Format 1 had the event's name and fields beside `materialization`.
+fn event(record: &mut Value) {
+    ["/checks", "/waived"].into_iter().for_each(|results| each(record, results, result));
+    at(record, "/contract", result);
+    let Some(fields) = record.as_object_mut() else { return };
+    let [materialization, name] =
+        ["materialization", "event"].map(|name| fields.shift_remove(name).unwrap_or_default());
+    let kind = if fields.is_empty() { name } else { json!({ name.as_str().unwrap_or_default(): fields }) };
+    *record = json!({ "materialization": materialization, "kind": kind });
+}

@@ -1,0 +1,125 @@
+//! The record of a deployment's manifest.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use puppi_core::asset::{Asset, Compute, Producer, Role};
+use puppi_core::check::{Check, CheckKind, Freshness, Reference, Severity, Volume};
+use puppi_core::contract::Contract;
+use puppi_core::deployment::{Config, Manifest};
+use puppi_core::destination::{Destination, FileDestination, PostgresDestination, WriteMode};
+use puppi_core::file_source::{FileFormat, FileSource, Header, Sheet};
+use puppi_core::graph::Graph;
+use puppi_core::increment::Incremental;
+use puppi_core::retention::Retention;
+use puppi_core::schedule::Schedule;
+use puppi_core::schema::{Column, ColumnType, Schema};
+use puppi_core::setting::Setting;
+use puppi_core::{AssetKey, Digest};
+
+use super::{Stored, choice, record};
+
+record!(Manifest {
+    config: Config,
+    assets: Graph,
+    code: Digest,
+    sources: BTreeMap<String, Digest>,
+    lock_file: Option<Digest>,
+    variables: Vec<String>,
+    left_out: Vec<String>,
+});
+record!(Config {
+    name: Option<String>,
+    entry: Option<String>,
+    retention: Option<Retention>,
+    webhook: Option<Setting>,
+    compute: Option<Compute>,
+});
+
+impl Stored for Graph {
+    type Record = Vec<<Asset as Stored>::Record>;
+
+    fn to_record(&self) -> Self::Record {
+        self.iter().map(Asset::to_record).collect()
+    }
+
+    fn from_record(record: Self::Record) -> Self {
+        Self::already_ordered(record.into_iter().map(Asset::from_record))
+    }
+}
+
+record!(Asset {
+    key: AssetKey,
+    role: Role,
+    producer: Producer,
+    inputs: Vec<AssetKey>,
+    declared_at: String,
+    declaration: Digest,
+    code: Digest,
+    description: Option<String>,
+    contract: Option<Contract>,
+    checks: Vec<Check>,
+    incremental: Option<Incremental>,
+    always: bool,
+    timeout: Option<Duration>,
+    retries: u32,
+    retention: Option<Retention>,
+    schedule: Option<Schedule>,
+    compute: Option<Compute>,
+    packages: Option<Vec<String>>,
+});
+choice!(Role { Source, Model, Destination });
+choice!(Producer {
+    Script,
+    Sql(text: String),
+    File(source: Box<FileSource>),
+    Postgres { url: Setting, query: String },
+    Delivery(to: Box<Destination>),
+});
+choice!(Setting { Env(name: String), Text(text: String) });
+choice!(Compute { Local, Ballista(url: Setting) });
+choice!(Schedule { Cron { cron: String, timezone: String }, Every(period: Duration) });
+record!(Retention { keep: Option<u64>, max_age: Option<Duration> });
+record!(Incremental { cursor: Option<String>, primary_key: Vec<String> });
+
+record!(Contract { schema: Schema, severity: Severity });
+record!(Schema { columns: Vec<Column> });
+record!(Column { name: String, kind: ColumnType, nullable: bool, optional: bool });
+choice!(ColumnType { String, Integer, Float, Boolean, Timestamp, Date, Decimal, Binary, Json, Time, Interval });
+
+record!(Check { name: String, severity: Severity, kind: CheckKind, on_batch: bool });
+choice!(Severity { Block, Warn });
+choice!(CheckKind {
+    Custom { code: Digest },
+    Unique { columns: Vec<String> },
+    Expect { predicate: String, tolerance: f64 },
+    Offenders { sql: String, tolerance: f64 },
+    References(reference: Reference),
+    Volume(volume: Volume),
+    Freshness(freshness: Freshness),
+});
+record!(Reference { columns: Vec<String>, asset: AssetKey, targets: Vec<String>, tolerance: f64 });
+record!(Volume { min: Option<u64>, max: Option<u64>, max_drop: Option<f64>, max_growth: Option<f64> });
+record!(Freshness { column: String, max_age: Duration });
+
+record!(FileSource {
+    path: String,
+    format: Option<FileFormat>,
+    delimiter: Option<u8>,
+    encoding: Option<String>,
+    skip: Option<u64>,
+    header: Option<Header>,
+    sheet: Option<Sheet>,
+    date_format: Option<String>,
+    decimal_mark: Option<u8>,
+    nulls: Vec<String>,
+    file_column: Option<String>,
+});
+choice!(FileFormat { Csv, Tsv, Jsonl, Json, Parquet, Xlsx });
+choice!(Header { Present(present: bool), Names(names: Vec<String>) });
+choice!(Sheet { Number(number: usize), Name(name: String) });
+
+choice!(Destination { File(file: FileDestination), Postgres(table: PostgresDestination) });
+record!(FileDestination { path: String, format: FileFormat, escape_formulas: bool });
+record!(PostgresDestination { url: Setting, schema: Option<String>, table: String, write: WriteMode });
+choice!(WriteMode { Replace, Append, Merge(key: Vec<String>) });

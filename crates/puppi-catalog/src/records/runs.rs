@@ -1,0 +1,37 @@
+//! The records of runs, their attempts and their logs.
+
+use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel, LogLine, Run, RunStatus, Trigger};
+use puppi_core::check::CheckResult;
+use puppi_core::{AssetKey, DeploymentId, MaterializationId, RunId, Timestamp};
+
+use super::{choice, record};
+
+record!(Run {
+    id: Option<RunId>,
+    deployment: Option<DeploymentId>,
+    status: RunStatus,
+    selectors: Vec<String>,
+    trigger: Trigger,
+    started_at: Timestamp,
+    finished_at: Option<Timestamp>,
+});
+choice!(RunStatus { Running, Success, Failed, Cancelled, Interrupted });
+choice!(Trigger { Cli, Api, Schedule });
+
+record!(Attempt {
+    asset: AssetKey,
+    status: AttemptStatus,
+    materialization: Option<MaterializationId>,
+    rows: Option<u64>,
+    batch: Option<u64>,
+    delivered: bool,
+    error: Option<String>,
+    checks: Vec<CheckResult>,
+    number: u32,
+    started_at: Timestamp,
+    finished_at: Option<Timestamp>,
+});
+choice!(AttemptStatus { Running, Success, FailedByCheck, Failed, Blocked, Skipped, Cancelled, Interrupted });
+
+record!(LogLine { asset: AssetKey, attempt: u32, at: Timestamp, level: LogLevel, message: String });
+choice!(LogLevel { Debug, Info, Warn, Error });

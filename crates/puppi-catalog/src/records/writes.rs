@@ -1,0 +1,123 @@
+//! The records of writes: what was written, where it is, and what has been decided about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use puppi_core::check::{CheckResult, Outcome, Severity};
+use puppi_core::contract::{Breach, Fault};
+use puppi_core::encoding::Encoding;
+use puppi_core::event::{Event, EventKind};
+use puppi_core::extent::Extent;
+use puppi_core::increment::{Cursor, Increment, Incremental, Stamp};
+use puppi_core::judgement::Judgement;
+use puppi_core::materialization::{Contents, DataFile, InputVersion, Standing, Write};
+use puppi_core::observed::{Absence, Observed, ObservedColumn, Place, Tally};
+use puppi_core::origin::{Lines, Origin};
+use puppi_core::place::{Content, PlaceRecord};
+use puppi_core::reads::Reads;
+use puppi_core::schema::ColumnType;
+use puppi_core::{AssetKey, DeploymentId, Digest, MaterializationId, RunId, Timestamp};
+
+use super::{Stored, choice, record};
+
+record!(Write {
+    at: Timestamp,
+    run: Option<RunId>,
+    observed: Observed,
+    content: Digest,
+    code: Digest,
+    inputs: BTreeMap<AssetKey, InputVersion>,
+    volatile: bool,
+    reads: Option<Reads>,
+    increment: Option<Increment>,
+    derived_from: Option<MaterializationId>,
+});
+record!(InputVersion { materialization: MaterializationId, identity: Digest });
+record!(Reads {
+    variables: BTreeSet<String>,
+    files: BTreeSet<String>,
+    file_times: BTreeSet<String>,
+    packages: BTreeSet<String>,
+    digest: Option<Digest>,
+});
+record!(Increment { base: Option<MaterializationId>, batch: u64, cursor: Option<Cursor>, declared: Incremental });
+record!(Cursor { kind: ColumnType, text: String });
+
+record!(Observed { rows: u64, columns: Vec<ObservedColumn>, absent: BTreeMap<String, Absence> });
+record!(ObservedColumn { name: String, encoding: Encoding, types: BTreeMap<ColumnType, Tally>, nulls: Tally });
+record!(Tally { rows: u64, first: Option<Place> });
+record!(Place { row: u64, origin: Option<String> });
+record!(Absence { rows: u64, files: u64, first_file: Option<String> });
+choice!(Encoding {
+    Null, Boolean, Integer, Float, Text, Json, Binary, Date, Time, TimestampMicros, TimestampNanos,
+    Decimal(scale: u8), WideDecimal(scale: u8), Duration, Interval, Tagged,
+});
+
+record!(Contents {
+    files: Vec<DataFile>,
+    origins: Vec<Origin>,
+    read: BTreeMap<String, Stamp>,
+    arrived: Option<Box<Contents>>,
+});
+record!(DataFile {
+    path: String,
+    rows: u64,
+    bytes: u64,
+    checksums: String,
+    etag: Option<String>,
+    columns: Option<Vec<(ObservedColumn, Extent)>>,
+});
+record!(Extent {
+    kinds: u16,
+    unsafe_integer: bool,
+    whole_digits: usize,
+    scale: usize,
+    needs_nanos: bool,
+    beyond_nanos: bool,
+    calendar_interval: bool,
+    tagged: bool,
+});
+record!(Origin { file: String, has_lines: bool, lines: Lines });
+record!(Stamp { bytes: u64, version: String, digest: Option<Digest> });
+
+impl Stored for Lines {
+    type Record = Vec<[u64; 3]>;
+
+    fn to_record(&self) -> Self::Record {
+        self.runs().collect()
+    }
+
+    fn from_record(record: Self::Record) -> Self {
+        Self::from_runs(record)
+    }
+}
+
+record!(Standing {
+    judgement: Judgement,
+    published: bool,
+    replaced: Option<MaterializationId>,
+    rolled_back: bool,
+    removed: bool,
+    overwritten: bool,
+});
+record!(Judgement { checks: Vec<CheckResult>, fingerprints: BTreeMap<String, Digest>, waived_breaches: Vec<Breach> });
+record!(CheckResult { name: String, severity: Severity, result: Outcome, detail: Option<String>, waived: bool });
+choice!(Outcome { Pass, Fail, NotRun });
+record!(Breach { column: String, fault: Fault });
+choice!(Fault { Missing, Type(declared: ColumnType), Nulls });
+
+record!(Event { materialization: MaterializationId, kind: EventKind });
+choice!(EventKind {
+    Published { run: Option<RunId>, replaced: Option<MaterializationId>, checks: Vec<CheckResult> },
+    Held { run: Option<RunId>, checks: Vec<CheckResult> },
+    HoldEnded { run: RunId },
+    Quarantined { deployment: DeploymentId, contract: Option<CheckResult> },
+    Cleared { deployment: DeploymentId },
+    Rechecked { deployment: DeploymentId, contract: Option<CheckResult> },
+    Derived { from: MaterializationId, dropped: u64 },
+    Released { replaced: Option<MaterializationId>, reason: Option<String>, waived: Vec<CheckResult> },
+    RolledBack { replaced: MaterializationId },
+    Removed,
+});
+
+record!(PlaceRecord { destination: AssetKey, address: Digest, before: Content, after: Content });
+record!(Content { stamp: String, rows: u64, transaction: Option<String>, sent: Vec<(AssetKey, MaterializationId)> });
