@@ -15,6 +15,11 @@ impl Transaction {
         rows.into_iter().map(|(server, record)| Ok((server, decode(&record)?))).collect()
     }
 
+    pub async fn all_places(&mut self) -> Result<Vec<(Place, PlaceRecord)>> {
+        let rows = self.all::<(String, String, String)>(query("select name, server, json from places")).await?;
+        rows.into_iter().map(|(name, server, record)| Ok((Place { name, server }, decode(&record)?))).collect()
+    }
+
     pub async fn put_place(&mut self, place: &Place, record: &PlaceRecord) -> Result<()> {
         let put = query(
             "insert into places (name, server, json) values ($1, $2, $3)

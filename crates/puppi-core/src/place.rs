@@ -17,7 +17,9 @@ pub struct Content {
     /// How many of its rows puppi put there.
     pub rows: u64,
     /// The PostgreSQL transaction that wrote them all, if one did.
-    pub transaction: Option<String>,
+    pub transaction: Option<u64>,
+    /// The sum, over those rows, of the transaction that wrote each. A row that others change no longer adds up.
+    pub transaction_sum: Option<u64>,
     /// The writes whose rows it has had since it was last refreshed, oldest first. A batch stands for its base too.
     pub sent: Vec<(AssetKey, MaterializationId)>,
 }
@@ -28,6 +30,14 @@ const MOST_SENT: usize = 1000;
 impl Content {
     pub fn last_sent(&self) -> Option<MaterializationId> {
         self.sent.last().map(|(_, id)| *id)
+    }
+
+    /// Notes the rows that a transaction added.
+    pub fn note_added(&mut self, added: u64, transaction: Option<u64>) {
+        let so_far = if self.rows == 0 { Some(0) } else { self.transaction_sum };
+        self.transaction_sum = so_far.zip(transaction).map(|(sum, own)| sum.wrapping_add(own.wrapping_mul(added)));
+        self.transaction = transaction.filter(|_| self.rows == 0);
+        self.rows += added;
     }
 
     /// With `includes_last`, the write has every key of the one that was sent before it.

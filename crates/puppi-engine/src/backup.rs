@@ -127,8 +127,17 @@ impl Project {
             let aside = replaced.insert(self.name_for_replaced("backup"));
             self.archive_history(&mut target, aside).await?.finish()?;
         }
+        let places = target.all_places().await?;
         target.clear().await?;
         source.copy(Some(&mut target)).await?;
+        // Destinations still hold what they were last given. The ids of newer writes will be given out again.
+        let newest = stored.iter().map(|(_, id, _)| *id).max();
+        for (place, mut record) in places {
+            for left in [&mut record.before, &mut record.after] {
+                left.sent.retain(|(_, id)| Some(*id) <= newest);
+            }
+            target.put_place(&place, &record).await?;
+        }
         if let Some(id) = &id {
             target.put_setting(ID, id).await?;
         }

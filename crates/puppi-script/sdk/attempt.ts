@@ -15,25 +15,29 @@ import { writtenRows } from "./written-rows.js";
 const DONE = Promise.resolve();
 const PROGRESS_MS = 200;
 
-/** Sends a request, and resolves to its answer. */
-export type Request = (header: object, body?: readonly Uint8Array[]) => Promise<Frame<Answer>>;
+/** The streams of rows that the engine has open for this worker. */
+export interface Streams {
+  next(stream: number): Promise<Frame<Answer>>;
+  /** A batch that was asked for ahead is no longer waited for. */
+  close(stream: number): void;
+}
 
-let streams = 0;
+let opened = 0;
 
 export class Attempt {
   readonly #abort = new AbortController();
   readonly #options: unknown;
   readonly #declared: Declared;
-  readonly #request: Request;
+  readonly #streams: Streams;
   /** How many reads of a table are waiting for rows. */
   #reading = 0;
   /** The first sign of work that went on after its function had returned. */
   #late: Error | undefined;
 
-  constructor(options: unknown, declared: Declared, request: Request) {
+  constructor(options: unknown, declared: Declared, streams: Streams) {
     this.#options = options;
     this.#declared = declared;
-    this.#request = request;
+    this.#streams = streams;
   }
 
   abort(): void {
@@ -192,9 +196,9 @@ export class Attempt {
 
   async *#batches<R>(open: () => boolean, read: object, body: Uint8Array[] = []): AsyncGenerator<R[]> {
     this.#assertOpen(open);
-    const stream = ++streams;
+    const stream = ++opened;
     send({ type: "open", stream, ...read }, body);
-    const request = () => this.#request({ type: "next", stream });
+    const request = () => this.#streams.next(stream);
     try {
       // The next batch is on its way while this one is being used.
       for (let pending = request(); ; ) {
@@ -208,7 +212,7 @@ export class Attempt {
         if (rows.length > 0) yield rows as R[];
       }
     } finally {
-      send({ type: "close", stream });
+      this.#streams.close(stream);
     }
   }
 }

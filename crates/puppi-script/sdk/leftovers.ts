@@ -9,11 +9,13 @@ import { Socket } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { member } from "./registry.js";
 import { forgetTimers, pendingTimers, purposeOf, type Timer, trackTimers } from "./timers.js";
 import { observe } from "./wrap.js";
 
 const WATCH_MS = 1000;
 const STEP_MS = 10;
+const KEEPS_ALIVE = /Timeout|TCP|UDP|Event|MessagePort|Process/;
 const untracked = globalThis.setTimeout;
 
 type Connection = Socket & { server?: unknown; _handle?: { hasRef?(): boolean } };
@@ -22,7 +24,12 @@ type Connection = Socket & { server?: unknown; _handle?: { hasRef?(): boolean } 
 const unanswered = new Set<{ destroyed?: boolean }>();
 /** For each connection, how much it had read when it last wrote. */
 const written = new Map<Connection, number>();
+/** The connections that the code made, by TCP or by a socket file. */
+const connected = new WeakSet<Connection>();
+/** Whether the code has connected to a socket file, which Node lists as it does standard output. */
+let hadPipes = false;
 let atStart: string[] = [];
+let onDrained: ((drained: boolean) => void) | undefined;
 
 export function trackWork(): void {
   trackTimers();
@@ -34,9 +41,13 @@ export function trackWork(): void {
   for (const name of ["undici:request:headers", "undici:request:error", "http.client.response.finish"]) {
     subscribe(name, (message) => unanswered.delete(request(message)));
   }
+  observe(Socket.prototype, ["connect"], ([to], self) => {
+    connected.add(self as Connection);
+    hadPipes ||= typeof to === "string" || Boolean(member(Array.isArray(to) ? to[0] : to, "path"));
+  });
   observe(Socket.prototype, ["_write", "_writev"], (_, self) => {
     const connection = self as Connection;
-    if (connection.server || !connection.remoteAddress) return;
+    if (connection.server || !(connected.has(connection) || connection.remoteAddress)) return;
     if (!written.has(connection)) connection.once("close", () => written.delete(connection));
     written.set(connection, connection.bytesRead);
   });
@@ -69,28 +80,57 @@ function ownTimers(): Timer[] {
   return hasMore(/Timeout/) ? pendingTimers() : [];
 }
 
-/** Throws if work is going on. `context` is the function's `ctx`, and `check` throws once work has shown itself. */
-export async function assertFinished(context: WeakRef<object>, check: () => void): Promise<void> {
-  await nextTurn();
-  check();
+/** Throws if something is plainly being waited for. */
+function assertNothingAwaited(): void {
   const sleep = ownTimers().find((timer) => purposeOf(timer) === "sleep");
   if (sleep) throw unfinished("it was waiting for a timer", sleep.made);
   if ([...unanswered].some((request) => !request.destroyed)) throw unfinished("a request had no answer yet");
-  if (openConnections().some((one) => one.bytesRead === written.get(one)))
+  if (openConnections().some((one) => one.bytesRead === written.get(one))) {
     throw unfinished("a server had yet to answer");
-  if (hasMore(/FSReqPromise/)) throw unfinished("a file was being read or written");
-
-  const isBusy = () => hasMore(/Req|Connect|Process|Immediate|MessagePort/);
-  const isOpen = () => ownTimers().length > 0 || openConnections().length > 0;
-  // A timer or a connection matters only while something that it could call still has the `ctx`.
-  const mayCall = isOpen() && (await isStillHeld(context));
-  for (let waited = 0; waited < WATCH_MS && (isBusy() || (mayCall && isOpen())); waited += STEP_MS) {
-    await new Promise((wake) => untracked(wake, STEP_MS));
-    await nextTurn();
-    check();
   }
-  if (isBusy()) throw unfinished("a file, a connection or a process was in use");
-  const timer = mayCall && ownTimers().find((timer) => purposeOf(timer) !== "deadline");
+  if (hasMore(/FSReqPromise/)) throw unfinished("a file was being read or written");
+}
+
+/** Call when the event loop has drained. False if nothing was waiting for that. */
+export function noteDrained(): boolean {
+  const waiting = onDrained;
+  // Node exits unless it is given something more to do.
+  if (waiting) setImmediate(waiting, true);
+  return waiting !== undefined;
+}
+
+/** Whether Node runs out of things to do within a step. */
+async function drains(): Promise<boolean> {
+  const drained = await new Promise<boolean>((resolve) => {
+    onDrained = resolve;
+    untracked(resolve, STEP_MS, false).unref();
+  });
+  onDrained = undefined;
+  return drained;
+}
+
+/** Throws if work is going on. `context` is the function's `ctx`, and `check` throws once work has shown itself. */
+export async function assertFinished(context: WeakRef<object>, check: () => void): Promise<void> {
+  // Node lists no resource for work on its threads, such as unzipping. It shows only by keeping the process alive.
+  const isBusy = () =>
+    hasMore(/Req|Connect|Process|Immediate|MessagePort/) ||
+    !(hadPipes || process.getActiveResourcesInfo().some((kind) => KEEPS_ALIVE.test(kind)));
+  const isOpen = () => ownTimers().length > 0 || openConnections().length > 0;
+  let isHeld: boolean | undefined;
+  await nextTurn();
+  for (let waited = 0; ; waited += STEP_MS) {
+    check();
+    assertNothingAwaited();
+    if (await drains()) return check();
+    check();
+    // A timer or a connection matters only while something that it could call still has the `ctx`.
+    if (isOpen()) isHeld ??= await isStillHeld(context);
+    if (waited >= WATCH_MS || !(isBusy() || (isHeld && isOpen()))) break;
+  }
+  check();
+  assertNothingAwaited();
+  if (isBusy() && !(await drains())) throw unfinished("a file, a connection, a process or a thread was in use");
+  const timer = isHeld && ownTimers().find((timer) => purposeOf(timer) !== "deadline");
   if (timer) throw unfinished("a timer was set; clear it, or `unref` it if it does not matter", timer.made);
 }
 

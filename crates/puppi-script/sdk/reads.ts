@@ -32,6 +32,8 @@ export function endLoading(): readonly Site[][] {
 }
 
 export function allReads(): object {
+  // Node reads a CommonJS file for `import()` by a way of its own.
+  for (const file of Object.keys(require.cache)) if (!file.includes(`${sep}node_modules${sep}`)) noteFile(file, files);
   const volatileAtLoad = atLoad.length > 0;
   return { variables: [...variables], files: [...files], fileTimes: [...fileTimes], volatile, volatileAtLoad };
 }

@@ -32,9 +32,16 @@ export async function* returnedRows(
   } else if (typeof returned.batches === "function") yield* returned.batches();
   else if (Symbol.asyncIterator in returned || Symbol.iterator in returned) yield* returned as never as unknown[];
   else if (columns?.some((name) => name in returned)) yield returned;
-  else if (!columns && Object.getPrototypeOf(returned) === Object.prototype) {
-    throw new TypeError("run emitted nothing and returned one object; if that is a row, return it in an array");
+  else if (!(columns && isSummary(returned))) {
+    const what =
+      returned instanceof Response ? "a Response" : "an object that is neither a row of its schema nor a list";
+    throw new TypeError(`run emitted nothing and returned ${what}; return the rows in an array`);
   }
+}
+
+/** Such as `{ fetched: 0 }`, which can hide no rows. */
+function isSummary(returned: object): boolean {
+  return Object.getPrototypeOf(returned) === Object.prototype && !Object.values(returned).some(isObject);
 }
 
 function settled(list: unknown[]): unknown[] | Promise<unknown[]> {

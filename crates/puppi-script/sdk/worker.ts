@@ -1,11 +1,11 @@
 // A worker: it loads a deployment's code for one attempt, and obeys one command at a time.
 
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { Attempt, type Request } from "./attempt.js";
+import { Attempt, type Streams } from "./attempt.js";
 import { type Answer, type Command, type Frame, listen, send } from "./channel.js";
 import { cursorValue } from "./cursor.js";
 import { describe, describeSites, plain } from "./describe.js";
-import { trackWork } from "./leftovers.js";
+import { noteDrained, trackWork } from "./leftovers.js";
 import { captureOutput, describeError, flushOutput } from "./output.js";
 import { allReads, endLoading, watchReads } from "./reads.js";
 import { declarations, member } from "./registry.js";
@@ -15,7 +15,7 @@ let attempt: Attempt | undefined;
 let fail: ((error: unknown) => void) | undefined;
 /** An uncaught error that came between two commands, and so fails the next. */
 let stray: { error: unknown } | undefined;
-let requests = 0;
+/** By stream, which has one request at a time. */
 const waiting = new Map<number, (answer: Frame<Answer>) => void>();
 
 const socket = listen((frame) => {
@@ -33,12 +33,19 @@ function keepAlive(): void {
   else socket.ref();
 }
 
-const request: Request = (header, body) =>
-  new Promise((resolve) => {
-    waiting.set(++requests, resolve);
+const streams: Streams = {
+  next: (stream) =>
+    new Promise((resolve) => {
+      waiting.set(stream, resolve);
+      keepAlive();
+      send({ type: "next", stream, id: stream });
+    }),
+  close(stream) {
+    waiting.delete(stream);
     keepAlive();
-    send({ ...header, id: requests }, body);
-  });
+    send({ type: "close", stream });
+  },
+};
 
 async function perform(command: Command): Promise<unknown> {
   switch (command.type) {
@@ -60,7 +67,7 @@ async function perform(command: Command): Promise<unknown> {
     }
     case "begin": {
       const declaration = declarations.find(({ options }) => member(options, "key") === command.key);
-      attempt = new Attempt(declaration?.options, command, request);
+      attempt = new Attempt(declaration?.options, command, streams);
       return declaration && describe(declaration);
     }
     case "run":
@@ -97,7 +104,7 @@ function uncaught(error: unknown): void {
 
 process.on("uncaughtException", uncaught);
 process.on("unhandledRejection", uncaught);
-process.on("beforeExit", () => uncaught(new Error("it awaits a promise that can never settle")));
+process.on("beforeExit", () => noteDrained() || uncaught(new Error("it awaits a promise that can never settle")));
 Error.stackTraceLimit = 30;
 captureOutput();
 send({ type: "done", value: process.version });

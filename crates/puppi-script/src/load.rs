@@ -114,10 +114,10 @@ fn graph(
     volatile: &[Vec<Site>],
     inspector: &dyn Inspector,
 ) -> Result<Graph> {
-    let mut fingerprints = Fingerprints::new(declared);
     // A read that was traced to no place could be any asset's.
     let (is_untraced, volatile) =
         (volatile.iter().any(Vec::is_empty), declared.statements_at(volatile.iter().flatten()));
+    let mut fingerprints = Fingerprints::new(declared, &volatile);
     let asset = |declaration: &Declaration| {
         let refuse = |Mistake { error, word }| {
             let subject = declaration.key().map_or("an asset".into(), |key| format!("\"{key}\""));
@@ -130,7 +130,7 @@ fn graph(
         let reach = fingerprints.asset(declaration, Digest::of_value(&(asset.declaration, &asset.inputs)));
         asset.code = reach.digest;
         if asset.has_code() {
-            asset.always |= is_untraced || !reach.statements.is_disjoint(&volatile);
+            asset.always |= is_untraced || reach.is_volatile;
             asset.packages = Some(reach.packages.into_iter().collect());
         }
         for check in &mut asset.checks {

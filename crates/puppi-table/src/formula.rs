@@ -8,11 +8,12 @@ use regex::Regex;
 const FORMULA: &str = r#"(?xs) ^ [\s\p{Cc}\u{feff}]* (?:
     [=＝] .
   | [-+@＋－＠] .*? (?:
-        \p{L} [\w.]* \s* \(            # a function
+        \p{L} [\w.]* \(                # a function
       | \| .* !                        # a command for another program
       | [\w'\]] ! \$? \w               # a cell of another sheet or workbook
       | [\d)"%] \s* [+*^&=<>] \s* \S   # arithmetic
     )
+  | [-+@＋－＠]+ \p{Lu}+ \s+ \(        # a function, and a space
   | [-+＋－] [-+(\s]* \$? [A-Za-z]{1,3} \$? \d+ \s* (?: $ | [-+*/^&:=<>)] )   # a cell
 )"#;
 
@@ -58,6 +59,8 @@ mod tests {
             "@bob1",
             "@ada thanks! See you",
             "- first item",
+            "- fixed bug (urgent)",
+            "@john.doe (PM)",
             "-",
             "--",
             "=",

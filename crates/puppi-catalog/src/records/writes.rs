@@ -120,4 +120,4 @@ choice!(EventKind {
 });
 
 record!(PlaceRecord { destination: AssetKey, address: Digest, before: Content, after: Content });
-record!(Content { stamp: String, rows: u64, transaction: Option<String>, sent: Vec<(AssetKey, MaterializationId)> });
+record!(Content { stamp: String, rows: u64, transaction: Option<u64>, transaction_sum: Option<u64>, sent: Vec<(AssetKey, MaterializationId)> });

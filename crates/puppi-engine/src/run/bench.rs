@@ -95,6 +95,10 @@ impl<'a> Bench<'a> {
         }
         // A deploy that lists an asset's packages has also told whether it reaches such top-level code.
         self.host.volatile.fetch_or(volatile || volatile_at_load && self.asset.packages.is_none(), Ordering::Relaxed);
+        if volatile {
+            let what = "the clock, random numbers, the network or another process";
+            self.host.log.keep(LogLevel::Debug, format!("its code read {what}, so no run skips it"));
+        }
         files.extend(self.workshop.manifest.left_out.iter().cloned());
         let mut reads = Reads { variables, files, file_times, packages: self.packages(), digest: None };
         reads.digest = self.workshop.outside.digest_as_read(&reads, self.started);

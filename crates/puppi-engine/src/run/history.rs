@@ -68,10 +68,15 @@ impl Succession<'_> {
         let in_both = |name: &String| [&old.table, &self.table].iter().all(|one| one.observed().column(name).is_some());
         let mut columns = old.table.columns().iter().map(|column| column.name.clone()).filter(in_both).collect_vec();
         let cause = if matches!(self.asset.producer, Producer::File(_)) && !old.read.is_empty() {
-            // A file that is still there is meant to be read as it is now.
+            // A file that is still there may have been corrected, so only the number of its rows counts.
             let found: HashSet<_> = self.new.written.origins.iter().map(|origin| &origin.file).collect();
             match old.read.keys().filter(|file| !found.contains(file)).collect_vec()[..] {
-                [] => return Ok(None),
+                [] => {
+                    let fewer = old.table.rows().saturating_sub(self.table.rows());
+                    return Ok(
+                        (fewer > 0).then(|| history_check::lost_rows(fewer, &before, "its files have fewer now"))
+                    );
+                }
                 [only] => format!("{only} is no longer there"),
                 ref gone => format!("{} are no longer there", listed(gone)),
             }

@@ -13,7 +13,7 @@ use puppi_core::setting::Setting;
 use puppi_core::{Error, Result};
 use puppi_table::S3Access;
 
-use self::spellings::{is_secret_name, spellings, within_url};
+use self::spellings::{is_secret_name, secrets_within, spellings};
 use crate::Project;
 
 const MASK: &str = "***";
@@ -58,7 +58,7 @@ impl Secrets {
         let left_out = manifest.iter().flat_map(|manifest| &manifest.left_out);
         let in_files = left_out.flat_map(|file| puppi_script::named_strings(&project.root().join(file)));
         for (name, value) in secrets.all().chain(in_files).collect_vec() {
-            let own = within_url(&value).into_iter().chain(is_secret_name(&name).then_some(value));
+            let own = secrets_within(&value).into_iter().chain(is_secret_name(&name).then_some(value));
             secrets
                 .guessed
                 .extend(own.filter(|value| value.len() >= SHORTEST_GUESSED).map(|value| (value, name.clone())));
@@ -96,7 +96,8 @@ impl Secrets {
 
     fn hide(&self, value: &str) {
         let mut masked = self.masked.write();
-        for secret in within_url(value).into_iter().chain([value.to_owned()]).filter(|secret| secret.len() >= SHORTEST)
+        for secret in
+            secrets_within(value).into_iter().chain([value.to_owned()]).filter(|secret| secret.len() >= SHORTEST)
         {
             if masked.secrets.insert(secret.clone()) {
                 masked.spellings.extend(spellings(&secret).into_iter().filter(|spelling| spelling.len() >= SHORTEST));

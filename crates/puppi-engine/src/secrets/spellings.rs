@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
 
 const SECRET_WORDS: [&str; 15] = [
     "APIKEY",
@@ -37,12 +38,26 @@ pub fn is_secret_name(name: &str) -> bool {
         && !words.last().is_some_and(|last| ORDINARY_ENDINGS.contains(last))
 }
 
-/// The secrets inside a URL, decoded: its password, and each parameter that is named like a secret.
-pub fn within_url(text: &str) -> Vec<String> {
-    let Ok(url) = url::Url::parse(text.trim()) else { return Vec::new() };
-    let password = url.password().map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into_owned()]);
-    let parameters = url.query_pairs().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.into_owned());
-    password.into_iter().flatten().chain(parameters).collect()
+/// The secrets inside a value: a URL's password, and whatever JSON, a URL or a connection string names like a secret.
+pub fn secrets_within(text: &str) -> Vec<String> {
+    if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
+        return in_json("", &json);
+    }
+    let settings = text.split([';', ' ', '&', '?']).filter_map(|setting| setting.split_once('='));
+    let named = settings.filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.trim_matches(['\'', '"']));
+    let url = url::Url::parse(text.trim()).ok();
+    let raw = named.chain(url.iter().filter_map(url::Url::password));
+    raw.flat_map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into_owned()]).collect()
+}
+
+fn in_json(name: &str, value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) if is_secret_name(name) => vec![text.clone()],
+        Value::String(text) => secrets_within(text),
+        Value::Array(items) => items.iter().flat_map(|item| in_json(name, item)).collect(),
+        Value::Object(fields) => fields.iter().flat_map(|(name, field)| in_json(name, field)).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// What `encodeURIComponent` escapes, what `encodeURI` does, and what the strictest signers do.
@@ -63,7 +78,7 @@ const STRICT: AsciiSet = NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.')
 
 /// As it is, by the line, escaped, in a URL, and in base64.
 pub fn spellings(secret: &str) -> Vec<String> {
-    let quoted = serde_json::Value::from(secret).to_string();
+    let quoted = Value::from(secret).to_string();
     let escaped = &quoted[1..quoted.len() - 1];
     // As `console.log` shows a string inside an object: with its own escapes, and cut at this length.
     let inspected = escaped.replace("\\\"", "\"");
@@ -105,6 +120,20 @@ mod tests {
         for name in ["PWD", "OLDPWD", "PATH", "SSH_AUTH_SOCK", "PRIMARY_KEY", "TOKEN_FILE", "GIT_AUTHOR_NAME", "MONKEY"]
         {
             assert!(!is_secret_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn secrets_are_found_inside_json_urls_and_connection_strings() {
+        for text in [
+            r#"{ "type": "account", "keys": [{ "private_key": "s3 cret" }] }"#,
+            "postgres://me:s3%20cret@db/shop",
+            "https://host/hook?team=7&access_token=s3%20cret",
+            "AccountName=shop;AccountKey=s3%20cret;Protocol=https",
+            "host=db password=s3%20cret user=me",
+        ] {
+            let found = secrets_within(text);
+            assert!(found.contains(&"s3 cret".into()) && found.iter().all(|one| one.ends_with("cret")), "{found:?}");
         }
     }
 

@@ -15,13 +15,17 @@ use crate::declaration::{Declaration, OPERATIONAL_OPTIONS};
 #[derive(Default)]
 pub struct Reach {
     pub digest: Digest,
-    pub statements: HashSet<StatementId>,
+    statements: HashSet<StatementId>,
+    /// Whether some of it read the clock, the network or the like as it loaded.
+    pub is_volatile: bool,
     /// As they are imported.
     pub packages: BTreeSet<String>,
 }
 
 pub struct Fingerprints<'a> {
     declared: &'a Declared<'a>,
+    /// The statements that read something volatile as they loaded.
+    volatile: &'a HashSet<StatementId>,
     /// The options objects of declarations, by the statement that they are written in.
     options: HashMap<StatementId, Vec<&'a Object>>,
     /// Each statement's own hash, and what it refers to.
@@ -33,7 +37,7 @@ pub struct Fingerprints<'a> {
 }
 
 impl<'a> Fingerprints<'a> {
-    pub fn new(declared: &'a Declared<'a>) -> Self {
+    pub fn new(declared: &'a Declared<'a>, volatile: &'a HashSet<StatementId>) -> Self {
         let analysis = declared.analysis;
         let objects = declared.declarations.iter().filter_map(|declaration| {
             let (module, call) = analysis.declaring_call(declaration)?;
@@ -47,7 +51,8 @@ impl<'a> Fingerprints<'a> {
             analysis.changed_by(*holder).into_iter().map(|changed| (changed, *holder)).collect_vec()
         };
         let changers = declared.held.keys().sorted().flat_map(changes).into_group_map();
-        let mut this = Self { declared, options, changers, statements: HashMap::new(), shared: Reach::default() };
+        let mut this =
+            Self { declared, volatile, options, changers, statements: HashMap::new(), shared: Reach::default() };
         let all = (0..analysis.modules.len()).flat_map(|module| this.statements_of(module));
         let effects = all
             .filter(|id| !declared.held.contains_key(id) && analysis.has_effects(*id))
@@ -64,7 +69,18 @@ impl<'a> Fingerprints<'a> {
         hash.add_digest(values).add_digest(self.shared.digest);
         let holders = self.declared.analysis.holders(declaration).into_iter().map(Target::Statement).collect();
         let mut reach = self.reach(hash, holders);
-        reach.statements.extend(&self.shared.statements);
+        // A value that only other assets use, and a line that is only printed, are nothing to this one's rows.
+        let analysis = self.declared.analysis;
+        let bears_on = |id: &&StatementId| {
+            let code = analysis.modules[id.0].code[self.declared.span_of(**id).1].trim_start_matches("export ");
+            !["const ", "let ", "var ", "function ", "async function ", "console."]
+                .iter()
+                .any(|start| code.starts_with(start))
+                || analysis.changed_by(**id).iter().any(|changed| reach.statements.contains(changed))
+        };
+        let shared =
+            self.shared.statements.iter().filter(|id| self.volatile.contains(id)).filter(bears_on).collect_vec();
+        reach.is_volatile = !shared.is_empty() || !reach.statements.is_disjoint(self.volatile);
         reach.packages.extend(self.shared.packages.iter().cloned());
         reach.packages.retain(|package| !package.starts_with("./"));
         reach
@@ -131,7 +147,7 @@ impl<'a> Fingerprints<'a> {
             targets.clone_from(referred);
             targets.extend(self.changers.get(&id).into_iter().flatten().copied().map(Target::Statement));
         }
-        Reach { digest: hash.finish(), statements: reached.into_iter().collect(), packages }
+        Reach { digest: hash.finish(), statements: reached.into_iter().collect(), packages, is_volatile: false }
     }
 
     /// A statement's code, less the options that say how to run an asset and not what it gives.

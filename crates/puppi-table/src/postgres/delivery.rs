@@ -147,7 +147,7 @@ impl<'a> Delivery<'a> {
     /// How many of the table's rows are not those that puppi `left` there.
     pub async fn count_others(&mut self, left: &Content) -> Result<u64> {
         match &left.transaction {
-            Some(own) => self.count_where("xmin <> $1::text::xid", &[own]).await,
+            Some(own) => self.count_where("xmin <> $1::text::xid", &[&own.to_string()]).await,
             None => Ok(self.count().await?.saturating_sub(left.rows)),
         }
     }
@@ -158,10 +158,21 @@ impl<'a> Delivery<'a> {
     }
 
     /// The number that each row of this delivery carries. A view's rows have none, and a trigger's may have others.
-    pub async fn transaction(&mut self) -> Result<Option<String>> {
-        let select = "select (txid_current() % 4294967296)::text from pg_class
-                      where oid = $1::regclass and relkind = 'r' and not relhastriggers";
-        Ok(self.server.fetch::<(String,)>(select, &[&self.table]).await?.pop().map(|(number,)| number))
+    pub async fn transaction(&mut self) -> Result<Option<u64>> {
+        let select =
+            "select txid_current() % 4294967296 from pg_class where oid = $1::regclass and relkind in ('r', 'p')
+                      and not exists (select from pg_trigger where tgrelid = $1::regclass and not tgisinternal)";
+        Ok(self.server.fetch::<(i64,)>(select, &[&self.table]).await?.pop().map(|(number,)| number as u64))
+    }
+
+    /// Whether the table has the rows that puppi `left` there, and no others.
+    pub async fn has_only(&mut self, left: &Content) -> Result<bool> {
+        if self.count().await? != left.rows {
+            return Ok(false);
+        }
+        let Some(sum) = left.transaction_sum else { return Ok(true) };
+        let found = format!("(select coalesce(sum(xmin::text::bigint), 0) % 18446744073709551616 from {})", self.table);
+        self.is(&format!("{found} = $1::numeric"), &[&sum.to_string()]).await
     }
 
     /// Gives the number of rows that the table gained.

@@ -99,6 +99,7 @@ fn replace_spares_rows_that_others_add_and_rows_of_other_tables() {
 #[test]
 fn replace_tells_rows_that_others_changed_from_rows_that_they_only_removed() {
     let database = Database::new();
+    database.sql("create table t (id bigint primary key); create table child (parent bigint references t)");
     let project = project_on(&database, &format!("{SOURCE}{}", to_table("t", "")));
     append(&project, ids(&[1, 2]), 0);
     database.sql("delete from t where id = 1");
@@ -119,12 +120,11 @@ fn a_full_refresh_takes_out_only_the_rows_that_puppi_delivered() {
     project.cli("run --full-refresh").exits(1).says("log has 4 more rows than a");
     assert_eq!((table("t"), database.sql("select note from t where id = 1")), ("1 4 100".into(), "mine".into()));
 
-    database.sql("insert into log values (100)");
-    project.cli("run log --full-refresh").exits(1).says("holds 7 rows, and puppi delivered 6");
-    database.sql("delete from log where id = 100");
     project.json("run log --full-refresh", 0);
     assert_eq!(table("log"), "1 4");
-    database.sql("insert into log values (100); delete from log where id < 100");
+    database.sql("insert into log values (100); delete from log where id = 1");
+    project.cli("run log --full-refresh").exits(1).says("others have changed the rows of log");
+    database.sql("delete from log where id < 100");
     project.json("run log --full-refresh --adopt", 0);
     assert_eq!(table("log"), "1 4 100");
 }

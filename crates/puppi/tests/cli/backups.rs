@@ -166,3 +166,19 @@ fn incremental_rows_are_not_left_behind_by_a_deploy_to_a_new_shared_catalog() {
     project.json("migrate", 0);
     add(&project, 2);
 }
+
+#[test]
+fn destinations_follow_a_restore() {
+    let (database, table) = (Database::new(), crate::destinations::to_table);
+    let log = table("log", r#"write: "append""#).replace("\"out\"", "\"log\"");
+    let file = r#"destination({ key: "file", from: "a", file: "out.csv" });"#;
+    let project = crate::postgres::project_on(&database, &format!("{CODE}{}{log}{file}", table("t", "")));
+    add(&project, 1);
+    project.json("backup one.zip", 0);
+    add(&project, 2);
+    project.json("restore one.zip", 0);
+    assert_eq!(statuses(&project.json("run out log file", 1)), "out:success log:blocked file:success");
+    project.json("run log --full-refresh", 0);
+    assert_eq!(database.sql("select id from t union all select id from log"), "1 1");
+    assert_eq!(fs::read_to_string(project.path("out.csv")).unwrap(), "id,at\n1,1\n");
+}

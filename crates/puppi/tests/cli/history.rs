@@ -66,6 +66,8 @@ fn a_full_refresh_is_held_when_it_would_lose_the_rows_of_archived_files() {
     project.json("run", 0);
     // A corrected file and a renamed one lose nothing.
     project.put("in/2.csv", "id\n4\n");
+    project.cli("run --full-refresh").exits(1).says("lose 1 of the 4 rows of m1: its files have fewer now");
+    project.put("in/2.csv", "id\n4\n4\n");
     project.json("run --full-refresh", 0);
     fs::rename(project.path("in/1.csv"), project.path("in/0.csv")).unwrap();
     project.json("run --full-refresh", 0);
@@ -75,15 +77,15 @@ fn a_full_refresh_is_held_when_it_would_lose_the_rows_of_archived_files() {
     project
         .cli("run --full-refresh")
         .exits(1)
-        .says("lose 2 of the 3 rows of m3: in/0.csv is no longer there")
+        .says("lose 2 of the 4 rows of m4: in/0.csv is no longer there")
         .says("puppi release a --reason");
     assert_eq!(pairs(&project.json("quarantine a", 0)["findings"], "check", "result"), "history.lost_rows:fail");
     project.cli("release a").exits(1);
-    assert_eq!(column(&project, "a", "id"), json!([1, 2, 4]));
+    assert_eq!(column(&project, "a", "id"), json!([1, 2, 4, 4]));
     project.json("release a --reason meant", 0);
     project.put("in/3.csv", "id\n5\n");
     project.json("run", 0);
-    assert_eq!(column(&project, "a", "id"), json!([4, 5]));
+    assert_eq!(column(&project, "a", "id"), json!([4, 4, 5]));
     project.cli("verify").exits(0);
 }
 

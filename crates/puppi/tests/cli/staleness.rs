@@ -103,11 +103,13 @@ fn a_model_is_built_again_when_what_it_read_has_changed_and_only_then() {
             ("folder", "fs.readdirSync('drop')"),
             ("absent", "fs.existsSync('later.txt')"),
             ("package", "tax"),
+            ("computed", "(await import(`${process.cwd()}/rates.cjs`)).default"),
         ],
         "import tax from 'tax';",
     );
     project.put("rate.txt", "19");
     project.put("drop/1", "");
+    project.put("rates.cjs", "module.exports = 1;");
     project.put("node_modules/tax/package.json", r#"{ "dependencies": { "base": "1" } }"#);
     project.put("node_modules/tax/index.js", "Date.now(); Math.random(); module.exports = require('base');");
     project.put("node_modules/base/index.js", "module.exports = 1;");
@@ -117,6 +119,7 @@ fn a_model_is_built_again_when_what_it_read_has_changed_and_only_then() {
         ("node_modules/other/index.js", "", ""),
         (".env", "RATE=21", "secret"),
         ("rate.txt", "21", "file promised"),
+        ("rates.cjs", "module.exports = 2;", "computed"),
         ("drop/2", "", "folder"),
         ("later.txt", "", "absent"),
         ("node_modules/base/index.js", "module.exports = 2;", "package"),
@@ -143,7 +146,7 @@ fn code_that_reads_the_clock_chance_or_another_process_is_never_skipped() {
         ("top", "LOADED_AT"),
         ("pure", "new Intl.DateTimeFormat().format(0)"),
     ];
-    let top = "import { execSync } from 'node:child_process'; import { randomUUID } from 'node:crypto';\nconst LOADED_AT = Date.now();";
+    let top = "import { execSync } from 'node:child_process'; import { randomUUID } from 'node:crypto';\nconst LOADED_AT = Date.now();\nconst unused = randomUUID();\nconsole.log(new Date());";
     let project = models(&values, top);
     project.json("run", 0);
     assert_eq!(built(&project.json("run", 0)), "now date format elapsed random uuid child network top");

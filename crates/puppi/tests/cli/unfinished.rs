@@ -6,7 +6,7 @@ use crate::harness::*;
 
 /// Runs one source for each function, and gives its rows' ids or its error.
 fn outcomes(functions: &[&str], options: &str) -> Vec<Value> {
-    let prelude = r#"import { execFile } from "node:child_process";
+    let prelude = r#"import { execFile } from "node:child_process"; import { pbkdf2 } from "node:crypto";
         import * as http from "node:http"; import * as net from "node:net"; import { setTimeout as sleep } from "node:timers/promises";
         const page = (id, ms = 300) => new Promise((done) => setTimeout(() => done({ id }), ms));
         const listen = (server) => new Promise((go) => server.listen(0, "127.0.0.1", () => go(server.address().port)));
@@ -43,6 +43,10 @@ fn work_that_nothing_awaits_fails_the_attempt() {
         "(ctx) => { ctx.input('in').rows().then(ctx.emit); }",
         "async (ctx) => { fetch(await site(60000)).then(() => ctx.emit({ id: 1 })); }",
         "async (ctx) => { (await client(false))().then(ctx.emit); }",
+        "(ctx) => { client(false).then((ask) => ask()).then(ctx.emit); }",
+        "async (ctx) => { const port = await listen(net.createServer()); net.connect(port, 'localhost', function () { this.write('?'); }).on('data', ctx.emit); }",
+        "(ctx) => { pbkdf2('a', 'b', 200000, 8, 'sha512', () => ctx.emit({ id: 1 })); }",
+        "(ctx) => { pbkdf2('a', 'b', 2000000000, 8, 'sha512', () => ctx.emit({ id: 1 })); }",
         "async (ctx) => { await Promise.race([1, 2].map(async (id) => ctx.emit(await page(id, id * 200)))); }",
     ];
     for (function, outcome) in functions.iter().zip(outcomes(&functions, "")) {
@@ -99,5 +103,8 @@ fn rows_that_are_returned_or_yielded_are_stored_once() {
 
     let unclear = outcomes(&["(ctx) => { ctx.emit({ id: 1 }); return [{ id: 2 }]; }", "() => ({ id: 1 })"], "");
     assert_has(&unclear[0], "emitted some rows and returned others");
-    assert_has(&unclear[1], "return it in an array");
+    assert_has(&unclear[1], "return the rows in an array");
+    let wrapped =
+        outcomes(&["() => new Response('[]')", "() => ({ items: [{ id: 1 }] })"], r#"schema: { id: "integer" },"#);
+    wrapped.iter().for_each(|error| assert_has(error, "return the rows in an array"));
 }

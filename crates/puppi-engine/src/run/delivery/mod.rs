@@ -83,7 +83,7 @@ impl Courier<'_> {
             Ok(known) => known,
             Err(reason) => return Ok(Err(reason)),
         };
-        let (_, _, table) = self.input()?;
+        let (key, version, table) = self.input()?;
         let delivery = FileDelivery::write(table, &around, file, &self.progress).await?;
         let found = file_delivery::stamp(&around, file).await?;
         if let Some(found) = found.as_ref().filter(|found| **found != delivery.stamp && !self.adopts()) {
@@ -95,7 +95,8 @@ impl Courier<'_> {
             }
         }
         let before = Content { stamp: found.unwrap_or(delivery.stamp.clone()), ..Content::default() };
-        let after = Content { stamp: delivery.stamp.clone(), rows: table.rows(), ..Content::default() };
+        let mut after = Content { stamp: delivery.stamp.clone(), rows: table.rows(), ..Content::default() };
+        after.note_sent(key, version.materialization, true);
         self.record(&place, before, after).await?;
         delivery.commit().await.map(Ok)
     }

@@ -40,9 +40,14 @@ impl Courier<'_> {
 
     /// What this destination, as it is declared now, last left in the place.
     pub(super) async fn last_left(&self, place: &Place) -> Result<Option<Content>> {
+        // After a restore, the place may have had a later delivery than the history knows of.
+        let delivered = self.footing.latest.iter().flat_map(|latest| latest.write.inputs.values());
+        let delivered = delivered.map(|input| input.materialization).next();
         let records = self.run.workshop.project.catalog().await?.read().await?.places(place).await?;
         let is_own = |record: &PlaceRecord| {
-            record.destination == self.asset.key && Some(record.address) == self.address(&self.asset.key)
+            record.after.last_sent() == delivered
+                && record.destination == self.asset.key
+                && Some(record.address) == self.address(&self.asset.key)
         };
         Ok(records.into_iter().map(|(_, record)| record).next().filter(is_own).map(|record| record.after))
     }

@@ -40,7 +40,7 @@ impl Courier<'_> {
         let has_receipt =
             delivery.receipt(key).await?.and_then(|last| last.materialization.parse().ok()) == left.last_sent();
         Ok(match to.write {
-            WriteMode::Replace => delivery.count().await? == left.rows && delivery.count_others(&left).await? == 0,
+            WriteMode::Replace => delivery.has_only(&left).await?,
             WriteMode::Append => has_receipt,
             WriteMode::Merge(_) => has_receipt && (found.has_rows || table.rows() == 0),
         })
@@ -80,10 +80,13 @@ impl Courier<'_> {
             Ok(stretches) => stretches,
             Err(reason) => return Ok(Err(reason)),
         };
+        let mut added = 0;
         for (table, rows) in stretches {
-            after.rows += delivery.add(&table, rows, &self.progress).await?;
+            added += delivery.add(&table, rows, &self.progress).await?;
         }
-        after.transaction = if to.write == WriteMode::Replace { delivery.transaction().await? } else { None };
+        // A merge rewrites rows that are there, so their transactions tell nothing.
+        let transaction = if matches!(to.write, WriteMode::Merge(_)) { None } else { delivery.transaction().await? };
+        after.note_added(added, transaction);
         // Only a merge ever looks back at what was sent.
         after.note_sent(key, input.id, input.write.base().is_some() || !matches!(to.write, WriteMode::Merge(_)));
         self.record(&found.place, before, after).await?;
@@ -125,7 +128,11 @@ impl Courier<'_> {
         let unrecorded = if known.is_empty() { self.delivered_unrecorded().await? } else { None };
         if unrecorded.is_none() && !(known.is_empty() && last.is_some()) && !self.adopts() {
             let adoption = if to.write == WriteMode::Replace { "replaces them" } else { "delivers beside them" };
-            return Ok(Err(self.refusal("holds rows that puppi did not deliver", adoption)));
+            let finding = match known.is_empty() {
+                true => "holds rows that puppi did not deliver",
+                false => "was made anew since puppi delivered to it, and has rows",
+            };
+            return Ok(Err(self.refusal(finding, adoption)));
         }
         let rows = unrecorded.unwrap_or(0).min(delivery.count().await?);
         let sent = last.map(|id| Ok::<_, Error>((self.input()?.0.clone(), id))).transpose()?;
@@ -157,20 +164,22 @@ impl Courier<'_> {
         if to.write == WriteMode::Replace {
             let others = delivery.count_others(own).await?;
             if others > 0 && !self.adopts() {
-                let finding = format!("holds {} that puppi did not deliver", count(others, "row"));
+                let finding = format!(
+                    "holds {} that puppi did not deliver, or that others wrote again since",
+                    count(others, "row")
+                );
                 return Ok(Err(self.refusal(&finding, "replaces them")));
             }
             delivery.clear().await?;
         } else {
-            match delivery.count().await? {
+            let is_own = delivery.has_only(own).await?;
+            match own.rows {
                 // Others have changed the table, so puppi's rows cannot be told from theirs.
-                rows if rows != own.rows && self.adopts() => {}
-                rows if rows != own.rows => {
+                _ if !is_own && self.adopts() => {}
+                _ if !is_own && delivery.count().await? > 0 => {
                     return Ok(Err(format!(
-                        "{place} holds {}, and puppi delivered {}; delete the rows that it delivered, \
-                         and `puppi run {key} --full-refresh --adopt` then adds latest beside the rest",
-                        count(rows, "row"),
-                        own.rows
+                        "others have changed the rows of {place}; delete those that puppi delivered, \
+                         and `puppi run {key} --full-refresh --adopt` then adds latest beside the rest"
                     )));
                 }
                 rows if rows > table.rows() && !self.is_named() => {
