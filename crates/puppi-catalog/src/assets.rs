@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use puppi_core::event::LoggedEvent;
-use puppi_core::materialization::{Contents, Materialization, Standing, Write};
-use puppi_core::rollback::History;
-use puppi_core::state::{AssetState, Change};
+use puppi_core::state::asset_state::{AssetState, Change};
+use puppi_core::state::event::LoggedEvent;
+use puppi_core::state::materialization::{Contents, Materialization, Standing, Write};
+use puppi_core::state::rollback::History;
 use puppi_core::{AssetKey, MaterializationId, Result};
 use sqlx::query;
 

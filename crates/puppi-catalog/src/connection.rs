@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use puppi_core::setting::{self, CONNECT_TIMEOUT};
+use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::sql_text::identifier;
 use puppi_core::{Context, Error, Result, root_cause};
 use sqlx::any::AnyPoolOptions;

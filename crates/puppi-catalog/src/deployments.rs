@@ -1,6 +1,6 @@
 //! Deployments, their code, and which one is active.
 
-use puppi_core::deployment::{Deployment, Manifest};
+use puppi_core::declare::deployment::{Deployment, Manifest};
 use puppi_core::{Context, DeploymentId, Digest, Error, Result, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

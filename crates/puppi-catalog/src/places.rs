@@ -1,7 +1,7 @@
 //! What each file or table last got from a destination.
 
 use puppi_core::Result;
-use puppi_core::place::{Place, PlaceRecord};
+use puppi_core::state::place::{Place, PlaceRecord};
 use sqlx::query;
 
 use crate::Transaction;

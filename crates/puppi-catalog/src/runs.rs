@@ -1,6 +1,6 @@
 //! Runs, their attempts and their logs.
 
-use puppi_core::attempt::{Attempt, LogLine, Run};
+use puppi_core::state::attempt::{Attempt, LogLine, Run};
 use puppi_core::{Result, RunId};
 use sqlx::query;
 

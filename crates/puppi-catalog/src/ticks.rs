@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use puppi_core::schedule::Schedule;
+use puppi_core::declare::schedule::Schedule;
 use puppi_core::{AssetKey, Result, RunId, Timestamp};
 use sqlx::query;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use puppi_core::Result;
-use puppi_core::debris::Writer;
+use puppi_core::state::debris::Writer;
 use sqlx::query;
 
 use crate::Transaction;

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use puppi_catalog::Catalog;
-use puppi_core::attempt::{Run, RunStatus};
+use puppi_core::state::attempt::{Run, RunStatus};
 use puppi_core::{AssetKey, Result};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 

@@ -1,45 +1,20 @@
 //! The rules of puppi, as plain data and pure functions.
 //!
-//! This crate knows nothing of I/O, async or Arrow. Start with [`contract::judge`] for the verdict
-//! on a write, [`state::AssetState`] for how each event moves latest, and [`staleness`] for what
-//! needs building.
+//! This crate knows nothing of I/O, async or Arrow. Each folder uses only those before it here:
+//! [`declare`], [`columns`], [`judge`], [`state`], [`plan`]. Start with [`judge::contract::judge`] for the verdict on a
+//! write, [`state::asset_state::AssetState`] for how each event moves latest, and [`plan::staleness`] for what needs building.
 
-pub mod asset;
-pub mod attempt;
-pub mod cells;
-pub mod check;
-pub mod contract;
-pub mod debris;
-pub mod deployment;
-pub mod destination;
+pub mod columns;
+pub mod declare;
 mod digest;
-pub mod encoding;
 mod error;
-pub mod event;
-pub mod extent;
 pub mod fail_point;
-pub mod file_source;
-pub mod graph;
-pub mod history_check;
 mod id;
-pub mod increment;
-pub mod judgement;
+pub mod judge;
 mod key;
 pub mod limits;
-pub mod materialization;
-pub mod observed;
-pub mod origin;
-pub mod place;
-pub mod reads;
-pub mod retention;
-pub mod rollback;
-pub mod schedule;
-pub mod schema;
-pub mod schema_change;
-pub mod selector;
-pub mod setting;
+pub mod plan;
 pub mod sql_text;
-pub mod staleness;
 pub mod state;
 pub mod wording;
 

@@ -1,12 +1,11 @@
 //! Short ways to write the values that tests need.
 
-use crate::asset::{Asset, Producer, Role};
-use crate::check::{Check, CheckKind, Severity};
-use crate::contract::Contract;
-use crate::encoding::Encoding;
-use crate::materialization::{Materialization, Write};
-use crate::observed::{Observed, ObservedColumn, Tally};
-use crate::schema::{Column, Schema};
+use crate::columns::encoding::Encoding;
+use crate::columns::observed::{Observed, ObservedColumn, Tally};
+use crate::declare::asset::{Asset, Producer, Role};
+use crate::declare::check::{Check, CheckKind, Severity};
+use crate::declare::schema::{Column, Contract, Schema};
+use crate::state::materialization::{Materialization, Write};
 use crate::{AssetKey, Digest, MaterializationId, Timestamp};
 
 pub fn key(text: &str) -> AssetKey {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use chrono::Utc;
 use puppi_catalog::{Alert, Transaction};
-use puppi_core::attempt::{Attempt, AttemptStatus, RunStatus};
-use puppi_core::check::blocking;
-use puppi_core::deployment::Config;
-use puppi_core::event::{Event, EventKind};
-use puppi_core::setting::{self, CONNECT_TIMEOUT};
-use puppi_core::state::Change;
+use puppi_core::declare::deployment::Config;
+use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
+use puppi_core::judge::result::blocking;
+use puppi_core::state::asset_state::Change;
+use puppi_core::state::attempt::{Attempt, AttemptStatus, RunStatus};
+use puppi_core::state::event::{Event, EventKind};
 use puppi_core::wording::listed;
 use puppi_core::{AssetKey, Context, DeploymentId, Error, Result, RunId};
 use serde_json::json;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use puppi_core::{AssetKey, Context, Error, Result};
-use puppi_script::{CONFIG_FILE, TYPES_FILE};
+use puppi_project::typescript::CONFIG_FILE;
+use puppi_runtime::node::sdk::TYPES_FILE;
 use serde::Serialize;
 use serde_json::json;
 
@@ -29,7 +30,7 @@ pub async fn init(folder: &Path, from: Option<&Path>) -> Result<Scaffold> {
             .hint("`puppi init DIR` starts a project in another folder"));
     }
     let inferred = match from {
-        Some(file) => Some((file, puppi_table::files::infer(file).await?)),
+        Some(file) => Some((file, puppi_connect::files::infer(file).await?)),
         None => None,
     };
     let failed = || format!("cannot write in {}", folder.display());
@@ -54,7 +55,7 @@ pub async fn init(folder: &Path, from: Option<&Path>) -> Result<Scaffold> {
     for (file, text) in [
         (CONFIG_FILE, config),
         (PIPELINE_FILE, pipeline),
-        (TYPES_FILE, puppi_script::editor_types()),
+        (TYPES_FILE, puppi_runtime::node::sdk::editor_types()),
         ("tsconfig.json", tsconfig),
     ] {
         if root.join(file).exists() {
@@ -85,7 +86,7 @@ fn ignore_in_git(file: &Path) -> std::io::Result<bool> {
     Ok(old.is_none())
 }
 
-fn file_pipeline(root: &Path, file: &Path, inferred: &puppi_table::files::Inferred) -> Result<(AssetKey, String)> {
+fn file_pipeline(root: &Path, file: &Path, inferred: &puppi_connect::files::Inferred) -> Result<(AssetKey, String)> {
     let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let words = name
         .split('.')
@@ -96,7 +97,7 @@ fn file_pipeline(root: &Path, file: &Path, inferred: &puppi_table::files::Inferr
         .join("_");
     let key: AssetKey = format!("raw/{:.40}", if words.is_empty() { "data" } else { &words }).parse()?;
     // The file is read where it is, so that a new delivery there is what the next run checks.
-    let path = json!(puppi_table::files::escape_pattern(&puppi_script::relative_path(root, file)));
+    let path = json!(puppi_connect::files::escape_pattern(&puppi_project::typescript::relative_path(root, file)));
     let file = match &inferred.nulls[..] {
         [] => path.to_string(),
         nulls => format!("{{ path: {path}, nulls: [{}] }}", nulls.iter().map(|word| json!(word)).join(", ")),

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use puppi_catalog::{Catalog, Transaction};
-use puppi_core::deployment::{Deployment, Homes};
+use puppi_core::declare::deployment::{Deployment, Homes};
 use puppi_core::{AssetKey, Context, Error, Result};
-use puppi_script::CONFIG_FILE;
-use puppi_table::{Sql, Staging, Storage};
+use puppi_project::typescript::CONFIG_FILE;
+use puppi_sql::Sql;
+use puppi_table::{Staging, Storage};
 use tokio::sync::OnceCell;
 
-use crate::presence::Presence;
+use crate::locks::Presence;
 use crate::secrets::Secrets;
 use crate::{Report, Reporter};
 
@@ -40,12 +41,12 @@ impl Project {
             Error::usage(format!("there is no {CONFIG_FILE} in {} or above it", folder.display()))
                 .hint("`puppi init` starts a project here, and `-C DIR` names one elsewhere")
         })?;
-        crate::homes::close_to_others(&root.join(STATE_FOLDER));
+        crate::store::locations::close_to_others(&root.join(STATE_FOLDER));
         let (catalog, storage, claimed, sql) = Default::default();
         Ok(Self(
             Arc::new(Shared {
                 root: root.to_owned(),
-                homes: puppi_script::homes(root)?,
+                homes: puppi_project::typescript::locations(root)?,
                 reporter,
                 catalog,
                 storage,
@@ -88,7 +89,7 @@ impl Project {
     pub fn own_token(&self) -> Result<String> {
         let file = self.state_folder().join("token");
         let keep = || {
-            crate::homes::prepare_state_folder(&self.state_folder())?;
+            crate::store::locations::prepare_state_folder(&self.state_folder())?;
             // Only its owner can read the draft. Of two servers that start at once, the first one's is kept.
             let mut draft = tempfile::NamedTempFile::new_in(self.state_folder())?;
             write!(draft, "{}", uuid::Uuid::new_v4().simple()).and_then(|()| draft.as_file().sync_all())?;
@@ -130,7 +131,7 @@ impl Project {
     pub(crate) async fn catalog(&self) -> Result<&Catalog> {
         let open = || async {
             let catalog = self.open_catalog().await?;
-            crate::runs::close_dead_runs(&catalog, &self.state_folder()).await.map(|()| catalog)
+            crate::inspect::runs::close_dead_runs(&catalog, &self.state_folder()).await.map(|()| catalog)
         };
         self.0.catalog.get_or_try_init(open).await
     }

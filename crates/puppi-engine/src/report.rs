@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use puppi_core::attempt::{Attempt, LogLine};
+use puppi_core::state::attempt::{Attempt, LogLine};
 use puppi_core::{AssetKey, RunId};
 use puppi_table::{Progress, Value};
 use serde::ser::{Serialize, SerializeSeq, Serializer};

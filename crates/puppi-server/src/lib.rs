@@ -3,14 +3,12 @@
 //! This crate knows no rule. Each route calls one operation of `puppi-engine`, as a command does.
 //! The page is the TypeScript in `page/`, embedded and served with its types stripped.
 
-mod api;
-mod guard;
-mod layout;
+mod http;
 mod page;
-mod reply;
 mod scheduler;
 mod service;
 
+use crate::http::{api, guard};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -22,7 +20,7 @@ use puppi_engine::Project;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::guard::Guard;
+use crate::http::guard::Guard;
 use crate::service::Service;
 
 const BODY_BYTES: usize = 256 << 10;

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use include_dir::{Dir, include_dir};
 use puppi_core::{Digest, Error};
 
-use crate::reply::{Reply, no_route};
+use crate::http::reply::{Reply, no_route};
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
@@ -29,7 +29,7 @@ pub async fn file(Path(path): Path<String>, asked: HeaderMap) -> Reply {
     let caching = [(ETAG, tag), (CACHE_CONTROL, "no-cache".into())];
     let (kind, body) = match path.rsplit('.').next().unwrap_or_default() {
         _ if is_known => return Ok((StatusCode::NOT_MODIFIED, caching).into_response()),
-        "ts" => ("text/javascript", puppi_script::strip_types(&path, &text)?.into()),
+        "ts" => ("text/javascript", puppi_runtime::node::compile::strip_types(&path, &text)?.into()),
         "html" => ("text/html", text),
         "css" => ("text/css", text),
         "svg" => ("image/svg+xml", text),

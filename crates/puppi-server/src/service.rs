@@ -1,6 +1,6 @@
 //! What all requests and the scheduler share.
 
-use puppi_core::attempt::RunStatus;
+use puppi_core::state::attempt::RunStatus;
 use puppi_core::wording::listed;
 use puppi_core::{Context, Error, Result};
 use puppi_engine::{Project, Report, Started};
@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::layout::Layouts;
+use crate::http::layout::Layouts;
 
 /// Requests that read rows wait their turn beyond this many, which bounds their memory.
 const VISITS: usize = 8;

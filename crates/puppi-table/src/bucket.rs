@@ -9,8 +9,8 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
 use object_store::{Attribute, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::fail_point::step;
-use puppi_core::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::{Context, Error, Result, root_cause};
 use tokio::io::AsyncWriteExt;
 use url::Url;
@@ -25,7 +25,7 @@ const STAMP: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("puppi-c
 pub struct S3Access(pub Vec<(String, String)>);
 
 #[derive(Debug, Clone)]
-pub(crate) struct Bucket {
+pub struct Bucket {
     pub store: Arc<dyn ObjectStore>,
     pub name: String,
     endpoint: Url,
@@ -119,12 +119,12 @@ impl Bucket {
     }
 }
 
-pub(crate) fn key(text: &str) -> Result<Key> {
+pub fn key(text: &str) -> Result<Key> {
     Key::parse(text).with_context(|| format!("\"{text}\" is not a valid key in S3"))
 }
 
 /// Of a refusal, only its code and message: the rest of it names the access key.
-pub(crate) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     let text = root_cause(error);
     let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
     match (element("Code"), element("Message")) {

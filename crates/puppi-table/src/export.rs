@@ -7,7 +7,7 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-use puppi_core::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::encoding::{Encoding, ReadColumn};
 use puppi_core::{Context, Result};
 
 use crate::formula::is_formula;

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 use puppi_core::fail_point::step;
-use puppi_core::materialization::DataFile;
+use puppi_core::state::materialization::DataFile;
 use puppi_core::{AssetKey, Context, Result};
 
 use crate::Storage;
@@ -42,13 +42,12 @@ impl Storage {
 }
 
 impl Staging {
-    #[cfg(feature = "ballista")]
-    pub(crate) fn storage(&self) -> &Storage {
+    pub fn storage(&self) -> &Storage {
         &self.storage
     }
 
     /// Where a file is while it is being written.
-    pub(crate) fn local(&self, path: &str) -> PathBuf {
+    pub fn local(&self, path: &str) -> PathBuf {
         self.root.join(path)
     }
 
@@ -69,19 +68,19 @@ impl Staging {
         self.settled_folder.store(true, Ordering::Relaxed);
     }
 
-    pub(crate) fn keep(&self) {
+    pub fn keep(&self) {
         self.files.lock().clear();
     }
 
     /// The path of a new file of this write.
-    pub(crate) fn reserve(&self) -> String {
+    pub fn reserve(&self) -> String {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let path = format!("{}/{}-{}.parquet", self.folder, self.writer, NEXT.fetch_add(1, Ordering::Relaxed));
         self.files.lock().push(path.clone());
         path
     }
 
-    pub(crate) fn create(&self) -> Result<Sink> {
+    pub fn create(&self) -> Result<Sink> {
         let path = self.reserve();
         let full = self.local(&path);
         let create = || {
@@ -102,12 +101,12 @@ impl Staging {
 
     /// On return the files, and every folder entry that leads to them, survive a power cut. All
     /// other files of this write are gone.
-    pub(crate) async fn settle(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
+    pub async fn settle(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
         self.discard(|path| files.iter().all(|file| file.path != path));
         let (staging, paths) = (self.clone(), files.iter().map(|file| file.path.clone()).collect::<Vec<_>>());
         match &self.storage.place {
             Place::Folder { durable: true, .. } if !paths.is_empty() => {
-                crate::blocking(move || staging.sync(&paths)).await?
+                crate::threads::blocking(move || staging.sync(&paths)).await?
             }
             Place::Folder { .. } => {}
             Place::Bucket { .. } => {
@@ -120,7 +119,7 @@ impl Staging {
         Ok(files.into_iter().map(|data| self.holding(data)).collect())
     }
 
-    pub(crate) fn holding(self: &Arc<Self>, data: DataFile) -> StoredFile {
+    pub fn holding(self: &Arc<Self>, data: DataFile) -> StoredFile {
         StoredFile { data, storage: self.storage.clone(), staging: Some(self.clone()) }
     }
 
@@ -156,7 +155,7 @@ impl Drop for Staging {
 }
 
 /// A data file being written.
-pub(crate) struct Sink {
+pub struct Sink {
     file: File,
     path: String,
     bytes: u64,

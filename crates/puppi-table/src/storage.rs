@@ -8,9 +8,10 @@ use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
+use puppi_core::declare::setting;
 use puppi_core::fail_point::step;
-use puppi_core::materialization::DataFile;
-use puppi_core::{Context, Error, Result, setting};
+use puppi_core::state::materialization::DataFile;
+use puppi_core::{Context, Error, Result};
 
 use crate::bucket::{self, Bucket};
 use crate::{S3Access, Staging};
@@ -21,12 +22,12 @@ const OWNER_FILE: &str = "puppi-catalog-id";
 /// A root of data files. They are read through `object_store`, and written by [`Staging`], since that does not sync.
 #[derive(Debug, Clone)]
 pub struct Storage {
-    pub(crate) place: Place,
+    pub place: Place,
     store: Arc<dyn ObjectStore>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Place {
+pub enum Place {
     Folder {
         root: Arc<Path>,
         durable: bool,
@@ -40,7 +41,7 @@ pub(crate) enum Place {
 
 /// A data file, and where it is.
 #[derive(Debug, Clone)]
-pub(crate) struct StoredFile {
+pub struct StoredFile {
     pub data: DataFile,
     pub storage: Storage,
     /// Keeps a file that no catalog names yet from being removed.
@@ -119,7 +120,7 @@ impl Storage {
         put.map(drop).map_err(|error| bucket.failed("write", &key, &error))
     }
 
-    pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {
+    pub fn store(&self) -> &Arc<dyn ObjectStore> {
         &self.store
     }
 
@@ -131,7 +132,7 @@ impl Storage {
         }
     }
 
-    pub(crate) fn failed(&self, doing: &str, path: &str, error: &object_store::Error) -> Error {
+    pub fn failed(&self, doing: &str, path: &str, error: &object_store::Error) -> Error {
         match &self.place {
             Place::Folder { .. } => Error::failed(format!("cannot {doing} {}: {error}", self.locate(path))),
             Place::Bucket { bucket, prefix } => bucket.failed(doing, &format!("{prefix}data/{path}").into(), error),
@@ -148,7 +149,7 @@ impl Storage {
             }
         };
         let (from, to) = (file.to_owned(), root.join(key.as_ref()));
-        crate::blocking(move || {
+        crate::threads::blocking(move || {
             let (folder, draft) = (to.parent().unwrap_or(&root), to.with_extension("draft"));
             let copy = || {
                 fs::create_dir_all(folder)?;
@@ -190,7 +191,7 @@ impl Storage {
         self.delete(path).await
     }
 
-    pub(crate) async fn delete(&self, path: &str) -> Result<()> {
+    pub async fn delete(&self, path: &str) -> Result<()> {
         match self.store.delete(&bucket::key(path)?).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             other => other.map_err(|error| self.failed("remove", path, &error)),

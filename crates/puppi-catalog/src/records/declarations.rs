@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use puppi_core::asset::{Asset, Compute, Producer, Role};
-use puppi_core::check::{Check, CheckKind, Freshness, Reference, Severity, Volume};
-use puppi_core::contract::Contract;
-use puppi_core::deployment::{Config, Manifest};
-use puppi_core::destination::{Destination, FileDestination, PostgresDestination, WriteMode};
-use puppi_core::file_source::{FileFormat, FileSource, Header, Sheet};
-use puppi_core::graph::Graph;
-use puppi_core::increment::Incremental;
-use puppi_core::retention::Retention;
-use puppi_core::schedule::Schedule;
-use puppi_core::schema::{Column, ColumnType, Schema};
-use puppi_core::setting::Setting;
+use puppi_core::declare::asset::{Asset, Compute, Producer, Role};
+use puppi_core::declare::check::{Check, CheckKind, Freshness, Reference, Severity, Volume};
+use puppi_core::declare::deployment::{Config, Manifest};
+use puppi_core::declare::destination::{Destination, FileDestination, PostgresDestination, WriteMode};
+use puppi_core::declare::file_source::{FileFormat, FileSource, Header, Sheet};
+use puppi_core::declare::graph::Graph;
+use puppi_core::declare::incremental::Incremental;
+use puppi_core::declare::retention::Retention;
+use puppi_core::declare::schedule::Schedule;
+use puppi_core::declare::schema::{Column, ColumnType, Contract, Schema};
+use puppi_core::declare::setting::Setting;
 use puppi_core::{AssetKey, Digest};
 
 use super::{Stored, choice, record};

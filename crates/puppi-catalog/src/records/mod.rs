@@ -180,7 +180,7 @@ impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
 
 #[cfg(test)]
 mod tests {
-    use puppi_core::materialization::Standing;
+    use puppi_core::state::materialization::Standing;
     use serde_json::{Value, json};
 
     use super::*;

@@ -1,7 +1,7 @@
 //! The records of runs, their attempts and their logs.
 
-use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel, LogLine, Run, RunStatus, Trigger};
-use puppi_core::check::CheckResult;
+use puppi_core::judge::result::CheckResult;
+use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel, LogLine, Run, RunStatus, Trigger};
 use puppi_core::{AssetKey, DeploymentId, MaterializationId, RunId, Timestamp};
 
 use super::{choice, record};

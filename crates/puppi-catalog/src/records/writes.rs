@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use puppi_core::check::{CheckResult, Outcome, Severity};
-use puppi_core::contract::{Breach, Fault};
-use puppi_core::encoding::Encoding;
-use puppi_core::event::{Event, EventKind};
-use puppi_core::extent::Extent;
-use puppi_core::increment::{Cursor, Increment, Incremental, Stamp};
-use puppi_core::judgement::Judgement;
-use puppi_core::materialization::{Contents, DataFile, InputVersion, Standing, Write};
-use puppi_core::observed::{Absence, Observed, ObservedColumn, Place, Tally};
-use puppi_core::origin::{Lines, Origin};
-use puppi_core::place::{Content, PlaceRecord};
-use puppi_core::reads::Reads;
-use puppi_core::schema::ColumnType;
+use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::extent::Extent;
+use puppi_core::columns::observed::{Absence, Observed, ObservedColumn, Place, Tally};
+use puppi_core::columns::origin::{Lines, Origin};
+use puppi_core::declare::check::Severity;
+use puppi_core::declare::incremental::Incremental;
+use puppi_core::declare::schema::ColumnType;
+use puppi_core::judge::contract::{Breach, Fault};
+use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::judge::verdicts::Judgement;
+use puppi_core::state::event::{Event, EventKind};
+use puppi_core::state::increment::{Cursor, Increment, Stamp};
+use puppi_core::state::materialization::{Contents, DataFile, InputVersion, Standing, Write};
+use puppi_core::state::place::{Content, PlaceRecord};
+use puppi_core::state::reads::Reads;
 use puppi_core::{AssetKey, DeploymentId, Digest, MaterializationId, RunId, Timestamp};
 
 use super::{Stored, choice, record};

@@ -9,20 +9,23 @@ use std::time::Duration;
 use chrono::Utc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use puppi_core::asset::{Asset, Producer};
-use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
-use puppi_core::judgement::Judgement;
-use puppi_core::materialization::InputVersion;
-use puppi_core::{AssetKey, Error, ErrorKind, Result, contract, increment, staleness};
+use puppi_core::declare::asset::{Asset, Producer};
+use puppi_core::judge::contract;
+use puppi_core::judge::verdicts::Judgement;
+use puppi_core::plan::decision::Candidate;
+use puppi_core::plan::{rebuild, staleness};
+use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
+use puppi_core::state::materialization::InputVersion;
+use puppi_core::{AssetKey, Error, ErrorKind, Result};
 use puppi_table::{Progress, Staging};
 
-use super::bench::Bench;
+use super::attempt_context::Bench;
+use super::base::Footing;
+use super::checked::Product;
 use super::delivery::Courier;
-use super::entry::Entry;
-use super::footing::Footing;
-use super::ledger::Ending;
-use super::product::Product;
-use super::{Inputs, Log, Running, history, judging};
+use super::record::Entry;
+use super::store::Ending;
+use super::{Inputs, Log, Running, checks, history};
 use crate::Report;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -133,7 +136,7 @@ async fn write_and_check(
     inputs: BTreeMap<AssetKey, InputVersion>,
 ) -> Result<Product> {
     let asset = bench.asset;
-    let rows = bench.produce(staging.clone()).await.map_err(|error| increment::hint_at_cursor(asset, error))?;
+    let rows = bench.produce(staging.clone()).await.map_err(|error| rebuild::hint_at_cursor(asset, error))?;
     let read_more = rows.read.len() > bench.footing.files_read().len();
     let table = bench.footing.complete(asset, rows, &staging).await?;
     let (whole, mut judgement) = (table.written.table(asset.schema()), Judgement::default());
@@ -146,10 +149,12 @@ async fn write_and_check(
     for warning in bench.footing.surprises(asset, whole.observed()) {
         bench.host.log.warn(warning);
     }
-    let thrown = judging::judge(bench, &whole, &batch, &mut judgement).await?;
+    let thrown = checks::judge(bench, &whole, &batch, &mut judgement).await?;
     judgement.record_history(history::check(&bench.workshop.project, asset, &bench.footing, &inputs, &table).await?);
-    let (batch, volatile) = (batch.observed().clone(), bench.host.volatile.load(Ordering::Relaxed));
-    Ok(Product { table, batch, judgement, thrown, inputs, volatile, reads: bench.reads.take(), read_more })
+    let Product { candidate: Candidate { mut write, .. }, written, .. } = Product::new(asset, table, inputs);
+    (write.volatile, write.reads) = (bench.host.volatile.load(Ordering::Relaxed), bench.reads.take());
+    let (batch, has_news) = (batch.observed().clone(), read_more || thrown.is_some());
+    Ok(Product { candidate: Candidate { write, batch, judgement, has_news }, written, thrown })
 }
 
 /// Runs the work until it ends, its time is up or the run is cancelled, and keeps the catalog told meanwhile.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use puppi_core::attempt::Attempt;
+use puppi_core::state::attempt::Attempt;
 use tokio::task::JoinSet;
 
 use super::{Running, attempt};

@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use puppi_catalog::Transaction;
-use puppi_core::asset::{Asset, Producer, Role};
-use puppi_core::check::CheckResult;
-use puppi_core::materialization::{InputVersion, Materialization};
+use puppi_core::declare::asset::{Asset, Producer, Role};
+use puppi_core::judge::history_check;
+use puppi_core::judge::result::CheckResult;
+use puppi_core::state::materialization::{InputVersion, Materialization};
+use puppi_core::state::rollback;
 use puppi_core::wording::listed;
-use puppi_core::{AssetKey, Result, history_check};
+use puppi_core::{AssetKey, Result};
 use puppi_table::increment::Extended;
 use puppi_table::{Table, compare};
 
-use super::footing::Footing;
+use super::base::Footing;
 use crate::Project;
-use crate::continuity;
-use crate::reading::{Opened, find};
+use crate::store::continuity;
+use crate::store::reading::{Opened, find};
 
 type Versions = BTreeMap<AssetKey, InputVersion>;
 
@@ -73,9 +75,9 @@ impl Succession<'_> {
             match old.read.keys().filter(|file| !found.contains(file)).collect_vec()[..] {
                 [] => {
                     let fewer = old.table.rows().saturating_sub(self.table.rows());
-                    return Ok(
-                        (fewer > 0).then(|| history_check::lost_rows(fewer, &before, "its files have fewer now"))
-                    );
+                    return Ok((fewer > 0).then(|| {
+                        history_check::lost_rows(fewer, old.table.rows(), before.id, "its files have fewer now")
+                    }));
                 }
                 [only] => format!("{only} is no longer there"),
                 ref gone => format!("{} are no longer there", listed(gone)),
@@ -88,7 +90,7 @@ impl Succession<'_> {
             format!("it has no row for them, by {}", if columns.is_empty() { "count".into() } else { listed(&columns) })
         };
         let lost = compare::lacking(&old.table, &self.table, &columns).await?;
-        Ok((lost > 0).then(|| history_check::lost_rows(lost, &before, &cause)))
+        Ok((lost > 0).then(|| history_check::lost_rows(lost, old.table.rows(), before.id, &cause)))
     }
 
     /// The write of a model whose rows must all be there again. Rows that came from a rolled-back input are meant to go.
@@ -117,7 +119,7 @@ impl Succession<'_> {
         }
         if written.content == rolled_back.write.content {
             let history = self.project.catalog().await?.read().await?.history(&self.asset.key).await?;
-            return Ok(!history_check::was_taken_back(rolled_back, &history));
+            return Ok(!rollback::was_taken_back(rolled_back, &history));
         }
         // Until the next publish, the rows are also looked for in another order, or among newer ones.
         if rolled_back.id < self.latest.id || rolled_back.standing.removed || self.new.batch() == 0 {

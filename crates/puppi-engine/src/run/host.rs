@@ -7,17 +7,18 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use puppi_core::asset::Asset;
-use puppi_core::attempt::LogLevel;
-use puppi_core::cells::Cells;
-use puppi_core::increment::Cursor;
-use puppi_core::schema::{ColumnType, Schema};
+use puppi_core::columns::cells::Cells;
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::schema::{ColumnType, Schema};
+use puppi_core::state::attempt::LogLevel;
+use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
-use puppi_script::{Host, Read};
-use puppi_table::{Chunk, Progress, Sql, Table, TableWriter, Tables, Value};
+use puppi_runtime::{Host, Read};
+use puppi_sql::{Sql, Tables};
+use puppi_table::{Chunk, Progress, Table, TableWriter, Value};
 
 use super::Log;
-use super::workshop::Workshop;
+use super::context::Workshop;
 use crate::Project;
 use crate::secrets::Secrets;
 

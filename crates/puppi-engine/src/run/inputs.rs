@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use puppi_core::asset::Asset;
-use puppi_core::graph::Graph;
-use puppi_core::materialization::InputVersion;
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::graph::Graph;
+use puppi_core::plan::staleness;
+use puppi_core::state::materialization::InputVersion;
 use puppi_core::wording::listed;
-use puppi_core::{AssetKey, Digest, Result, staleness};
-use puppi_table::{Table, Tables};
+use puppi_core::{AssetKey, Digest, Result};
+use puppi_sql::Tables;
+use puppi_table::Table;
 
-use crate::reading::Reading;
+use crate::store::reading::Reading;
 
 /// What a local run has built, and the fingerprint of its rows.
 pub(crate) type Built = HashMap<AssetKey, (Table, Digest)>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use parking_lot::Mutex;
-use puppi_core::attempt::{LogLevel, LogLine};
+use puppi_core::state::attempt::{LogLevel, LogLine};
 use puppi_core::{AssetKey, limits};
 
 use crate::secrets::Secrets;

@@ -1,19 +1,21 @@
 //! A run: building a selection of assets in dependency order.
 
 mod attempt;
-pub(crate) mod bench;
+pub(crate) mod attempt_context;
+pub(crate) mod base;
+mod checked;
+pub(crate) mod checks;
+pub(crate) mod context;
 mod delivery;
 mod dispatch;
-mod entry;
-pub(crate) mod footing;
 mod history;
 mod host;
 mod inputs;
-pub(crate) mod judging;
-mod ledger;
 mod log;
-mod product;
-pub(crate) mod workshop;
+pub(crate) mod outside;
+mod record;
+pub(crate) mod schedules;
+mod store;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -22,19 +24,20 @@ use std::time::Duration;
 
 use chrono::Utc;
 use puppi_catalog::Transaction;
-use puppi_core::asset::{Asset, Role};
-use puppi_core::attempt::{Attempt, Run, RunStatus, Trigger};
-use puppi_core::deployment::{Deployment, Manifest};
-use puppi_core::{AssetKey, DeploymentId, Error, Result, RunId, selector};
+use puppi_core::declare::asset::{Asset, Role};
+use puppi_core::declare::deployment::{Deployment, Manifest};
+use puppi_core::plan::selector;
+use puppi_core::state::attempt::{Attempt, Run, RunStatus, Trigger};
+use puppi_core::{AssetKey, DeploymentId, Error, Result, RunId};
 use puppi_table::Storage;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::context::Workshop;
 pub(crate) use self::inputs::Inputs;
-use self::ledger::Ledger;
 pub(crate) use self::log::Log;
-use self::workshop::Workshop;
+use self::store::Ledger;
 use crate::{Project, Report, Sample};
 
 #[derive(Debug, Clone, Default)]
@@ -208,13 +211,13 @@ impl Project {
     fn warn_of_drift(&self, Deployment { id, manifest: Manifest { sources, lock_file, .. } }: &Deployment) {
         // With a shared catalog, a machine needs no copy of the code.
         let counts = |file: &&str| !self.is_shared() || self.root().join(file).exists();
-        if let Some(file) = puppi_script::changed_sources(self.root(), sources).find(counts) {
+        if let Some(file) = puppi_project::typescript::changed_sources(self.root(), sources).find(counts) {
             self.report(Report::Warning(&format!(
                 "the working tree differs from deployment {id} ({file} has changed), and it is {id} that runs\n\
                  `puppi deploy` deploys your changes, and `puppi run --local` tries them out"
             )));
         }
-        if puppi_script::lock_file_digest(self.root()) != *lock_file {
+        if puppi_project::typescript::lock_file_digest(self.root()) != *lock_file {
             self.report(Report::Warning(&format!(
                 "the package lock file has changed since deployment {id}, which may now load other packages"
             )));

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 use parking_lot::RwLock;
-use puppi_core::deployment::Manifest;
-use puppi_core::setting::Setting;
+use puppi_core::declare::deployment::Manifest;
+use puppi_core::declare::setting::Setting;
 use puppi_core::{Error, Result};
 use puppi_table::S3Access;
 
@@ -56,7 +56,7 @@ impl Secrets {
     pub fn of(project: &Project, manifest: Option<&Manifest>) -> Self {
         let mut secrets = Self::new(project.root());
         let left_out = manifest.iter().flat_map(|manifest| &manifest.left_out);
-        let in_files = left_out.flat_map(|file| puppi_script::named_strings(&project.root().join(file)));
+        let in_files = left_out.flat_map(|file| puppi_project::typescript::named_strings(&project.root().join(file)));
         for (name, value) in secrets.all().chain(in_files).collect_vec() {
             let own = secrets_within(&value).into_iter().chain(is_secret_name(&name).then_some(value));
             secrets

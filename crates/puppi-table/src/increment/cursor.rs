@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 
 use futures::TryStreamExt;
-use puppi_core::increment::{Cursor, Incremental};
-use puppi_core::schema::{ColumnType, Schema};
+use puppi_core::declare::incremental::Incremental;
+use puppi_core::declare::schema::{ColumnType, Schema};
+use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
 
 use crate::values::spelling::decimal_parts;

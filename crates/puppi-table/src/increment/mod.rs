@@ -5,10 +5,11 @@ mod compaction;
 mod cursor;
 mod upsert;
 
-use puppi_core::increment::{Cursor, Increment, Incremental};
-use puppi_core::materialization::Materialization;
-use puppi_core::observed::Observed;
-use puppi_core::schema::Schema;
+use puppi_core::columns::observed::Observed;
+use puppi_core::declare::incremental::Incremental;
+use puppi_core::declare::schema::Schema;
+use puppi_core::state::increment::{Cursor, Increment};
+use puppi_core::state::materialization::Materialization;
 use puppi_core::{Digester, Error, Result};
 
 use crate::storage::StoredFile;

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 
 use futures::TryStreamExt;
 use puppi_core::Result;
-use puppi_core::increment::Incremental;
+use puppi_core::declare::incremental::Incremental;
 use twox_hash::XxHash3_128;
 
 use super::cursor::order;

@@ -18,7 +18,7 @@ use crate::checksum::{BLOCK, Checksums};
 use crate::storage::StoredFile;
 
 #[derive(Debug, Clone)]
-pub(crate) struct CheckedFile {
+pub struct CheckedFile {
     file: Arc<Shared>,
     /// The blocks last read, by their offset. A small file's footer and columns are all in one.
     recent: Vec<(u64, Bytes)>,

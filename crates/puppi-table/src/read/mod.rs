@@ -1,8 +1,6 @@
 //! Reading a stored table.
 
-pub(crate) mod annotated;
 mod checked;
-pub(crate) mod provider;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -13,13 +11,14 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use puppi_core::encoding::{Encoding, ReadColumn, read_columns};
-use puppi_core::materialization::DataFile;
-use puppi_core::observed::{Observed, ObservedColumn};
-use puppi_core::schema::Schema;
+use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::observed::{Observed, ObservedColumn};
+use puppi_core::columns::reading::read_columns;
+use puppi_core::declare::schema::Schema;
+use puppi_core::state::materialization::DataFile;
 use puppi_core::{Error, Result};
 
-pub(crate) use self::checked::CheckedFile;
+pub use self::checked::CheckedFile;
 use crate::storage::StoredFile;
 use crate::values::{BatchColumn, arrays};
 use crate::write::Seen;
@@ -42,16 +41,6 @@ struct Stored {
     layouts: Vec<Arc<[ReadColumn]>>,
 }
 
-impl Stored {
-    /// Each layout, and the positions of the neighbouring files that have it.
-    fn stretches(&self) -> impl Iterator<Item = (&[ReadColumn], Range<usize>)> {
-        self.layouts.chunk_by(|one, next| one == next).scan(0, |first, alike| {
-            *first += alike.len();
-            Some((&*alike[0], *first - alike.len()..*first))
-        })
-    }
-}
-
 impl Table {
     pub fn new(storage: &Storage, observed: &Observed, files: Vec<DataFile>, schema: Option<&Schema>) -> Self {
         Self::of_files(observed.clone(), files.into_iter().map(|data| storage.holding(data)).collect(), schema)
@@ -62,7 +51,7 @@ impl Table {
         Self::joining(files.into_iter().map(|data| storage.holding(data)).collect(), schema)
     }
 
-    pub(crate) fn of_files(observed: Observed, files: Vec<StoredFile>, schema: Option<&Schema>) -> Self {
+    pub fn of_files(observed: Observed, files: Vec<StoredFile>, schema: Option<&Schema>) -> Self {
         Self::reading_as(read_columns(&observed, schema), observed, files)
     }
 
@@ -77,7 +66,7 @@ impl Table {
     }
 
     /// Files that each know their own columns, as one table. Nothing is read.
-    pub(crate) fn joining(files: Vec<StoredFile>, schema: Option<&Schema>) -> Result<Self> {
+    pub fn joining(files: Vec<StoredFile>, schema: Option<&Schema>) -> Result<Self> {
         let mut seen = Seen::default();
         for StoredFile { data, .. } in &files {
             seen.add(data.rows, data.columns.iter().flatten().map(|(column, extent)| (column, *extent)))?;
@@ -112,7 +101,7 @@ impl Table {
     }
 
     /// Only those of these columns that are stored, for reading them alone.
-    pub(crate) fn select(&self, names: &[&String]) -> Self {
+    pub fn select(&self, names: &[&String]) -> Self {
         let columns = names.iter().unique().filter_map(|name| self.observed().column(name)).cloned().collect();
         let observed = Observed::new(self.rows(), columns);
         let (files, layouts) = (self.0.files.clone(), self.0.layouts.clone());
@@ -120,19 +109,26 @@ impl Table {
     }
 
     /// Like [`Table::select`], as readers get those columns.
-    pub(crate) fn project(&self, names: &[String]) -> Self {
+    pub fn project(&self, names: &[String]) -> Self {
         let Stored { observed, files, layouts, .. } = &*self.select(&names.iter().collect_vec()).0;
         let (columns, observed) = (read_columns(observed, None), observed.clone());
         Self(Arc::new(Stored { columns, observed, files: files.clone(), layouts: layouts.clone() }))
     }
 
-    pub(crate) fn files(&self) -> impl Iterator<Item = &StoredFile> {
+    pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
         self.0.files.iter().map(CheckedFile::stored)
     }
 
-    #[cfg(feature = "ballista")]
-    pub(crate) fn layouts(&self) -> impl Iterator<Item = &[ReadColumn]> {
-        self.0.stretches().map(|(layout, _)| layout)
+    /// Each layout, and the positions of the neighbouring files that have it.
+    pub fn stretches(&self) -> impl Iterator<Item = (&[ReadColumn], Range<usize>)> {
+        self.0.layouts.chunk_by(|one, next| one == next).scan(0, |first, alike| {
+            *first += alike.len();
+            Some((&*alike[0], *first - alike.len()..*first))
+        })
+    }
+
+    pub fn checked_files(&self) -> &[CheckedFile] {
+        &self.0.files
     }
 
     pub fn rows(&self) -> u64 {
@@ -154,7 +150,7 @@ impl Table {
     }
 
     /// Like [`Table::read`], in the encodings that were observed.
-    pub(crate) fn read_stored(&self, rows: Range<u64>) -> BoxStream<'static, Result<Batch>> {
+    pub fn read_stored(&self, rows: Range<u64>) -> BoxStream<'static, Result<Batch>> {
         let rows = rows.start..rows.end.min(self.rows());
         if self.0.observed.columns.is_empty() {
             let batch =
@@ -204,7 +200,7 @@ impl Table {
     }
 
     /// Stored rows as readers get them.
-    pub(crate) fn present(&self, stored: &Batch) -> Result<Batch> {
+    pub fn present(&self, stored: &Batch) -> Result<Batch> {
         let column = |(index, ReadColumn { name, encoding }): (usize, &ReadColumn)| {
             let array = match stored.columns.get(index) {
                 Some(column) => arrays::convert(&column.array, column.encoding, *encoding)?,
@@ -234,7 +230,7 @@ fn overlaps(lengths: impl Iterator<Item = u64>, rows: Range<u64>) -> impl Iterat
     starts.map(within).enumerate().filter(|(_, rows)| !rows.is_empty())
 }
 
-pub(crate) fn batch_rows(file: &parquet::file::metadata::ParquetMetaData) -> usize {
+pub fn batch_rows(file: &parquet::file::metadata::ParquetMetaData) -> usize {
     let row_bytes = file.row_groups().iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
     (BATCH_BYTES / row_bytes.unwrap_or(0).max(1) as usize).clamp(1, BATCH_ROWS)
 }
@@ -244,6 +240,6 @@ fn unreadable(error: parquet::errors::ParquetError) -> Error {
 }
 
 /// The error of ours that a library's error wraps, if it wraps one.
-pub(crate) fn own_cause(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
+pub fn own_cause(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
     std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref::<Error>().cloned())
 }

@@ -8,7 +8,7 @@ use arrow::array::*;
 use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
-use puppi_core::encoding::Encoding;
+use puppi_core::columns::encoding::Encoding;
 use puppi_core::{Context, Result};
 
 use super::Value;

@@ -1,18 +1,18 @@
 //! Rows that have been read.
 
 use arrow::array::ArrayRef;
-use puppi_core::encoding::Encoding;
+use puppi_core::columns::encoding::Encoding;
 
 use super::{Chunk, Value, arrays};
 
 #[derive(Debug, Clone, Default)]
 pub struct Batch {
-    pub(crate) rows: usize,
-    pub(crate) columns: Vec<BatchColumn>,
+    pub rows: usize,
+    pub columns: Vec<BatchColumn>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct BatchColumn {
+pub struct BatchColumn {
     pub name: String,
     pub encoding: Encoding,
     pub array: ArrayRef,

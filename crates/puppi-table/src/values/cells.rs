@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Float64Type, Int64Type};
-use puppi_core::cells::{CellColumn, Cells, MAX_SAFE_INTEGER, Tag};
-use puppi_core::encoding::Encoding;
-use puppi_core::observed::Tally;
-use puppi_core::schema::{ColumnType, Schema};
+use puppi_core::columns::cells::{CellColumn, Cells, MAX_SAFE_INTEGER, Tag};
+use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::observed::Tally;
+use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::{Context, Result};
 
 use super::value::is_safe_integer;

@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{max, min};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
-use puppi_core::encoding::Encoding;
-use puppi_core::observed::{ObservedColumn, Tally};
-use puppi_core::schema::ColumnType;
+use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::observed::{ObservedColumn, Tally};
+use puppi_core::declare::schema::ColumnType;
 
 use super::{Extent, Value, arrays};
 
 /// What every producer hands to the writer. Chunks of one write may differ in columns and types.
 #[derive(Debug, Clone, Default)]
 pub struct Chunk {
-    pub(crate) rows: usize,
-    pub(crate) columns: Vec<Column>,
+    pub rows: usize,
+    pub columns: Vec<Column>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Column {
+pub struct Column {
     pub observed: ObservedColumn,
     pub extent: Extent,
     pub array: ArrayRef,

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::*;
-use datafusion_functions_json::{JsonUnionEncoder, JsonUnionValue};
-use puppi_core::encoding::Encoding;
-use puppi_core::schema::ColumnType;
+use arrow::array::{Array, ArrayRef, AsArray, UnionArray};
+use arrow::datatypes::{Float64Type, Int64Type, *};
+use puppi_core::columns::encoding::Encoding;
+use puppi_core::declare::schema::ColumnType;
 use puppi_core::{Error, Result};
 
 use super::{Column, Value, arrays, nested};
 
 /// Observes an array by its Arrow type, whatever its width or layout, and by its real nulls.
-pub(crate) fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) -> Result<Column> {
+pub fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) -> Result<Column> {
     let name = field.name();
     let as_encoding = |encoding| Ok(Column::typed(name, arrays::cast(array, &arrays::data_type(encoding))?, encoding));
     let from_values = |values: Vec<Value>, encoding| match values.iter().all(|value| *value == Value::Null) {
@@ -77,23 +76,27 @@ pub(crate) fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnTy
         DataType::Dictionary(_, values) => observe(field, &arrays::cast(array, values)?, declared),
         DataType::RunEndEncoded(_, values) => observe(field, &arrays::cast(array, values.data_type())?, declared),
         DataType::Union(..) => {
-            let unsupported = || Error::failed("a union of types cannot be stored").hint("cast it to one type");
-            let union = JsonUnionEncoder::from_union(array.as_union().clone()).ok_or_else(unsupported)?;
-            let values: Vec<_> = (0..array.len()).map(|row| accessed(union.get_value(row))).collect();
+            let values: Option<Vec<_>> = (0..array.len()).map(|row| accessed(array.as_union(), row)).collect();
+            let values =
+                values.ok_or_else(|| Error::failed("a union of types cannot be stored").hint("cast it to one type"))?;
             Ok(Column::typed(name, arrays::build(&values, Encoding::Json), Encoding::Json))
         }
         _ => Ok(Column::typed(name, Arc::new(nested::to_json(field, array)?), Encoding::Json)),
     }
 }
 
-/// What `->` and `json_get` give.
-fn accessed(value: JsonUnionValue<'_>) -> Value<'_> {
-    match value {
-        JsonUnionValue::JsonNull => Value::Null,
-        JsonUnionValue::Bool(boolean) => Value::Boolean(boolean),
-        JsonUnionValue::Int(integer) => Value::Integer(integer),
-        JsonUnionValue::Float(float) => Value::Float(float),
-        JsonUnionValue::Str(text) => Value::Text(text.into()),
-        JsonUnionValue::Array(json) | JsonUnionValue::Object(json) => Value::Json(json.into()),
-    }
+/// A value of the union that SQL's `->` and `json_get` give. `None` for any other union.
+fn accessed(union: &UnionArray, row: usize) -> Option<Value<'_>> {
+    let (kind, at) = (union.type_id(row), union.value_offset(row));
+    let (member, (_, field)) = (union.child(kind), union.fields().iter().find(|(own, _)| *own == kind)?);
+    Some(match field.name().as_str() {
+        "null" => Value::Null,
+        _ if member.is_null(at) => Value::Null,
+        "bool" => Value::Boolean(member.as_boolean_opt()?.value(at)),
+        "int" => Value::Integer(member.as_primitive_opt::<Int64Type>()?.value(at)),
+        "float" => Value::Float(member.as_primitive_opt::<Float64Type>()?.value(at)),
+        "str" => Value::Text(member.as_string_opt::<i32>()?.value(at).into()),
+        "array" | "object" => Value::Json(member.as_string_opt::<i32>()?.value(at).into()),
+        _ => return None,
+    })
 }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use puppi_core::cells::MAX_SAFE_INTEGER;
+use puppi_core::columns::cells::MAX_SAFE_INTEGER;
+use puppi_core::declare::schema::ColumnType;
 use puppi_core::limits;
-use puppi_core::schema::ColumnType;
 
 use super::{Extent, spelling};
 
@@ -54,7 +54,7 @@ impl<'a> Value<'a> {
     }
 
     /// Makes room for this value.
-    pub(crate) fn widen(&self, extent: &mut Extent) {
+    pub fn widen(&self, extent: &mut Extent) {
         self.kind().into_iter().for_each(|kind| extent.include_kind(kind));
         match self {
             Self::Integer(integer) => extent.include_integer(*integer),
@@ -69,17 +69,17 @@ impl<'a> Value<'a> {
     }
 
     /// A number from a source with one number type: an integer if it is whole and safe.
-    pub(crate) fn number(number: f64) -> Self {
+    pub fn number(number: f64) -> Self {
         if is_safe_integer(number) { Self::Integer(number as i64) } else { Self::Float(number) }
     }
 
     /// A whole number of any size.
-    pub(crate) fn whole(digits: Cow<'a, str>) -> Self {
+    pub fn whole(digits: Cow<'a, str>) -> Self {
         digits.parse().map_or(Self::Decimal(digits), Self::Integer)
     }
 
     /// A string, which stands for a declared type that JSON cannot spell if it is in that type's form.
-    pub(crate) fn string(text: Cow<'a, str>, declared: Option<ColumnType>) -> Self {
+    pub fn string(text: Cow<'a, str>, declared: Option<ColumnType>) -> Self {
         match declared {
             Some(ColumnType::Decimal) if spelling::decimal_parts(&text).is_some() => return Self::Decimal(text),
             Some(ColumnType::Timestamp) => spelling::parse_timestamp(&text).map(Self::Timestamp),
@@ -92,7 +92,7 @@ impl<'a> Value<'a> {
     }
 
     /// A moment, which under a declared date is that date if it is at midnight UTC.
-    pub(crate) fn moment(nanos: i128, declared: Option<ColumnType>) -> Self {
+    pub fn moment(nanos: i128, declared: Option<ColumnType>) -> Self {
         match i32::try_from(nanos / spelling::DAY_NANOS) {
             Ok(days) if declared == Some(ColumnType::Date) && nanos % spelling::DAY_NANOS == 0 => Self::Date(days),
             _ => Self::Timestamp(nanos),
@@ -101,7 +101,7 @@ impl<'a> Value<'a> {
 
     /// JSON if the text is valid JSON within the nesting limit, and otherwise a string.
     /// JSON's `null` is null, as it would be once read into JavaScript.
-    pub(crate) fn json_or_text(text: Cow<'a, str>) -> Self {
+    pub fn json_or_text(text: Cow<'a, str>) -> Self {
         if text.trim() == "null" {
             return Self::Null;
         }
@@ -115,7 +115,7 @@ impl<'a> Value<'a> {
     }
 
     /// The inverse of `Display`, for a value known to be of type `kind`.
-    pub(crate) fn from_display(text: &'a str, kind: ColumnType) -> Option<Self> {
+    pub fn from_display(text: &'a str, kind: ColumnType) -> Option<Self> {
         Some(match kind {
             ColumnType::Boolean => Self::Boolean(text.parse().ok()?),
             ColumnType::Integer => Self::Integer(text.parse().ok()?),
@@ -163,7 +163,7 @@ impl<'a> Value<'a> {
     }
 }
 
-pub(crate) fn is_safe_integer(number: f64) -> bool {
+pub fn is_safe_integer(number: f64) -> bool {
     (number as i64) as f64 == number && number.abs() <= MAX_SAFE_INTEGER as f64
 }
 

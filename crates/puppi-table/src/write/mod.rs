@@ -12,14 +12,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, new_null_array};
 use indexmap::IndexMap;
-use puppi_core::encoding::{Encoding, ReadColumn};
-use puppi_core::schema::Schema;
+use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::declare::schema::Schema;
 use puppi_core::{Digest, Digester, Result};
 
 use self::content::ColumnHasher;
 use self::part::{Part, PartWriter};
-pub(crate) use self::part::{has_range, properties};
-pub(crate) use self::seen::Seen;
+pub use self::part::{has_range, properties};
+pub use self::seen::Seen;
 pub use self::sieve::Sieve;
 pub use self::written::Written;
 use crate::Staging;
@@ -38,7 +38,7 @@ impl Progress {
         self.0.fetch_add(rows, Ordering::Relaxed);
     }
 
-    pub(crate) fn reset(&self) {
+    pub fn reset(&self) {
         self.0.store(0, Ordering::Relaxed);
     }
 }
@@ -65,11 +65,11 @@ impl TableWriter {
     }
 
     /// Whether it has been given neither a row nor a column.
-    pub(crate) fn is_blank(&self) -> bool {
+    pub fn is_blank(&self) -> bool {
         self.seen.rows == 0 && self.seen.columns.is_empty()
     }
 
-    pub(crate) fn encoding_of(&self, column: &str) -> Option<Encoding> {
+    pub fn encoding_of(&self, column: &str) -> Option<Encoding> {
         self.seen.columns.get(column).map(|(column, _)| column.encoding)
     }
 
@@ -120,9 +120,10 @@ impl TableWriter {
     }
 
     /// Finishes writers that worked side by side, each on its own stretch of one table.
-    pub(crate) async fn finish_all(mut first: Self, rest: Vec<Self>, declared: Option<&Schema>) -> Result<Written> {
+    pub async fn finish_all(mut first: Self, rest: Vec<Self>, declared: Option<&Schema>) -> Result<Written> {
         if first.is_blank() {
-            let empty = |column: &puppi_core::schema::Column| Column::without_rows(&column.name, Some(column.kind));
+            let empty =
+                |column: &puppi_core::declare::schema::Column| Column::without_rows(&column.name, Some(column.kind));
             first
                 .write(Chunk {
                     rows: 0,
@@ -157,7 +158,10 @@ impl TableWriter {
     }
 
     /// One file in the table's final layout, and the hash of each column.
-    async fn close(mut self, layout: &[ReadColumn]) -> Result<(puppi_core::materialization::DataFile, Vec<Digest>)> {
+    async fn close(
+        mut self,
+        layout: &[ReadColumn],
+    ) -> Result<(puppi_core::state::materialization::DataFile, Vec<Digest>)> {
         if let Some(part) = self.current.take() {
             self.parts.push(part.close().await?);
         }

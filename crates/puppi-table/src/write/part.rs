@@ -12,14 +12,15 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
-use puppi_core::encoding::{Encoding, ReadColumn};
-use puppi_core::materialization::DataFile;
+use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::state::materialization::DataFile;
 use puppi_core::{Context, Error, Result};
 use tokio::task::JoinHandle;
 
+use crate::Staging;
 use crate::staging::Sink;
+use crate::threads::{compute, cores};
 use crate::values::arrays;
-use crate::{Staging, compute, cores};
 
 pub const GROUP_ROWS: usize = 64 << 10;
 const GROUP_BYTES: usize = 8 << 20;

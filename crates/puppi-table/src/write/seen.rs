@@ -1,15 +1,15 @@
 //! Adding up what was observed in each stretch of a table.
 
 use indexmap::IndexMap;
-use puppi_core::encoding::{Encoding, ReadColumn};
-use puppi_core::observed::{Observed, ObservedColumn, Tally};
+use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::observed::{Observed, ObservedColumn, Tally};
 use puppi_core::{Result, limits};
 
 use crate::values::Extent;
 
 /// The observation of every row so far. Columns are in the order in which they appeared.
 #[derive(Default)]
-pub(crate) struct Seen {
+pub struct Seen {
     pub rows: u64,
     pub columns: IndexMap<String, (ObservedColumn, Extent)>,
 }

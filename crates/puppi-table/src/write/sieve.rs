@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
 use arrow::compute::filter;
 use futures::TryStreamExt;
-use puppi_core::observed::ObservedColumn;
-use puppi_core::origin::{self, Origin};
-use puppi_core::schema::Schema;
+use puppi_core::columns::observed::ObservedColumn;
+use puppi_core::columns::origin::{self, Origin};
+use puppi_core::declare::schema::Schema;
 use puppi_core::{Context, Result};
 
 use crate::values::{BatchColumn, Column, arrays};
@@ -24,7 +24,7 @@ impl Sieve {
         Self(kept)
     }
 
-    pub(crate) fn drop_row(&mut self, row: u64) {
+    pub fn drop_row(&mut self, row: u64) {
         if (row as usize) < self.0.len() {
             self.0.set_bit(row as usize, false);
         }
@@ -35,7 +35,7 @@ impl Sieve {
     }
 
     /// The same verdicts on a stretch of the rows.
-    pub(crate) fn slice(&self, rows: Range<u64>) -> Self {
+    pub fn slice(&self, rows: Range<u64>) -> Self {
         let mut kept = BooleanBufferBuilder::new((rows.end - rows.start) as usize);
         kept.append_packed_range(rows.start as usize..rows.end as usize, self.0.as_slice());
         Self(kept)
@@ -51,7 +51,7 @@ impl Sieve {
         self.write_stretch(table, 0..table.rows(), staging, declared).await
     }
 
-    pub(crate) async fn write_stretch(
+    pub async fn write_stretch(
         &self,
         table: &Table,
         rows: Range<u64>,

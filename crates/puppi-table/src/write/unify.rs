@@ -13,15 +13,16 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
-use puppi_core::encoding::ReadColumn;
-use puppi_core::materialization::DataFile;
+use puppi_core::columns::encoding::ReadColumn;
+use puppi_core::state::materialization::DataFile;
 use puppi_core::{Context, Digest, Result};
 
 use super::content::ColumnHasher;
 use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, encode_column, groups_at_once, leaves};
+use crate::Staging;
 use crate::staging::Sink;
+use crate::threads::blocking;
 use crate::values::arrays;
-use crate::{Staging, blocking};
 
 const REREAD: &str = "cannot read back a part of this write";
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use puppi_core::Digest;
-use puppi_core::increment::Stamp;
-use puppi_core::materialization::{Contents, DataFile};
-use puppi_core::observed::Observed;
-use puppi_core::origin::Origin;
-use puppi_core::schema::Schema;
+use puppi_core::columns::observed::Observed;
+use puppi_core::columns::origin::Origin;
+use puppi_core::declare::schema::Schema;
+use puppi_core::state::increment::Stamp;
+use puppi_core::state::materialization::{Contents, DataFile};
 
 use crate::Table;
 use crate::storage::StoredFile;
@@ -23,7 +23,7 @@ pub struct Written {
     pub read: BTreeMap<String, Stamp>,
     /// The batch before its primary key left rows out, if it did.
     pub arrived: Option<Box<Written>>,
-    pub(crate) files: Vec<StoredFile>,
+    pub files: Vec<StoredFile>,
 }
 
 impl Written {
@@ -57,7 +57,7 @@ impl Written {
     }
 
     /// Names the first row of each sort by `origin`, or forgets it where that gives nothing.
-    pub(crate) fn locate(&mut self, origin: impl Fn(u64) -> Option<String>) {
+    pub fn locate(&mut self, origin: impl Fn(u64) -> Option<String>) {
         let of_files = self.files.iter_mut().flat_map(|file| file.data.columns.iter_mut().flatten());
         of_files.map(|(column, _)| column).chain(&mut self.observed.columns).for_each(|column| column.locate(&origin));
     }

@@ -2,8 +2,8 @@
 
 use indicatif::HumanCount;
 use itertools::Itertools;
-use puppi_core::check::{CheckResult, Outcome};
-use puppi_core::event::{EventKind, LoggedEvent};
+use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::state::event::{EventKind, LoggedEvent};
 use puppi_core::wording::listed;
 use puppi_core::{MaterializationId, Result};
 use puppi_engine::{AssetDetail, AssetSummary, MaterializationSummary, Project};

@@ -15,7 +15,7 @@ mod storage;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
-use puppi_core::attempt::Trigger;
+use puppi_core::state::attempt::Trigger;
 use puppi_core::{Context, Error, Result};
 use puppi_engine::{Project, Release, Report, RunOptions};
 use tokio::signal::unix::{SignalKind, signal};

@@ -2,7 +2,8 @@
 
 use console::style;
 use itertools::Itertools;
-use puppi_core::check::{CheckResult, Outcome, Severity};
+use puppi_core::declare::check::Severity;
+use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::wording::listed;
 use puppi_engine::{Case, Evidence, Finding, Sample, Value};
 

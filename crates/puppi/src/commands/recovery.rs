@@ -1,7 +1,7 @@
 //! `release` and `rollback`.
 
 use puppi_core::AssetKey;
-use puppi_core::check::Outcome;
+use puppi_core::judge::result::Outcome;
 use puppi_core::wording::listed;
 use puppi_engine::{Released, RolledBack};
 

@@ -1,10 +1,11 @@
 //! `run`, and its closing summary.
 
 use itertools::Itertools;
-use puppi_core::attempt::{Attempt, AttemptStatus, RunStatus};
-use puppi_core::check::Outcome;
+use puppi_core::Result;
+use puppi_core::judge::history_check;
+use puppi_core::judge::result::Outcome;
+use puppi_core::state::attempt::{Attempt, AttemptStatus, RunStatus};
 use puppi_core::wording::listed;
-use puppi_core::{Result, history_check};
 use puppi_engine::{Project, RunOptions, RunOutcome};
 
 use crate::Exit;

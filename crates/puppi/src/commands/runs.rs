@@ -2,7 +2,7 @@
 
 use indicatif::HumanCount;
 use itertools::Itertools;
-use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel, RunStatus};
+use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel, RunStatus};
 use puppi_core::{Result, RunId};
 use puppi_engine::{Project, RunDetail};
 

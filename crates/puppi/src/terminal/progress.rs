@@ -8,8 +8,8 @@ use console::style;
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 use parking_lot::Mutex;
 use puppi_core::AssetKey;
-use puppi_core::attempt::{Attempt, AttemptStatus, LogLevel};
-use puppi_core::check::blocking;
+use puppi_core::judge::result::blocking;
+use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::wording::{count, listed, span};
 use puppi_engine::{Progress, Report};
 

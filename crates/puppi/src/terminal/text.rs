@@ -7,7 +7,8 @@ use console::{Style, style};
 use indicatif::HumanCount;
 use itertools::Itertools;
 use puppi_core::Timestamp;
-use puppi_core::check::{CheckResult, Outcome, Severity};
+use puppi_core::declare::check::Severity;
+use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::wording::span;
 
 /// Control characters, and those that reorder the text around them.

@@ -3,21 +3,21 @@
 mod ownership;
 mod table;
 
-use puppi_core::asset::Asset;
-use puppi_core::destination::{Destination, FileDestination};
+use puppi_connect::files::delivery::{self, FileDelivery};
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::destination::{Destination, FileDestination};
+use puppi_core::declare::setting::Setting;
 use puppi_core::fail_point::step;
-use puppi_core::materialization::InputVersion;
-use puppi_core::place::{Content, Place};
-use puppi_core::reads::Reads;
-use puppi_core::setting::Setting;
+use puppi_core::state::materialization::InputVersion;
+use puppi_core::state::place::{Content, Place};
+use puppi_core::state::reads::Reads;
 use puppi_core::{AssetKey, Context, Error, Result};
-use puppi_table::file_delivery::{self, FileDelivery};
 use puppi_table::increment::Extended;
 use puppi_table::{Progress, Table, Written};
 
-use super::footing::Footing;
-use super::ledger::Ending;
-use super::product::Product;
+use super::base::Footing;
+use super::checked::Product;
+use super::store::Ending;
 use super::{Inputs, Running};
 
 pub(super) struct Courier<'a> {
@@ -38,8 +38,8 @@ impl Courier<'_> {
         match self.to {
             Destination::File(file) => {
                 let around = self.run.workshop.surroundings(&file.path).await?;
-                file_delivery::remove_draft(&around, file);
-                let found = file_delivery::stamp(&around, file).await?;
+                delivery::remove_draft(&around, file);
+                let found = delivery::stamp(&around, file).await?;
                 let left = self.last_left(&self.place_of(file)).await?;
                 let is_whole = |left: Content| match found {
                     Some(stamp) => stamp == left.stamp,
@@ -64,7 +64,8 @@ impl Courier<'_> {
         reads.variables.extend(self.to.url().and_then(Setting::variable).map(String::from));
         reads.digest = self.run.workshop.outside.digest(&reads);
         let table = Extended { written: Written::delivered(self.progress.rows()), increment: None, flaw: None };
-        let product = Product { inputs: self.inputs.versions.clone(), reads: Some(reads), ..Product::of(table) };
+        let mut product = Product::new(self.asset, table, self.inputs.versions.clone());
+        product.candidate.write.reads = Some(reads);
         Ok(Ending::Written(Box::new(product), self.footing.latest.clone().map(Box::new)))
     }
 
@@ -74,7 +75,10 @@ impl Courier<'_> {
     }
 
     fn place_of(&self, file: &FileDestination) -> Place {
-        Place { name: puppi_table::files::resolve(self.run.workshop.project.root(), &file.path), server: String::new() }
+        Place {
+            name: puppi_connect::files::resolve(self.run.workshop.project.root(), &file.path),
+            server: String::new(),
+        }
     }
 
     async fn send_file(&self, file: &FileDestination) -> Result<OrBlocked<()>> {
@@ -85,7 +89,7 @@ impl Courier<'_> {
         };
         let (key, version, table) = self.input()?;
         let delivery = FileDelivery::write(table, &around, file, &self.progress).await?;
-        let found = file_delivery::stamp(&around, file).await?;
+        let found = delivery::stamp(&around, file).await?;
         if let Some(found) = found.as_ref().filter(|found| **found != delivery.stamp && !self.adopts()) {
             if known.is_empty() && self.delivered_unrecorded().await?.is_none() {
                 return Ok(Err(self.refusal("holds content that puppi did not deliver", "replaces it")));

@@ -1,9 +1,10 @@
 //! Whose a file or a table is: what the catalog says that puppi left there, and which destination did.
 
-use puppi_core::asset::Producer;
-use puppi_core::destination::{Destination, PostgresDestination, WriteMode};
-use puppi_core::place::{Content, Place, PlaceRecord};
-use puppi_core::{AssetKey, Digest, Result, setting};
+use puppi_core::declare::asset::Producer;
+use puppi_core::declare::destination::{Destination, PostgresDestination, WriteMode};
+use puppi_core::declare::setting;
+use puppi_core::state::place::{Content, Place, PlaceRecord};
+use puppi_core::{AssetKey, Digest, Result};
 
 use super::{Courier, OrBlocked};
 

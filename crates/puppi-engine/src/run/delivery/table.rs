@@ -3,17 +3,18 @@
 use std::ops::Range;
 
 use puppi_catalog::Transaction;
-use puppi_core::destination::{PostgresDestination, WriteMode};
-use puppi_core::materialization::Materialization;
-use puppi_core::place::Content;
+use puppi_connect::postgres::{Delivery, Found, Receipt};
+use puppi_core::declare::destination::{PostgresDestination, WriteMode};
+use puppi_core::plan::delivery::{Undelivered, undelivered};
+use puppi_core::state::materialization::Materialization;
+use puppi_core::state::place::Content;
 use puppi_core::wording::count;
 use puppi_core::{AssetKey, Error, Result};
-use puppi_table::postgres::{Delivery, Found, Receipt};
 use puppi_table::{Table, compare};
 
 use super::{Courier, OrBlocked};
-use crate::continuity::{self, Continuity};
-use crate::reading::find;
+use crate::store::continuity::{self, Continuity};
+use crate::store::reading::find;
 
 /// Stretches of rows to send.
 type Stretches = Vec<(Table, Range<u64>)>;
@@ -214,20 +215,15 @@ impl Courier<'_> {
             Continuity::Broken(how) => return Ok(Err(how)),
         };
         let last = |table: &Table, rows: u64| (table.clone(), table.rows().saturating_sub(rows)..table.rows());
-        if input.write.increment.is_none() {
-            let mut is_same = then.write.content == input.write.content;
-            // A query that is run again may give the same rows in another order.
-            if !is_same && to.write == WriteMode::Append && !then.standing.removed {
+        match undelivered(then, &steps, input, &to.write) {
+            Undelivered::Last(rows) => return Ok(Ok(vec![last(table, rows)])),
+            Undelivered::AllUnlessReordered => {
                 let delivered = reading.open(then.clone(), schema).await?.table;
                 reading.close().await?;
-                is_same = compare::same_rows(&delivered, table).await?;
+                let is_same = compare::same_rows(&delivered, table).await?;
+                return Ok(Ok(vec![last(table, if is_same { 0 } else { table.rows() })]));
             }
-            return Ok(Ok(vec![last(table, if is_same { 0 } else { table.rows() })]));
-        }
-        // New rows are at the table's end. Where some replaced others, the end has older rows too, which only a merge can take again.
-        let brought: u64 = steps.iter().map(|step| step.write.batch()).sum();
-        if to.write != WriteMode::Append || then.write.observed.rows + brought == table.rows() {
-            return Ok(Ok(vec![last(table, brought)]));
+            Undelivered::EachBatch => {}
         }
         let mut batches = Vec::new();
         for step in steps {

@@ -1,0 +1,378 @@
+//! File sources. A bad value is evidence, not a parse error: it is stored as written.
+//!
+//! One thread reads each file in turn and cuts it into blocks; the blocks are parsed on all cores and
+//! written in order. Each block is read on what it alone shows. If the whole input turns out to need
+//! another reading (a late word in a column of numbers, a late date that settles day and month), it
+//! is read once more with that known.
+
+mod arrivals;
+mod csv;
+mod dates;
+pub mod delivery;
+mod header;
+mod infer;
+mod json;
+mod numbers;
+mod objects;
+mod open;
+mod parquet;
+mod text;
+mod xlsx;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::StringArray;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::origin::{self, Lines, Origin};
+use puppi_core::declare::file_source::{FileFormat, FileSource};
+use puppi_core::declare::schema::{ColumnType, Schema};
+use puppi_core::declare::setting;
+use puppi_core::state::increment::Stamp;
+use puppi_core::wording::count;
+use puppi_core::{Context, Error, Result};
+use puppi_table::threads::{blocking, compute, cores};
+use puppi_table::values::{Column, Extent};
+use puppi_table::{Chunk, Progress, Staging, TableWriter, Value, Written};
+
+use self::arrivals::Arrivals;
+use self::csv::clues::{Clues, Findings, Reading, Readings};
+use self::dates::DateFormat;
+pub use self::infer::{Inferred, infer};
+use self::objects::Objects;
+pub use self::open::escape_pattern;
+use self::open::{Input, Opened};
+use crate::Surroundings;
+
+pub struct Read {
+    pub written: Written,
+    /// Whatever was detected and is not the default.
+    pub detected: Vec<String>,
+    /// The files that an incremental source holds, and that have changed since it read them.
+    pub changed: Vec<String>,
+}
+
+/// Refuses options that could never work, so that a deploy can.
+pub fn validate(source: &FileSource) -> Result<()> {
+    setting::check_path(&source.path).map_err(|error| error.hint("a source with `run` can fetch anything"))?;
+    source.encoding.as_deref().map(text::encoding_named).transpose()?;
+    source.date_format.as_deref().map(DateFormat::parse).transpose().map(drop)
+}
+
+/// Whether the source would read the file at `path`, however either is spelt.
+pub fn reads(root: &Path, source: &FileSource, path: &str) -> bool {
+    let (pattern, path) = (resolve(root, &source.path), resolve(root, path));
+    let is_linked = |input: &Input| resolve(root, &input.name) == path;
+    pattern == path
+        || glob::Pattern::new(&pattern).is_ok_and(|pattern| open::fits(&pattern, &path))
+        || open::matching(root, &source.path).is_ok_and(|found| found.iter().any(is_linked))
+}
+
+/// One spelling for all the ways to name a file: with links followed, and from the project's folder if it is in there.
+pub fn resolve(root: &Path, path: &str) -> String {
+    if setting::split_s3(path).is_some() {
+        return path.to_owned();
+    }
+    let mut resolved = PathBuf::new();
+    for part in root.join(path).components() {
+        match part {
+            Component::ParentDir => _ = resolved.pop(),
+            other => resolved.push(other),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    resolved.strip_prefix(root).unwrap_or(&resolved).display().to_string()
+}
+
+/// Reads every file that the source matches, in path order, into one write. An incremental source
+/// gives the files that it `holds`, and reads only the others.
+pub async fn read(
+    around: &Surroundings,
+    source: &FileSource,
+    schema: Option<&Schema>,
+    holds: Option<BTreeMap<String, Stamp>>,
+    staging: Arc<Staging>,
+    progress: Progress,
+) -> Result<Read> {
+    // Files that were read may since have been moved away, all of them.
+    let may_be_none = holds.as_ref().is_some_and(|holds| !holds.is_empty());
+    let (objects, found) = match setting::split_s3(&source.path) {
+        Some((bucket, pattern)) => {
+            let objects = Objects::open(bucket, pattern, around).await?;
+            let found = objects.matching(pattern).await?;
+            if found.is_empty() && !may_be_none {
+                return Err(Error::failed(format!("no file matches \"{}\"", source.path)));
+            }
+            (Some(objects), found)
+        }
+        None if may_be_none => (None, open::matching(&around.root, &source.path)?),
+        None => (None, open::find(&around.root, &source.path)?),
+    };
+    let arrivals = match holds {
+        Some(holds) => blocking(move || Arrivals::among(found, holds)).await?,
+        None => Arrivals { new: found, changed: Vec::new(), stamps: BTreeMap::new() },
+    };
+    if let Some(objects) = &objects {
+        objects.download(&arrivals.new).await?;
+    }
+    let mut read = Request::new(source, schema)?.read(arrivals.new, staging, progress).await?;
+    (read.written.read, read.changed) = (arrivals.stamps, arrivals.changed);
+    Ok(read)
+}
+
+/// What to read, and how.
+#[derive(Clone)]
+struct Request {
+    source: FileSource,
+    schema: Option<Schema>,
+    date_format: Option<DateFormat>,
+    /// What a first pass found.
+    known: Readings,
+    /// Columns that turned out mixed. Stored as decimals first, their values would lose their own scales.
+    tagged: HashSet<String>,
+    block_bytes: usize,
+    /// Takes no shortcuts. Tests hold the result equal to the usual one.
+    careful: bool,
+    /// Passes over title rows with no schema to say where the header is.
+    guess_header: bool,
+}
+
+/// A stretch of one file's rows.
+#[derive(Default)]
+struct Block {
+    chunk: Chunk,
+    lines: Lines,
+    /// How each column was read, and on what evidence.
+    findings: Vec<(String, Reading, Clues)>,
+    blank_rows: u64,
+    short_rows: u64,
+    notes: Vec<String>,
+}
+
+/// A block that has yet to be parsed.
+struct Job {
+    file: usize,
+    has_lines: bool,
+    parse: Box<dyn FnOnce() -> Result<Block> + Send>,
+}
+
+impl Job {
+    async fn run(self) -> Result<(usize, bool, Block)> {
+        Ok((self.file, self.has_lines, compute(self.parse).await.context("a background task stopped")??))
+    }
+}
+
+/// Where a format's reader puts the blocks of one file.
+struct Feed<'a> {
+    request: &'a Arc<Request>,
+    /// The file's position among those read, and its name in messages.
+    index: usize,
+    name: &'a str,
+    has_lines: bool,
+    jobs: &'a tokio::sync::mpsc::Sender<Job>,
+}
+
+impl Feed<'_> {
+    /// Fails once nobody is listening, which stops the reader.
+    fn push(&self, job: impl FnOnce() -> Result<Block> + Send + 'static) -> Result<()> {
+        self.jobs
+            .blocking_send(Job { file: self.index, has_lines: self.has_lines, parse: Box::new(job) })
+            .map_err(|_| Error::interrupted())
+    }
+
+    fn note(&self, note: impl Into<String>) -> Result<()> {
+        let notes = vec![note.into()];
+        self.push(|| Ok(Block { notes, ..Block::default() }))
+    }
+}
+
+impl Request {
+    fn new(source: &FileSource, schema: Option<&Schema>) -> Result<Self> {
+        Ok(Self {
+            source: source.clone(),
+            schema: schema.cloned(),
+            date_format: source.date_format.as_deref().map(DateFormat::parse).transpose()?,
+            known: Readings::default(),
+            tagged: HashSet::new(),
+            block_bytes: 384 << 10,
+            careful: false,
+            guess_header: false,
+        })
+    }
+
+    fn declared(&self, column: &str) -> Option<ColumnType> {
+        self.schema.as_ref()?.kind_of(column)
+    }
+
+    fn column(&self, name: &str, values: &[Value]) -> Column {
+        Column::within(
+            if self.tagged.contains(name) { Extent::of(Encoding::Tagged) } else { Extent::default() },
+            name,
+            values,
+        )
+    }
+
+    fn is_null(&self, text: &str) -> bool {
+        self.source.nulls.iter().any(|word| word == text)
+    }
+
+    fn is_null_number(&self, number: &Value) -> bool {
+        !self.source.nulls.is_empty() && self.is_null(&number.to_string())
+    }
+
+    /// A string from a format whose cells carry their own types.
+    fn typed_string<'a>(&self, text: std::borrow::Cow<'a, str>, declared: Option<ColumnType>) -> Value<'a> {
+        if self.is_null(&text) {
+            return Value::Null;
+        }
+        let format =
+            self.date_format.as_ref().filter(|_| matches!(declared, Some(ColumnType::Date | ColumnType::Timestamp)));
+        format
+            .and_then(|format| format.read(&text)?.value(None, declared))
+            .unwrap_or_else(|| Value::string(text, declared))
+    }
+
+    async fn read(mut self, inputs: Vec<Input>, staging: Arc<Staging>, progress: Progress) -> Result<Read> {
+        let inputs = Arc::new(inputs);
+        let mut pass =
+            Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging.clone(), progress.clone())).await?;
+        let names = inputs.iter().map(|input| input.name.as_str()).collect_vec();
+        let settled = pass.findings.settle(&self, &names)?;
+        self.known = settled.readings;
+        let mut misread = settled.needs_second_pass;
+        loop {
+            let mixed = pass
+                .decimals
+                .difference(&self.tagged)
+                .filter(|name| pass.writer.encoding_of(name) == Some(Encoding::Tagged))
+                .cloned()
+                .collect_vec();
+            // What is mixed under a wrong reading need not be under the right one.
+            if !std::mem::take(&mut misread) {
+                if mixed.is_empty() {
+                    break;
+                }
+                self.tagged.extend(mixed);
+            }
+            drop(pass);
+            progress.reset();
+            pass =
+                Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging.clone(), progress.clone())).await?;
+        }
+        let mut written = pass.writer.finish(self.schema.as_ref()).await?;
+        written.locate(|row| origin::locate(&pass.origins, row));
+        // A file with no rows and no columns, such as `[]`, says nothing of any column.
+        for (origin, columns) in pass.origins.iter().zip(&pass.columns) {
+            if origin.lines.rows() > 0 || !columns.is_empty() {
+                written.observed.note_part(Some(&origin.file), origin.lines.rows(), |name| columns.contains(name));
+            }
+        }
+        written.origins = pass.origins;
+        Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect(), changed: Vec::new() })
+    }
+}
+
+/// One reading of all the files.
+struct Pass {
+    writer: TableWriter,
+    origins: Vec<Origin>,
+    /// The names of each file's own columns.
+    columns: Vec<HashSet<String>>,
+    findings: Findings,
+    /// The columns of which some block was stored as decimals.
+    decimals: HashSet<String>,
+    detected: Vec<String>,
+}
+
+impl Pass {
+    async fn run(request: Arc<Request>, inputs: &Arc<Vec<Input>>, writer: TableWriter) -> Result<Self> {
+        let (jobs, mut queue) = tokio::sync::mpsc::channel(1);
+        let reader = tokio::task::spawn_blocking({
+            let (request, inputs) = (request.clone(), inputs.clone());
+            move || inputs.iter().enumerate().try_for_each(|(index, input)| feed(&request, index, input, &jobs))
+        });
+        let origins = inputs
+            .iter()
+            .map(|input| Origin { file: input.name.clone(), has_lines: true, lines: Lines::default() })
+            .collect();
+        let (findings, decimals, detected) = Default::default();
+        let columns = vec![HashSet::new(); inputs.len()];
+        let mut pass = Self { writer, origins, columns, findings, decimals, detected };
+        let mut odd_rows = vec![(0, 0); inputs.len()];
+        let mut blocks = futures::stream::poll_fn(|context| queue.poll_recv(context))
+            .map(Job::run)
+            .buffered(cores().min(16) + 1)
+            .boxed();
+        while let Some((index, has_lines, mut block)) = blocks.try_next().await? {
+            let origin = &mut pass.origins[index];
+            origin.has_lines = has_lines;
+            origin.lines.append(&block.lines, 0);
+            odd_rows[index] = (odd_rows[index].0 + block.blank_rows, odd_rows[index].1 + block.short_rows);
+            pass.detected.extend(block.notes.iter().map(|note| format!("{}: {note}", origin.file)));
+            pass.findings.add(index, block.findings);
+            for column in block.chunk.columns.iter().map(|column| &column.observed) {
+                pass.decimals
+                    .extend((column.encoding.kind() == Some(ColumnType::Decimal)).then(|| column.name.clone()));
+            }
+            if let Some(column) = &request.source.file_column {
+                add_file_column(&mut block.chunk, column, &origin.file)?;
+            }
+            pass.columns[index].extend(block.chunk.columns.iter().map(|column| column.observed.name.clone()));
+            pass.writer.write(block.chunk).await?;
+        }
+        reader.await.context("a file reader stopped on a fault of its own")??;
+        for (Input { name, .. }, (blank, short)) in inputs.iter().zip(odd_rows) {
+            pass.detected.extend((blank > 0).then(|| format!("{name}: passed over {}", count(blank, "blank row"))));
+            pass.detected
+                .extend((short > 0).then(|| format!("{name}: filled out {} with nulls", count(short, "short row"))));
+        }
+        Ok(pass)
+    }
+}
+
+fn feed(request: &Arc<Request>, index: usize, input: &Input, jobs: &tokio::sync::mpsc::Sender<Job>) -> Result<()> {
+    let opened = open::open(input, request.source.format)?;
+    let feed = Feed { request, index, name: &input.name, has_lines: matches!(opened, Opened::Text(..)), jobs };
+    match opened {
+        Opened::Parquet(file) => parquet::read(file, &feed),
+        Opened::Workbook(file) => xlsx::read(file, &feed),
+        Opened::Text(bytes, format) => {
+            let mut text = text::Text::open(bytes, &feed)?;
+            match format {
+                Some(FileFormat::Json | FileFormat::Jsonl) => json::read(&mut text, &feed),
+                None if text.pending.trim_start().starts_with(['{', '[']) => json::read(&mut text, &feed),
+                _ => csv::read(&mut text, format == Some(FileFormat::Tsv), &feed),
+            }?;
+            text.detected().map_or(Ok(()), |encoding| feed.note(format!("read as {encoding}")))
+        }
+    }
+}
+
+fn add_file_column(chunk: &mut Chunk, column: &str, file: &str) -> Result<()> {
+    if chunk.columns.iter().any(|own| own.observed.name == column) {
+        return Err(
+            Error::failed(format!("{file} already has a column \"{column}\"")).hint("give `fileColumn` another name")
+        );
+    }
+    if chunk.rows > 0 || !chunk.columns.is_empty() {
+        chunk.columns.push(Column::typed(
+            column,
+            Arc::new(StringArray::new_repeated(file, chunk.rows)),
+            Encoding::Text,
+        ));
+    }
+    Ok(())
+}
+
+fn too_large(file: &str, line: u64) -> Error {
+    Error::failed(format!(
+        "{file}:{line}: this row is larger than {} MiB, which is the limit",
+        puppi_core::limits::ROW_BYTES >> 20
+    ))
+}

@@ -1,0 +1,56 @@
+//! A source's files in a bucket. They are downloaded whole, since the readers seek and may read twice.
+
+use futures::{StreamExt, TryStreamExt};
+use glob::Pattern;
+use itertools::Itertools;
+use object_store::ObjectMeta;
+use puppi_core::{Context, Result};
+use puppi_table::bucket::{self, Bucket};
+use tempfile::TempDir;
+
+use super::open::{Input, fits, is_stray};
+use crate::Surroundings;
+
+const AT_ONCE: usize = 8;
+
+/// Dropping it removes what was downloaded.
+pub struct Objects {
+    bucket: Bucket,
+    folder: TempDir,
+}
+
+impl Objects {
+    pub async fn open(bucket: &str, pattern: &str, around: &Surroundings) -> Result<Self> {
+        let folder = tempfile::tempdir_in(&around.scratch).context("cannot make a scratch folder")?;
+        Ok(Self { bucket: Bucket::open(bucket, pattern, &around.s3).await?, folder })
+    }
+
+    /// In the order of their keys. An object of that very key wins over the key as a pattern.
+    pub async fn matching(&self, pattern: &str) -> Result<Vec<Input>> {
+        let found = match (self.bucket.head(&bucket::key(pattern)?).await?, pattern.find(['*', '?', '['])) {
+            (Some(object), _) => vec![object],
+            (None, None) => Vec::new(),
+            (None, Some(wild)) => {
+                let prefix = bucket::key(pattern[..wild].rsplit_once('/').map_or("", |(folder, _)| folder))?;
+                let pattern = Pattern::new(pattern).with_context(|| format!("\"{pattern}\" is not a valid pattern"))?;
+                let wanted = |ObjectMeta { location, .. }: &ObjectMeta| {
+                    std::future::ready(fits(&pattern, location.as_ref()) && !location.filename().is_some_and(is_stray))
+                };
+                let listed = self.bucket.store.list(Some(&prefix)).try_filter(wanted).try_collect().await;
+                listed.map_err(|error| self.bucket.failed("list", &prefix, &error))?
+            }
+        };
+        let input = |(index, object): (usize, ObjectMeta)| Input {
+            path: self.folder.path().join(index.to_string()),
+            name: self.bucket.url(&object.location),
+            object: Some(object),
+        };
+        Ok(found.into_iter().sorted_by(|a, b| a.location.cmp(&b.location)).enumerate().map(input).collect())
+    }
+
+    pub async fn download(&self, inputs: &[Input]) -> Result<()> {
+        let downloads =
+            inputs.iter().filter_map(|input| Some(self.bucket.download(&input.object.as_ref()?.location, &input.path)));
+        futures::stream::iter(downloads.collect_vec()).buffer_unordered(AT_ONCE).try_collect().await
+    }
+}

@@ -1,0 +1,110 @@
+//! Streaming a query's result into a write.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::incremental::CURSOR_PARAMETER;
+use puppi_core::declare::schema::ColumnType;
+use puppi_core::state::increment::Cursor;
+use puppi_core::{Error, Result};
+use puppi_table::threads::{blocking, cores};
+use puppi_table::{TableWriter, Written};
+use sqlx::postgres::PgColumn;
+use sqlx::{AssertSqlSafe, Column, Executor, SqlSafeStr, Statement};
+
+use super::decode::{Field, decode};
+use super::{COPY_HEADER, Server, failed};
+
+const BLOCK_BYTES: usize = 512 << 10;
+
+/// Runs `query` in a read-only transaction. Timestamps with no zone are taken to be in UTC.
+pub async fn read(
+    url: &str,
+    query: &str,
+    asset: &Asset,
+    cursor: Option<&Cursor>,
+    mut writer: TableWriter,
+) -> Result<Written> {
+    let (mut server, schema) = (Server::connect(url).await?, asset.schema());
+    server.execute("begin read only".into()).await?;
+    let query = query.trim().trim_end_matches(';');
+    let mut bound = query.replace(CURSOR_PARAMETER, null_of(cursor.map(|cursor| cursor.kind).or(asset.cursor_kind())));
+    let columns = describe(&mut server, &bound).await?;
+    if let Some(name) = columns.iter().map(|column| column.name()).duplicates().next() {
+        return Err(Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`"));
+    }
+    let cursor_name = asset.incremental.as_ref().and_then(|incremental| incremental.cursor.as_deref());
+    if let Some((cursor, column)) = cursor.zip(columns.iter().find(|column| Some(column.name()) == cursor_name)) {
+        bound = query.replace(CURSOR_PARAMETER, &bind(&mut server, cursor, column).await?);
+    }
+
+    let field = |column: &PgColumn| {
+        Field::new(column.name(), column.type_info(), schema.and_then(|schema| schema.kind_of(column.name())))
+    };
+    let fields: Arc<[Field]> = columns.iter().map(field).collect();
+    let names = (0..fields.len()).map(|index| format!("c{index}")).collect_vec();
+    let sent = fields.iter().zip(&names).map(|(field, name)| field.sent_as.replace("{}", name)).join(", ");
+    let copy = format!("copy (select {sent} from ({bound}\n) given ({})) to stdout (format binary)", names.join(", "));
+
+    let Server { connection, address } = &mut server;
+    let messages = connection.copy_out_raw(&copy).await.map_err(|error| failed(address, error))?;
+    // Each message is one row, and the first has the header before it.
+    let blocks =
+        futures::stream::try_unfold((messages.fuse(), COPY_HEADER.len()), async |(mut messages, mut header)| {
+            let mut block = Vec::with_capacity(BLOCK_BYTES + BLOCK_BYTES / 8);
+            while block.len() < BLOCK_BYTES
+                && let Some(row) = messages.try_next().await?
+            {
+                block.extend_from_slice(row.get(std::mem::take(&mut header)..).unwrap_or_default());
+            }
+            Ok((!block.is_empty()).then_some((block, (messages, 0))))
+        });
+    let decoding = |block: Vec<u8>| {
+        let fields = fields.clone();
+        blocking(move || decode(&fields, &block))
+    };
+    let mut chunks =
+        blocks.map_err(|error| failed(address, error)).map_ok(decoding).try_buffered(cores().min(8)).boxed();
+    while let Some(chunk) = chunks.try_next().await? {
+        writer.write(chunk).await?;
+    }
+    writer.finish(schema).await
+}
+
+async fn describe(server: &mut Server, query: &str) -> Result<Vec<PgColumn>> {
+    let prepared = server.connection.prepare(AssertSqlSafe(query).into_sql_str()).await;
+    match prepared.map_err(|error| failed(&server.address, error))?.columns() {
+        [] => Err(Error::failed("the query gives no columns").hint("it must be one `select`")),
+        columns => Ok(columns.to_vec()),
+    }
+}
+
+/// A bare null fits any comparison, but `null - interval '1 day'` would be taken for an interval.
+fn null_of(kind: Option<ColumnType>) -> &'static str {
+    match kind {
+        Some(ColumnType::Timestamp) => "(null::timestamptz)",
+        Some(ColumnType::Date) => "(null::date)",
+        _ => "null",
+    }
+}
+
+/// `COPY` takes no parameters. The value goes in a setting, so that it is never part of the query's text.
+async fn bind(server: &mut Server, cursor: &Cursor, column: &PgColumn) -> Result<String> {
+    let oid = column.type_info().oid().map_or(0, |oid| oid.0).to_string();
+    let set = "select format_type(oid, -1), typcollation <> 0, typtype = 'e', set_config('puppi.cursor', $2, true)
+               from pg_type where oid = $1::oid";
+    let found = server.fetch::<(String, bool, bool, String)>(set, &[&oid, &cursor.text]).await?.pop();
+    let (kind, is_text, is_enum, _) = found.unwrap_or_default();
+    if is_enum {
+        return Err(Error::failed(format!(
+            "the cursor column \"{}\" is an enum, whose order puppi cannot know",
+            column.name()
+        ))
+        .hint("use a number, a timestamp, a date or text"));
+    }
+    // The greatest cursor is found by its bytes, so the server must compare by them too.
+    let order = if is_text { " collate \"C\"" } else { "" };
+    Ok(format!("(current_setting('puppi.cursor')::{kind}{order})"))
+}

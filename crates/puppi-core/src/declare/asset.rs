@@ -1,0 +1,112 @@
+//! An asset as a deployment records it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::check::{Check, CheckKind};
+use super::destination::Destination;
+use super::file_source::FileSource;
+use super::incremental::Incremental;
+use super::retention::Retention;
+use super::schedule::Schedule;
+use super::schema::{ColumnType, Contract, Schema};
+use super::setting::Setting;
+use crate::{AssetKey, Digest};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Source,
+    Model,
+    /// Delivers its one input elsewhere. Its materializations record deliveries, and have no files.
+    Destination,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Model => "model",
+            Self::Destination => "destination",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Producer {
+    /// The declaration's `run` function.
+    Script,
+    Sql(String),
+    File(Box<FileSource>),
+    Postgres {
+        url: Setting,
+        query: String,
+    },
+    Delivery(Box<Destination>),
+}
+
+/// Where SQL runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Compute {
+    Local,
+    /// The scheduler's URL.
+    Ballista(Setting),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Asset {
+    pub key: AssetKey,
+    pub role: Role,
+    pub producer: Producer,
+    pub inputs: Vec<AssetKey>,
+    /// `file:line` of the declaration.
+    pub declared_at: String,
+    /// Fingerprints the declaration's values, to notice code that declares otherwise when it loads.
+    pub declaration: Digest,
+    /// Fingerprints the declaration and all the code that it reaches.
+    pub code: Digest,
+    pub description: Option<String>,
+    pub contract: Option<Contract>,
+    pub checks: Vec<Check>,
+    pub incremental: Option<Incremental>,
+    /// Declared `always`, or has SQL or top-level code whose result changes by itself.
+    pub always: bool,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+    pub retention: Option<Retention>,
+    pub schedule: Option<Schedule>,
+    pub compute: Option<Compute>,
+    /// The packages that its code reaches, as it imports them. Format 1 did not record them.
+    pub packages: Option<Vec<String>>,
+}
+
+impl Asset {
+    pub fn schema(&self) -> Option<&Schema> {
+        self.contract.as_ref().map(|contract| &contract.schema)
+    }
+
+    /// The type declared for its cursor column.
+    pub fn cursor_kind(&self) -> Option<ColumnType> {
+        self.schema()?.kind_of(self.incremental.as_ref()?.cursor.as_ref()?)
+    }
+
+    /// Whether an attempt at it runs a function of the user's.
+    pub fn has_code(&self) -> bool {
+        self.producer == Producer::Script
+            || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Custom { .. }))
+    }
+
+    /// Whether the same code and inputs could give another result, so that a run never skips it.
+    pub fn always_runs(&self) -> bool {
+        self.always
+            || self.role == Role::Source
+            || self.inputs.is_empty()
+            || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Freshness(_)))
+    }
+
+    /// The name by which checks' SQL reads the write under judgement: of an incremental write, its batch.
+    pub fn output_table(&self) -> String {
+        format!("{}@output", self.key)
+    }
+}

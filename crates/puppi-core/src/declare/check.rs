@@ -1,0 +1,83 @@
+//! The checks that an asset declares besides its contract.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{AssetKey, Digest};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    #[default]
+    Block,
+    Warn,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Check {
+    pub name: String,
+    pub severity: Severity,
+    pub kind: CheckKind,
+    /// Declared `scope: "batch"`.
+    pub on_batch: bool,
+}
+
+impl Check {
+    /// Changes when the check could give another outcome for the same rows.
+    pub fn fingerprint(&self) -> Digest {
+        if self.on_batch { Digest::of_value(&(&self.kind, "batch")) } else { Digest::of_value(&self.kind) }
+    }
+
+    /// Whether it judges all of an incremental write, rather than the batch.
+    pub fn sees_whole_table(&self) -> bool {
+        !self.on_batch && matches!(self.kind, CheckKind::Unique { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckKind {
+    /// A function of the user's; `code` fingerprints all that it reaches.
+    Custom {
+        code: Digest,
+    },
+    Unique {
+        columns: Vec<String>,
+    },
+    /// A predicate that each row must not make false.
+    Expect {
+        predicate: String,
+        tolerance: f64,
+    },
+    /// A query that selects the offending rows.
+    Offenders {
+        sql: String,
+        tolerance: f64,
+    },
+    References(Reference),
+    Volume(Volume),
+    Freshness(Freshness),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Reference {
+    pub columns: Vec<String>,
+    pub asset: AssetKey,
+    pub targets: Vec<String>,
+    pub tolerance: f64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Volume {
+    pub min: Option<u64>,
+    pub max: Option<u64>,
+    pub max_drop: Option<f64>,
+    pub max_growth: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Freshness {
+    pub column: String,
+    pub max_age: Duration,
+}

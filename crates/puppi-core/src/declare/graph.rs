@@ -1,0 +1,158 @@
+//! Assets in dependency order.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+
+use super::asset::{Asset, Role};
+use crate::{AssetKey, Error, Result};
+
+/// Every input is in the graph, and comes before the assets that read it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Graph(IndexMap<AssetKey, Asset>);
+
+/// Why assets do not form a graph. Indexes are positions in the list that was given.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Duplicate {
+        first: usize,
+        second: usize,
+    },
+    UnknownInput {
+        asset: usize,
+        input: AssetKey,
+    },
+    ReadsDestination {
+        asset: usize,
+        input: AssetKey,
+    },
+    /// Each asset reads the next, and the last reads the first.
+    Cycle(Vec<usize>),
+}
+
+impl Graph {
+    /// From the assets of a graph, in its order.
+    pub fn already_ordered(assets: impl Iterator<Item = Asset>) -> Self {
+        Self(assets.map(|asset| (asset.key.clone(), asset)).collect())
+    }
+
+    /// Orders assets, keeping the declared order where dependencies allow it.
+    pub fn new(assets: &[Asset]) -> Result<Self, Flaw> {
+        let mut index = HashMap::new();
+        for (second, asset) in assets.iter().enumerate() {
+            if let Some(first) = index.insert(&asset.key, second) {
+                return Err(Flaw::Duplicate { first, second });
+            }
+        }
+        let is_destination = |key: &&AssetKey| index.get(key).is_some_and(|at| assets[*at].role == Role::Destination);
+        for (asset, reader) in assets.iter().enumerate() {
+            if let Some(input) = reader.inputs.iter().find(is_destination) {
+                return Err(Flaw::ReadsDestination { asset, input: input.clone() });
+            }
+        }
+        let mut ordered = IndexMap::new();
+        let mut entered = vec![false; assets.len()];
+        for root in 0..assets.len() {
+            let mut path = vec![root];
+            while let Some(&at) = path.last() {
+                entered[at] = true;
+                let asset = &assets[at];
+                let Some(input) = asset.inputs.iter().find(|input| !ordered.contains_key(*input)) else {
+                    ordered.entry(asset.key.clone()).or_insert_with(|| asset.clone());
+                    path.pop();
+                    continue;
+                };
+                let &next = index.get(input).ok_or_else(|| Flaw::UnknownInput { asset: at, input: input.clone() })?;
+                if entered[next] {
+                    return Err(Flaw::Cycle(path.into_iter().skip_while(|step| *step != next).collect()));
+                }
+                path.push(next);
+            }
+        }
+        Ok(Self(ordered))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Asset> {
+        self.0.get(key)
+    }
+
+    /// The asset that a user named.
+    pub fn find(&self, key: &str) -> Result<&Asset> {
+        self.get(key).ok_or_else(|| {
+            Error::not_found(format!("there is no asset \"{key}\""))
+                .hint("`puppi assets` lists them")
+                .suggest(key, self.keys())
+        })
+    }
+
+    /// Like [`Graph::find`], for an operation that needs rows.
+    pub fn find_table(&self, key: &str) -> Result<&Asset> {
+        match self.find(key)? {
+            Asset { role: Role::Destination, inputs, .. } => {
+                Err(Error::usage(format!("{key} is a destination, which keeps no rows of its own"))
+                    .hint(format!("it delivers {}", crate::wording::listed(inputs))))
+            }
+            table => Ok(table),
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Asset> + ExactSizeIterator {
+        self.0.values()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &AssetKey> {
+        self.0.keys()
+    }
+
+    /// `roots` and all that they read, transitively.
+    pub fn with_upstream<'a>(&'a self, mut roots: HashSet<&'a AssetKey>) -> HashSet<&'a AssetKey> {
+        for asset in self.iter().rev() {
+            if roots.contains(&asset.key) {
+                roots.extend(&asset.inputs);
+            }
+        }
+        roots
+    }
+
+    /// `roots` and all that read them, transitively.
+    pub fn with_downstream<'a>(&'a self, mut roots: HashSet<&'a AssetKey>) -> HashSet<&'a AssetKey> {
+        for asset in self.iter() {
+            if asset.inputs.iter().any(|input| roots.contains(input)) {
+                roots.insert(&asset.key);
+            }
+        }
+        roots
+    }
+
+    /// What depends on `key`, transitively, in dependency order.
+    pub fn dependents(&self, key: &AssetKey) -> Vec<AssetKey> {
+        let below = self.with_downstream(HashSet::from([key]));
+        self.keys().filter(|other| *other != key && below.contains(other)).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::samples::{key, model};
+
+    #[test]
+    fn inputs_come_first_and_the_rest_keeps_its_order() {
+        let graph =
+            Graph::new(&[model("top", &["mid", "base"]), model("z", &[]), model("mid", &["base"]), model("base", &[])])
+                .unwrap();
+        assert_eq!(graph.keys().join(" "), "base mid top z");
+        assert_eq!(graph.dependents(&key("base")), [key("mid"), key("top")]);
+    }
+
+    #[test]
+    fn flaws_name_their_assets() {
+        let flaw = |assets: &[Asset]| Graph::new(assets).unwrap_err();
+        assert_eq!(flaw(&[model("a", &[]), model("a", &[])]), Flaw::Duplicate { first: 0, second: 1 });
+        assert_eq!(flaw(&[model("a", &["x"])]), Flaw::UnknownInput { asset: 0, input: key("x") });
+        assert_eq!(flaw(&[model("in", &["a"]), model("a", &["b"]), model("b", &["a"])]), Flaw::Cycle(vec![1, 2]));
+        assert_eq!(flaw(&[model("a", &["a"])]), Flaw::Cycle(vec![0]));
+    }
+}

@@ -1,0 +1,14 @@
+//! What a project declares: assets, their schemas and checks, and the graph that they form.
+
+pub mod asset;
+pub mod check;
+pub mod deployment;
+pub mod destination;
+pub mod file_source;
+pub mod graph;
+pub mod incremental;
+pub mod retention;
+pub mod schedule;
+pub mod schema;
+pub mod schema_change;
+pub mod setting;

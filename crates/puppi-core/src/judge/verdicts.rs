@@ -1,0 +1,180 @@
+//! The verdicts in force on a materialization, and the waivers against them.
+
+use std::collections::BTreeMap;
+
+use super::contract::{self, Breach, Fault};
+use super::history_check;
+use super::result::{CheckResult, Outcome, blocking};
+use crate::Digest;
+use crate::columns::observed::Observed;
+use crate::declare::asset::Asset;
+use crate::declare::check::Check;
+
+/// A person's leave to publish a write in spite of checks.
+#[derive(Debug, Clone, Copy)]
+pub struct Waiver<'a> {
+    pub reason: &'a str,
+    /// The checks that it covers. With `None`, whatever blocks.
+    pub checks: Option<&'a [String]>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Judgement {
+    pub checks: Vec<CheckResult>,
+    /// The fingerprint that each check but the contract had when it gave its result.
+    pub fingerprints: BTreeMap<String, Digest>,
+    pub waived_breaches: Vec<Breach>,
+}
+
+impl Judgement {
+    /// The contract first, then the other checks in declared order.
+    pub fn checks(&self) -> &[CheckResult] {
+        &self.checks
+    }
+
+    pub fn result(&self, name: &str) -> Option<&CheckResult> {
+        self.checks.iter().find(|result| result.name == name)
+    }
+
+    pub fn quarantined(&self) -> bool {
+        self.blocking().next().is_some()
+    }
+
+    pub fn blocking(&self) -> impl Iterator<Item = &str> {
+        blocking(&self.checks)
+    }
+
+    /// Whether a blocking check gave a verdict against the rows, rather than none.
+    pub fn has_blocking_failure(&self) -> bool {
+        self.checks.iter().any(|result| result.blocks() && result.result == Outcome::Fail)
+    }
+
+    /// Puts a check's result in force.
+    pub fn record(&mut self, check: &Check, result: CheckResult) {
+        self.fingerprints.insert(check.name.clone(), check.fingerprint());
+        match self.checks.iter_mut().find(|known| known.name == check.name) {
+            Some(known) => *known = result,
+            None => self.checks.push(result),
+        }
+    }
+
+    /// The results of [`history_check`]s.
+    pub fn of_history(&self) -> impl Iterator<Item = &CheckResult> {
+        self.checks
+            .iter()
+            .filter(|result| history_check::is_one(result) && !self.fingerprints.contains_key(&result.name))
+    }
+
+    pub fn record_history(&mut self, results: impl IntoIterator<Item = CheckResult>) {
+        self.checks.extend(results);
+    }
+
+    /// The result on record for this very check, unless it has changed since.
+    fn standing_result(&self, check: &Check) -> Option<&CheckResult> {
+        self.result(&check.name).filter(|_| self.fingerprints.get(&check.name) == Some(&check.fingerprint()))
+    }
+
+    /// Whether this very check has passed, failed or been waived.
+    pub fn has_settled(&self, check: &Check) -> bool {
+        self.standing_result(check).is_some_and(|result| result.result != Outcome::NotRun || result.waived)
+    }
+
+    /// Judges the contract again, from the observed columns alone. Other results stay.
+    pub fn recheck_contract(&mut self, asset: &Asset, observed: &Observed) {
+        self.checks.retain(|result| result.name != contract::CHECK);
+        if let Some(verdict) = contract::judge(asset, observed) {
+            let mut result = verdict.to_check();
+            result.waived = result.result == Outcome::Fail
+                && verdict.problems.iter().all(|problem| self.has_waived(&problem.breach));
+            self.checks.insert(0, result);
+        }
+    }
+
+    /// Brings every result in line with `asset`, as a write must be before it is published: the
+    /// contract is judged again, dropped checks go, and added or changed ones are not run.
+    pub fn conform(&mut self, asset: &Asset, observed: &Observed) {
+        let result = |check: &Check| match self.standing_result(check) {
+            Some(result) => CheckResult { severity: check.severity, ..result.clone() },
+            None => check.not_run("a deploy added or changed this check after the rows were checked"),
+        };
+        self.checks = asset.checks.iter().map(result).chain(self.of_history().cloned()).collect();
+        self.fingerprints = asset.checks.iter().map(|check| (check.name.clone(), check.fingerprint())).collect();
+        self.recheck_contract(asset, observed);
+    }
+
+    pub fn has_waived(&self, breach: &Breach) -> bool {
+        self.waived_breaches.contains(breach)
+    }
+
+    /// Takes over the waivers of the table that a batch was added to, for the breaches that the batch is free of.
+    pub fn inherit(&mut self, base: &Self, batch: &Observed) {
+        let with_nulls = |breach: &Breach| {
+            // Beside a batch that has the column, the rows that lacked it are nulls.
+            let nulls = (breach.fault == Fault::Missing).then(|| Breach { fault: Fault::Nulls, ..breach.clone() });
+            nulls.into_iter().chain([breach.clone()])
+        };
+        for breach in base.waived_breaches.iter().flat_map(with_nulls) {
+            if !breach.is_in(batch) && !self.has_waived(&breach) {
+                self.waived_breaches.push(breach);
+            }
+        }
+    }
+
+    /// Whether this very check failed, and was waived.
+    pub fn has_waived_check(&self, check: &Check) -> bool {
+        self.standing_result(check).is_some_and(|result| result.waived)
+    }
+
+    /// Waives what blocks and the waiver covers, and returns those results.
+    pub fn waive(&mut self, asset: &Asset, observed: &Observed, waiver: Waiver) -> Vec<CheckResult> {
+        let is_covered =
+            |result: &CheckResult| result.blocks() && waiver.checks.is_none_or(|named| named.contains(&result.name));
+        if self.result(contract::CHECK).is_some_and(is_covered) {
+            let problems = contract::judge(asset, observed).into_iter().flat_map(|verdict| verdict.problems);
+            self.waived_breaches.extend(problems.map(|problem| problem.breach));
+        }
+        let waive = |result: &mut CheckResult| {
+            result.waived = true;
+            result.clone()
+        };
+        self.checks.iter_mut().filter(|result| is_covered(result)).map(waive).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::declare::check::Severity;
+    use crate::samples::{asset, observed, unique};
+
+    #[test]
+    fn a_waiver_holds_until_a_new_problem_turns_up() {
+        let seen = observed(&[("v", "integer null")]);
+        let strict = asset("a", &[("v", "integer")]);
+        let mut judgement = Judgement::default();
+        judgement.conform(&strict, &seen);
+        assert_eq!(judgement.waive(&strict, &seen, Waiver { reason: "known", checks: None }).len(), 1);
+        for (declared, quarantined) in [("integer", false), ("float", false), ("string", true), ("integer", false)] {
+            judgement.recheck_contract(&asset("a", &[("v", declared)]), &seen);
+            assert_eq!(judgement.quarantined(), quarantined, "{declared}");
+        }
+    }
+
+    #[test]
+    fn a_result_counts_only_for_the_check_that_gave_it() {
+        let seen = observed(&[("v", "integer")]);
+        let under = |checks: Vec<Check>, outcome| {
+            let mut judgement = Judgement::default();
+            judgement.record(&unique("v"), unique("v").result(outcome, None));
+            judgement.conform(&Asset { checks, ..asset("a", &[]) }, &seen);
+            (judgement.checks().first().map(|check| check.result), judgement.quarantined())
+        };
+        assert_eq!(under(vec![unique("v")], Outcome::Pass), (Some(Outcome::Pass), false));
+        assert_eq!(under(vec![unique("w")], Outcome::Pass), (Some(Outcome::NotRun), true));
+        assert_eq!(under(vec![], Outcome::Fail), (None, false));
+        assert_eq!(
+            under(vec![Check { severity: Severity::Warn, ..unique("v") }], Outcome::Fail),
+            (Some(Outcome::Fail), false)
+        );
+    }
+}

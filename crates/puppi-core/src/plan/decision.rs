@@ -1,0 +1,99 @@
+//! What becomes of a write that has been checked.
+
+use super::rebuild;
+use crate::columns::observed::Observed;
+use crate::declare::asset::Asset;
+use crate::judge::contract;
+use crate::judge::result::{CheckResult, Outcome};
+use crate::judge::verdicts::Judgement;
+use crate::state::materialization::{InputVersion, Materialization, Write};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// It is published or held, as its verdicts say. The note tells why a batch could not pass.
+    Store {
+        note: Option<String>,
+    },
+    /// Latest already is what it would be.
+    Unchanged,
+    Blocked(String),
+}
+
+/// A write that has been checked, and is not stored yet.
+pub struct Candidate {
+    pub write: Write,
+    /// What was observed in its batch alone.
+    pub batch: Observed,
+    pub judgement: Judgement,
+    /// Whether it has something to record even with no rows: a file that was read, or a check that threw.
+    pub has_news: bool,
+}
+
+impl Candidate {
+    /// Brings the verdicts in line with the declaration and the latest that are in force now, and decides.
+    pub fn decide(&mut self, asset: &Asset, latest: Option<&Materialization>) -> Decision {
+        let base = latest.filter(|latest| self.write.base() == Some(latest.id));
+        if let Some(base) = base {
+            self.judgement.inherit(&base.standing.judgement, &self.batch);
+        }
+        self.judgement.conform(asset, &self.write.observed);
+        match base {
+            Some(base) if base.quarantined() => {
+                let reason = rebuild::quarantined_base(asset, base.id);
+                let breaks_contract = self.judgement.result(contract::CHECK).is_some_and(CheckResult::blocks);
+                if breaks_contract && self.batch.rows > 0 {
+                    Decision::Store { note: Some(reason) }
+                } else {
+                    Decision::Blocked(reason)
+                }
+            }
+            Some(base) if self.adds_nothing_to(base, asset) => Decision::Unchanged,
+            _ => Decision::Store { note: None },
+        }
+    }
+
+    fn adds_nothing_to(&self, Materialization { write, standing, .. }: &Materialization, asset: &Asset) -> bool {
+        // A check that passes on no rows says nothing against its verdict on the last batch.
+        let is_idle = |name: &str| asset.checks.iter().any(|check| check.name == name && !check.sees_whole_table());
+        let is_as_before = |now: &CheckResult| {
+            standing.judgement.result(&now.name).is_some_and(|then| {
+                (then.result, then.waived) == (now.result, now.waived)
+                    || now.result == Outcome::Pass && is_idle(&now.name)
+            })
+        };
+        let identity = |input: &InputVersion| input.identity;
+        self.batch.rows == 0
+            && !self.has_news
+            && (write.code, write.volatile, &write.reads) == (asset.code, self.write.volatile, &self.write.reads)
+            && write.inputs.values().map(identity).eq(self.write.inputs.values().map(identity))
+            && !self.judgement.quarantined()
+            && self.judgement.checks().iter().all(is_as_before)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{asset, observed, written};
+    use crate::state::increment::Increment;
+
+    /// The decision on a batch with these values, on top of a latest with those.
+    fn decide(stored: &str, added: &str, has_news: bool) -> Decision {
+        let (strict, mut base) = (asset("a", &[("v", "integer")]), written(1, stored));
+        base.standing.judgement.conform(&strict, &base.write.observed);
+        let mut write = written(2, format!("{stored} {added}").trim()).write;
+        let batch = if added.is_empty() { Observed::default() } else { observed(&[("v", added)]) };
+        write.increment =
+            Some(Increment { base: Some(base.id), batch: batch.rows, cursor: None, declared: Default::default() });
+        Candidate { write, batch, judgement: Judgement::default(), has_news }.decide(&strict, Some(&base))
+    }
+
+    #[test]
+    fn an_empty_batch_is_stored_only_with_news_and_never_on_a_quarantined_base() {
+        assert_eq!(decide("integer", "integer", false), Decision::Store { note: None });
+        assert_eq!(decide("integer", "", false), Decision::Unchanged);
+        assert_eq!(decide("integer", "", true), Decision::Store { note: None });
+        assert!(matches!(decide("null", "", true), Decision::Blocked(_)));
+        assert!(matches!(decide("null", "integer", false), Decision::Store { note: Some(_) }));
+    }
+}

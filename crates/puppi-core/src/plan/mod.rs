@@ -1,0 +1,7 @@
+//! What a run is to build, store and deliver.
+
+pub mod decision;
+pub mod delivery;
+pub mod rebuild;
+pub mod selector;
+pub mod staleness;

@@ -1,0 +1,193 @@
+//! Whether latest is what the active code would build from today's inputs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use crate::columns::reading::read_columns;
+use crate::declare::asset::{Asset, Role};
+use crate::declare::graph::Graph;
+use crate::state::asset_state::AssetState;
+use crate::state::materialization::{InputVersion, Materialization};
+use crate::state::reads::Reads;
+use crate::{AssetKey, Digest};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Staleness {
+    Missing,
+    Current,
+    Stale(Reason),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reason {
+    CodeChanged,
+    InputChanged(AssetKey),
+    InputStale(AssetKey),
+    InputMissing(AssetKey),
+    DeliveryUnfinished,
+    ReadChanged,
+}
+
+impl Staleness {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Missing => "missing",
+            Self::Current => "current",
+            Self::Stale(_) => "stale",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CodeChanged => write!(f, "its code changed"),
+            Self::InputChanged(input) => write!(f, "{input} changed"),
+            Self::InputStale(input) => write!(f, "{input} is stale"),
+            Self::InputMissing(input) => write!(f, "{input} is missing"),
+            Self::ReadChanged => write!(f, "a variable, file or package that it read has changed"),
+            Self::DeliveryUnfinished => write!(f, "a delivery has not finished"),
+        }
+    }
+}
+
+/// What a dependent remembers of an input. A source that is not incremental is the same when its rows
+/// are, any other asset when its materialization is; either way the types that it reads as count.
+pub fn version(input: &Asset, latest: &Materialization) -> InputVersion {
+    let rows = match input.role {
+        Role::Source if latest.write.increment.is_none() => latest.write.content,
+        _ => Digest(latest.id.0 as u128),
+    };
+    let identity = Digest::of_value(&(rows, read_columns(&latest.write.observed, input.schema())));
+    InputVersion { materialization: latest.id, identity }
+}
+
+/// Why `latest` is not what `asset` builds from inputs at these versions.
+fn outdated(
+    asset: &Asset,
+    latest: &Materialization,
+    now: impl Fn(&AssetKey) -> Option<InputVersion>,
+    read_again: impl Fn(&Reads) -> Option<Digest>,
+) -> Option<Reason> {
+    // Inputs are part of the code's fingerprint, so with the same code the keys are the same.
+    if latest.write.code != asset.code {
+        return Some(Reason::CodeChanged);
+    }
+    let unfinished = latest.standing.overwritten.then_some(Reason::DeliveryUnfinished);
+    let changed = asset.inputs.iter().find_map(|input| match (now(input), latest.write.inputs.get(input)) {
+        (None, _) => Some(Reason::InputMissing(input.clone())),
+        (Some(now), Some(then)) if now.identity == then.identity => None,
+        _ => Some(Reason::InputChanged(input.clone())),
+    });
+    let reads = latest.write.reads.as_ref().filter(|reads| reads.digest.is_some());
+    changed
+        .or(unfinished)
+        .or_else(|| reads.filter(|reads| read_again(reads) != reads.digest).map(|_| Reason::ReadChanged))
+}
+
+/// Whether a run that is not forced leaves the asset as it is. `read_again` fingerprints what it read, as that is now.
+pub fn can_skip(
+    asset: &Asset,
+    latest: Option<&Materialization>,
+    inputs: &BTreeMap<AssetKey, InputVersion>,
+    read_again: impl Fn(&Reads) -> Option<Digest>,
+) -> bool {
+    !asset.always_runs()
+        && latest.is_some_and(|latest| {
+            !latest.quarantined()
+                && !latest.write.volatile
+                && latest.write.reads.as_ref().map_or(!asset.has_code(), |reads| reads.digest.is_some())
+                && outdated(asset, latest, |input| inputs.get(input).copied(), read_again).is_none()
+        })
+}
+
+/// The staleness of every asset.
+pub fn of_all<'a>(
+    graph: &'a Graph,
+    states: &HashMap<AssetKey, AssetState>,
+    read_again: impl Fn(&Reads) -> Option<Digest>,
+) -> HashMap<&'a AssetKey, Staleness> {
+    let mut versions = HashMap::new();
+    let mut all = HashMap::new();
+    for asset in graph.iter() {
+        let Some(latest) = states.get(&asset.key).and_then(|state| state.latest.as_ref()) else {
+            all.insert(&asset.key, Staleness::Missing);
+            continue;
+        };
+        let stale_input = || asset.inputs.iter().find(|input| all.get(input) != Some(&Staleness::Current)).cloned();
+        let reason = outdated(asset, latest, |input| versions.get(input).copied(), &read_again)
+            .or_else(|| stale_input().map(Reason::InputStale));
+        all.insert(&asset.key, reason.map_or(Staleness::Current, Staleness::Stale));
+        versions.insert(&asset.key, version(asset, latest));
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{asset, key, model, written};
+
+    /// `a` feeds `b` feeds `c`, each built once.
+    fn built() -> (Vec<Asset>, HashMap<AssetKey, AssetState>) {
+        let assets = vec![asset("a", &[("v", "integer")]), model("b", &["a"]), model("c", &["b"])];
+        let mut states = HashMap::new();
+        let mut inputs = BTreeMap::new();
+        for (id, asset) in (1..).zip(&assets) {
+            let mut latest = written(id, "integer");
+            latest.write.inputs = std::mem::take(&mut inputs);
+            inputs.insert(asset.key.clone(), version(asset, &latest));
+            states.insert(asset.key.clone(), AssetState { latest: Some(latest), held: None });
+        }
+        (assets, states)
+    }
+
+    fn after(
+        edit: impl FnOnce(&mut Vec<Asset>, &mut dyn FnMut(&str, fn(&mut Option<Materialization>))),
+    ) -> [String; 3] {
+        let (mut assets, mut states) = built();
+        edit(&mut assets, &mut |name, change| change(&mut states.get_mut(name).unwrap().latest));
+        let graph = Graph::new(&assets).unwrap();
+        let all = of_all(&graph, &states, |_| None);
+        ["a", "b", "c"].map(|name| match &all[&key(name)] {
+            Staleness::Stale(reason) => reason.to_string(),
+            other => other.name().into(),
+        })
+    }
+
+    #[test]
+    fn a_source_is_the_same_by_its_rows_and_a_model_by_its_materialization() {
+        assert_eq!(after(|_, edit| edit("a", |m| m.as_mut().unwrap().id.0 = 9)), ["current"; 3]);
+        assert_eq!(
+            after(|_, edit| edit("a", |m| m.as_mut().unwrap().write.content.0 = 9)),
+            ["current", "a changed", "b is stale"]
+        );
+        assert_eq!(after(|_, edit| edit("b", |m| m.as_mut().unwrap().id.0 = 9)), ["current", "current", "b changed"]);
+    }
+
+    #[test]
+    fn code_types_and_absence_count() {
+        assert_eq!(after(|assets, _| assets[1].code.0 = 9), ["current", "its code changed", "b is stale"]);
+        assert_eq!(
+            after(|assets, _| assets[0] = asset("a", &[("v", "float")])),
+            ["current", "a changed", "b is stale"]
+        );
+        assert_eq!(after(|_, edit| edit("a", |m| *m = None)), ["missing", "a is missing", "b is stale"]);
+    }
+
+    #[test]
+    fn only_a_model_with_inputs_and_nothing_new_is_skipped() {
+        let (assets, states) = built();
+        let skips = |asset: &Asset| {
+            let state = &states[&asset.key];
+            can_skip(asset, state.latest.as_ref(), &state.latest.as_ref().unwrap().write.inputs, |_| None)
+        };
+        assert!(skips(&assets[1]));
+        assert!(!skips(&assets[0]));
+        assert!(
+            !skips(&Asset { producer: crate::declare::asset::Producer::Script, ..assets[1].clone() }),
+            "what it read is not known"
+        );
+        assert!(!skips(&Asset { always: true, ..assets[1].clone() }));
+    }
+}

@@ -1,0 +1,129 @@
+//! The record of runs and their attempts.
+
+use serde::{Deserialize, Serialize};
+
+use crate::judge::result::CheckResult;
+use crate::{AssetKey, DeploymentId, MaterializationId, RunId, Timestamp};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptStatus {
+    Running,
+    Success,
+    FailedByCheck,
+    Failed,
+    Blocked,
+    Skipped,
+    Cancelled,
+    /// Its process died.
+    Interrupted,
+}
+
+impl AttemptStatus {
+    /// Whether dependents in the same run may go ahead.
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::Success | Self::Skipped)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Attempt {
+    pub asset: AssetKey,
+    pub status: AttemptStatus,
+    /// What this attempt stored.
+    pub materialization: Option<MaterializationId>,
+    pub rows: Option<u64>,
+    /// How many of those an incremental write brought.
+    pub batch: Option<u64>,
+    /// Whether the rows went to a destination.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub delivered: bool,
+    pub error: Option<String>,
+    pub checks: Vec<CheckResult>,
+    /// Counted from 1 for each asset of a run.
+    pub number: u32,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Attempt {
+    pub fn begin(asset: AssetKey, number: u32, now: Timestamp) -> Self {
+        Self {
+            asset,
+            status: AttemptStatus::Running,
+            materialization: None,
+            rows: None,
+            batch: None,
+            delivered: false,
+            error: None,
+            checks: Vec::new(),
+            number,
+            started_at: now,
+            finished_at: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    Running,
+    Success,
+    Failed,
+    Cancelled,
+    /// Its process died.
+    Interrupted,
+}
+
+impl RunStatus {
+    /// The status of a run that ended with these as each asset's last attempt.
+    pub fn of(attempts: &[Attempt]) -> Self {
+        if attempts.iter().any(|attempt| attempt.status == AttemptStatus::Cancelled) {
+            Self::Cancelled
+        } else if attempts.iter().all(|attempt| attempt.status.is_good()) {
+            Self::Success
+        } else {
+            Self::Failed
+        }
+    }
+}
+
+/// What started a run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trigger {
+    #[default]
+    Cli,
+    Api,
+    Schedule,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Run {
+    /// A local run has no id and no deployment.
+    pub id: Option<RunId>,
+    pub deployment: Option<DeploymentId>,
+    pub status: RunStatus,
+    pub selectors: Vec<String>,
+    pub trigger: Trigger,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogLevel {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct LogLine {
+    pub asset: AssetKey,
+    pub attempt: u32,
+    pub at: Timestamp,
+    pub level: LogLevel,
+    pub message: String,
+}

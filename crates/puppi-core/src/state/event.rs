@@ -1,0 +1,76 @@
+//! An asset's history: every move of latest and every change of quarantine, with its cause.
+
+use serde::Serialize;
+
+use crate::judge::result::CheckResult;
+use crate::{DeploymentId, MaterializationId, RunId, Timestamp};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Event {
+    pub materialization: MaterializationId,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum EventKind {
+    /// A run's write became latest. `checks` is the verdict given then.
+    Published {
+        run: Option<RunId>,
+        replaced: Option<MaterializationId>,
+        checks: Vec<CheckResult>,
+    },
+    Held {
+        run: Option<RunId>,
+        checks: Vec<CheckResult>,
+    },
+    /// A run found latest up to date, so the held write no longer stands for anything.
+    HoldEnded {
+        run: RunId,
+    },
+    Quarantined {
+        deployment: DeploymentId,
+        contract: Option<CheckResult>,
+    },
+    Cleared {
+        deployment: DeploymentId,
+    },
+    /// An activation changed the contract's verdict, but not whether latest is quarantined.
+    Rechecked {
+        deployment: DeploymentId,
+        contract: Option<CheckResult>,
+    },
+    /// Made from another write by leaving out its offending rows.
+    Derived {
+        from: MaterializationId,
+        dropped: u64,
+    },
+    /// A held write became latest, or a quarantined latest was waived.
+    Released {
+        replaced: Option<MaterializationId>,
+        reason: Option<String>,
+        waived: Vec<CheckResult>,
+    },
+    RolledBack {
+        replaced: MaterializationId,
+    },
+    Removed,
+}
+
+impl EventKind {
+    /// Whether the event's materialization is latest after it.
+    pub fn moves_latest(&self) -> bool {
+        matches!(self, Self::Published { .. } | Self::Released { .. } | Self::RolledBack { .. })
+    }
+}
+
+/// An event as the catalog keeps it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct LoggedEvent {
+    pub at: Timestamp,
+    /// The user whose command caused it.
+    pub by: String,
+    #[serde(flatten)]
+    pub event: Event,
+}

@@ -1,0 +1,127 @@
+//! One stored, immutable write of an asset.
+
+use std::collections::BTreeMap;
+
+use super::increment::{Cursor, Increment, Stamp};
+use super::reads::Reads;
+use crate::columns::extent::Extent;
+use crate::columns::observed::{Observed, ObservedColumn};
+use crate::columns::origin::Origin;
+use crate::judge::verdicts::Judgement;
+use crate::{AssetKey, Digest, Error, MaterializationId, Result, RunId, Timestamp};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Materialization {
+    pub id: MaterializationId,
+    pub write: Write,
+    pub standing: Standing,
+}
+
+impl Materialization {
+    pub fn quarantined(&self) -> bool {
+        self.standing.judgement.quarantined()
+    }
+
+    /// Fails if its files are gone.
+    pub fn check_kept(&self) -> Result<()> {
+        if self.standing.removed {
+            Err(Error::failed(format!("{} was removed by `puppi gc`", self.id)))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// What was written, and from what. Never changes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Write {
+    pub at: Timestamp,
+    pub run: Option<RunId>,
+    pub observed: Observed,
+    /// Fingerprints the rows, in order.
+    pub content: Digest,
+    /// The asset's code fingerprint when it was built.
+    pub code: Digest,
+    pub inputs: BTreeMap<AssetKey, InputVersion>,
+    /// Its code read what changes by itself, such as the clock or the network.
+    pub volatile: bool,
+    /// What else a model's code or a destination read. Format 1 did not record it.
+    pub reads: Option<Reads>,
+    pub increment: Option<Increment>,
+    /// The write that this is, less its offending rows.
+    pub derived_from: Option<MaterializationId>,
+}
+
+impl Write {
+    /// How many of its rows it brought, which is all of them unless it is incremental.
+    pub fn batch(&self) -> u64 {
+        self.increment.as_ref().map_or(self.observed.rows, |increment| increment.batch)
+    }
+
+    pub fn base(&self) -> Option<MaterializationId> {
+        self.increment.as_ref()?.base
+    }
+
+    pub fn cursor(&self) -> Option<&Cursor> {
+        self.increment.as_ref()?.cursor.as_ref()
+    }
+}
+
+/// An input as an attempt read it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct InputVersion {
+    pub materialization: MaterializationId,
+    /// Equal whenever the input counts as the same; see [`crate::plan::staleness::version`].
+    pub identity: Digest,
+}
+
+/// What has been decided about a write. Changes only with a logged event, but for `overwritten`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Standing {
+    pub judgement: Judgement,
+    /// Whether it has ever been latest.
+    pub published: bool,
+    /// The latest that it replaced when it was published.
+    pub replaced: Option<MaterializationId>,
+    /// A rollback moved latest away from it.
+    pub rolled_back: bool,
+    /// Its files were given up to `gc`. The record stays, as a link in the history.
+    pub removed: bool,
+    /// A later delivery has begun, so the destination may no longer hold this one.
+    pub overwritten: bool,
+}
+
+/// Where a materialization's rows are. Kept apart, since reading state has no use for it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Contents {
+    /// In row order.
+    pub files: Vec<DataFile>,
+    /// Of the batch's rows.
+    pub origins: Vec<Origin>,
+    /// Every file that an incremental file source has read so far.
+    pub read: BTreeMap<String, Stamp>,
+    /// A held batch as it came, where its primary key then left rows out. If the row that replaced one
+    /// is dropped as offending, that one counts again.
+    pub arrived: Option<Box<Contents>>,
+}
+
+impl Contents {
+    /// Every file that it needs.
+    pub fn all_files(&self) -> impl DoubleEndedIterator<Item = &DataFile> {
+        self.files.iter().chain(self.arrived.iter().flat_map(|arrived| &arrived.files))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DataFile {
+    /// From the root of storage.
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    /// One checksum for each block of the file, in base64.
+    pub checksums: String,
+    /// In place of those, the store's own checksum of a file that a cluster wrote.
+    pub etag: Option<String>,
+    /// The file's own columns, kept where it may become part of other tables. Without them, it has its table's.
+    pub columns: Option<Vec<(ObservedColumn, Extent)>>,
+}

@@ -1,0 +1,12 @@
+//! What is on record of each asset and run, and how events change it.
+
+pub mod asset_state;
+pub mod attempt;
+pub mod debris;
+pub mod event;
+pub mod increment;
+pub mod materialization;
+pub mod place;
+pub mod reads;
+pub mod retention;
+pub mod rollback;

@@ -1,0 +1,85 @@
+//! Which materializations `gc` may remove.
+
+use std::collections::HashSet;
+
+use super::asset_state::AssetState;
+use super::event::LoggedEvent;
+use super::materialization::Materialization;
+use super::rollback::{self, History};
+use crate::declare::asset::Asset;
+use crate::declare::retention::Retention;
+use crate::{MaterializationId, Timestamp};
+
+impl Retention {
+    /// What is past retention, less what [`needed`] gives.
+    pub fn expired(
+        &self,
+        history: &History,
+        needed: &HashSet<MaterializationId>,
+        now: Timestamp,
+    ) -> Vec<MaterializationId> {
+        if *self == Self::default() {
+            return Vec::new();
+        }
+        let young =
+            |at: Timestamp| self.max_age.is_some_and(|max_age| (now - at).to_std().unwrap_or_default() < max_age);
+        history
+            .values()
+            .rev()
+            .filter(|stored| !stored.standing.removed)
+            .skip(self.keep.unwrap_or(0) as usize)
+            .filter(|stored| !young(stored.write.at) && !needed.contains(&stored.id))
+            .map(|stored| stored.id)
+            .collect()
+    }
+}
+
+/// What outlives any retention: latest, the held write, the rollback target, and what was rolled back
+/// since latest was written, which the next write is compared with.
+pub fn needed(
+    history: &History,
+    events: &[LoggedEvent],
+    state: &AssetState,
+    asset: &Asset,
+) -> HashSet<MaterializationId> {
+    let target = state.latest.as_ref().and_then(|latest| rollback::target(history, events, latest, asset));
+    let rolled_back = history.values().filter(|past| past.standing.rolled_back && Some(past.id) > state.latest_id());
+    let named = [state.latest_id(), state.held_id(), target.map(|target| target.id)];
+    named.into_iter().flatten().chain(rolled_back.map(|past| past.id)).collect()
+}
+
+/// What a destination that appends still needs of its input: the write that it last delivered, and each one since.
+pub fn undelivered(input: &History, delivered: Option<MaterializationId>) -> impl Iterator<Item = MaterializationId> {
+    let is_needed = move |stored: &&Materialization| {
+        Some(stored.id) == delivered
+            || Some(stored.id) > delivered && stored.standing.published && stored.write.increment.is_some()
+    };
+    input.values().filter(is_needed).map(|stored| stored.id)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::samples::{asset, written};
+
+    #[test]
+    fn what_recovery_needs_outlives_any_retention() {
+        let (strict, mut state, mut history) = (asset("a", &[("v", "integer")]), AssetState::default(), History::new());
+        for (id, values) in (1..).zip(["integer", "integer", "integer", "null", "integer", "null"]) {
+            history.extend(state.store(written(id, values), &strict).updated.into_iter().map(|new| (new.id, new)));
+        }
+        let now = Timestamp::from_timestamp(7, 0).unwrap();
+        let expired = |keep, age: Option<u64>| {
+            let retention = Retention { keep, max_age: age.map(Duration::from_secs) };
+            let needed = needed(&history, &[], &state, &strict);
+            retention.expired(&history, &needed, now).iter().map(|id| id.0).collect::<Vec<_>>()
+        };
+        assert_eq!(expired(None, None), [0; 0]);
+        assert_eq!(expired(Some(0), None), [4, 2, 1]);
+        assert_eq!(expired(Some(5), None), [1]);
+        assert_eq!(expired(None, Some(4)), [2, 1]);
+        assert_eq!(expired(Some(1), Some(6)), [1]);
+    }
+}

@@ -1,0 +1,106 @@
+//! Which materialization a rollback goes to.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::event::{EventKind, LoggedEvent};
+use super::materialization::Materialization;
+use crate::declare::asset::Asset;
+use crate::judge::history_check::ROLLED_BACK;
+use crate::wording::listed;
+use crate::{Error, MaterializationId, Result};
+
+/// Every materialization that an asset has had.
+pub type History = BTreeMap<MaterializationId, Materialization>;
+
+/// The first one worth going back to, along the chain of what each publish replaced.
+pub fn target(
+    history: &History,
+    events: &[LoggedEvent],
+    latest: &Materialization,
+    asset: &Asset,
+) -> Option<Materialization> {
+    // A later batch inherits a waiver for the older rows, and has passed all the same. Only the events tell them apart.
+    let is_waiver = |kind: &EventKind| matches!(kind, EventKind::Released { waived, .. } if !waived.is_empty());
+    let waivers = events.iter().map(|logged| &logged.event).filter(|event| is_waiver(&event.kind));
+    let waived: HashSet<_> = waivers.map(|event| event.materialization).collect();
+    let passed = |candidate: &Materialization| {
+        !waived.contains(&candidate.id) || candidate.standing.judgement.checks().iter().all(|check| !check.waived)
+    };
+    let rejected = history.values().filter(|other| other.standing.rolled_back).collect::<Vec<_>>();
+    let unwanted = |candidate: &Materialization| {
+        let same = |other: &Materialization| other.write.content == candidate.write.content;
+        same(latest) || rejected.iter().any(|other| other.id >= candidate.id && same(other))
+    };
+    let before = |later: &Materialization| history.get(&later.standing.replaced?);
+    std::iter::successors(before(latest), |later| before(later))
+        .take(history.len())
+        .filter(|candidate| !unwanted(candidate))
+        .filter_map(|candidate| admit(candidate, asset).ok())
+        .find(passed)
+}
+
+/// `candidate` under the active contract, if it may be latest again.
+pub fn admit(candidate: &Materialization, asset: &Asset) -> Result<Materialization> {
+    let (id, key) = (candidate.id, &asset.key);
+    candidate.check_kept()?;
+    if !candidate.standing.published {
+        return Err(Error::failed(format!("{id} has never been latest, so a rollback cannot go to it"))
+            .hint(format!("a held write is published by `puppi release {key}`")));
+    }
+    let mut candidate = candidate.clone();
+    candidate.standing.judgement.recheck_contract(asset, &candidate.write.observed);
+    if candidate.quarantined() {
+        let checks = listed(candidate.standing.judgement.blocking());
+        return Err(Error::failed(format!("{id} does not pass {checks} under the active deployment")));
+    }
+    Ok(candidate)
+}
+
+/// Whether rows that were rolled back have been let in again since.
+pub fn was_taken_back(rolled_back: &Materialization, history: &History) -> bool {
+    let later = history.range(rolled_back.id..).map(|(_, later)| later);
+    later.filter(|later| later.standing.published && !later.standing.rolled_back).any(|later| {
+        later.write.content == rolled_back.write.content || later.standing.judgement.result(ROLLED_BACK).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Digest;
+    use crate::samples::{asset, written};
+    use crate::state::asset_state::AssetState;
+
+    /// Plays publishes (a letter for the content; upper case is a string) and rollbacks (`<`), and gives latest's id.
+    fn play(steps: &str) -> Option<i64> {
+        let (mut state, mut history) = (AssetState::default(), History::new());
+        for step in steps.chars() {
+            let change = if step == '<' {
+                let target = target(&history, &[], state.latest.as_ref()?, &asset("a", &[("v", "integer")]))?;
+                state.roll_back(target)
+            } else {
+                let mut new = written(history.len() as i64 + 1, if step.is_uppercase() { "string" } else { "integer" });
+                new.write.content = Digest(step as u128);
+                state.store(new, &asset("a", &[]))
+            };
+            history.extend(change.updated.into_iter().map(|updated| (updated.id, updated)));
+        }
+        state.latest_id().map(|id| id.0)
+    }
+
+    #[test]
+    fn a_rollback_passes_over_the_same_rows_the_rejected_and_the_unfit() {
+        for (steps, latest) in [
+            ("a<", None),
+            ("ab<", Some(1)),
+            ("abbb<", Some(1)),
+            ("aXb<", Some(1)),
+            ("ab<c<", Some(1)),
+            ("ab<c<<", None),
+            ("cbab<<", Some(1)),
+            ("ab<bc<", Some(3)),
+        ] {
+            assert_eq!(play(steps), latest, "{steps}");
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Deploying the working tree, and activating a deployment.
+
+use std::collections::HashMap;
+use std::fs;
+
+use itertools::Itertools;
+use puppi_catalog::{DeploymentSummary, Transaction};
+use puppi_core::declare::deployment::Deployment;
+use puppi_core::declare::file_source::FileSource;
+use puppi_core::declare::graph::Graph;
+use puppi_core::judge::result::CheckResult;
+use puppi_core::state::asset_state::{AssetState, Change};
+use puppi_core::state::event::EventKind;
+use puppi_core::wording::listed;
+use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result};
+use puppi_project::typescript::Loaded;
+use puppi_project::{Inspector, SqlFacts};
+use puppi_runtime::node::sdk::TYPES_FILE;
+use puppi_sql::{Query, Sql};
+use serde::Serialize;
+
+use crate::alerts::Alerts;
+use crate::secrets::Secrets;
+use crate::{Project, Report};
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Activation {
+    /// `None` for a dry run.
+    pub deployment: Option<DeploymentId>,
+    /// The keys whose latest became quarantined, and those whose quarantine cleared.
+    pub quarantined: Vec<AssetKey>,
+    pub cleared: Vec<AssetKey>,
+    /// Whether a new deployment was stored.
+    pub created: bool,
+    /// Whether another deployment is now the active one.
+    pub activated: bool,
+    pub assets: usize,
+    /// Each latest whose contract newly fails, at either severity.
+    pub mismatches: Vec<Affected>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Affected {
+    pub key: AssetKey,
+    pub materialization: MaterializationId,
+    pub check: CheckResult,
+    pub dependents: Vec<AssetKey>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Overview {
+    pub name: String,
+    pub version: &'static str,
+    pub deployment: Option<DeploymentId>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Target {
+    Id(DeploymentId),
+    Previous,
+}
+
+impl Project {
+    /// Snapshots the working tree. A project that does not load changes nothing.
+    pub async fn deploy(&self, activate: bool) -> Result<Activation> {
+        let Loaded { manifest, bundle, .. } = self.load().await?;
+        self.refresh_editor_types();
+        let mut catalog = self.catalog().await?.write().await?;
+        let newest = catalog.deployments().await?.first().map(|newest| newest.id);
+        if newest.is_none() && self.is_shared() && self.catalog_file().exists() {
+            self.check_nothing_stays_behind().await?;
+        }
+        let mut same = None;
+        for id in [catalog.active_id().await?, newest].into_iter().flatten() {
+            if same.is_none() && catalog.deployment(id).await?.is_some_and(|known| known.manifest == manifest) {
+                same = Some(id);
+            }
+        }
+        let id = match same {
+            Some(id) => id,
+            None => catalog.add_deployment(&manifest, &bundle).await?,
+        };
+        let deployment = Deployment { id, manifest };
+        let activation = match activate {
+            true => make_active(&mut catalog, &deployment).await?,
+            false => Activation {
+                deployment: Some(id),
+                assets: deployment.manifest.assets.iter().len(),
+                ..Activation::default()
+            },
+        };
+        catalog.commit("activate").await?;
+        Ok(Activation { created: same.is_none(), ..activation })
+    }
+
+    /// Once a shared catalog has a deployment, the local history can no longer be moved into it.
+    async fn check_nothing_stays_behind(&self) -> Result<()> {
+        let local = self.open_local_catalog().await?;
+        let states = local.read().await?.states().await;
+        local.close().await;
+        let has_history = |state: &AssetState| state.latest.iter().any(|latest| latest.write.increment.is_some());
+        let keys =
+            states?.into_iter().filter(|(_, state)| has_history(state)).map(|(key, _)| key).sorted().collect_vec();
+        if !keys.is_empty() {
+            let message =
+                format!("the shared catalog is empty, and the rows of {} would stay behind in .puppi", listed(keys));
+            return Err(Error::failed(message).hint("run `puppi migrate` first; or to start afresh, move .puppi away"));
+        }
+        let aside = "the history in .puppi stays behind, as `puppi migrate` fills only an empty catalog";
+        self.report(Report::Warning(&format!("this starts the shared catalog afresh: {aside}")));
+        Ok(())
+    }
+
+    /// Makes a stored deployment the active one. No asset runs, and no data file is opened.
+    pub async fn activate(&self, target: Target) -> Result<Activation> {
+        self.look().await?.ok_or_else(crate::project::nothing_deployed)?;
+        let mut catalog = self.catalog().await?.write().await?;
+        let id = match target {
+            Target::Id(id) => id,
+            Target::Previous => catalog
+                .previous_id()
+                .await?
+                .ok_or_else(|| Error::failed("no deployment was active before this one").hint(LISTED))?,
+        };
+        let deployment = find_deployment(&mut catalog, id).await?;
+        let activation = make_active(&mut catalog, &deployment).await?;
+        catalog.commit("activate").await?;
+        Ok(activation)
+    }
+
+    /// The project's name, and its active deployment.
+    pub async fn overview(&self) -> Result<Overview> {
+        let active = self.active().await?;
+        let folder = || self.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = active.as_ref().and_then(|active| active.manifest.config.name.clone()).unwrap_or_else(folder);
+        Ok(Overview { name, version: env!("CARGO_PKG_VERSION"), deployment: active.map(|active| active.id) })
+    }
+
+    /// Newest first.
+    pub async fn deployments(&self) -> Result<Vec<DeploymentSummary>> {
+        match self.look().await? {
+            Some(mut catalog) => catalog.deployments().await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Loads the working tree.
+    pub(crate) async fn load(&self) -> Result<Loaded> {
+        let scratch = self.presence().await?.scratch().join(uuid::Uuid::new_v4().to_string());
+        let loaded =
+            puppi_project::typescript::load(self.root(), &scratch, &Parsing(self.sql().await?, self.root())).await;
+        let secrets = Secrets::of(self, loaded.as_ref().ok().map(|loaded| &loaded.manifest));
+        let loaded = loaded.map_err(|error| secrets.mask_error(error))?;
+        loaded.printed.iter().for_each(|line| self.report(Report::Printed(&secrets.mask(line.clone()))));
+        secrets.check_absent_from(&loaded.manifest, &loaded.bundle)?;
+        Ok(loaded)
+    }
+
+    fn refresh_editor_types(&self) {
+        let (file, types) = (self.root().join(TYPES_FILE), puppi_runtime::node::sdk::editor_types());
+        if fs::read_to_string(&file).is_ok_and(|old| old != types) && fs::write(&file, types).is_ok() {
+            self.report(Report::Notice(&format!("updated {TYPES_FILE} to this version's SDK")));
+        }
+    }
+}
+
+const LISTED: &str = "`puppi deployments` lists them";
+
+pub(crate) async fn find_deployment(catalog: &mut Transaction, id: DeploymentId) -> Result<Deployment> {
+    catalog.deployment(id).await?.ok_or_else(|| Error::not_found(format!("there is no deployment {id}")).hint(LISTED))
+}
+
+async fn make_active(catalog: &mut Transaction, deployment: &Deployment) -> Result<Activation> {
+    let activated = catalog.active_id().await? != Some(deployment.id);
+    if activated {
+        catalog.set_active(deployment.id).await?;
+    }
+    let mut states = catalog.states().await?;
+    let (activation, changes) = recheck(&deployment.manifest.assets, &mut states, deployment.id);
+    for (key, change) in changes {
+        catalog.save(key, &states[key], &change).await?;
+    }
+    Alerts(&deployment.manifest.config).activated(catalog, deployment.id, &activation).await?;
+    Ok(Activation { deployment: Some(deployment.id), activated, ..activation })
+}
+
+/// Judges every latest against its new contract. A dry run does this too, and saves nothing.
+pub(crate) fn recheck<'g>(
+    graph: &'g Graph,
+    states: &mut HashMap<AssetKey, AssetState>,
+    id: DeploymentId,
+) -> (Activation, Vec<(&'g AssetKey, Change)>) {
+    let mut activation = Activation { assets: graph.iter().len(), ..Activation::default() };
+    let mut changes = Vec::new();
+    for asset in graph.iter() {
+        let Some(change) = states.get_mut(&asset.key).map(|state| state.activate(asset, id)) else { continue };
+        let Some(event) = change.events.first() else { continue };
+        match &event.kind {
+            EventKind::Quarantined { .. } => activation.quarantined.push(asset.key.clone()),
+            EventKind::Cleared { .. } => activation.cleared.push(asset.key.clone()),
+            _ => {}
+        }
+        let failure = change
+            .updated
+            .iter()
+            .filter_map(|latest| latest.standing.judgement.result(puppi_core::judge::contract::CHECK));
+        activation.mismatches.extend(failure.filter(|check| check.detail.is_some() && !check.waived).map(|check| {
+            Affected {
+                key: asset.key.clone(),
+                materialization: event.materialization,
+                check: check.clone(),
+                dependents: graph.dependents(&asset.key),
+            }
+        }));
+        changes.push((&asset.key, change));
+    }
+    (activation, changes)
+}
+
+/// With the project's folder.
+struct Parsing<'a>(&'a Sql, &'a std::path::Path);
+
+fn facts(query: Query) -> SqlFacts {
+    let tables = query.tables().iter().map(|table| table.trim_end_matches(puppi_sql::ANNOTATED).to_owned());
+    SqlFacts { tables: tables.collect(), volatile: query.is_volatile(), uses_cursor: query.uses_cursor() }
+}
+
+impl Inspector for Parsing<'_> {
+    fn query(&self, sql: &str) -> Result<SqlFacts> {
+        self.0.parse(sql).map(facts)
+    }
+
+    fn predicate(&self, sql: &str) -> Result<SqlFacts> {
+        self.0.parse_predicate(sql).map(facts)
+    }
+
+    fn file_source(&self, source: &FileSource) -> Result<()> {
+        puppi_connect::files::validate(source)
+    }
+
+    fn reads(&self, source: &FileSource, path: &str) -> bool {
+        puppi_connect::files::reads(self.1, source, path)
+    }
+
+    fn resolve(&self, path: &str) -> String {
+        puppi_connect::files::resolve(self.1, path)
+    }
+}

@@ -1,0 +1,7 @@
+//! Operations that change what readers get, without running a producer.
+
+pub(crate) mod deploy;
+pub(crate) mod dry_run;
+pub(crate) mod recheck;
+pub(crate) mod release;
+pub(crate) mod rollback;

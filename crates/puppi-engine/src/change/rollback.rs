@@ -1,0 +1,56 @@
+//! Moving latest back. It is one catalog transaction, and copies no data.
+
+use puppi_core::state::rollback;
+use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use serde::Serialize;
+
+use crate::Project;
+use crate::alerts::Alerts;
+use crate::store::reading::{find, never_built};
+
+#[derive(Debug, Serialize)]
+pub struct RolledBack {
+    pub key: AssetKey,
+    pub latest: MaterializationId,
+    pub replaced: MaterializationId,
+    pub rows: u64,
+    pub downstream: Vec<AssetKey>,
+}
+
+impl Project {
+    pub async fn rollback(&self, key: &str, to: Option<MaterializationId>) -> Result<RolledBack> {
+        let (mut catalog, deployment) = self.change_deployed().await?;
+        let asset = deployment.manifest.assets.find_table(key)?;
+        let key = &asset.key;
+        let mut state = catalog.state(key).await?;
+        let latest = state.latest.as_ref().ok_or_else(|| never_built(key))?;
+        let target = match to {
+            Some(id) if id == latest.id => return Err(Error::failed(format!("{id} is already the latest of {key}"))),
+            Some(id) => rollback::admit(&find(&mut catalog, key, id).await?, asset)?,
+            None => {
+                let (history, events) = (catalog.history(key).await?, catalog.events(key).await?);
+                rollback::target(&history, &events, latest, asset).ok_or_else(|| {
+                    Error::failed(format!(
+                        "{key} has nothing to roll back to: no earlier latest has other rows and passes with no waiver"
+                    ))
+                    .hint(format!(
+                        "`puppi assets {key}` shows its history, and `--to ID` can name a write that was waived"
+                    ))
+                })?
+            }
+        };
+        let downstream = deployment.manifest.assets.dependents(key);
+        let outcome = RolledBack {
+            key: key.clone(),
+            latest: target.id,
+            replaced: latest.id,
+            rows: target.write.observed.rows,
+            downstream,
+        };
+        let (was_quarantined, change) = (state.quarantined(), state.roll_back(target));
+        catalog.save(key, &state, &change).await?;
+        Alerts(&deployment.manifest.config).changed(&mut catalog, key, was_quarantined, &change).await?;
+        catalog.commit("rollback").await?;
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,318 @@
+//! What is held or quarantined, why, and in which rows.
+
+use itertools::Itertools;
+use puppi_core::columns::origin;
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::check::{CheckKind, Severity};
+use puppi_core::declare::graph::Graph;
+use puppi_core::judge::contract::{self, Breach, Fault};
+use puppi_core::judge::history_check;
+use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::sql_text::identifier;
+use puppi_core::state::event::EventKind;
+use puppi_core::state::materialization::Materialization;
+use puppi_core::{AssetKey, MaterializationId, Result, Timestamp};
+use puppi_sql::checks::{Examination, Subject, contract_query, offending_query};
+use puppi_sql::{Sql, Tables};
+use serde::Serialize;
+
+use super::query::BATCH;
+use crate::run::checks::columns_used;
+use crate::store::reading::{Opened, Reading, newest_or};
+use crate::{Project, Sample};
+
+/// A write that awaits a decision.
+#[derive(Debug, Serialize)]
+pub struct Case {
+    pub key: AssetKey,
+    pub materialization: MaterializationId,
+    /// `held`, or `quarantined` for a latest.
+    pub state: &'static str,
+    /// Since when the asset has been in this state without a break.
+    pub since: Timestamp,
+    pub rows: u64,
+    /// The results that block.
+    pub checks: Vec<CheckResult>,
+    pub downstream: Vec<AssetKey>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Evidence {
+    pub key: AssetKey,
+    pub materialization: MaterializationId,
+    /// `held`, `quarantined`, `latest` or `past`.
+    pub state: &'static str,
+    pub rows: u64,
+    pub created_at: Timestamp,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: String,
+    /// The column at fault, if there is just one.
+    pub column: Option<String>,
+    /// Exactly how many rows offend; `None` for a check that does not point at rows.
+    pub count: Option<u64>,
+    pub rows: Sample,
+    /// Where each sample row is: its file and line, or its number in the write.
+    pub places: Vec<String>,
+    /// Every column at fault.
+    pub columns: Vec<String>,
+    pub severity: Severity,
+    pub result: Outcome,
+    pub waived: bool,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+    /// Selects all the offending rows.
+    pub query: Option<String>,
+}
+
+impl Finding {
+    fn new(result: &CheckResult, columns: Vec<String>) -> Self {
+        Self {
+            check: result.name.clone(),
+            column: columns.iter().exactly_one().ok().cloned(),
+            count: None,
+            rows: Sample::default(),
+            places: Vec::new(),
+            columns,
+            severity: result.severity,
+            result: result.result,
+            waived: result.waived,
+            detail: result.detail.clone(),
+            hint: None,
+            query: None,
+        }
+    }
+}
+
+impl Project {
+    pub async fn quarantine(&self) -> Result<Vec<Case>> {
+        let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
+        let Some(deployment) = catalog.active().await? else { return Ok(Vec::new()) };
+        let (graph, states) = (&deployment.manifest.assets, catalog.states().await?);
+        let mut cases = Vec::new();
+        for (key, state) in
+            graph.keys().filter_map(|key| states.get_key_value(key)).filter(|(_, state)| state.in_question().is_some())
+        {
+            let events = catalog.events(key).await?;
+            let ends_hold = |kind: &EventKind| {
+                matches!(
+                    kind,
+                    EventKind::Published { .. }
+                        | EventKind::HoldEnded { .. }
+                        | EventKind::Released { replaced: Some(_), .. }
+                )
+            };
+            let holds = events.iter().rev().take_while(|logged| !ends_hold(&logged.event.kind));
+            let held_since = holds.filter(|logged| matches!(logged.event.kind, EventKind::Held { .. })).last();
+            let quarantined_since =
+                events.iter().rfind(|logged| matches!(logged.event.kind, EventKind::Quarantined { .. }));
+            let quarantined = state.latest.as_ref().filter(|latest| latest.quarantined());
+            for (write, name, since) in
+                [(quarantined, "quarantined", quarantined_since), (state.held.as_ref(), "held", held_since)]
+            {
+                cases.extend(write.map(|write| Case {
+                    key: key.clone(),
+                    materialization: write.id,
+                    state: name,
+                    since: since.map_or(write.write.at, |logged| logged.at),
+                    rows: write.write.observed.rows,
+                    checks: write.standing.judgement.checks().iter().filter(|check| check.blocks()).cloned().collect(),
+                    downstream: graph.dependents(key),
+                }));
+            }
+        }
+        Ok(cases)
+    }
+
+    /// What is wrong with the write named, or else the held one, or else latest; with up to `limit` rows for each finding.
+    pub async fn evidence(&self, key: &str, id: Option<MaterializationId>, limit: usize) -> Result<Evidence> {
+        let (mut reading, deployment) = self.reading().await?;
+        let graph = &deployment.manifest.assets;
+        let asset = graph.find_table(key)?;
+        let examined = newest_or(&mut reading.catalog, &asset.key, id).await?;
+        let state = reading.catalog.state(&asset.key).await?;
+        let (tables, versions) = open_inputs_as_read(&mut reading, graph, asset, &examined).await?;
+        let opened = reading.open(examined, asset.schema()).await?;
+        reading.close().await?;
+
+        let examined = &opened.materialization;
+        let batch = opened.table.batch(examined.write.batch(), asset.schema())?;
+        let subject = Subject::new(self.sql().await?, asset, tables, &opened.table, &batch);
+        let inquiry = Inquiry { subject, asset, opened: &opened, versions, limit };
+        let mut findings = inquiry.contract().await?;
+        for result in examined
+            .standing
+            .judgement
+            .checks()
+            .iter()
+            .filter(|result| result.name != contract::CHECK && result.result != Outcome::Pass)
+        {
+            findings.extend(inquiry.check(result).await?);
+        }
+        let state = match Some(examined.id) {
+            id if id == state.held_id() => "held",
+            id if id == state.latest_id() && examined.quarantined() => "quarantined",
+            id if id == state.latest_id() => "latest",
+            _ => "past",
+        };
+        Ok(Evidence {
+            key: asset.key.clone(),
+            materialization: examined.id,
+            state,
+            rows: opened.table.rows(),
+            created_at: examined.write.at,
+            findings,
+        })
+    }
+}
+
+/// The inputs that a write was checked against, or where those are gone, their latest.
+async fn open_inputs_as_read(
+    reading: &mut Reading<'_>,
+    graph: &Graph,
+    asset: &Asset,
+    examined: &Materialization,
+) -> Result<(Tables, Vec<(AssetKey, MaterializationId)>)> {
+    let (mut tables, mut versions) = (Tables::default(), Vec::new());
+    for key in &asset.inputs {
+        let mut input = match examined.write.inputs.get(key) {
+            Some(version) => reading
+                .catalog
+                .materialization(key, version.materialization)
+                .await?
+                .filter(|input| !input.standing.removed),
+            None => None,
+        };
+        if input.is_none() {
+            input = reading.catalog.state(key).await?.latest;
+        }
+        if let Some(input) = input {
+            versions.push((key.clone(), input.id));
+            tables.insert(key.as_str(), &reading.open(input, graph.find(key.as_str())?.schema()).await?.table);
+        }
+    }
+    Ok((tables, versions))
+}
+
+struct Inquiry<'a> {
+    subject: Subject,
+    asset: &'a Asset,
+    opened: &'a Opened,
+    versions: Vec<(AssetKey, MaterializationId)>,
+    limit: usize,
+}
+
+impl Inquiry<'_> {
+    /// The name in `puppi query` of the whole write, or of its batch.
+    fn table(&self, whole: bool) -> String {
+        let part = if whole || self.older_rows() == 0 { "" } else { BATCH };
+        format!("{}@{}{part}", self.asset.key, self.opened.materialization.id)
+    }
+
+    fn older_rows(&self) -> u64 {
+        self.subject.whole.rows() - self.subject.batch.rows()
+    }
+
+    /// One finding for each problem under the active contract.
+    async fn contract(&self) -> Result<Vec<Finding>> {
+        let Materialization { write, standing, .. } = &self.opened.materialization;
+        let mut judgement = standing.judgement.clone();
+        judgement.recheck_contract(self.asset, &write.observed);
+        let mut findings = Vec::new();
+        let (Some(verdict), Some(result)) =
+            (contract::judge(self.asset, &write.observed), judgement.result(contract::CHECK))
+        else {
+            return Ok(findings);
+        };
+        let of_batch = contract::judge(self.asset, self.subject.batch.observed()).filter(|_| self.older_rows() > 0);
+        let in_batch =
+            |breach: &Breach| of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == *breach);
+        for problem in verdict.problems {
+            // Where a batch brought the problem, its own rows are the ones to see.
+            let own = in_batch(&problem.breach);
+            let whole = own.is_none_or(|own| own.rows < problem.rows);
+            // Only the whole write knows which file lacks a column.
+            let missing = (problem.breach.fault == Fault::Missing).then(|| problem.message.clone());
+            let (examination, problem) = (self.subject.examine(whole), own.filter(|_| !whole).unwrap_or(&problem));
+            let (breach, observed) = (&problem.breach, examination.table.observed());
+            let mut finding = Finding::new(result, vec![breach.column.clone()]);
+            self.sample(&mut finding, whole, &contract_query(breach, observed, examination.name, true), true).await?;
+            findings.push(Finding {
+                count: Some(problem.rows),
+                waived: judgement.has_waived(breach),
+                detail: missing.or(Some(problem.message.clone())),
+                hint: problem.hint.clone(),
+                query: Some(contract_query(breach, observed, &self.table(whole), false)),
+                ..finding
+            });
+        }
+        Ok(findings)
+    }
+
+    /// `None` for a check that the asset no longer has.
+    async fn check(&self, result: &CheckResult) -> Result<Option<Finding>> {
+        let Some(check) = self.asset.checks.iter().find(|check| check.name == result.name) else {
+            return Ok(history_check::is_one(result).then(|| Finding::new(result, Vec::new())));
+        };
+        let whole = check.sees_whole_table();
+        let examination = self.subject.examine(whole);
+        let Examination { sql, table, .. } = examination;
+        let columns = columns_used(check, sql)
+            .into_iter()
+            .unique()
+            .filter(|name| table.observed().column(name).is_some())
+            .collect();
+        let mut finding = Finding::new(&CheckResult { severity: check.severity, ..result.clone() }, columns);
+        if result.result != Outcome::Fail {
+            return Ok(Some(finding));
+        }
+        if !self.opened.materialization.standing.judgement.has_settled(check) {
+            finding.hint = Some(format!(
+                "the check has changed since; `puppi release {}` judges the write afresh",
+                self.asset.key
+            ));
+        } else if let Some(query) = self.query(&check.kind, whole, sql)? {
+            let offenders = examination.offenders();
+            (finding.count, finding.query) = (Some(offenders.count(&check.kind).await?), Some(query));
+            match offenders.numbered(&check.kind).await? {
+                Some(numbered) => self.sample(&mut finding, whole, &numbered, true).await?,
+                None => self.sample(&mut finding, whole, &offenders.query(&check.kind, "")?, false).await?,
+            }
+        }
+        Ok(Some(finding))
+    }
+
+    /// The check's query as a user can run it, on the very versions that were checked.
+    fn query(&self, kind: &CheckKind, whole: bool, sql: &Sql) -> Result<Option<String>> {
+        let pinned = |key: &str| {
+            self.versions.iter().find(|(input, _)| input.as_str() == key).map(|(key, id)| format!("{key}@{id}"))
+        };
+        let Some(query) = offending_query(kind, &self.table(whole), &self.asset.output_table(), |key| {
+            pinned(key).unwrap_or(self.table(true))
+        }) else {
+            return Ok(None);
+        };
+        let parsed = sql.parse(&query)?;
+        let inputs = parsed
+            .tables()
+            .iter()
+            .filter_map(|key| Some(format!("{} as (select * from {})", identifier(key), identifier(&pinned(key)?))))
+            .join(", ");
+        Ok(Some(if inputs.is_empty() { query } else { format!("with {inputs} select * from ({query}\n)") }))
+    }
+
+    async fn sample(&self, finding: &mut Finding, whole: bool, query: &str, numbered: bool) -> Result<()> {
+        let (columns, rows) = self.subject.examine(whole).offenders().sample(query, numbered, self.limit).await?;
+        let place = |row: u64| {
+            let row = if whole { row } else { row + self.older_rows() };
+            let origin = row.checked_sub(self.older_rows()).and_then(|row| origin::locate(&self.opened.origins, row));
+            origin.unwrap_or_else(|| format!("row {}", row + 1))
+        };
+        finding.places = rows.iter().filter_map(|(row, _)| row.map(place)).collect();
+        finding.rows = Sample { columns, rows: rows.into_iter().map(|(_, values)| values).collect() };
+        Ok(())
+    }
+}

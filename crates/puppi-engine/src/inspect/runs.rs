@@ -1,0 +1,145 @@
+//! Past runs and their logs.
+
+use std::path::Path;
+
+use chrono::Utc;
+use itertools::Itertools;
+use puppi_catalog::{Catalog, Transaction};
+use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLine, Run, RunStatus};
+use puppi_core::{Error, Result, RunId};
+use serde::Serialize;
+
+use crate::alerts::Alerts;
+use crate::{Project, locks};
+
+#[derive(Debug, Serialize)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub run: Run,
+    /// In dependency order, with every try at an asset that was tried again.
+    pub attempts: Vec<Attempt>,
+}
+
+impl RunDetail {
+    /// Each asset's last attempt, from the last asset to the first.
+    pub fn last_attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().rev().unique_by(|attempt| &attempt.asset)
+    }
+}
+
+impl Project {
+    /// Newest first.
+    pub async fn runs(&self, limit: u32, offset: u32) -> Result<Vec<RunDetail>> {
+        let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
+        let mut details = Vec::new();
+        for run in catalog.runs(limit, offset).await? {
+            details.push(detail(&mut catalog, run).await?);
+        }
+        Ok(details)
+    }
+
+    pub async fn count_runs(&self) -> Result<u64> {
+        match self.look().await? {
+            Some(mut catalog) => catalog.count_runs().await,
+            None => Ok(0),
+        }
+    }
+
+    /// Asks whichever process has the run to stop it.
+    pub async fn cancel(&self, id: RunId) -> Result<Run> {
+        let run = self.past_run(Some(id)).await?.run;
+        if run.status != RunStatus::Running {
+            return Err(Error::failed(format!("run {id} has already ended")));
+        }
+        let mut catalog = self.catalog().await?.write().await?;
+        catalog.cancel_run(id).await?;
+        catalog.commit("cancel").await.map(|()| run)
+    }
+
+    /// Notices runs whose process has died. Opening the catalog does so too.
+    pub async fn recover(&self) -> Result<()> {
+        match self.has_catalog() {
+            true => close_dead_runs(self.catalog().await?, &self.state_folder()).await,
+            false => Ok(()),
+        }
+    }
+
+    /// The run with this id, or else the newest.
+    pub async fn past_run(&self, id: Option<RunId>) -> Result<RunDetail> {
+        let missing = || match id {
+            Some(id) => Error::not_found(format!("there is no run {id}")).hint("`puppi runs` lists them"),
+            None => Error::failed("nothing has been run yet").hint("`puppi run` builds the project"),
+        };
+        let mut catalog = self.look().await?.ok_or_else(missing)?;
+        let run = match id {
+            Some(id) => catalog.run(id).await?,
+            None => catalog.runs(1, 0).await?.pop(),
+        };
+        detail(&mut catalog, run.ok_or_else(missing)?).await
+    }
+
+    /// What a run's attempts logged, or one asset's. With no run named, it is the newest that has the asset.
+    pub async fn logs(&self, id: Option<RunId>, key: Option<&str>) -> Result<(RunId, Vec<LogLine>)> {
+        const SEARCHED_RUNS: u32 = 100;
+        let has_key =
+            |run: &RunDetail| key.is_none_or(|key| run.attempts.iter().any(|attempt| attempt.asset.as_str() == key));
+        let mut run = self.past_run(id).await?;
+        if id.is_none() && !has_key(&run) {
+            run = self.runs(SEARCHED_RUNS, 0).await?.into_iter().find(has_key).unwrap_or(run);
+        }
+        let id = run.run.id.unwrap_or(RunId(0));
+        if let Some(key) = key.filter(|_| !has_key(&run)) {
+            let error = Error::not_found(format!("run {id} has no attempt at \"{key}\""))
+                .hint(format!("`puppi runs {id}` lists its attempts"));
+            return Err(error.suggest(key, run.attempts.iter().map(|attempt| &attempt.asset)));
+        }
+        let lines = self.catalog().await?.read().await?.log(id).await?.into_iter();
+        Ok((
+            id,
+            lines
+                .filter(|line| key.is_none_or(|key| line.asset.as_str() == key))
+                .sorted_by_key(|line| line.at)
+                .collect(),
+        ))
+    }
+}
+
+async fn detail(catalog: &mut Transaction, run: Run) -> Result<RunDetail> {
+    let attempts = catalog.attempts(run.id.unwrap_or(RunId(0))).await?;
+    Ok(RunDetail { run, attempts: attempts.into_iter().map(|(_, attempt)| attempt).collect() })
+}
+
+/// Records as interrupted every run whose process has died.
+pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<()> {
+    let dead = async |view: &mut Transaction| {
+        let mut dead = Vec::new();
+        for (id, owner) in view.unfinished_runs().await? {
+            dead.extend((!locks::is_alive(catalog, view, state, &owner).await?).then_some((id, owner)));
+        }
+        Ok::<_, Error>(dead)
+    };
+    if dead(&mut catalog.read().await?).await?.is_empty() {
+        return Ok(());
+    }
+    // Asked again under the write lock: a run may have ended in good order in between.
+    let (is_shared, mut catalog) = (catalog.lease().is_some(), catalog.write().await?);
+    let config = catalog.active().await?.map(|active| active.manifest.config).unwrap_or_default();
+    for (id, owner) in dead(&mut catalog).await? {
+        // A process that died left its folder. One that did not ended its run in another copy of this catalog.
+        if !is_shared && !locks::left_folder(state, &owner) {
+            catalog.forget_writer(&owner).await?;
+        }
+        let finished_at = Some(Utc::now());
+        for (place, attempt) in
+            catalog.attempts(id).await?.into_iter().filter(|(_, attempt)| attempt.status == AttemptStatus::Running)
+        {
+            let error = Some("its process died".into());
+            catalog.put_attempt(id, place, &Attempt { status: AttemptStatus::Interrupted, error, ..attempt }).await?;
+        }
+        if let Some(run) = catalog.run(id).await? {
+            catalog.end_run(id, &Run { status: RunStatus::Interrupted, finished_at, ..run }).await?;
+            Alerts(&config).run_ended(&mut catalog, id, RunStatus::Interrupted, &[]).await?;
+        }
+    }
+    catalog.commit("recover").await
+}

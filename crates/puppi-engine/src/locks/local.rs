@@ -1,0 +1,159 @@
+//! How processes on one machine know of each other.
+//!
+//! Everything here is a file lock, which the system lets go of when a process dies, so there is never
+//! a lock to remove by hand. A live process has a folder, `.puppi/live-<name>`, for its scratch files,
+//! and holds a lock on the file in it that lists the materializations it is reading.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use puppi_core::{AssetKey, Context, Digest, MaterializationId, Result};
+
+const PREFIX: &str = "live-";
+const PINS: &str = "pins";
+
+pub struct Seat {
+    state: PathBuf,
+    name: String,
+    pins: File,
+}
+
+/// Held until dropped.
+pub struct Lock(#[expect(dead_code, reason = "closing the file is what unlocks it")] File);
+
+impl Seat {
+    pub async fn announce(state: PathBuf) -> Result<Self> {
+        let name = uuid::Uuid::new_v4().simple().to_string()[..16].to_owned();
+        let failed = || format!("cannot write in {}", state.display());
+        crate::store::locations::make_private(&state).with_context(failed)?;
+        let _gate = gate(&state, File::try_lock_shared).await?;
+        let folder = folder_of(&state, &name);
+        let pins = crate::store::locations::make_private(&state)
+            .and_then(|()| fs::create_dir(&folder))
+            .and_then(|()| File::options().append(true).create(true).open(folder.join(PINS)));
+        let pins = pins.and_then(|pins| pins.lock().map(|()| pins)).with_context(failed)?;
+        Ok(Self { state, name, pins })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A folder, two levels below the project, that goes when this process does.
+    pub fn scratch(&self) -> PathBuf {
+        folder_of(&self.state, &self.name)
+    }
+
+    /// Keeps `gc` waiting, from before a reader looks in the catalog until it has pinned what it found.
+    pub async fn hold_off_gc(&self) -> Result<Lock> {
+        gate(&self.state, File::try_lock_shared).await
+    }
+
+    /// `gc` spares these for as long as this process lives.
+    pub fn pin(&self, _: &Lock, ids: &[MaterializationId]) -> Result<()> {
+        let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
+        (&self.pins).write_all(lines.as_bytes()).context("cannot record what is being read")
+    }
+
+    /// The right to make an attempt at an asset. `waiting` is called if another process has it.
+    pub async fn take_turn(&self, key: &AssetKey, waiting: impl FnOnce()) -> Result<Lock> {
+        let path = self.state.join("locks").join(Digest::of(key.as_str()).to_string());
+        let open = || File::options().append(true).create(true).open(&path);
+        let file = open().or_else(|_| fs::create_dir_all(self.state.join("locks")).and_then(|()| open()));
+        lock(file.with_context(|| format!("cannot open {}", path.display()))?, File::try_lock, waiting).await
+    }
+
+    pub fn leave(&self) {
+        // What stays behind is debris for `gc`. The state folder goes only if nothing else is in it.
+        let _ = fs::remove_dir_all(self.scratch()).and_then(|()| fs::remove_dir(&self.state));
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+/// Every process, as `gc` sees them while it holds the gate.
+pub struct Census {
+    pub alive: HashSet<String>,
+    pub pinned: HashSet<MaterializationId>,
+    /// The scratch folders of the dead, by their names.
+    pub abandoned: HashMap<String, PathBuf>,
+    gate: Option<Lock>,
+}
+
+impl Census {
+    /// Until the gate is opened, no process arrives or starts to read.
+    pub async fn take(state: &Path) -> Result<Self> {
+        let mut census = Self {
+            gate: Some(gate(state, File::try_lock).await?),
+            alive: [].into(),
+            pinned: [].into(),
+            abandoned: [].into(),
+        };
+        for entry in fs::read_dir(state)
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+            .context("cannot list the live processes")?
+        {
+            let Some(name) = entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)).map(String::from)
+            else {
+                continue;
+            };
+            if is_alive(state, &name) {
+                let pins = match fs::read_to_string(entry.path().join(PINS)) {
+                    Err(gone) if gone.kind() == std::io::ErrorKind::NotFound => String::new(),
+                    read => read.context("cannot tell what another process is reading")?,
+                };
+                census.pinned.extend(pins.lines().filter_map(|id| id.parse::<MaterializationId>().ok()));
+                census.alive.insert(name);
+            } else {
+                census.abandoned.insert(name, entry.path());
+            }
+        }
+        Ok(census)
+    }
+
+    pub fn open_gate(&mut self) {
+        self.gate = None;
+    }
+}
+
+/// In doubt, a process is alive.
+pub fn is_alive(state: &Path, name: &str) -> bool {
+    match File::open(folder_of(state, name).join(PINS)) {
+        Ok(pins) => pins.try_lock_shared().is_err(),
+        Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
+    }
+}
+
+pub fn left_folder(state: &Path, name: &str) -> bool {
+    folder_of(state, name).exists()
+}
+
+fn folder_of(state: &Path, name: &str) -> PathBuf {
+    state.join(format!("{PREFIX}{name}"))
+}
+
+type TryLock = fn(&File) -> Result<(), TryLockError>;
+
+async fn gate(state: &Path, try_lock: TryLock) -> Result<Lock> {
+    lock(File::open(state).with_context(|| format!("cannot open {}", state.display()))?, try_lock, || {}).await
+}
+
+/// Polls, so that the wait can be cancelled.
+async fn lock(file: File, try_lock: TryLock, waiting: impl FnOnce()) -> Result<Lock> {
+    let mut waiting = Some(waiting);
+    loop {
+        match try_lock(&file) {
+            Ok(()) => return Ok(Lock(file)),
+            Err(TryLockError::WouldBlock) => waiting.take().map_or((), |waiting| waiting()),
+            Err(TryLockError::Error(cause)) => return Err(cause).context("cannot take a file lock"),
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}

@@ -1,0 +1,114 @@
+//! What a write stands on: latest, and for an incremental asset, the table that its batch is added to.
+
+use std::collections::BTreeMap;
+
+use puppi_core::Result;
+use puppi_core::columns::observed::{Observed, ObservedColumn};
+use puppi_core::declare::asset::{Asset, Role};
+use puppi_core::declare::schema::{Column, ColumnType, Schema};
+use puppi_core::plan::rebuild;
+use puppi_core::state::increment::{Cursor, Stamp};
+use puppi_core::state::materialization::Materialization;
+use puppi_table::increment::{Extended, Extender};
+use puppi_table::{Staging, Written};
+
+use super::Inputs;
+use crate::store::continuity;
+use crate::store::reading::{Opened, Reading};
+
+#[derive(Default)]
+pub(crate) struct Footing {
+    pub latest: Option<Materialization>,
+    pub base: Option<Opened>,
+    /// Why latest is not the base, or is in spite of a change.
+    pub note: Option<String>,
+    /// The writes that a rollback moved latest away from.
+    pub rolled_back: Vec<Materialization>,
+}
+
+impl Footing {
+    pub async fn find(reading: &mut Reading<'_>, asset: &Asset, inputs: &Inputs, full_refresh: bool) -> Result<Self> {
+        let latest = reading.catalog.state(&asset.key).await?.latest;
+        let mut footing =
+            Self { latest, rolled_back: reading.catalog.rolled_back(&asset.key).await?, ..Self::default() };
+        let Some(latest) = footing.latest.clone().filter(|_| asset.incremental.is_some() && !full_refresh) else {
+            return Ok(footing);
+        };
+        let mut rebuilt = rebuild::is_rebuilt(asset, &latest).then(|| "its code changed".to_owned());
+        if rebuilt.is_none() && asset.role == Role::Model {
+            rebuilt = continuity::first_break(&mut reading.catalog, &latest.write.inputs, &inputs.versions).await?;
+        }
+        footing.note = match &rebuilt {
+            Some(why) => Some(format!("{why}, so it is rebuilt in full")),
+            None => (latest.write.code != asset.code).then(|| {
+                format!(
+                    "its code changed, and it keeps its history; `puppi run --full-refresh {}` starts again",
+                    asset.key
+                )
+            }),
+        };
+        if rebuilt.is_none() {
+            footing.base = Some(reading.open(latest, asset.schema()).await?);
+        }
+        Ok(footing)
+    }
+
+    /// The greatest published cursor value. If the column has changed, it is found in the base's rows.
+    pub async fn cursor(&self, asset: &Asset) -> Result<Option<Cursor>> {
+        let (Some(base), Some(declared)) = (&self.base, &asset.incremental) else { return Ok(None) };
+        match &base.materialization.write.increment {
+            Some(known) if known.declared.cursor == declared.cursor => Ok(known.cursor.clone()),
+            _ => puppi_table::increment::greatest(&base.table, declared, asset.schema()).await,
+        }
+    }
+
+    /// The files that the base was read from.
+    pub fn files_read(&self) -> BTreeMap<String, Stamp> {
+        let Some(base) = &self.base else { return BTreeMap::new() };
+        let unstamped = base.origins.iter().map(|origin| (origin.file.clone(), Stamp::default()));
+        unstamped.chain(base.read.clone()).collect()
+    }
+
+    /// What files are read under. A column that is text in the base stays text, as it would if all were read at once.
+    pub fn reading_schema(&self, asset: &Asset) -> Option<Schema> {
+        let mut schema = asset.schema().cloned();
+        let stored = self.base.iter().flat_map(|base| &base.table.observed().columns);
+        for column in stored.filter(|column| column.kind() == Some(ColumnType::String)) {
+            if asset.schema().is_none_or(|declared| declared.column(&column.name).is_none()) {
+                let text =
+                    Column { name: column.name.clone(), kind: ColumnType::String, nullable: true, optional: true };
+                schema.get_or_insert_default().columns.push(text);
+            }
+        }
+        schema
+    }
+
+    /// What a batch does to the table that its contract does not show.
+    pub fn surprises(&self, asset: &Asset, whole: &Observed) -> Vec<String> {
+        let warning = |column: &ObservedColumn| {
+            format!(
+                "with this batch \"{}\" is {}, so every row of it reads as json; declare its type, and run with --full-refresh",
+                column.name,
+                column.describe()
+            )
+        };
+        self.newly_mixed(asset, whole).into_iter().map(warning).collect()
+    }
+
+    /// The undeclared columns of which a batch has made a mix, so that the older rows too now read as `json`.
+    fn newly_mixed<'a>(&self, asset: &Asset, whole: &'a Observed) -> Vec<&'a ObservedColumn> {
+        let had_one_type = |name: &str| self.base.as_ref()?.table.observed().column(name)?.kind();
+        let is_undeclared = |name: &str| asset.schema().is_none_or(|schema| schema.column(name).is_none());
+        let mixed = whole.columns.iter().filter(|column| column.kind().is_none() && !column.types.is_empty());
+        mixed.filter(|column| is_undeclared(&column.name) && had_one_type(&column.name).is_some()).collect()
+    }
+
+    /// The whole table that a producer's rows make.
+    pub async fn complete(&self, asset: &Asset, rows: Written, staging: &Staging) -> Result<Extended> {
+        let Some(declared) = &asset.incremental else {
+            return Ok(Extended { written: rows, increment: None, flaw: None });
+        };
+        let base = self.base.as_ref().map(|base| (&base.materialization, &base.table));
+        Extender { declared, schema: asset.schema(), staging }.extend(base, rows).await
+    }
+}

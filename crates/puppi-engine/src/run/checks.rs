@@ -1,0 +1,99 @@
+//! Running an asset's checks on a write. Every check runs, whatever the others gave.
+
+use puppi_core::declare::check::{Check, CheckKind};
+use puppi_core::fail_point::step;
+use puppi_core::judge::contract::{self};
+use puppi_core::judge::dependence;
+use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::judge::verdicts::Judgement;
+use puppi_core::{Context, Error, Result};
+use puppi_sql::Sql;
+use puppi_sql::checks::Subject;
+use puppi_table::Table;
+
+use super::attempt_context::Bench;
+use super::base::Footing;
+
+/// Records a result for each check that `judgement` has none for. A check that threw is `not_run`,
+/// and the first such error is returned. The contract is for [`Judgement::conform`] to add.
+pub(crate) async fn judge(
+    bench: &mut Bench<'_>,
+    whole: &Table,
+    batch: &Table,
+    judgement: &mut Judgement,
+) -> Result<Option<Error>> {
+    step("check.start").context("cannot check the write")?;
+    let (asset, name, log) = (bench.asset, bench.asset.output_table(), bench.host.log.clone());
+    bench.host.offer(&name, batch);
+    let pending: Vec<_> = asset.checks.iter().filter(|check| !judgement.has_settled(check)).collect();
+    let (custom, built_in): (Vec<_>, Vec<_>) =
+        pending.into_iter().partition(|check| matches!(check.kind, CheckKind::Custom { .. }));
+    let mut thrown = None;
+    let mut record = |check: &Check, outcome: Result<_>, waived| {
+        let result = match outcome {
+            Ok((outcome, detail)) => check.result(outcome, Option::map(detail, |detail| log.clean(detail))),
+            Err(error) => {
+                let result =
+                    check.not_run(log.clean(format!("it threw: {}", error.message.lines().next().unwrap_or_default())));
+                thrown.get_or_insert(error.within(format!("the check \"{}\" could not finish", check.name)));
+                result
+            }
+        };
+        judgement.record(check, CheckResult { waived, ..result });
+    };
+
+    if !built_in.is_empty() {
+        let subject = Subject::new(&bench.sql().await?, asset, bench.host.tables(), whole, batch);
+        let Footing { latest, base, .. } = &bench.footing;
+        let of_base = base.as_ref().map(|base| &base.materialization.standing.judgement);
+        let outcomes = subject.judge(&built_in, latest.as_ref().map(|latest| &latest.write)).await;
+        for (check, mut outcome) in built_in.iter().zip(outcomes) {
+            let mut seen = if check.sees_whole_table() { whole } else { batch };
+            let lacks_newest = of_base.is_some_and(|base| dependence::has_waived_moments(base, check));
+            if lacks_newest && batch.rows() > 0 {
+                let alone = Subject::new(&subject.sql, asset, bench.host.tables(), batch, batch);
+                (seen, outcome) = (batch, alone.judge(&[check], None).await.remove(0));
+            }
+            let verdict = contract::judge(asset, seen.observed());
+            let excuse = verdict.filter(|verdict| !verdict.problems.is_empty()).and_then(|verdict| {
+                let used = columns_used(check, &subject.sql);
+                dependence::why_not_run(check, &used, outcome.is_err(), &verdict, seen.columns())
+            });
+            let idle = (seen.rows() == 0 && whole.rows() > 0).then(|| "the batch has no rows".to_owned());
+            let outcome = outcome.map(|(outcome, detail)| (outcome, detail.or(idle)));
+            let outcome = excuse.map_or(outcome, |reason| Ok((Outcome::NotRun, Some(reason))));
+            let waived = match outcome {
+                Ok((Outcome::Fail, _)) if of_base.is_some_and(|base| dependence::has_waived_repeats(base, check)) => {
+                    let older_rows = whole.rows() - batch.rows();
+                    subject.examine(true).offenders().count_after(&check.kind, older_rows).await? == 0
+                }
+                Ok((Outcome::NotRun, _)) => lacks_newest && batch.rows() == 0,
+                _ => false,
+            };
+            record(check, outcome, waived);
+        }
+    }
+    for check in custom {
+        let outcome = bench.session().await?.check(&check.name, &name, batch.rows()).await;
+        if outcome.is_err() {
+            bench.discard_session();
+        }
+        record(check, outcome, false);
+    }
+    bench.end_session().await?;
+    step("check.end").context("cannot check the write")?;
+    Ok(thrown)
+}
+
+/// The names that a check uses as columns.
+pub(crate) fn columns_used(check: &Check, sql: &Sql) -> Vec<String> {
+    let named = |query: Result<puppi_sql::Query>| query.map(|query| query.column_names().to_vec()).unwrap_or_default();
+    match &check.kind {
+        CheckKind::Unique { columns } => columns.clone(),
+        CheckKind::References(reference) => reference.columns.clone(),
+        CheckKind::Freshness(freshness) => vec![freshness.column.clone()],
+        CheckKind::Expect { predicate, .. } => named(sql.parse_predicate(predicate)),
+        CheckKind::Offenders { sql: text, .. } => named(sql.parse(text)),
+        CheckKind::Volume(_) | CheckKind::Custom { .. } => Vec::new(),
+    }
+}

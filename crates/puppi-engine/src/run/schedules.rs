@@ -1,0 +1,98 @@
+//! Which schedules are due, and claiming a tick. The time is always given, so that tests can set it.
+
+use puppi_catalog::{Tick, Transaction};
+use puppi_core::state::attempt::{RunStatus, Trigger};
+use puppi_core::{AssetKey, DeploymentId, Result, RunId, Timestamp};
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Project, RunOptions, Started};
+
+#[derive(Debug, Serialize)]
+pub struct ScheduleSummary {
+    pub asset: AssetKey,
+    pub schedule: String,
+    pub next: Option<Timestamp>,
+    pub last_run: Option<RunId>,
+}
+
+/// One server's note of the deployment whose schedules it has entered in the catalog.
+#[derive(Debug, Default)]
+pub struct Timetable(Option<DeploymentId>);
+
+impl Project {
+    pub async fn schedules(&self, now: Timestamp) -> Result<Vec<ScheduleSummary>> {
+        let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
+        let (active, ticks) = (catalog.active().await?, catalog.ticks().await?);
+        let summaries = active.iter().flat_map(|active| active.manifest.assets.iter()).filter_map(|asset| {
+            let (schedule, tick) = (asset.schedule.as_ref()?, ticks.get(&asset.key));
+            let since = tick.filter(|tick| tick.schedule == *schedule).map_or(now, |tick| tick.at);
+            let (next, last_run) = (schedule.next_after(since), tick.and_then(|tick| tick.run));
+            Some(ScheduleSummary { asset: asset.key.clone(), schedule: schedule.to_string(), next, last_run })
+        });
+        Ok(summaries.collect())
+    }
+
+    /// The assets whose tick has come. A schedule that is new, or has changed, counts from `now`.
+    pub async fn due(&self, Timetable(entered): &mut Timetable, now: Timestamp) -> Result<Vec<AssetKey>> {
+        let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
+        if catalog.active_id().await? != *entered {
+            drop(catalog);
+            *entered = self.enter_schedules(now).await?;
+            return Box::pin(self.due(&mut Timetable(*entered), now)).await;
+        }
+        let mut due = Vec::new();
+        for (key, tick) in catalog.ticks().await? {
+            due.extend(is_due(&mut catalog, &tick, now).await?.then_some(key));
+        }
+        due.sort();
+        Ok(due)
+    }
+
+    async fn enter_schedules(&self, now: Timestamp) -> Result<Option<DeploymentId>> {
+        let (mut catalog, active) = self.change_deployed().await?;
+        let mut ticks = catalog.ticks().await?;
+        for (key, schedule) in
+            active.manifest.assets.iter().filter_map(|asset| Some((&asset.key, asset.schedule.as_ref()?)))
+        {
+            match ticks.remove(key) {
+                Some(known) if known.schedule == *schedule => {}
+                known => {
+                    let tick = Tick { schedule: schedule.clone(), at: now, run: known.and_then(|known| known.run) };
+                    catalog.put_tick(key, &tick).await?;
+                }
+            }
+        }
+        for gone in ticks.keys() {
+            catalog.remove_tick(gone).await?;
+        }
+        catalog.commit("tick").await.map(|()| Some(active.id))
+    }
+
+    /// Starts a run of `key` and what depends on it, unless another server has claimed the tick.
+    /// The claim and the run are one transaction, and every tick that was missed is settled by it.
+    pub async fn fire(&self, key: &AssetKey, now: Timestamp, cancel: CancellationToken) -> Result<Option<Started>> {
+        let selectors = vec![format!("{key}+")];
+        let options = RunOptions { selectors, trigger: Trigger::Schedule, cancel, ..RunOptions::default() };
+        let (prepared, owner) = (self.prepare_run(options).await?, self.presence().await?.name());
+        let mut catalog = self.catalog().await?.write().await?;
+        let (Some(tick), Some(deployment)) = (catalog.ticks().await?.remove(key), prepared.deployment()) else {
+            return Ok(None);
+        };
+        if !is_due(&mut catalog, &tick, now).await? {
+            return Ok(None);
+        }
+        let started = prepared.record(&mut catalog, owner, deployment).await?;
+        catalog.put_tick(key, &Tick { at: now, run: started.id(), ..tick }).await?;
+        catalog.commit("tick").await.map(|()| Some(started))
+    }
+}
+
+/// A tick waits for as long as the schedule's last run goes on.
+async fn is_due(catalog: &mut Transaction, tick: &Tick, now: Timestamp) -> Result<bool> {
+    if tick.schedule.next_after(tick.at).is_none_or(|next| next > now) {
+        return Ok(false);
+    }
+    let Some(last) = tick.run else { return Ok(true) };
+    Ok(catalog.run(last).await?.is_none_or(|run| run.status != RunStatus::Running))
+}

@@ -1,0 +1,221 @@
+//! Where a run's results go: the catalog and real storage, or for a local run, nowhere that lasts.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+use puppi_connect::files::delivery;
+use puppi_core::declare::asset::{Asset, Role};
+use puppi_core::plan::decision::Decision;
+use puppi_core::state::asset_state::Change;
+use puppi_core::state::attempt::{Attempt, AttemptStatus, Run};
+use puppi_core::state::materialization::{Materialization, Standing, Write};
+use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result, RunId};
+use puppi_table::{ExportFormat, Progress, Staging, Storage};
+
+use super::base::Footing;
+use super::checked::Product;
+use super::context::Workshop;
+use super::inputs::Built;
+use super::record::Entry;
+use super::{Inputs, Running};
+use crate::alerts::Alerts;
+use crate::locks::Turn;
+use crate::{Project, Report, Sample};
+
+const PREVIEW_ROWS: u64 = 5;
+
+pub(super) enum Ledger {
+    Catalog { run: RunId, deployment: DeploymentId },
+    Scratch { storage: Storage, built: Mutex<Built> },
+}
+
+pub(super) enum Ending {
+    Blocked(String),
+    Skipped,
+    /// With latest as it was when the attempt began.
+    Written(Box<Product>, Option<Box<Materialization>>),
+}
+
+impl Ledger {
+    /// One attempt at an asset at a time, across processes.
+    pub async fn take_turn(&self, project: &Project, key: &AssetKey) -> Result<Option<Turn>> {
+        match self {
+            Self::Catalog { .. } => project
+                .presence()
+                .await?
+                .take_turn(key, || project.report(Report::Waiting { asset: key }))
+                .await
+                .map(Some),
+            Self::Scratch { .. } => Ok(None),
+        }
+    }
+
+    /// The asset's inputs and footing, from one moment of the catalog; or why it is blocked.
+    pub async fn begin(&self, run: &Running, asset: &Asset) -> Result<Result<(Inputs, Footing), String>> {
+        let mut reading = run.workshop.project.try_reading().await?;
+        let scratch = match self {
+            Self::Catalog { .. } => None,
+            Self::Scratch { built, .. } => Some(built.lock().clone()),
+        };
+        let inputs = match Inputs::fix(reading.as_mut(), &run.workshop.manifest.assets, asset, scratch.as_ref()).await?
+        {
+            Ok(inputs) => inputs,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let Some(mut reading) = reading else { return Ok(Ok((inputs, Footing::default()))) };
+        let footing = Footing::find(&mut reading, asset, &inputs, run.options.full_refresh).await?;
+        reading.close().await.map(|()| Ok((inputs, footing)))
+    }
+
+    pub async fn stage(&self, project: &Project, key: &AssetKey) -> Result<Arc<Staging>> {
+        let storage = match self {
+            Self::Catalog { .. } => project.storage_to_change().await?,
+            Self::Scratch { storage, .. } => storage,
+        };
+        project.stage(storage, key).await
+    }
+
+    /// Records the attempt as it stands, and its log so far.
+    pub async fn record(&self, project: &Project, entry: &Entry) -> Result<()> {
+        let Self::Catalog { run, .. } = self else { return Ok(()) };
+        let mut catalog = project.catalog().await?.write().await?;
+        entry.save(&mut catalog, *run).await?;
+        catalog.commit("attempt").await
+    }
+
+    pub async fn record_failure(&self, project: &Project, entry: &Entry) {
+        if let Err(error) = self.record(project, entry).await {
+            project.report(Report::Warning(&format!(
+                "the failure of {} could not be recorded: {error}",
+                entry.attempt.asset
+            )));
+        }
+    }
+
+    /// Ends an attempt. In the catalog, that and all that it changes are one transaction.
+    pub async fn end(&self, workshop: &Workshop, asset: &Asset, entry: &mut Entry, ending: Ending) -> Result<()> {
+        let project = &workshop.project;
+        match (self, ending) {
+            (_, Ending::Blocked(reason)) => {
+                entry.block(reason);
+                self.record(project, entry).await
+            }
+            (Self::Scratch { .. }, Ending::Skipped) => {
+                entry.end(AttemptStatus::Skipped);
+                Ok(())
+            }
+            (Self::Scratch { built, .. }, Ending::Written(mut product, mut latest)) => {
+                // Latest is judged as a deploy of the working tree would judge it.
+                if let Some(latest) = &mut latest {
+                    latest.standing.judgement.recheck_contract(asset, &latest.write.observed);
+                }
+                let decision = product.candidate.decide(asset, latest.as_deref());
+                entry.judged(&product, &decision)?;
+                let written = &product.written;
+                built.lock().insert(asset.key.clone(), (written.table(asset.schema()), written.content));
+                Ok(())
+            }
+            (Self::Catalog { run, .. }, Ending::Skipped) => {
+                let mut catalog = project.catalog().await?.write().await?;
+                let mut state = catalog.state(&asset.key).await?;
+                let change = state.skip(*run);
+                catalog.save(&asset.key, &state, &change).await?;
+                entry.end(AttemptStatus::Skipped);
+                entry.save(&mut catalog, *run).await?;
+                catalog.commit("attempt").await
+            }
+            (Self::Catalog { run, deployment }, Ending::Written(product, latest)) => {
+                store(workshop, *run, *deployment, asset, entry, *product, latest.map(|latest| latest.id)).await
+            }
+        }
+    }
+
+    /// Ends the run. A local run gives the first rows of all that it built, and saves the rest in `out`.
+    pub async fn close(
+        &self,
+        running: &Running,
+        record: &Run,
+        attempts: &[Attempt],
+    ) -> Result<Vec<(AssetKey, Sample)>> {
+        let Running { workshop: Workshop { project, manifest, .. }, selection: order, options, .. } = running;
+        let mut previews = Vec::new();
+        match self {
+            Self::Catalog { run, .. } => {
+                let mut catalog = project.catalog().await?.write().await?;
+                catalog.end_run(*run, record).await?;
+                Alerts(&manifest.config).run_ended(&mut catalog, *run, record.status, attempts).await?;
+                catalog.commit("run_end").await?;
+            }
+            Self::Scratch { built, .. } => {
+                let built = std::mem::take(&mut *built.lock());
+                for (key, (table, _)) in order.iter().filter_map(|key| built.get_key_value(key)) {
+                    let rows = table
+                        .read(0..PREVIEW_ROWS)
+                        .map_ok(|batch| batch.to_rows().collect::<Vec<_>>())
+                        .try_concat()
+                        .await?;
+                    previews.push((
+                        key.clone(),
+                        Sample { columns: table.columns().iter().map(|column| column.name.clone()).collect(), rows },
+                    ));
+                    if let Some(out) = &options.out {
+                        let file = out.join(format!("{key}.parquet"));
+                        delivery::save(table, &file, ExportFormat::Parquet, &Progress::default()).await?;
+                    }
+                }
+            }
+        }
+        Ok(previews)
+    }
+}
+
+/// Publishes or holds a write, under the write lock and by the deployment that is active now.
+async fn store(
+    Workshop { project, manifest, .. }: &Workshop,
+    run: RunId,
+    deployment: DeploymentId,
+    asset: &Asset,
+    entry: &mut Entry,
+    mut product: Product,
+    replaces: Option<MaterializationId>,
+) -> Result<()> {
+    let mut catalog = project.write_in_person().await?;
+    let newer = if catalog.active_id().await? == Some(deployment) { None } else { catalog.active().await? };
+    let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(asset.key.as_str())).unwrap_or(asset);
+    let mut state = catalog.state(&asset.key).await?;
+    if state.latest_id() != replaces {
+        return Err(Error::failed(
+            "latest was moved by a release or a rollback while this attempt ran, so its write was not stored",
+        )
+        .hint(format!("`puppi assets {}` shows what happened; run it again if that is still wanted", asset.key)));
+    }
+    let decision = product.candidate.decide(declared, state.latest.as_ref());
+    entry.judged(&product, &decision)?;
+    let was_quarantined = state.quarantined();
+    let change = match decision {
+        Decision::Store { .. } => {
+            product.written.arrived.take_if(|_| !product.candidate.judgement.quarantined());
+            let write = Write { at: Utc::now(), run: Some(run), ..product.candidate.write };
+            let contents = product.written.contents(write.increment.is_some());
+            let id = catalog.add_materialization(&asset.key, &write, &contents).await?;
+            (entry.attempt.materialization, entry.attempt.delivered) = (Some(id), asset.role == Role::Destination);
+            let standing = Standing { judgement: product.candidate.judgement, ..Standing::default() };
+            state.store(Materialization { id, write, standing }, declared)
+        }
+        Decision::Unchanged => state.skip(run),
+        Decision::Blocked(_) => Change::default(),
+    };
+    catalog.save(&asset.key, &state, &change).await?;
+    let config = newer.as_ref().map_or(&manifest.config, |newer| &newer.manifest.config);
+    Alerts(config).changed(&mut catalog, &asset.key, was_quarantined, &change).await?;
+    entry.save(&mut catalog, run).await?;
+    if entry.attempt.materialization.is_some() {
+        product.written.keep();
+    }
+    catalog
+        .commit("store")
+        .await
+        .map_err(|error| error.hint(format!("the write may or may not be stored; `puppi assets {}` tells", asset.key)))
+}

@@ -1,0 +1,5 @@
+//! Opening the catalog and the storage, and reading writes from them.
+
+pub(crate) mod continuity;
+pub(crate) mod locations;
+pub(crate) mod reading;

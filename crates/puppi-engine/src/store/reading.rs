@@ -1,0 +1,99 @@
+//! Finding materializations and opening them, so that `gc` cannot take them away meanwhile.
+
+use std::collections::BTreeMap;
+
+use puppi_catalog::Transaction;
+use puppi_core::columns::origin::Origin;
+use puppi_core::declare::schema::Schema;
+use puppi_core::state::increment::Stamp;
+use puppi_core::state::materialization::Materialization;
+use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_table::{Storage, Table};
+
+use crate::Project;
+use crate::locks::{Lock, Presence};
+use crate::project::nothing_deployed;
+
+/// One moment of the catalog. Keep it only as long as it takes to open tables, since it holds up `gc`,
+/// and close it before reading them.
+pub(crate) struct Reading<'a> {
+    pub catalog: Transaction,
+    storage: &'a Storage,
+    presence: &'a Presence,
+    gate: Lock,
+}
+
+pub(crate) struct Opened {
+    pub materialization: Materialization,
+    pub table: Table,
+    pub origins: Vec<Origin>,
+    pub read: BTreeMap<String, Stamp>,
+    /// A held batch before its primary key left rows out, and its origins.
+    pub arrived: Option<(Table, Vec<Origin>)>,
+}
+
+impl Project {
+    /// `None` before the first deploy.
+    pub(crate) async fn try_reading(&self) -> Result<Option<Reading<'_>>> {
+        if !self.has_catalog() {
+            return Ok(None);
+        }
+        let (presence, storage) = (self.presence().await?, self.storage().await?);
+        let gate = presence.hold_off_gc().await?;
+        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, presence, gate }))
+    }
+
+    pub(crate) async fn reading(&self) -> Result<(Reading<'_>, puppi_core::declare::deployment::Deployment)> {
+        let mut reading = self.try_reading().await?.ok_or_else(nothing_deployed)?;
+        let deployment = reading.catalog.active().await?.ok_or_else(nothing_deployed)?;
+        Ok((reading, deployment))
+    }
+}
+
+impl Reading<'_> {
+    pub async fn pin(&mut self, ids: &[MaterializationId]) -> Result<()> {
+        self.presence.pin(&self.gate, &mut self.catalog, ids).await
+    }
+
+    /// In a shared catalog, this is what makes the pins count.
+    pub async fn close(self) -> Result<()> {
+        if self.presence.is_leased() { self.catalog.finish().await } else { Ok(()) }
+    }
+
+    pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {
+        materialization.check_kept()?;
+        self.pin(&[materialization.id]).await?;
+        let contents = self.catalog.contents(materialization.id).await?;
+        let table = Table::new(self.storage, &materialization.write.observed, contents.files, schema);
+        let arrived = match contents.arrived {
+            Some(arrived) => Some((Table::described(self.storage, arrived.files, schema)?, arrived.origins)),
+            None => None,
+        };
+        Ok(Opened { materialization, table, origins: contents.origins, read: contents.read, arrived })
+    }
+}
+
+/// The materialization that a user named.
+pub(crate) async fn find(catalog: &mut Transaction, key: &AssetKey, id: MaterializationId) -> Result<Materialization> {
+    let found = catalog.materialization(key, id).await?;
+    found.ok_or_else(|| {
+        Error::not_found(format!("{key} has no materialization {id}")).hint(format!("`puppi assets {key}` lists them"))
+    })
+}
+
+/// The one that a user named, or else the held write, or else latest.
+pub(crate) async fn newest_or(
+    catalog: &mut Transaction,
+    key: &AssetKey,
+    id: Option<MaterializationId>,
+) -> Result<Materialization> {
+    if let Some(id) = id {
+        return find(catalog, key, id).await;
+    }
+    let state = catalog.state(key).await?;
+    state.held.or(state.latest).ok_or_else(|| never_built(key))
+}
+
+pub(crate) fn never_built(key: &AssetKey) -> Error {
+    Error::failed(format!("{key} has not been built yet")).hint(format!("`puppi run +{key}` builds it"))
+}

@@ -1,0 +1,131 @@
+//! Removing materializations that are past retention, and the debris of dead attempts.
+
+use std::collections::HashSet;
+
+use chrono::Utc;
+use puppi_catalog::Transaction;
+use puppi_core::declare::asset::{Asset, Producer};
+use puppi_core::declare::destination::{Destination, PostgresDestination, WriteMode};
+use puppi_core::state::debris::{FileUse, writer_of};
+use puppi_core::state::retention;
+use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use serde::Serialize;
+
+use super::inventory::Inventory;
+use crate::Project;
+use crate::locks::Census;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Collected {
+    pub dry_run: bool,
+    pub removed: Vec<Removed>,
+    /// Data files, the debris included.
+    pub files: usize,
+    pub debris: usize,
+    pub bytes: u64,
+    /// Data files that stay although nothing here needs them, since this catalog cannot prove that they are its own.
+    pub kept: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Removed {
+    pub key: AssetKey,
+    pub materialization: MaterializationId,
+}
+
+impl Project {
+    /// The catalog lets go of a file before it is deleted, so a crash leaves only debris for the next time.
+    pub async fn gc(&self, dry_run: bool) -> Result<Collected> {
+        let mut collected = Collected { dry_run, ..Collected::default() };
+        if !self.has_catalog() {
+            return self.check_no_data().await.map(|()| collected);
+        }
+        // The order matters. A listed file whose writer is found dead has been committed by then, or never will be.
+        let (catalog, storage) = (self.catalog().await?, self.storage().await?);
+        let mut inventory = Inventory::list(storage).await?;
+        let mut census = Census::take(&self.state_folder()).await?;
+        let mut catalog = catalog.write().await?;
+        if self.is_shared() {
+            (census.alive, census.pinned) = catalog.census().await?;
+        }
+        collected.removed = expire(&mut catalog, &census.pinned).await?;
+        inventory.ask(&mut catalog).await?;
+        inventory.check_not_ahead()?;
+        if !collected.removed.is_empty() && catalog.is_copy().await? {
+            return Err(Error::failed(
+                "this catalog was loaded from a dump, and its original may still need these files",
+            )
+            .hint("if this one has taken the original's place, run `puppi gc --adopt`"));
+        }
+        inventory.keep(&mut catalog, &[FileUse::Kept]).await?;
+        // A run's folder shows that its process died, until that is on record.
+        let unfinished = catalog.unfinished_runs().await?;
+        census.abandoned.retain(|name, _| unfinished.iter().all(|(_, owner)| owner != name));
+        if dry_run {
+            drop(catalog)
+        } else {
+            catalog.commit("gc").await?
+        }
+        census.open_gate();
+
+        for file in inventory.files {
+            match (file.used, writer_of(&file.path)) {
+                (FileUse::Expired, _) => {}
+                (FileUse::Unstored, Some(writer)) if !census.alive.contains(writer) => collected.debris += 1,
+                (FileUse::Kept, Some(_)) => {
+                    collected.kept.push(storage.locate(&file.path));
+                    continue;
+                }
+                _ => continue,
+            }
+            if !dry_run {
+                storage.remove(&file.path).await?;
+            }
+            collected.files += 1;
+            collected.bytes += file.bytes;
+        }
+        // Another gc may be removing the same folder.
+        census.abandoned.values().filter(|_| !dry_run).for_each(|folder| _ = std::fs::remove_dir_all(folder));
+        Ok(collected)
+    }
+
+    /// Makes this catalog the one that the storage belongs to. Files that it does not name are kept for good.
+    pub async fn adopt_storage(&self) -> Result<()> {
+        let (catalog, storage) = (self.catalog().await?, self.open_storage().await?);
+        let mut inventory = Inventory::list(&storage).await?;
+        let mut view = catalog.write().await?;
+        self.is_on_record(&mut view, &storage).await?;
+        inventory.ask(&mut view).await?;
+        inventory.keep(&mut view, &[FileUse::Unknown, FileUse::Kept]).await?;
+        view.mark_original().await?;
+        view.commit("settings").await?;
+        storage.take_over(&self.owner_of(catalog).await?).await
+    }
+}
+
+async fn expire(catalog: &mut Transaction, pinned: &HashSet<MaterializationId>) -> Result<Vec<Removed>> {
+    let mut removed = Vec::new();
+    let Some(active) = catalog.active().await? else { return Ok(removed) };
+    let appending: Vec<_> = active.manifest.assets.iter().filter(|asset| appends(asset)).collect();
+    for asset in active.manifest.assets.iter() {
+        let Some(retention) = asset.retention.or(active.manifest.config.retention) else { continue };
+        let (state, mut history) = (catalog.state(&asset.key).await?, catalog.history(&asset.key).await?);
+        let mut needed = retention::needed(&history, &catalog.events(&asset.key).await?, &state, asset);
+        for destination in appending.iter().filter(|destination| destination.inputs.contains(&asset.key)) {
+            let delivery = catalog.state(&destination.key).await?.latest;
+            let delivered = delivery.and_then(|delivery| Some(delivery.write.inputs.get(&asset.key)?.materialization));
+            needed.extend(retention::undelivered(&history, delivered));
+        }
+        needed.extend(pinned);
+        let expired = retention.expired(&history, &needed, Utc::now());
+        let change = state.remove(expired.into_iter().filter_map(|id| history.remove(&id)));
+        catalog.save(&asset.key, &state, &change).await?;
+        removed.extend(change.updated.iter().map(|gone| Removed { key: asset.key.clone(), materialization: gone.id }));
+    }
+    Ok(removed)
+}
+
+fn appends(asset: &Asset) -> bool {
+    let Producer::Delivery(to) = &asset.producer else { return false };
+    matches!(**to, Destination::Postgres(PostgresDestination { write: WriteMode::Append, .. }))
+}

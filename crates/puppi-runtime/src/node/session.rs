@@ -1,0 +1,170 @@
+//! One attempt's use of a worker.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use puppi_core::columns::cells::Cells;
+use puppi_core::declare::asset::Asset;
+use puppi_core::judge::result::Outcome;
+use puppi_core::state::increment::Cursor;
+use puppi_core::{Context, Error, Result};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Worker;
+use super::protocol::{self, Message};
+use crate::{Host, Read};
+
+/// How long code has to react to `ctx.signal` before its worker is killed.
+const GRACE: Duration = Duration::from_millis(500);
+
+type Pages = BoxStream<'static, Result<Cells>>;
+
+/// What the code read besides its inputs.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Traces {
+    pub variables: BTreeSet<String>,
+    pub files: BTreeSet<String>,
+    pub file_times: BTreeSet<String>,
+    /// Whether its functions read what changes by itself, such as the clock; and whether any top-level code did.
+    pub volatile: bool,
+    pub volatile_at_load: bool,
+}
+
+/// Dropping it kills the worker.
+pub struct Session {
+    worker: Worker,
+    host: Arc<dyn Host>,
+    /// A command was given up on while the worker was still at it.
+    busy: bool,
+    /// The asset's declaration, as the code gave it once it had loaded.
+    pub declared: Value,
+    /// For each open stream, where to send the ids of the requests that it is to answer.
+    streams: HashMap<u64, (mpsc::UnboundedSender<u64>, AbortOnDropHandle<()>)>,
+    /// The rows that follow the last page read, and where they start.
+    pages: Mutex<Option<(u64, Pages)>>,
+}
+
+impl Session {
+    pub(super) async fn begin(worker: Worker, asset: &Asset, host: Arc<dyn Host>) -> Result<Self> {
+        let mut session =
+            Self { worker, host, busy: false, declared: Value::Null, streams: HashMap::new(), pages: None.into() };
+        let columns = asset.schema().map(|schema| schema.columns.iter().map(|column| &column.name).collect::<Vec<_>>());
+        let begin = json!({ "type": "begin", "key": asset.key, "inputs": asset.inputs, "columns": columns });
+        session.declared = session.obey(begin).await?;
+        Ok(session)
+    }
+
+    /// Calls the asset's `run`. On return, all that it emitted has reached the host.
+    pub async fn run(&mut self, cursor: Option<&Cursor>) -> Result<()> {
+        self.obey(json!({ "type": "run", "cursor": cursor })).await.map(drop)
+    }
+
+    /// Calls a custom check on the `rows` rows that the host reads as `table`.
+    pub async fn check(&mut self, name: &str, table: &str, rows: u64) -> Result<(Outcome, Option<String>)> {
+        let verdict = self.obey(json!({ "type": "check", "name": name, "table": table, "rows": rows })).await?;
+        Ok((Outcome::failed_if(verdict["result"] != "pass"), verdict["detail"].as_str().map(String::from)))
+    }
+
+    /// Fails if the code threw, or went on using its `ctx`, after its function had returned.
+    pub async fn end(mut self) -> Result<Traces> {
+        serde_json::from_value(self.obey(json!({ "type": "end" })).await?).context("cannot tell what the code read")
+    }
+
+    /// Aborts `ctx.signal`, gives the code a moment to clean up, and kills the worker.
+    pub async fn abort(mut self) {
+        if !self.busy {
+            return;
+        }
+        self.worker.command(json!({ "type": "abort" }));
+        let host = self.host.clone();
+        let mut log = |level, line| host.log(level, line);
+        let settle = async {
+            while self.worker.next(&mut log).await.is_ok_and(|message| !matches!(message, Message::Done(_))) {}
+        };
+        let _ = tokio::time::timeout(GRACE, settle).await;
+    }
+
+    /// Gives a command, and serves the worker's requests until it is done.
+    async fn obey(&mut self, command: Value) -> Result<Value> {
+        self.worker.command(command);
+        self.busy = true;
+        let outcome = self.serve().await;
+        self.busy = false;
+        outcome
+    }
+
+    async fn serve(&mut self) -> Result<Value> {
+        let host = self.host.clone();
+        loop {
+            match self.worker.next(&mut |level, line| host.log(level, line)).await? {
+                Message::Done(value) => return Ok(value),
+                Message::Emit(cells) => host.emit(cells).await?,
+                Message::Progress(rows) => host.emitted(rows),
+                Message::Open { stream, table, sql, parameters } => self.open(
+                    stream,
+                    match sql {
+                        Some(sql) => Read::Query { sql, parameters },
+                        None => Read::Table { name: table.unwrap_or_default(), from: 0 },
+                    },
+                ),
+                Message::Next { stream, id } => _ = self.streams.get(&stream).map(|(requests, _)| requests.send(id)),
+                Message::Close { stream } => _ = self.streams.remove(&stream),
+                Message::Page { table, from } => {
+                    let page = self.page(table, from).await;
+                    self.worker.unblock(answer(0, page)).await;
+                }
+                Message::Secret(name) => {
+                    let header = match host.secret(&name) {
+                        Ok(Some(value)) => json!({ "value": value }),
+                        Ok(None) => json!({}),
+                        Err(error) => json!({ "error": error.to_string() }),
+                    };
+                    self.worker.unblock(protocol::encode(header, None)).await;
+                }
+                Message::Log(..) | Message::Failed(_) => {}
+            }
+        }
+    }
+
+    fn open(&mut self, stream: u64, read: Read) {
+        let (host, commands) = (self.host.clone(), self.worker.commands.clone());
+        let (sender, mut requests) = mpsc::unbounded_channel();
+        let task = tokio::spawn(async move {
+            let mut batches = std::pin::pin!(futures::stream::once(host.read(read)).try_flatten());
+            loop {
+                // A batch is read before it is asked for.
+                let batch = batches.try_next().await;
+                let last = !matches!(batch, Ok(Some(_)));
+                let Some(id) = requests.recv().await else { return };
+                if commands.send(answer(id, batch)).is_err() || last {
+                    return;
+                }
+            }
+        });
+        self.streams.insert(stream, (sender, AbortOnDropHandle::new(task)));
+    }
+
+    async fn page(&mut self, table: String, from: u64) -> Result<Option<Cells>> {
+        let mut rows = match self.pages.get_mut().take() {
+            Some((next, rows)) if next == from => rows,
+            _ => self.host.read(Read::Table { name: table, from }).await?,
+        };
+        let page = rows.next().await.transpose()?.ok_or_else(|| Error::failed(format!("there is no row {from}")))?;
+        *self.pages.get_mut() = Some((from + page.rows as u64, rows));
+        Ok(Some(page))
+    }
+}
+
+fn answer(id: u64, batch: Result<Option<Cells>>) -> Vec<u8> {
+    match batch {
+        Ok(cells) => protocol::encode(json!({ "type": "answer", "id": id }), cells.as_ref()),
+        Err(error) => protocol::encode(json!({ "type": "answer", "id": id, "error": error.to_string() }), None),
+    }
+}

@@ -1,0 +1,193 @@
+//! The routes under `/api/v1`. `docs/serve.md` lists them.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use chrono::Utc;
+use itertools::Itertools;
+use puppi_core::state::attempt::Trigger;
+use puppi_core::{Error, MaterializationId};
+use puppi_engine::{Release, RunDetail, RunOptions, Target};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::reply::{Asked, Body, Paging, Refusal, Reply, listing, no_route, ok};
+use crate::service::Service;
+
+/// The most rows in a preview, or in a sample of offending rows.
+const ROWS: u32 = 500;
+
+type On = State<Arc<Service>>;
+type Named = Path<String>;
+
+pub fn routes() -> Router<Arc<Service>> {
+    Router::new()
+        .route("/project", get(async |on: On| ok(on.project.overview().await?)))
+        .route("/graph", get(graph))
+        .route(
+            "/schedules",
+            get(async |on: On, Asked(paging): Asked<Paging>| paging.page(on.project.schedules(Utc::now()).await?)),
+        )
+        .route("/assets", get(async |on: On, Asked(paging): Asked<Paging>| paging.page(on.project.assets().await?)))
+        .route("/assets/{*key}", get(asset))
+        .route(
+            "/quarantine",
+            get(async |on: On, Asked(paging): Asked<Paging>| paging.page(on.project.quarantine().await?)),
+        )
+        .route("/quarantine/{*key}", get(evidence))
+        .route("/diff/{*key}", get(diff))
+        .route("/preview/{*key}", get(preview))
+        .route("/release/{*key}", post(release))
+        .route("/rollback/{*key}", post(rollback))
+        .route("/runs", get(runs).post(start_run))
+        .route("/runs/{id}", get(async |on: On, id: Named| ok(on.project.past_run(Some(id.parse()?)).await?)))
+        .route("/runs/{id}/logs", get(logs))
+        .route(
+            "/runs/{id}/cancel",
+            post(async |on: On, id: Named, _: Body<Nothing>| ok(on.project.cancel(id.parse()?).await?)),
+        )
+        .route(
+            "/deployments",
+            get(async |on: On, Asked(paging): Asked<Paging>| paging.page(on.project.deployments().await?)),
+        )
+        .route("/deployments/{id}", get(async |on: On, id: Named| ok(on.project.deployment(id.parse()?).await?)))
+        .route(
+            "/deployments/{id}/forecast",
+            get(async |on: On, id: Named| ok(on.project.forecast_activation(id.parse()?).await?)),
+        )
+        .route("/deployments/{id}/activate", post(activate))
+        .fallback(async || no_route())
+        .method_not_allowed_fallback(async || {
+            Refusal(StatusCode::METHOD_NOT_ALLOWED, Error::usage("the route does not take this method"))
+        })
+}
+
+/// Says no more than whether the catalog answers, since it needs no token.
+pub async fn health(on: On) -> impl IntoResponse {
+    match on.project.count_runs().await {
+        Ok(_) => (StatusCode::OK, Json(json!({ "status": "ok" }))),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "the catalog does not answer" }))),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}
+
+/// What the query string of a read may have, besides paging.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Filter {
+    materialization: Option<MaterializationId>,
+    asset: Option<String>,
+    around: Option<String>,
+    key: String,
+    brief: bool,
+}
+
+async fn graph(on: On, Asked(filter): Asked<Filter>) -> Reply {
+    ok(on.layouts.of(&on.project, filter.around).await?)
+}
+
+/// Its materializations and its history are each paged.
+async fn asset(on: On, key: Named, Asked(paging): Asked<Paging>) -> Reply {
+    let mut detail = on.project.asset(&key).await?;
+    let needed = [detail.summary.latest, detail.summary.held];
+    let page = paging.offset as usize..paging.offset as usize + paging.limit(1000, 5000) as usize;
+    let (mut stored, mut events) = (0.., 0..);
+    detail
+        .materializations
+        .retain(|one| stored.next().is_some_and(|at| page.contains(&at)) || needed.contains(&Some(one.id)));
+    detail.history.retain(|_| events.next().is_some_and(|at| page.contains(&at)));
+    ok(detail)
+}
+
+async fn evidence(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
+    let limit = paging.limit(10, ROWS) as usize;
+    ok(on.visit(async move |project| project.evidence(&key, filter.materialization, limit).await).await?)
+}
+
+async fn diff(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
+    let columns = filter.key.split(',').filter(|name| !name.is_empty()).map(String::from).collect_vec();
+    ok(on.visit(async move |project| project.diff(&key, &columns, paging.limit(10, ROWS) as usize).await).await?)
+}
+
+async fn preview(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
+    let (offset, limit) = (paging.offset.into(), paging.limit(100, ROWS).into());
+    ok(on.visit(async move |project| project.preview(&key, filter.materialization, offset, limit).await).await?)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ReleaseRequest {
+    id: Option<MaterializationId>,
+    reason: Option<String>,
+    waive: Vec<String>,
+    drop_offending: bool,
+}
+
+async fn release(
+    on: On,
+    key: Named,
+    Body(ReleaseRequest { id, reason, waive, drop_offending }): Body<ReleaseRequest>,
+) -> Reply {
+    let options = Release { id, reason, waive, drop_offending };
+    ok(on.visit(async move |project| project.release(&key, options).await).await?)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RollbackRequest {
+    to: Option<MaterializationId>,
+}
+
+async fn rollback(on: On, key: Named, Body(asked): Body<RollbackRequest>) -> Reply {
+    ok(on.visit(async move |project| project.rollback(&key, asked.to).await).await?)
+}
+
+async fn activate(on: On, id: Named, _: Body<Nothing>) -> Reply {
+    let target = Target::Id(id.parse()?);
+    ok(on.visit(async move |project| project.activate(target).await).await?)
+}
+
+async fn runs(on: On, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
+    let (total, runs) = (on.project.count_runs().await?, on.project.runs(paging.limit(20, 200), paging.offset).await?);
+    let brief = |detail: &RunDetail| {
+        let mut run = json!(detail.run);
+        run["counts"] = json!(detail.last_attempts().counts_by(|attempt| attempt.status));
+        run
+    };
+    if filter.brief { listing(total, runs.iter().map(brief).collect()) } else { listing(total, runs) }
+}
+
+async fn logs(on: On, id: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
+    paging.page(on.project.logs(Some(id.parse()?), filter.asset.as_deref()).await?.1)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RunRequest {
+    selectors: Vec<String>,
+    force: bool,
+    full_refresh: bool,
+    adopt: bool,
+}
+
+async fn start_run(on: On, Body(RunRequest { selectors, force, full_refresh, adopt }): Body<RunRequest>) -> Reply {
+    let (service, cancel) = (on.0.clone(), on.stop.clone());
+    let options =
+        RunOptions { selectors, force, full_refresh, adopt, trigger: Trigger::Api, cancel, ..RunOptions::default() };
+    // The run outlives the request, and so has a visit of its own.
+    let start = async move |_| {
+        let project = service.project.visit();
+        let started = project.start_run(options).await?;
+        let id = started.id();
+        service.follow(project, started);
+        Ok(id)
+    };
+    Ok((StatusCode::ACCEPTED, Json(json!({ "id": on.visit(start).await? }))).into_response())
+}

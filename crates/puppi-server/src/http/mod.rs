@@ -1,0 +1,6 @@
+//! The API, and who may use it.
+
+pub(crate) mod api;
+pub(crate) mod guard;
+pub(crate) mod layout;
+pub(crate) mod reply;

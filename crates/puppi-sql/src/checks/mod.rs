@@ -1,0 +1,185 @@
+//! The checks that need no code, run in SQL on a stored write.
+
+mod offenders;
+
+use futures::future::join_all;
+use itertools::Itertools;
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::check::{Check, CheckKind, Reference};
+use puppi_core::declare::schema::ColumnType;
+use puppi_core::judge::result::Outcome;
+use puppi_core::judge::thresholds::judge_share;
+use puppi_core::sql_text::identifier;
+use puppi_core::state::materialization::Write;
+use puppi_core::{Error, Result, Timestamp};
+use puppi_table::values::spelling::DAY_NANOS;
+use puppi_table::{Table, Value};
+
+pub use self::offenders::{Offenders, contract_query, offending_query};
+use crate::{Sql, Tables};
+
+pub type Verdict = (Outcome, Option<String>);
+
+/// A write under judgement, beside its asset's inputs.
+pub struct Subject {
+    pub sql: Sql,
+    pub tables: Tables,
+    pub whole: Table,
+    /// What the write brought, which is the whole unless it is incremental.
+    pub batch: Table,
+    /// The asset's own key, which a `references` check may name.
+    key: String,
+    whole_name: String,
+    batch_name: String,
+}
+
+impl Subject {
+    pub fn new(sql: &Sql, asset: &Asset, mut inputs: Tables, whole: &Table, batch: &Table) -> Self {
+        let (batch, batch_name) = (batch.clone(), asset.output_table());
+        let whole_name = if batch.rows() == whole.rows() { batch_name.clone() } else { format!("{}@table", asset.key) };
+        inputs.insert(&batch_name, &batch);
+        inputs.insert(&whole_name, whole);
+        let (sql, key) = (sql.clone(), asset.key.to_string());
+        Self { sql, tables: inputs, whole: whole.clone(), batch, key, whole_name, batch_name }
+    }
+
+    pub fn examine(&self, whole: bool) -> Examination<'_> {
+        let (table, name) = if whole { (&self.whole, &self.whole_name) } else { (&self.batch, &self.batch_name) };
+        Examination { sql: &self.sql, tables: &self.tables, table, name, subject: self }
+    }
+
+    /// One result for each check, on the rows that it sees. An error means that its SQL could not be evaluated.
+    pub async fn judge(&self, checks: &[&Check], latest: Option<&Write>) -> Vec<Result<Verdict>> {
+        let on_whole = |check: &Check| check.sees_whole_table() || self.whole_name == self.batch_name;
+        let mut verdicts = Vec::new();
+        for whole in [false, true] {
+            let (places, own): (Vec<_>, Vec<_>) =
+                checks.iter().copied().enumerate().filter(|(_, check)| on_whole(check) == whole).unzip();
+            verdicts.extend(places.into_iter().zip(self.examine(whole).judge(&own, latest).await));
+        }
+        verdicts.into_iter().sorted_by_key(|(place, _)| *place).map(|(_, verdict)| verdict).collect()
+    }
+}
+
+/// The whole of a write or its batch, which `tables` has as `name`.
+pub struct Examination<'a> {
+    pub sql: &'a Sql,
+    pub tables: &'a Tables,
+    pub table: &'a Table,
+    pub name: &'a str,
+    subject: &'a Subject,
+}
+
+impl Examination<'_> {
+    async fn judge(&self, checks: &[&Check], latest: Option<&Write>) -> Vec<Result<Verdict>> {
+        // Rules and freshness share one scan. If that fails, each is tried alone, to find whose fault it is.
+        let shared: Vec<_> =
+            checks.iter().enumerate().filter_map(|(index, check)| Some((index, aggregate(&check.kind)?))).collect();
+        let mut measured = vec![None; checks.len()];
+        let list = shared.iter().map(|(index, aggregate)| format!("{aggregate} as m{index}")).join(", ");
+        if shared.len() > 1
+            && let Ok(values) = self.select(&list).await
+        {
+            shared.iter().zip(values).for_each(|((index, _), value)| measured[*index] = Some(value));
+        }
+        let verdicts =
+            checks.iter().zip(measured).map(|(check, measured)| self.judge_one(check, measured, latest)).collect_vec();
+        join_all(verdicts).await
+    }
+
+    async fn judge_one(
+        &self,
+        check: &Check,
+        measured: Option<Value<'static>>,
+        latest: Option<&Write>,
+    ) -> Result<Verdict> {
+        let (kind, rows) = (&check.kind, self.table.rows());
+        // A run that finds nothing new is no drop.
+        let baseline = latest
+            .filter(|_| rows > 0 || !check.on_batch)
+            .map(|latest| if check.on_batch { latest.batch() } else { latest.observed.rows });
+        let (tolerance, fault) = match kind {
+            CheckKind::Volume(volume) => return Ok(volume.judge(rows, baseline)),
+            CheckKind::Freshness(freshness) => {
+                let newest = match (measured, aggregate(kind)) {
+                    (Some(newest), _) => Some(newest),
+                    (None, Some(newest)) if rows > 0 => self.select(&newest).await?.pop(),
+                    _ => None,
+                };
+                return Ok(
+                    freshness.judge(moment(newest.unwrap_or(Value::Null), &freshness.column)?, chrono::Utc::now())
+                );
+            }
+            CheckKind::Custom { .. } => return Err(Error::failed("a custom check is not SQL")),
+            CheckKind::Unique { columns } => (0.0, format!("{} is repeated", columns.join(", "))),
+            CheckKind::Expect { predicate, tolerance } => {
+                (*tolerance, format!("{} is false", predicate.split_whitespace().join(" ")))
+            }
+            CheckKind::Offenders { tolerance, .. } => (*tolerance, "the rule is broken".into()),
+            CheckKind::References(to) => {
+                (to.tolerance, format!("{} is not in {} ({})", to.columns.join(", "), to.asset, to.targets.join(", ")))
+            }
+        };
+        if let CheckKind::References(reference) = kind {
+            self.check_comparable(reference)?;
+        }
+        let offending = match measured {
+            Some(Value::Integer(count)) => count as u64,
+            _ if self.table.columns().is_empty() && rows == 0 => 0,
+            _ => self.offenders().count(kind).await?,
+        };
+        Ok(judge_share(offending, rows, tolerance, &fault))
+    }
+
+    /// SQL would cast text to the other side's type, under which "01" is 1 and "a" is an error.
+    fn check_comparable(&self, Reference { columns, asset, targets, .. }: &Reference) -> Result<()> {
+        let other =
+            if asset.as_str() == self.subject.key { &self.subject.whole } else { self.tables.get(asset.as_str())? };
+        let kind =
+            |table: &Table, name: &str| table.columns().iter().find(|column| column.name == name)?.encoding.kind();
+        for (column, target) in columns.iter().zip(targets) {
+            if let (Some(own), Some(theirs)) = (kind(self.table, column), kind(other, target))
+                && (own == ColumnType::String) != (theirs == ColumnType::String)
+            {
+                return Err(Error::failed(format!("{column} is {own}, and {target} of {asset} is {theirs}"))
+                    .hint("give both the same type"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn offenders(&self) -> Offenders<'_> {
+        Offenders(self)
+    }
+
+    async fn select(&self, list: &str) -> Result<Vec<Value<'static>>> {
+        Ok(self.sql.fetch(&format!("select {list} from {}", identifier(self.name)), self.tables).await?.concat())
+    }
+}
+
+fn aggregate(kind: &CheckKind) -> Option<String> {
+    match kind {
+        CheckKind::Expect { predicate, .. } => {
+            Some(format!("count(*) filter (where {})", offenders::falsifies(predicate)))
+        }
+        CheckKind::Freshness(freshness) => Some(format!("max({})", identifier(&freshness.column))),
+        _ => None,
+    }
+}
+
+fn moment(value: Value, column: &str) -> Result<Option<Timestamp>> {
+    let nanos = match value {
+        Value::Null => return Ok(None),
+        Value::Timestamp(nanos) => nanos,
+        Value::Date(days) => i128::from(days) * DAY_NANOS,
+        _ => {
+            return Err(Error::failed(format!("\"{column}\" is neither a timestamp nor a date"))
+                .hint("declare it as one in the schema"));
+        }
+    };
+    Ok(Some(Timestamp::from_timestamp_micros((nanos / 1000) as i64).unwrap_or(if nanos < 0 {
+        Timestamp::MIN_UTC
+    } else {
+        Timestamp::MAX_UTC
+    })))
+}

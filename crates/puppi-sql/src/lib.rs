@@ -1,0 +1,24 @@
+//! Read-only SQL over tables, on DataFusion: models, queries, built-in checks and diffs.
+//!
+//! This crate knows nothing of the catalog or of languages. [`Sql`] parses a [`Query`] and runs it over [`Tables`].
+
+pub mod checks;
+mod cluster;
+mod corrections;
+pub mod diff;
+mod errors;
+mod lineage;
+mod memory;
+mod query;
+mod rows;
+mod session;
+mod tables;
+mod tokens;
+
+pub use cluster::{Cluster, Ran};
+use errors::explain;
+pub use query::Query;
+pub use rows::Rows;
+use session::Planned;
+pub use session::{Sql, Tables, Target};
+pub use tables::annotated::ANNOTATED;

@@ -1,0 +1,3 @@
+//! Where the columns of a result come from.
+
+pub mod json;

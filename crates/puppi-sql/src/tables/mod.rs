@@ -1,0 +1,4 @@
+//! Stored tables as DataFusion sees them.
+
+pub mod annotated;
+pub mod provider;
