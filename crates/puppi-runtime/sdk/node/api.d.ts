@@ -37,11 +37,15 @@ export interface ReadValues {
 export type TypeName = keyof ReadValues;
 export type ColumnType = TypeName | `${TypeName}|null` | `${TypeName} | null`;
 
+/** One column in the long form of a schema. */
 export interface Column {
+  /** The column's name. Names are case-sensitive. */
   readonly name: string;
+  /** The column's type, such as `"integer"` or `"timestamp"`. */
   readonly type: ColumnType;
+  /** Allows nulls. The column itself must still be present. */
   readonly nullable?: boolean;
-  /** Nullable, and may be absent altogether. */
+  /** Allows nulls, and allows the column to be left out. A column that is left out reads as nulls. */
   readonly optional?: boolean;
 }
 
@@ -86,8 +90,9 @@ export type ReadRow<S> = RowOf<S, ReadValues, Row>;
 
 /** A declared asset. Pass it to `ctx.input` to read it with its column types. */
 export interface Asset<R = Row> {
+  /** The key that the asset was declared with. */
   readonly key: string;
-  /** Carries the row type; it has no value. */
+  /** Tells the editor the type of a row. It has no value at run time. */
   readonly row?: R;
 }
 
@@ -96,10 +101,11 @@ export interface TableName {
   toString(): string;
 }
 
+/** An asset's rows. In a template string it becomes the table's quoted SQL name. */
 export interface Table<R = Row> extends TableName {
-  /** Every row, in order, in memory. */
+  /** Loads all the rows into memory, in stored order. */
   rows(): Promise<R[]>;
-  /** Every row, in order, some thousands at a time. */
+  /** Streams the rows in stored order, a few thousand at a time. */
   batches(): AsyncIterable<R[]>;
 }
 
@@ -107,14 +113,21 @@ export type LogLevel = "debug" | "info" | "warn" | "error";
 
 /** What `run` and custom checks can both do. */
 export interface Context {
-  /** An input's latest, as it was when the attempt began. A literal key here declares the dependency. */
+  /**
+   * Returns another asset as a table, as it was published when this attempt began. Passing a literal key, or the
+   * value that `source` or `model` returned, also declares the dependency.
+   */
   input<R = Row>(asset: string | Asset<R>): Table<R>;
-  /** Read-only SQL over the attempt's inputs, with `$1`, `$2`, ... bound to `params`. */
+  /** Runs read-only SQL over this asset's inputs. The values in `params` are bound to `$1`, `$2` and so on. */
   query<R = Row>(sql: string, params?: readonly unknown[]): Promise<{ rows: R[] }>;
+  /** Adds a line to the attempt's log, as `console.log` does. The level is `debug`, `info`, `warn` or `error`. */
   log(message: unknown, level?: LogLevel): void;
-  /** A secret from the environment or `.env`, masked in logs and errors. Throws if it is unset and has no fallback. */
+  /**
+   * Reads a variable from the environment or `.env`, and masks its value in logs and errors. Throws if the variable
+   * is not set and there is no fallback.
+   */
   env(name: string, fallback?: string): string;
-  /** Aborted when the run is cancelled or the attempt times out. */
+  /** Aborts when the run is cancelled or the attempt times out. The process is killed half a second later. */
   readonly signal: AbortSignal;
 }
 
@@ -126,30 +139,44 @@ export type CursorOf<S, C> = [S] extends [undefined]
     : number | string | Date;
 
 export interface RunContext<S = undefined, Cursor = number | string | Date> extends Context {
-  /** The greatest published value of an incremental asset's cursor, or null at first. */
+  /**
+   * The watermark of an incremental asset: the greatest published value of its `cursor` column. It is null on the
+   * first run.
+   */
   readonly cursorFrom: Cursor | null;
-  /** Writes rows as they are now. No row is rejected for its values: the checks judge them afterwards. */
+  /**
+   * Writes one row or an array of rows. Changing a row after the call has no effect. Bad values are not rejected
+   * here, because the checks run after the write.
+   */
   emit<R extends EmittedRow<S>>(rows: R | readonly R[]): Promise<void>;
 }
 
 export interface CheckContext<S = undefined> extends Context {
-  /** The rows as written. Beyond 100,000 rows they are read a page at a time. */
+  /**
+   * The rows that were written. Above 100,000 rows this is a view that acts as a read-only array and loads a page at
+   * a time, so reading a row twice can give two different objects.
+   */
   readonly rows: readonly ReadRow<S>[];
-  /** The same rows, for `ctx.query` or `.batches()`. */
+  /** The same rows as a table, to use in `ctx.query` or to stream with `.batches()`. */
   readonly output: Table<ReadRow<S>>;
 }
 
 /** SQL text is fixed at deploy, so this context can only name tables. */
 export interface SqlContext {
+  /** Returns the quoted SQL name of another asset, and declares the dependency. */
   input(asset: string | Asset<unknown>): TableName;
 }
 
 export interface RuleContext extends SqlContext {
+  /** In a rule, the SQL name of the rows that are being checked. */
   readonly output: TableName;
 }
 
+/** What a custom check returns. */
 export interface Verdict {
+  /** Whether the rows passed the check. */
   readonly result: "pass" | "fail";
+  /** A message to show with the result. It is kept on a pass too. */
   readonly detail?: string | null | undefined;
 }
 
@@ -157,92 +184,128 @@ export interface Verdict {
 export type Duration = string;
 
 export interface CheckOptions {
-  /** `block`, the default, holds a write that fails. `warn` records the failure and publishes. */
+  /**
+   * What a failure does. `"block"`, the default, holds the write back. `"warn"` records the failure and publishes the
+   * write.
+   */
   readonly severity?: "block" | "warn";
 }
 
 export interface RowCheckOptions extends CheckOptions {
-  /** The share of rows that may offend, from 0 (the default) to 1. */
+  /** The share of rows that may fail before the check does, from 0 (the default) to 1. */
   readonly tolerance?: number;
 }
 
 export interface TableCheckOptions extends CheckOptions {
-  /** What it sees of an incremental write. By default, the whole table. */
+  /** In an incremental asset, whether to check the whole table (the default) or only the new batch. */
   readonly scope?: "table" | "batch";
 }
 
 export interface UniqueCheck extends TableCheckOptions {
+  /** The column, or the combination of columns, that must be unique. A key that contains a null passes. */
   readonly columns: string | readonly string[];
 }
 
 export type RuleCheck = RowCheckOptions &
   (
-    | { /** A SQL predicate that no row may make false. Null passes. */ readonly expect: string }
-    | { /** A query that selects the offending rows. */ readonly sql: (ctx: RuleContext) => string }
+    | {
+        /** A SQL condition, such as `"total >= 0"`. A row fails if it is false, and passes if it is true or null. */
+        readonly expect: string;
+      }
+    | {
+        /** Returns a query that selects the bad rows from `ctx.output`. */
+        readonly sql: (ctx: RuleContext) => string;
+      }
   );
 
-export type ReferencesCheck = RowCheckOptions & { readonly asset: string | Asset<unknown> } & (
-    | { readonly column: string }
+export type ReferencesCheck = RowCheckOptions & {
+  /** The asset in which to look keys up. It becomes an input of this asset. */
+  readonly asset: string | Asset<unknown>;
+} & (
     | {
-        /** A composite key: each column here, and its column there. */ readonly columns: Readonly<
-          Record<string, string>
-        >;
+        /** The column to match in the other asset. The name that you give the check is the column in this asset. */
+        readonly column: string;
+      }
+    | {
+        /** For a composite key, maps each column in this asset to its column in the other asset. */
+        readonly columns: Readonly<Record<string, string>>;
       }
   );
 
 export interface VolumeCheck extends TableCheckOptions {
+  /** The fewest rows allowed. */
   readonly min?: number;
+  /** The most rows allowed. */
   readonly max?: number;
-  /** A fraction of latest's row count. */
+  /** How far the row count may fall below the published one. `0.2` allows 20% fewer rows. */
   readonly maxDrop?: number;
-  /** A fraction of latest's row count. */
+  /** How far the row count may rise above the published one. `1` allows twice as many rows. */
   readonly maxGrowth?: number;
 }
 
 export interface FreshnessCheck extends CheckOptions {
+  /** The timestamp or date column to look at. A date counts from midnight UTC. */
   readonly column: string;
+  /** How old the column's newest value may be, such as `"24h"`. */
   readonly maxAge: Duration;
 }
 
 export interface CustomCheck<S = undefined> extends CheckOptions {
+  /** Examines the rows that were written, and returns a verdict. If it throws, the attempt fails. */
   run(ctx: CheckContext<S>): Verdict | Promise<Verdict>;
 }
 
 export interface Checks<S = undefined> {
+  /** Sets the severity of the check against `schema`. That check runs even if you leave this out. */
   readonly schema_contract?: CheckOptions;
+  /** Fails if two rows have the same key. Give a list to check several keys. */
   readonly unique?: UniqueCheck | readonly UniqueCheck[];
+  /** SQL conditions that the rows must meet, each under a name of your choice. */
   readonly rules?: Readonly<Record<string, RuleCheck>>;
+  /** Foreign keys, each under the name of its column. Fails if the other asset lacks a key. Nulls pass. */
   readonly references?: Readonly<Record<string, ReferencesCheck>>;
+  /** Fails if there are too few or too many rows. */
   readonly volume?: VolumeCheck;
+  /** Fails if the newest value of a column is too old, or if the column has no value. */
   readonly freshness?: FreshnessCheck;
+  /** Checks that you write in TypeScript, each under a name of your choice. */
   readonly custom?: Readonly<Record<string, CustomCheck<S>>>;
 }
 
-/** What `puppi gc` keeps: the newest `keep` materializations, and any younger than `maxAge`. */
+/** Which old writes `puppi gc` keeps. A write stays if either option covers it. */
 export interface Retention {
+  /** Keeps this many of the newest writes. */
   readonly keep?: number;
+  /** Keeps every write that is younger than this, such as `"30d"`. */
   readonly maxAge?: Duration;
 }
 
-/** Whatever is left out is detected. */
+/** How to read a file source. puppi detects whatever you leave out, and logs anything unusual that it finds. */
 export interface FileOptions {
-  /** A path or a glob, from the project's folder or in `s3://`. */
+  /** A path or a glob, relative to the project's folder, or an `s3://bucket/key` address. */
   readonly path: string;
+  /** The file's format. If the file's first bytes identify a format, they win over this option. */
   readonly format?: "csv" | "tsv" | "jsonl" | "json" | "parquet" | "xlsx";
+  /** The one ASCII character that separates cells, such as `";"`. */
   readonly delimiter?: string;
+  /** The text encoding, by a name that browsers know, such as `"shift_jis"`. */
   readonly encoding?: string;
-  /** Lines to pass over before the header. */
+  /** How many lines, or rows of a sheet, to skip above the header. */
   readonly skip?: number;
-  /** `false` if there is no header, or the columns' names in its place. */
+  /** For a file with no header: a list of column names, or `false` to use the schema's names in order. */
   readonly header?: boolean | readonly string[];
-  /** A sheet's name, or its position from 1. */
+  /**
+   * The sheet's name, or its position counted from 1. The default is the first visible sheet that names the most
+   * declared columns.
+   */
   readonly sheet?: string | number;
-  /** Such as `"DD/MM/YYYY"`. */
+  /** How dates are written, such as `"DD/MM/YYYY"`, `"M/D/YY HH:mm"` or `"%d.%m.%y"`. */
   readonly dateFormat?: string;
+  /** The character before a number's fraction. In CSV, setting it also allows thousands separators. */
   readonly decimalMark?: "." | ",";
-  /** Cells that mean null, such as `"NA"`. */
+  /** Cell values that mean null in every column, such as `["NA"]`. */
   readonly nulls?: readonly string[];
-  /** Adds a column of this name, holding each row's file. */
+  /** Adds a column with this name, which holds the path of the file that each row came from. */
   readonly fileColumn?: string;
 }
 
@@ -252,56 +315,80 @@ export interface Env {
 }
 
 export interface PostgresSource {
-  /** `postgres://user:password@host/database?sslmode=require`. With a password, it must come from `env`. */
+  /**
+   * The connection URL, such as `postgres://user@host/database?sslmode=require`. A URL that contains a password must
+   * come from `env("NAME")`.
+   */
   readonly url: string | Env;
-  /** Runs on the server, read-only. In an incremental source it may use `$cursorFrom`. */
+  /**
+   * The query, which PostgreSQL runs in a read-only transaction. An incremental source can use `$cursorFrom` in it.
+   */
   readonly query: string;
 }
 
-/** Where SQL models and built-in checks run: here, or on the cluster at `df://host:50050`. */
-export type Compute = "local" | { readonly ballista: string | Env };
+/** Where SQL assets and built-in checks run: on this machine, or on a Ballista cluster. */
+export type Compute =
+  | "local"
+  | {
+      /** The address of a Ballista scheduler, such as `"df://scheduler:50050"`. */
+      readonly ballista: string | Env;
+    };
 
 export type Schedule =
   | {
-      /** Minute, hour, day, month and weekday, such as `"30 6 * * 1-5"`. */
+      /** A cron pattern of five fields, such as `"30 6 * * 1-5"`, or of six fields with the seconds first. */
       readonly cron: string;
-      /** Such as `"Europe/Paris"`. By default, UTC. */
+      /** The time zone of `cron`, such as `"Europe/Paris"`. The default is UTC. */
       readonly timezone?: string;
     }
-  | { readonly every: Duration };
+  | {
+      /** A fixed interval, counted from the start of 1970. So `"15m"` fires on each quarter hour. */
+      readonly every: Duration;
+    };
 
 /** What every kind of asset may declare. */
 export interface CommonOptions {
-  /** Segments of letters, digits, `_` and `-`, joined by `/`. */
+  /** The asset's name, such as `"core/customer"`. It has segments of letters, digits, `_` and `-`, joined by `/`. */
   readonly key: string;
+  /** A note for people, which `puppi assets KEY` shows. Editing it makes nothing stale. */
   readonly description?: string;
-  /** Never skip it, even when its code and inputs are unchanged. */
+  /** Builds the asset in every run, even if its code and inputs have not changed. */
   readonly always?: boolean;
+  /** How long one attempt may take, including its checks, such as `"10m"`. */
   readonly timeout?: Duration;
-  /** How many more times a failed attempt is tried. A held write is not tried again. */
+  /**
+   * How many more times to try after a failure that might pass, such as a lost connection. The first wait is 0.5 s,
+   * and it doubles each time, up to a minute. A held write is not retried, nor is SQL that does not parse or plan.
+   */
   readonly retries?: number;
-  /** When `puppi serve` runs it, and what depends on it. */
+  /** When `puppi serve` runs this asset and everything downstream of it. */
   readonly schedule?: Schedule;
 }
 
 export interface AssetOptions<S, C> extends CommonOptions {
-  /** The contract that every write is checked against. */
+  /** The contract: the columns and types that every write must have. */
   readonly schema?: S;
+  /** More checks that every write must pass before it is published. */
   readonly checks?: Checks<NoInfer<S>>;
-  /** `incremental` adds each run's rows to latest. By default they replace it. */
+  /** `"full"`, the default, replaces the table on each run. `"incremental"` adds each run's rows to it. */
   readonly mode?: "full" | "incremental";
-  /** The column whose greatest value is `ctx.cursorFrom`, and `$cursorFrom` in SQL. */
+  /**
+   * The watermark column of an incremental asset. Your code gets its greatest published value as `ctx.cursorFrom`, or
+   * as `$cursorFrom` in SQL. Every incremental asset needs one, except a file source.
+   */
   readonly cursor?: C;
-  /** In an incremental asset, a row replaces the one with the same values in these columns. */
+  /** Makes an incremental asset upsert: a new row replaces the stored row that has the same key. */
   readonly primaryKey?: string | readonly string[];
+  /** Where this asset's SQL and built-in checks run. It overrides the project's `compute`. */
   readonly compute?: Compute;
-  /** Inputs that no literal `ctx.input("key")` names. */
+  /** Inputs that puppi cannot find in the code, such as a key that is computed at run time. */
   readonly deps?: readonly (string | Asset<unknown>)[];
+  /** Which old writes of this asset `puppi gc` keeps. It overrides the project's `retention`. */
   readonly retention?: Retention;
 }
 
 interface ByScript<S, C> {
-  /** Emits the rows, or returns or yields them. All its work must have ended when it returns. */
+  /** A function that emits, returns or yields the rows. It must await all its work before it returns. */
   readonly run: (ctx: RunContext<NoInfer<S>, NoInfer<CursorOf<S, C>>>) => unknown;
   readonly sql?: never;
   readonly file?: never;
@@ -309,6 +396,7 @@ interface ByScript<S, C> {
 }
 
 interface BySql {
+  /** A SQL query, or a function that returns one. The text is fixed when you deploy. */
   readonly sql: string | ((ctx: SqlContext) => string);
   readonly run?: never;
   readonly file?: never;
@@ -316,6 +404,7 @@ interface BySql {
 }
 
 interface ByFile {
+  /** For a source, the files to read: a path, a glob, or an object with a `path` and more options. */
   readonly file: string | FileOptions;
   readonly run?: never;
   readonly sql?: never;
@@ -323,6 +412,7 @@ interface ByFile {
 }
 
 interface ByPostgres {
+  /** For a source, the PostgreSQL query to read. */
   readonly postgres: PostgresSource;
   readonly run?: never;
   readonly sql?: never;
@@ -330,51 +420,76 @@ interface ByPostgres {
 }
 
 interface ToFile {
-  /** A path from the project's folder or in `s3://`. Its extension gives the format. */
+  /** The file to write: a path, or an object with a `path` and more options. */
   readonly file:
     | string
     | {
+        /** A path relative to the project's folder, or an `s3://bucket/key` address. */
         readonly path: string;
+        /** The format to write. By default, the path's extension decides. */
         readonly format?: "csv" | "jsonl" | "json" | "parquet";
-        /** In CSV, text that a spreadsheet would run gets an apostrophe first. `false` is for files that only programs read. */
+        /**
+         * In CSV, puts an apostrophe before text that a spreadsheet would run as a formula. It is on by default. Set
+         * it to `false` for a file that only programs read.
+         */
         readonly escapeFormulas?: boolean;
       };
+  /** A file is always replaced whole. */
   readonly write?: "replace";
   readonly postgres?: never;
 }
 
 type ToPostgres = {
+  /** The PostgreSQL table to write. */
   readonly postgres: {
+    /** The connection URL. A URL that contains a password must come from `env("NAME")`. */
     readonly url: string | Env;
-    /** `name` or `schema.name`, each taken as it is spelt. With `schema`, a dot is part of the name. */
+    /** The table, as `name` or `schema.name`, spelt exactly as it is in PostgreSQL. */
     readonly table: string;
+    /** The table's schema. If you set this, a dot in `table` is part of the table's name. */
     readonly schema?: string;
   };
   readonly file?: never;
 } & (
-  | { readonly write?: "replace" | "append"; readonly primaryKey?: never }
-  | { readonly write: "merge"; readonly primaryKey: string | readonly string[] }
+  | {
+      /** `"replace"`, the default, replaces the table's rows. `"append"` inserts each new batch once. */
+      readonly write?: "replace" | "append";
+      readonly primaryKey?: never;
+    }
+  | {
+      /** `"merge"` upserts the rows by `primaryKey`. */
+      readonly write: "merge";
+      /** The columns on which `"merge"` matches rows. The other modes do not take it. */
+      readonly primaryKey: string | readonly string[];
+    }
 );
 
-export type DestinationOptions = CommonOptions & { readonly from: string | Asset<unknown> } & (ToFile | ToPostgres);
+export type DestinationOptions = CommonOptions & {
+  /** The asset whose published rows are delivered. */
+  readonly from: string | Asset<unknown>;
+} & (ToFile | ToPostgres);
 export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> &
   (ByScript<S, C> | BySql | ByFile | ByPostgres);
 export type ModelOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql);
 
 export interface Config {
+  /** The project's name, which the web page shows. */
   readonly name?: string;
-  /** The file that declares the assets. By default, `src/pipeline.ts`. */
+  /** The file that declares the assets. The default is `src/pipeline.ts`. */
   readonly entry?: string;
-  /** For every asset that sets none. By default every materialization is kept. */
+  /** Which old writes `puppi gc` keeps, for assets that do not say. By default it keeps them all. */
   readonly retention?: Retention;
-  /** A PostgreSQL URL. By default the catalog is a file in `.puppi/`. */
+  /** The URL of a PostgreSQL database that holds the project's history. The default is a file in `.puppi/`. */
   readonly catalog?: string | Env;
-  /** `s3://bucket/prefix`. By default the data is in `.puppi/`. */
+  /** Where the data files go, as `s3://bucket/prefix`. The default is a folder in `.puppi/`. */
   readonly storage?: string | Env;
-  /** For every asset that sets none. */
+  /** Where SQL assets and built-in checks run, for assets that do not say. The default is `"local"`. */
   readonly compute?: Compute;
-  /** Where to post when a write is held, a latest is quarantined or cleared, or a run fails. */
-  readonly notify?: { readonly webhook: string | Env };
+  /** Sends an alert when a write is held, a table is quarantined or cleared, or a run fails. */
+  readonly notify?: {
+    /** The URL to post alerts to, such as a Slack incoming webhook. */
+    readonly webhook: string | Env;
+  };
 }
 
 /** Declares an asset that brings data in. Every run builds it. */
@@ -387,10 +502,11 @@ export declare function model<const S extends Schema | undefined = undefined, co
   options: ModelOptions<S, C>,
 ): Asset<ReadRow<S>>;
 
-/** Declares a delivery of an asset's latest to a file or a PostgreSQL table. */
+/** Declares a delivery of an asset's published rows to a file or a PostgreSQL table. */
 export declare function destination(options: DestinationOptions): void;
 
+/** Refers to a variable in the environment or `.env`. Only its name is deployed, so use it for secrets. */
 export declare function env(name: string): Env;
 
-/** The default export of `puppi.config.ts`. */
+/** Declares the project's settings. Make it the default export of `puppi.config.ts`. */
 export declare function defineConfig(config: Config): Config;
