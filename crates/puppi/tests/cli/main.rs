@@ -11,7 +11,6 @@ mod cluster;
 mod crashes;
 mod deploys;
 mod destinations;
-mod documents;
 mod editor;
 mod harness;
 mod history;

@@ -1,0 +1,97 @@
+// The API's routes, with their parameters and page sizes, from the router's source.
+
+import { constants, number } from "./limits.js";
+import { code, table } from "./markdown.js";
+import { read } from "./product.js";
+
+const ROUTER = "crates/puppi-server/src/http/api.rs";
+const PAGING = "crates/puppi-server/src/http/reply.rs";
+
+/** What each route does, and the type of its answer in `shapes.ts`. @type {Record<string, [string, string?]>} */
+export const MEANINGS = {
+  "GET /project": ["The project's name, puppi's version and the active deployment.", "Project"],
+  "GET /graph": ["The lineage graph, laid out for drawing. `around` narrows it to the lineage of one key.", "Layout"],
+  "GET /schedules": ["Each schedule, with its next tick and its last run.", "Schedule[]"],
+  "GET /assets": ["Every asset.", "Asset[]"],
+  "GET /assets/KEY": ["One asset. Its materializations and its history are each paged.", "AssetDetail"],
+  "GET /quarantine": ["Everything that is held or quarantined.", "Case[]"],
+  "GET /quarantine/KEY": ["A write's failed checks and offending rows.", "Evidence"],
+  "GET /diff/KEY": ["As `puppi diff`. `key` lists the columns to match on, separated by commas.", "Diff"],
+  "GET /preview/KEY": ["A page of rows, with every cell as text.", "Preview"],
+  "POST /release/KEY": ["As `puppi release`."],
+  "POST /rollback/KEY": ["As `puppi rollback`."],
+  "GET /runs": ["Past runs. With `brief=true`, each has `counts` in place of `attempts`.", "RunDetail[]"],
+  "POST /runs": ["Starts a run, and answers 202 with its `id` while the run goes on."],
+  "GET /runs/ID": ["One run, with all its attempts.", "RunDetail"],
+  "GET /runs/ID/logs": ["A run's log, or one asset's part of it.", "LogLine[]"],
+  "POST /runs/ID/cancel": ["As `puppi cancel`."],
+  "GET /deployments": ["Every deployment.", "Deployment[]"],
+  "GET /deployments/ID": ["One deployment, with its `changes` from the one before.", "Deployment"],
+  "GET /deployments/ID/forecast": ["What activating it would do, as `puppi deploy --dry-run` reports.", "Forecast"],
+  "POST /deployments/ID/activate": ["As `puppi activate`.", "Activation"],
+};
+
+/** Each route, with the source of its handler. */
+function handlers() {
+  const source = read(ROUTER);
+  const router = source.split(".fallback(")[0] ?? "";
+  return router
+    .split(/\.route\(\s*"/)
+    .slice(1)
+    .flatMap((call) => {
+      const path = call.slice(0, call.indexOf('"')).replace(/\{\*?(\w+)\}/g, (_, name) => name.toUpperCase());
+      return [...call.matchAll(/\b(get|post|put|patch|delete)\((\w+)/g)].map(([, method = "", name]) => ({
+        route: `${method.toUpperCase()} ${path}`,
+        handler: name === "async" ? call : item(source, `fn ${name}(`),
+      }));
+    });
+}
+
+/**
+ * A top-level function or struct, up to its closing brace.
+ * @param {string} source
+ * @param {string} start
+ */
+function item(source, start) {
+  const rest = source.split(start)[1];
+  if (rest === undefined) throw new Error(`${ROUTER} has no ${start}`);
+  return rest.split(/^\}/m)[0] ?? "";
+}
+
+/** @param {string} handler */
+function queryString(handler) {
+  const names = [...handler.matchAll(/\bfilter\.(\w+)/g)].map(([, name = ""]) => code(name));
+  const isList = handler.includes("paging.page(");
+  const [, ...sizes] = (isList ? read(PAGING) : handler).match(/\.limit\((\w+), (\w+)\)/) ?? [];
+  const [usual, most] = sizes.map((size) => number(constants(ROUTER).get(size) ?? Number(size.replaceAll("_", ""))));
+  if (usual) names.push(`\`limit\` (default ${usual}, at most ${most})`);
+  if (isList || handler.includes("paging.offset")) names.push("`offset`");
+  return [...new Set(names)].join(", ");
+}
+
+/** @param {string} handler */
+function body(handler) {
+  const struct = item(read(ROUTER), `struct ${handler.match(/Body<(\w+)>/)?.[1]} {`);
+  const fields = struct.startsWith("}") ? [] : [...struct.matchAll(/(\w+): (.+),/g)];
+  const described = fields.map(([, name, type = ""]) => {
+    return `${name}?: ${type === "bool" ? "boolean" : type.startsWith("Vec<") ? "string[]" : "string"}`;
+  });
+  return code(described.length > 0 ? `{ ${described.join(", ")} }` : "{}");
+}
+
+export function routes() {
+  const found = handlers();
+  const gone = Object.keys(MEANINGS).find((known) => !found.some(({ route }) => route === known));
+  if (gone) throw new Error(`${ROUTER} has no ${gone}: correct scripts/reference/routes.js`);
+  const rows = found.map(({ route, handler }) => {
+    const [meaning, type] = MEANINGS[route] ?? [];
+    if (!meaning) throw new Error(`${route} needs a meaning in scripts/reference/routes.js`);
+    return [
+      code(route),
+      meaning,
+      route.startsWith("GET") ? queryString(handler) : body(handler),
+      type ? code(type) : "",
+    ];
+  });
+  return table(["Route", "Meaning", "Query string or body", "Type"], rows);
+}
