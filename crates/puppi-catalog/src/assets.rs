@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use puppi_core::state::asset_state::{AssetState, Change};
 use puppi_core::state::event::LoggedEvent;
-use puppi_core::state::materialization::{Contents, Materialization, Standing, Write};
+use puppi_core::state::materialization::{Contents, Materialization, Write, WriteStatus};
 use puppi_core::state::rollback::History;
 use puppi_core::{AssetKey, MaterializationId, Result};
 use sqlx::query;
@@ -23,8 +23,8 @@ macro_rules! select_states {
     };
 }
 
-fn materialization((id, standing, write): (i64, String, String)) -> Result<Materialization> {
-    Ok(Materialization { id: MaterializationId(id), standing: decode(&standing)?, write: decode(&write)? })
+fn materialization((id, status, write): (i64, String, String)) -> Result<Materialization> {
+    Ok(Materialization { id: MaterializationId(id), status: decode(&status)?, write: decode(&write)? })
 }
 
 impl Transaction {
@@ -43,10 +43,10 @@ impl Transaction {
 
     async fn collect_states(&mut self, statement: Statement<'_>) -> Result<HashMap<AssetKey, AssetState>> {
         let mut states = HashMap::<_, AssetState>::new();
-        for (key, latest, id, standing, write) in self.all::<(String, i64, i64, String, String)>(statement).await? {
+        for (key, latest, id, status, write) in self.all::<(String, i64, i64, String, String)>(statement).await? {
             let state = states.entry(key.parse()?).or_default();
             *(if id == latest { &mut state.latest } else { &mut state.held }) =
-                Some(materialization((id, standing, write))?);
+                Some(materialization((id, status, write))?);
         }
         Ok(states)
     }
@@ -92,8 +92,8 @@ impl Transaction {
             ))
             .await?;
         let mut stored = Vec::new();
-        for (key, id, standing, contents) in rows {
-            if !decode::<Standing>(&standing)?.removed {
+        for (key, id, status, contents) in rows {
+            if !decode::<WriteStatus>(&status)?.removed {
                 stored.push((key.parse()?, MaterializationId(id), decode(&contents)?));
             }
         }
@@ -103,10 +103,10 @@ impl Transaction {
     /// The path of every file that a materialization names, and whether one that `gc` has not removed does.
     pub async fn named_files(&mut self) -> Result<HashMap<String, bool>> {
         let mut named = HashMap::new();
-        for (standing, contents) in
+        for (status, contents) in
             self.all::<(String, String)>(query("select status, contents from materializations")).await?
         {
-            let is_needed = !decode::<Standing>(&standing)?.removed;
+            let is_needed = !decode::<WriteStatus>(&status)?.removed;
             for file in decode::<Contents>(&contents)?.all_files() {
                 *named.entry(file.path.clone()).or_default() |= is_needed;
             }
@@ -129,7 +129,7 @@ impl Transaction {
             .collect()
     }
 
-    /// Gives a write its id. It has no standing until a [`Change`] that names it is saved.
+    /// Gives a write its id. It has no status until a [`Change`] that names it is saved.
     pub async fn add_materialization(
         &mut self,
         key: &AssetKey,
@@ -148,7 +148,7 @@ impl Transaction {
         for updated in &change.updated {
             self.execute(
                 query("update materializations set status = $1 where id = $2")
-                    .bind(encode(&updated.standing)?)
+                    .bind(encode(&updated.status)?)
                     .bind(updated.id.0),
             )
             .await?;

@@ -49,8 +49,8 @@ impl Catalog {
         self.apply(query("delete from leases where owner = $1").bind(owner)).await.map(drop)
     }
 
-    /// `false` if a live process has the turn.
-    pub async fn take_turn(&self, key: &AssetKey, owner: &str) -> Result<bool> {
+    /// `false` if a live process has the lock.
+    pub async fn lock_asset(&self, key: &AssetKey, owner: &str) -> Result<bool> {
         let take = timed!(
             "insert into turns (asset, owner) values ($1, $2) on conflict (asset) do update set owner = $2
              where turns.owner = $2 or exists (select from leases where leases.owner = turns.owner and expires <=" NOW; ")"
@@ -58,7 +58,7 @@ impl Catalog {
         self.apply(take.bind(key.as_str()).bind(owner)).await
     }
 
-    pub async fn end_turn(&self, key: &AssetKey, owner: &str) -> Result<()> {
+    pub async fn unlock_asset(&self, key: &AssetKey, owner: &str) -> Result<()> {
         self.apply(query("delete from turns where asset = $1 and owner = $2").bind(key.as_str()).bind(owner))
             .await
             .map(drop)
@@ -71,7 +71,7 @@ impl Transaction {
     }
 
     /// Ends the leases that have lapsed, and gives the owners of the others and what they are reading.
-    pub async fn census(&mut self) -> Result<(HashSet<String>, HashSet<MaterializationId>)> {
+    pub async fn live_processes(&mut self) -> Result<(HashSet<String>, HashSet<MaterializationId>)> {
         self.execute(timed!("delete from leases where expires <=" NOW)).await?;
         let owners = self.all(query("select owner from leases")).await?.into_iter().map(|(owner,)| owner).collect();
         let pins = self.all(query("select distinct materialization from pins")).await?;

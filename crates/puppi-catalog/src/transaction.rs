@@ -54,7 +54,7 @@ impl Transaction {
         step(&format!("{operation}.after_commit")).context("the catalog failed")
     }
 
-    /// Commits what ends with its process anyway: a lease, a turn or a pin.
+    /// Commits what ends with its process anyway: a lease, a lock or a pin.
     pub async fn finish(self) -> Result<()> {
         let Self { inner, turn, backend } = self;
         (backend.call(inner.commit()).await, drop(turn)).0

@@ -105,16 +105,16 @@ async fn a_newer_format_and_a_file_that_is_no_catalog_are_refused() {
 async fn a_lapsed_lease_is_never_renewed_and_its_turn_goes_to_another() {
     let (home, key) = (Home::postgres(), "a".parse::<AssetKey>().unwrap());
     let catalog = home.open().await.unwrap();
-    for (owner, gets_turn) in [("one", true), ("other", false)] {
+    for (owner, gets_lock) in [("one", true), ("other", false)] {
         catalog.take_lease(owner).await.unwrap();
         assert_eq!(
-            (catalog.take_turn(&key, owner).await.unwrap(), catalog.renew_lease(owner).await.unwrap()),
-            (gets_turn, true)
+            (catalog.lock_asset(&key, owner).await.unwrap(), catalog.renew_lease(owner).await.unwrap()),
+            (gets_lock, true)
         );
     }
     home.execute("update leases set expires = 0 where owner = 'one'").await;
-    assert!(!catalog.renew_lease("one").await.unwrap() && catalog.take_turn(&key, "other").await.unwrap());
-    assert_eq!(catalog.write().await.unwrap().census().await.unwrap().0, ["other".into()].into());
+    assert!(!catalog.renew_lease("one").await.unwrap() && catalog.lock_asset(&key, "other").await.unwrap());
+    assert_eq!(catalog.write().await.unwrap().live_processes().await.unwrap().0, ["other".into()].into());
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use puppi_table::S3Access;
 
 #[derive(Clone, Default)]
-pub struct Surroundings {
+pub struct FileAccess {
     /// The project's folder.
     pub root: std::path::PathBuf,
     /// For files on their way to or from a bucket.

@@ -6,4 +6,4 @@ mod access;
 pub mod files;
 pub mod postgres;
 
-pub use access::Surroundings;
+pub use access::FileAccess;

@@ -84,5 +84,5 @@ pub fn written(id: i64, values: &str) -> Materialization {
         reads: None,
         increment: None,
     };
-    Materialization { id: MaterializationId(id), write, standing: Default::default() }
+    Materialization { id: MaterializationId(id), write, status: Default::default() }
 }

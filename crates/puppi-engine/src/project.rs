@@ -5,25 +5,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use puppi_catalog::{Catalog, Transaction};
-use puppi_core::declare::deployment::{Deployment, Homes};
+use puppi_core::declare::deployment::{Deployment, Locations};
 use puppi_core::{AssetKey, Context, Error, Result};
 use puppi_project::typescript::CONFIG_FILE;
 use puppi_sql::Sql;
 use puppi_table::{Staging, Storage};
 use tokio::sync::OnceCell;
 
-use crate::locks::Presence;
+use crate::locks::Locks;
 use crate::secrets::Secrets;
 use crate::{Report, Reporter};
 
 const STATE_FOLDER: &str = ".puppi";
 
 #[derive(Clone)]
-pub struct Project(Arc<Shared>, Arc<OnceCell<Presence>>);
+pub struct Project(Arc<Shared>, Arc<OnceCell<Locks>>);
 
 struct Shared {
     root: PathBuf,
-    homes: Homes,
+    locations: Locations,
     reporter: Reporter,
     catalog: OnceCell<Catalog>,
     storage: OnceCell<Storage>,
@@ -46,7 +46,7 @@ impl Project {
         Ok(Self(
             Arc::new(Shared {
                 root: root.to_owned(),
-                homes: puppi_project::typescript::locations(root)?,
+                locations: puppi_project::typescript::locations(root)?,
                 reporter,
                 catalog,
                 storage,
@@ -70,13 +70,13 @@ impl Project {
     }
 
     /// The same project, for one operation of a process that lives on. What it reads is spared by `gc` until it leaves.
-    pub fn visit(&self) -> Self {
+    pub fn for_operation(&self) -> Self {
         Self(self.0.clone(), Arc::default())
     }
 
     pub async fn leave(&self) {
-        if let Some(presence) = self.1.get() {
-            presence.leave().await;
+        if let Some(locks) = self.1.get() {
+            locks.leave().await;
         }
     }
 
@@ -116,11 +116,11 @@ impl Project {
 
     /// Whether the catalog is in PostgreSQL.
     pub(crate) fn is_shared(&self) -> bool {
-        self.0.homes.catalog.is_some()
+        self.0.locations.catalog.is_some()
     }
 
-    pub(crate) fn homes(&self) -> &Homes {
-        &self.0.homes
+    pub(crate) fn locations(&self) -> &Locations {
+        &self.0.locations
     }
 
     pub(crate) fn has_catalog(&self) -> bool {
@@ -137,9 +137,9 @@ impl Project {
     }
 
     /// The write lock, for a process that must still count as alive.
-    pub(crate) async fn write_in_person(&self) -> Result<Transaction> {
-        let (presence, mut catalog) = (self.presence().await?, self.catalog().await?.write().await?);
-        presence.confirm(&mut catalog).await.map(|()| catalog)
+    pub(crate) async fn write_while_alive(&self) -> Result<Transaction> {
+        let (locks, mut catalog) = (self.locks().await?, self.catalog().await?.write().await?);
+        locks.confirm(&mut catalog).await.map(|()| catalog)
     }
 
     /// A view of the catalog, or `None` before the first deploy. Looking creates nothing.
@@ -173,10 +173,10 @@ impl Project {
         Ok((catalog, deployment))
     }
 
-    pub(crate) async fn presence(&self) -> Result<&Presence> {
+    pub(crate) async fn locks(&self) -> Result<&Locks> {
         let announce = || async {
             let shared = if self.is_shared() { Some(self.catalog().await?) } else { None };
-            Presence::announce(self.state_folder(), shared).await
+            Locks::announce(self.state_folder(), shared).await
         };
         self.1.get_or_try_init(announce).await
     }
@@ -193,8 +193,8 @@ impl Project {
     }
 
     pub(crate) async fn stage(&self, storage: &Storage, key: &AssetKey) -> Result<Arc<Staging>> {
-        let presence = self.presence().await?;
-        Ok(storage.stage(key, presence.name(), &presence.scratch()))
+        let locks = self.locks().await?;
+        Ok(storage.stage(key, locks.name(), &locks.scratch()))
     }
 
     pub(crate) async fn sql(&self) -> Result<&Sql> {

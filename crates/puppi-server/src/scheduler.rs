@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use puppi_core::Result;
-use puppi_engine::Timetable;
+use puppi_engine::Schedules;
 
 use crate::service::Service;
 
@@ -12,9 +12,9 @@ const BEAT: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Slows down while a chore keeps failing.
-struct Pace(Duration);
+struct Backoff(Duration);
 
-impl Pace {
+impl Backoff {
     async fn after(&mut self, outcome: Result<()>, service: &Service) {
         self.0 = match outcome {
             Ok(()) => BEAT,
@@ -28,16 +28,16 @@ impl Pace {
 }
 
 pub async fn keep_time(service: &Service) {
-    let (mut timetable, mut pace) = (Timetable::default(), Pace(BEAT));
+    let (mut schedules, mut backoff) = (Schedules::default(), Backoff(BEAT));
     loop {
-        pace.after(beat(service, &mut timetable).await, service).await;
+        backoff.after(beat(service, &mut schedules).await, service).await;
     }
 }
 
-async fn beat(service: &Service, timetable: &mut Timetable) -> Result<()> {
+async fn beat(service: &Service, schedules: &mut Schedules) -> Result<()> {
     service.project.recover().await?;
-    for key in service.project.due(timetable, Utc::now()).await? {
-        let project = service.project.visit();
+    for key in service.project.due(schedules, Utc::now()).await? {
+        let project = service.project.for_operation();
         match project.fire(&key, Utc::now(), service.stop.clone()).await {
             Ok(Some(started)) => service.follow(project, started),
             missed => {
@@ -50,8 +50,8 @@ async fn beat(service: &Service, timetable: &mut Timetable) -> Result<()> {
 }
 
 pub async fn post_alerts(service: &Service) {
-    let mut pace = Pace(BEAT);
+    let mut backoff = Backoff(BEAT);
     loop {
-        pace.after(service.project.post_alerts().await, service).await;
+        backoff.after(service.project.post_alerts().await, service).await;
     }
 }

@@ -33,7 +33,7 @@ impl Service {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let _turn = self.visits.acquire().await;
-        let project = self.project.visit();
+        let project = self.project.for_operation();
         let work = operation(project.clone());
         let task = self.tasks.spawn(async move { (work.await, project.leave().await).0 });
         task.await.context("puppi met a fault of its own")?

@@ -20,5 +20,5 @@ use errors::explain;
 pub use query::Query;
 pub use rows::Rows;
 use session::Planned;
-pub use session::{Sql, Tables, Target};
+pub use session::{Output, Sql, Tables};
 pub use tables::annotated::ANNOTATED;

@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 
 use crate::lineage::json::is_json;
 use crate::memory::is_exhausted;
-use crate::{Target, explain};
+use crate::{Output, explain};
 
 pub struct Rows {
     schema: SchemaRef,
@@ -131,7 +131,7 @@ impl Rows {
         })
     }
 
-    pub(super) async fn write(self, target: &Target<'_>) -> Result<Written> {
+    pub(super) async fn write(self, target: &Output<'_>) -> Result<Written> {
         match self.write_once(target).await {
             Err(error) if is_exhausted(&error) => {
                 let again = self.frugally().await?;
@@ -144,14 +144,14 @@ impl Rows {
     }
 
     /// Stores the result's columns, with no rows.
-    pub(super) async fn write_none(&self, Target { staging, progress, declared, .. }: &Target<'_>) -> Result<Written> {
+    pub(super) async fn write_none(&self, Output { staging, progress, declared, .. }: &Output<'_>) -> Result<Written> {
         let mut writer = TableWriter::new(staging.clone(), progress.clone());
         writer.write(self.no_rows(*declared)?).await?;
         writer.finish(*declared).await
     }
 
-    async fn write_once(&self, target: &Target<'_>) -> Result<Written> {
-        let Target { ref staging, ref progress, declared, in_one_piece } = *target;
+    async fn write_once(&self, target: &Output<'_>) -> Result<Written> {
+        let Output { ref staging, ref progress, declared, in_one_piece } = *target;
         let mut tasks = JoinSet::new();
         let partitions = if in_one_piece {
             vec![self.in_order()?]

@@ -67,7 +67,7 @@ pub struct Sql {
 }
 
 /// Where a query's result is stored.
-pub struct Target<'a> {
+pub struct Output<'a> {
     pub staging: Arc<Staging>,
     pub progress: Progress,
     pub declared: Option<&'a Schema>,
@@ -149,7 +149,7 @@ impl Sql {
     }
 
     /// Runs a query, and stores its result.
-    pub async fn write(&self, query: &Query, tables: &Tables, target: &Target<'_>) -> Result<Written> {
+    pub async fn write(&self, query: &Query, tables: &Tables, target: &Output<'_>) -> Result<Written> {
         let planned = self.prepare(query, tables, &[]).await?;
         planned.rows.check_names()?;
         if let Some(cluster) = &self.cluster

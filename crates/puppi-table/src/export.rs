@@ -31,10 +31,10 @@ pub enum ExportFormat {
 pub struct Exporter<W: Write + Send> {
     columns: Vec<ReadColumn>,
     rows: u64,
-    target: Target<W>,
+    target: Encoder<W>,
 }
 
-enum Target<W: Write + Send> {
+enum Encoder<W: Write + Send> {
     Text(W, ExportFormat),
     Parquet(Box<ArrowWriter<W>>, SchemaRef),
 }
@@ -48,22 +48,22 @@ impl<W: Write + Send> Exporter<W> {
             ));
             // Every reader of Parquet knows Snappy.
             let properties = crate::write::properties(&columns, Compression::SNAPPY);
-            Target::Parquet(
+            Encoder::Parquet(
                 Box::new(ArrowWriter::try_new(out, schema.clone(), Some(properties)).context(FAILED)?),
                 schema,
             )
         } else {
-            Target::Text(out, format)
+            Encoder::Text(out, format)
         };
         Ok(Self { columns, rows: 0, target })
     }
 
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         match &mut self.target {
-            Target::Parquet(writer, schema) => {
+            Encoder::Parquet(writer, schema) => {
                 writer.write(&to_arrow(batch, &self.columns, schema)?).context(FAILED)?
             }
-            Target::Text(out, format) => {
+            Encoder::Text(out, format) => {
                 let mut text = String::new();
                 let keys: Vec<_> = batch.names().map(|name| Value::Text(name.into()).to_json()).collect();
                 for row in 0..batch.rows() {
@@ -88,8 +88,8 @@ impl<W: Write + Send> Exporter<W> {
 
     pub fn finish(self) -> Result<W> {
         let mut out = match self.target {
-            Target::Parquet(writer, _) => writer.into_inner().context(FAILED)?,
-            Target::Text(mut out, format) => {
+            Encoder::Parquet(writer, _) => writer.into_inner().context(FAILED)?,
+            Encoder::Text(mut out, format) => {
                 let mut text = String::new();
                 if self.rows == 0 {
                     opening(&mut text, format, &self.columns);

@@ -22,4 +22,4 @@ pub use read::Table;
 pub use staging::Staging;
 pub use storage::Storage;
 pub use values::{Batch, Chunk, Value};
-pub use write::{Progress, Sieve, TableWriter, Written};
+pub use write::{Progress, RowFilter, TableWriter, Written};

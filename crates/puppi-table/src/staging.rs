@@ -80,7 +80,7 @@ impl Staging {
         path
     }
 
-    pub fn create(&self) -> Result<Sink> {
+    pub fn create(&self) -> Result<FileWriter> {
         let path = self.reserve();
         let full = self.local(&path);
         let create = || {
@@ -96,7 +96,7 @@ impl Staging {
         };
         let file = create().with_context(|| format!("cannot create {}", full.display()))?;
         let syncs_at = matches!(self.storage.place, Place::Folder { durable: true, .. }).then_some(SYNC_BYTES);
-        Ok(Sink { file, path, bytes: 0, summer: Summer::default(), syncs_at, syncing: None })
+        Ok(FileWriter { file, path, bytes: 0, summer: Summer::default(), syncs_at, syncing: None })
     }
 
     /// On return the files, and every folder entry that leads to them, survive a power cut. All
@@ -155,7 +155,7 @@ impl Drop for Staging {
 }
 
 /// A data file being written.
-pub struct Sink {
+pub struct FileWriter {
     file: File,
     path: String,
     bytes: u64,
@@ -168,7 +168,7 @@ pub struct Sink {
 /// A large file is synced as it grows, which leaves the last sync little to wait for.
 const SYNC_BYTES: u64 = 32 << 20;
 
-impl Sink {
+impl FileWriter {
     fn sync_early(&mut self) -> io::Result<()> {
         if self.syncs_at.is_some_and(|size| self.bytes >= size)
             && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
@@ -201,7 +201,7 @@ impl Sink {
     }
 }
 
-impl Write for Sink {
+impl Write for FileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         step("write.bytes")?;
         let written = self.file.write(bytes)?;

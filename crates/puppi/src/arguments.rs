@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use puppi_core::{DeploymentId, MaterializationId, RunId};
-use puppi_engine::Target;
+use puppi_engine::DeploymentChoice;
 
 /// Builds tables, checks every write against its contract, and publishes only what passes.
 #[derive(Parser)]
@@ -50,7 +50,7 @@ pub enum Command {
     Activate {
         /// Its id, or `previous` for the one that was active before this one
         #[arg(value_name = "ID|previous", value_parser = target)]
-        deployment: Target,
+        deployment: DeploymentChoice,
     },
     /// Build assets, and publish those that pass their checks
     Run {
@@ -245,12 +245,12 @@ pub enum Format {
     Parquet,
 }
 
-fn target(text: &str) -> Result<Target, &'static str> {
+fn target(text: &str) -> Result<DeploymentChoice, &'static str> {
     match text {
-        "previous" => Ok(Target::Previous),
+        "previous" => Ok(DeploymentChoice::Previous),
         id => id
             .parse::<DeploymentId>()
-            .map(Target::Id)
+            .map(DeploymentChoice::Id)
             .map_err(|_| "expected a deployment's id, such as d12, or `previous`"),
     }
 }

@@ -70,9 +70,10 @@ fn pairs(record: &mut Value, pointer: &str, convert: impl Fn(&mut Value)) {
     });
 }
 
-fn type_to_kind(record: &mut Value) {
-    let kind = record.as_object_mut().and_then(|fields| fields.shift_remove("type"));
-    fill(record, json!({ "kind": kind }));
+fn rename(record: &mut Value, old: &str, new: &str) {
+    if let Some(value) = record.as_object_mut().and_then(|fields| fields.shift_remove(old)) {
+        record[new] = value;
+    }
 }
 
 fn manifest(record: &mut Value) {
@@ -88,7 +89,7 @@ fn asset(record: &mut Value) {
     });
     fill(record, defaults);
     each(record, "/contract/schema/columns", |column| {
-        type_to_kind(column);
+        rename(column, "type", "kind");
         fill(column, json!({ "nullable": false, "optional": false }));
     });
     each(record, "/checks", |check| fill(check, json!({ "on_batch": false })));
@@ -109,7 +110,7 @@ fn attempt(record: &mut Value) {
 fn write(record: &mut Value) {
     fill(record, json!({ "volatile": false, "reads": null, "increment": null, "derived_from": null }));
     pairs(record, "/inputs", |_| {});
-    at(record, "/increment/cursor", type_to_kind);
+    at(record, "/increment/cursor", |cursor| rename(cursor, "type", "kind"));
     at(record, "/observed", |observed| fill(observed, json!({ "absent": [] })));
     each(record, "/observed/columns", observed_column);
 }
@@ -126,8 +127,10 @@ fn observed_column(record: &mut Value) {
 
 fn status(record: &mut Value) {
     fill(record, json!({ "rolled_back": false, "removed": false, "overwritten": false }));
-    at(record, "/judgement", |verdicts| {
-        fill(verdicts, json!({ "fingerprints": {}, "waived_breaches": [] }));
+    rename(record, "judgement", "verdicts");
+    at(record, "/verdicts", |verdicts| {
+        rename(verdicts, "waived_breaches", "waived_faults");
+        fill(verdicts, json!({ "fingerprints": {}, "waived_faults": [] }));
         pairs(verdicts, "/fingerprints", |_| {});
         each(verdicts, "/checks", result);
     });

@@ -180,7 +180,7 @@ impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
 
 #[cfg(test)]
 mod tests {
-    use puppi_core::state::materialization::Standing;
+    use puppi_core::state::materialization::WriteStatus;
     use serde_json::{Value, json};
 
     use super::*;
@@ -189,13 +189,13 @@ mod tests {
     fn a_field_that_is_missing_or_unknown_is_an_error() {
         let check = json!({ "name": "unique", "severity": "block", "result": "fail", "detail": null, "waived": false });
         let stored = json!({
-            "judgement": { "checks": [check], "fingerprints": [], "waived_breaches": [] },
+            "verdicts": { "checks": [check], "fingerprints": [], "waived_faults": [] },
             "published": false, "replaced": null, "rolled_back": false, "removed": false, "overwritten": false,
         });
-        let read = |record: &Value| decode::<Standing>(&record.to_string());
-        assert!(read(&stored).unwrap().judgement.quarantined());
+        let read = |record: &Value| decode::<WriteStatus>(&record.to_string());
+        assert!(read(&stored).unwrap().verdicts.quarantined());
         assert_eq!(encode(&read(&stored).unwrap()).unwrap(), stored.to_string());
-        for within in ["", "/judgement", "/judgement/checks/0"] {
+        for within in ["", "/verdicts", "/verdicts/checks/0"] {
             let names: Vec<_> = stored.pointer(within).unwrap().as_object().unwrap().keys().cloned().collect();
             for name in names.into_iter().chain(["unknown".into()]) {
                 let mut changed = stored.clone();

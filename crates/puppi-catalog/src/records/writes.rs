@@ -9,12 +9,12 @@ use puppi_core::columns::origin::{Lines, Origin};
 use puppi_core::declare::check::Severity;
 use puppi_core::declare::incremental::Incremental;
 use puppi_core::declare::schema::ColumnType;
-use puppi_core::judge::contract::{Breach, Fault};
+use puppi_core::judge::contract::{ColumnFault, Fault};
 use puppi_core::judge::result::{CheckResult, Outcome};
-use puppi_core::judge::verdicts::Judgement;
+use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::state::event::{Event, EventKind};
 use puppi_core::state::increment::{Cursor, Increment, Stamp};
-use puppi_core::state::materialization::{Contents, DataFile, InputVersion, Standing, Write};
+use puppi_core::state::materialization::{Contents, DataFile, InputVersion, Write, WriteStatus};
 use puppi_core::state::place::{Content, PlaceRecord};
 use puppi_core::state::reads::Reads;
 use puppi_core::{AssetKey, DeploymentId, Digest, MaterializationId, RunId, Timestamp};
@@ -93,18 +93,18 @@ impl Stored for Lines {
     }
 }
 
-record!(Standing {
-    judgement: Judgement,
+record!(WriteStatus {
+    verdicts: Verdicts,
     published: bool,
     replaced: Option<MaterializationId>,
     rolled_back: bool,
     removed: bool,
     overwritten: bool,
 });
-record!(Judgement { checks: Vec<CheckResult>, fingerprints: BTreeMap<String, Digest>, waived_breaches: Vec<Breach> });
+record!(Verdicts { checks: Vec<CheckResult>, fingerprints: BTreeMap<String, Digest>, waived_faults: Vec<ColumnFault> });
 record!(CheckResult { name: String, severity: Severity, result: Outcome, detail: Option<String>, waived: bool });
 choice!(Outcome { Pass, Fail, NotRun });
-record!(Breach { column: String, fault: Fault });
+record!(ColumnFault { column: String, fault: Fault });
 choice!(Fault { Missing, Type(declared: ColumnType), Nulls });
 
 record!(Event { materialization: MaterializationId, kind: EventKind });

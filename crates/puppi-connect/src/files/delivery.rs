@@ -15,14 +15,14 @@ use puppi_table::threads::blocking;
 use puppi_table::{ExportFormat, Exporter, Progress, Table, checksum};
 use tempfile::TempDir;
 
-use crate::Surroundings;
+use crate::FileAccess;
 
 /// The checksum of what the file holds now. `None` if it is empty, or not there.
-pub async fn stamp(around: &Surroundings, to: &FileDestination) -> Result<Option<String>> {
+pub async fn stamp(access: &FileAccess, to: &FileDestination) -> Result<Option<String>> {
     if let Some((name, key)) = split_s3(&to.path) {
-        return Bucket::open(name, key, &around.s3).await?.stamp(&bucket::key(key)?).await;
+        return Bucket::open(name, key, &access.s3).await?.stamp(&bucket::key(key)?).await;
     }
-    let path = around.root.join(&to.path);
+    let path = access.root.join(&to.path);
     let read = |path: &Path| match path.metadata() {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         Ok(found) if !found.is_file() => Err(io::Error::other("it is not a file")),
@@ -33,8 +33,8 @@ pub async fn stamp(around: &Surroundings, to: &FileDestination) -> Result<Option
 }
 
 /// Removes what a delivery that crashed has left beside the file.
-pub fn remove_draft(around: &Surroundings, to: &FileDestination) {
-    drop(Draft::of(&around.root.join(&to.path)));
+pub fn remove_draft(access: &FileAccess, to: &FileDestination) {
+    drop(Draft::of(&access.root.join(&to.path)));
 }
 
 /// A delivery that is written in full, and not yet in its place.
@@ -47,12 +47,7 @@ pub struct FileDelivery {
 }
 
 impl FileDelivery {
-    pub async fn write(
-        table: &Table,
-        around: &Surroundings,
-        to: &FileDestination,
-        progress: &Progress,
-    ) -> Result<Self> {
+    pub async fn write(table: &Table, access: &FileAccess, to: &FileDestination, progress: &Progress) -> Result<Self> {
         let format = match to.format {
             FileFormat::Parquet => ExportFormat::Parquet,
             FileFormat::Jsonl => ExportFormat::JsonLines,
@@ -60,11 +55,11 @@ impl FileDelivery {
             _ => ExportFormat::Csv { guard_formulas: to.escape_formulas },
         };
         let (path, upload) = match split_s3(&to.path) {
-            None => (around.root.join(&to.path), None),
+            None => (access.root.join(&to.path), None),
             Some((name, key)) => {
-                let folder = tempfile::tempdir_in(&around.scratch).context("cannot make a scratch folder")?;
+                let folder = tempfile::tempdir_in(&access.scratch).context("cannot make a scratch folder")?;
                 let path = folder.path().join("delivery");
-                (path, Some((Bucket::open(name, key, &around.s3).await?, key.to_owned(), folder)))
+                (path, Some((Bucket::open(name, key, &access.s3).await?, key.to_owned(), folder)))
             }
         };
         let draft = Draft::write(table, &path, format, progress).await?;

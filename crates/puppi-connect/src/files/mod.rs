@@ -48,7 +48,7 @@ pub use self::infer::{Inferred, infer};
 use self::objects::Objects;
 pub use self::open::escape_pattern;
 use self::open::{Input, Opened};
-use crate::Surroundings;
+use crate::FileAccess;
 
 pub struct Read {
     pub written: Written,
@@ -93,7 +93,7 @@ pub fn resolve(root: &Path, path: &str) -> String {
 /// Reads every file that the source matches, in path order, into one write. An incremental source
 /// gives the files that it `holds`, and reads only the others.
 pub async fn read(
-    around: &Surroundings,
+    access: &FileAccess,
     source: &FileSource,
     schema: Option<&Schema>,
     holds: Option<BTreeMap<String, Stamp>>,
@@ -104,15 +104,15 @@ pub async fn read(
     let may_be_none = holds.as_ref().is_some_and(|holds| !holds.is_empty());
     let (objects, found) = match setting::split_s3(&source.path) {
         Some((bucket, pattern)) => {
-            let objects = Objects::open(bucket, pattern, around).await?;
+            let objects = Objects::open(bucket, pattern, access).await?;
             let found = objects.matching(pattern).await?;
             if found.is_empty() && !may_be_none {
                 return Err(Error::failed(format!("no file matches \"{}\"", source.path)));
             }
             (Some(objects), found)
         }
-        None if may_be_none => (None, open::matching(&around.root, &source.path)?),
-        None => (None, open::find(&around.root, &source.path)?),
+        None if may_be_none => (None, open::matching(&access.root, &source.path)?),
+        None => (None, open::find(&access.root, &source.path)?),
     };
     let arrivals = match holds {
         Some(holds) => blocking(move || Arrivals::among(found, holds)).await?,

@@ -13,7 +13,7 @@ use puppi_core::{AssetKey, Context, Error, Result};
 use puppi_table::threads::blocking;
 use puppi_table::{Progress, Table};
 
-use super::encode::{Target, encode, fits, type_name};
+use super::encode::{TableColumn, encode, fits, type_name};
 use super::{COPY_HEADER, Server, failed, oid};
 
 /// Beside the table, it says what each destination last delivered. It commits with the rows, which the catalog cannot.
@@ -22,7 +22,7 @@ pub(super) const INCOMING: &str = "pg_temp.puppi_incoming";
 const LOCK: &str = "select pg_advisory_xact_lock(hashtext('puppi'), hashtext($1))";
 const PLACE: &str = "puppi_place";
 
-pub struct Delivery<'a> {
+pub struct TableDelivery<'a> {
     pub(super) server: Server,
     to: &'a PostgresDestination,
     key: &'a AssetKey,
@@ -58,7 +58,7 @@ pub(super) struct Route {
     conversion: Option<String>,
 }
 
-impl<'a> Delivery<'a> {
+impl<'a> TableDelivery<'a> {
     /// Waits for other deliveries to the table, and creates it with these columns if it is not there.
     /// `None` if it is not, and there are none to create it with.
     pub async fn begin(
@@ -280,7 +280,7 @@ impl<'a> Delivery<'a> {
         let failed = |error| failed(address, error);
         let is_mixed =
             |column: &ReadColumn| from.observed().column(&column.name).is_some_and(|own| own.types.len() > 1);
-        let target = |(route, column): (&Route, _)| Target { kind: route.sent.0, mixed: is_mixed(column) };
+        let target = |(route, column): (&Route, _)| TableColumn { kind: route.sent.0, mixed: is_mixed(column) };
         let targets = routes.iter().zip(from.columns()).map(target).collect_vec();
         let encoding = move |batch: puppi_table::Batch| {
             let targets = targets.clone();

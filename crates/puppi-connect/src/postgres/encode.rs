@@ -47,14 +47,14 @@ pub fn fits(encoding: Encoding, target: u32) -> bool {
 }
 
 #[derive(Clone, Copy)]
-pub struct Target {
+pub struct TableColumn {
     /// A type that [`fits`] the column.
     pub kind: u32,
     /// The column reads as JSON only because its values have several types.
     pub mixed: bool,
 }
 
-pub fn encode(batch: &Batch, targets: &[Target]) -> Result<Vec<u8>> {
+pub fn encode(batch: &Batch, targets: &[TableColumn]) -> Result<Vec<u8>> {
     let mut out = Vec::with_capacity(batch.rows() * targets.len() * 16);
     for row in 0..batch.rows() {
         out.extend((targets.len() as i16).to_be_bytes());

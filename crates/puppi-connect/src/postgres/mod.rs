@@ -13,7 +13,7 @@ use puppi_core::{Error, Result};
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection};
 
-pub use self::delivery::{Delivery, Found, Receipt};
+pub use self::delivery::{Found, Receipt, TableDelivery};
 pub use self::source::read;
 
 /// What a binary `COPY` starts with: a signature, no flags and no extension.

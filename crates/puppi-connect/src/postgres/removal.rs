@@ -5,7 +5,7 @@ use puppi_core::sql_text::identifier;
 use puppi_core::{Error, Result};
 use puppi_table::{Progress, Table};
 
-use super::Delivery;
+use super::TableDelivery;
 use super::delivery::INCOMING;
 
 /// The foreign keys by which a delete from the table `$1`, or from a part of it, changes other rows.
@@ -18,7 +18,7 @@ const FOLLOWERS: &str = "
       and (theirs.attrelid, theirs.attnum, ours.attrelid, ours.attnum) = (conrelid, their_column, confrelid, our_column)
     group by key.oid, conrelid";
 
-impl Delivery<'_> {
+impl TableDelivery<'_> {
     /// `truncate` would hold readers up, and show some of them an empty table.
     pub async fn clear(&mut self) -> Result<()> {
         self.emptied = true;

@@ -105,7 +105,7 @@ impl Asset {
             || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Freshness(_)))
     }
 
-    /// The name by which checks' SQL reads the write under judgement: of an incremental write, its batch.
+    /// The name by which checks' SQL reads the write that is being checked: of an incremental write, its batch.
     pub fn output_table(&self) -> String {
         format!("{}@output", self.key)
     }

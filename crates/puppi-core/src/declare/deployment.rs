@@ -21,7 +21,7 @@ pub struct Config {
 /// Where the catalog and the data are, if not in the project's folder. It is read before there is a catalog
 /// to ask, and so is no part of a deployment.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Homes {
+pub struct Locations {
     pub catalog: Option<Setting>,
     pub storage: Option<Setting>,
 }

@@ -13,7 +13,7 @@ pub struct Graph(IndexMap<AssetKey, Asset>);
 
 /// Why assets do not form a graph. Indexes are positions in the list that was given.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Flaw {
+pub enum GraphError {
     Duplicate {
         first: usize,
         second: usize,
@@ -37,17 +37,17 @@ impl Graph {
     }
 
     /// Orders assets, keeping the declared order where dependencies allow it.
-    pub fn new(assets: &[Asset]) -> Result<Self, Flaw> {
+    pub fn new(assets: &[Asset]) -> Result<Self, GraphError> {
         let mut index = HashMap::new();
         for (second, asset) in assets.iter().enumerate() {
             if let Some(first) = index.insert(&asset.key, second) {
-                return Err(Flaw::Duplicate { first, second });
+                return Err(GraphError::Duplicate { first, second });
             }
         }
         let is_destination = |key: &&AssetKey| index.get(key).is_some_and(|at| assets[*at].role == Role::Destination);
         for (asset, reader) in assets.iter().enumerate() {
             if let Some(input) = reader.inputs.iter().find(is_destination) {
-                return Err(Flaw::ReadsDestination { asset, input: input.clone() });
+                return Err(GraphError::ReadsDestination { asset, input: input.clone() });
             }
         }
         let mut ordered = IndexMap::new();
@@ -62,9 +62,10 @@ impl Graph {
                     path.pop();
                     continue;
                 };
-                let &next = index.get(input).ok_or_else(|| Flaw::UnknownInput { asset: at, input: input.clone() })?;
+                let &next =
+                    index.get(input).ok_or_else(|| GraphError::UnknownInput { asset: at, input: input.clone() })?;
                 if entered[next] {
-                    return Err(Flaw::Cycle(path.into_iter().skip_while(|step| *step != next).collect()));
+                    return Err(GraphError::Cycle(path.into_iter().skip_while(|step| *step != next).collect()));
                 }
                 path.push(next);
             }
@@ -148,11 +149,11 @@ mod tests {
     }
 
     #[test]
-    fn flaws_name_their_assets() {
+    fn errors_name_their_assets() {
         let flaw = |assets: &[Asset]| Graph::new(assets).unwrap_err();
-        assert_eq!(flaw(&[model("a", &[]), model("a", &[])]), Flaw::Duplicate { first: 0, second: 1 });
-        assert_eq!(flaw(&[model("a", &["x"])]), Flaw::UnknownInput { asset: 0, input: key("x") });
-        assert_eq!(flaw(&[model("in", &["a"]), model("a", &["b"]), model("b", &["a"])]), Flaw::Cycle(vec![1, 2]));
-        assert_eq!(flaw(&[model("a", &["a"])]), Flaw::Cycle(vec![0]));
+        assert_eq!(flaw(&[model("a", &[]), model("a", &[])]), GraphError::Duplicate { first: 0, second: 1 });
+        assert_eq!(flaw(&[model("a", &["x"])]), GraphError::UnknownInput { asset: 0, input: key("x") });
+        assert_eq!(flaw(&[model("in", &["a"]), model("a", &["b"]), model("b", &["a"])]), GraphError::Cycle(vec![1, 2]));
+        assert_eq!(flaw(&[model("a", &["a"])]), GraphError::Cycle(vec![0]));
     }
 }

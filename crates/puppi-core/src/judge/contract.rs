@@ -13,14 +13,14 @@ use crate::wording::{count, nearest};
 /// The name under which the contract is reported.
 pub const CHECK: &str = "schema_contract";
 
-/// What is wrong with one column. A waiver covers exactly the breaches that it was given for.
+/// What is wrong with one column. A waiver covers exactly the faults that it was given for.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Breach {
+pub struct ColumnFault {
     pub column: String,
     pub fault: Fault,
 }
 
-impl Breach {
+impl ColumnFault {
     /// Whether some of these rows have it, whatever is declared now.
     pub fn is_in(&self, observed: &Observed) -> bool {
         let found = match (observed.column(&self.column), self.fault) {
@@ -43,7 +43,7 @@ pub enum Fault {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
-    pub breach: Breach,
+    pub column_fault: ColumnFault,
     /// How many rows have it.
     pub rows: u64,
     pub message: String,
@@ -94,7 +94,7 @@ pub fn judge(asset: &Asset, observed: &Observed) -> Option<Verdict> {
 
 fn problem(declared: &Column, fault: Fault, rows: u64, found: String, hint: Option<String>) -> Problem {
     let message = format!("{}: declared {}, {found}", declared.name, declared.spelling());
-    Problem { breach: Breach { column: declared.name.clone(), fault }, rows, message, hint }
+    Problem { column_fault: ColumnFault { column: declared.name.clone(), fault }, rows, message, hint }
 }
 
 /// With an `absence`, only a part of the write lacks the column.
@@ -211,7 +211,7 @@ mod tests {
 
     fn faults(declared: &str, values: &str) -> Vec<Fault> {
         let verdict = judge(&asset("a", &[("c", declared)]), &observed(&[("c", values), ("extra", "string")]));
-        verdict.unwrap().problems.into_iter().map(|problem| problem.breach.fault).collect()
+        verdict.unwrap().problems.into_iter().map(|problem| problem.column_fault.fault).collect()
     }
 
     #[test]
@@ -247,7 +247,7 @@ mod tests {
     fn an_absent_column_is_missing_unless_optional_or_the_write_is_blank() {
         let mut declared = asset("a", &[("c", "string|null")]);
         let other = observed(&[("d", "string")]);
-        assert_eq!(judge(&declared, &other).unwrap().problems[0].breach.fault, Fault::Missing);
+        assert_eq!(judge(&declared, &other).unwrap().problems[0].column_fault.fault, Fault::Missing);
         assert_eq!(judge(&declared, &Observed::default()).unwrap().problems, []);
         declared.contract.as_mut().unwrap().schema.columns[0].optional = true;
         assert_eq!(judge(&declared, &other).unwrap().problems, []);

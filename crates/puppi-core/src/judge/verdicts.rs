@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::contract::{self, Breach, Fault};
+use super::contract::{self, ColumnFault, Fault};
 use super::history_check;
 use super::result::{CheckResult, Outcome, blocking};
 use crate::Digest;
@@ -19,14 +19,14 @@ pub struct Waiver<'a> {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Judgement {
+pub struct Verdicts {
     pub checks: Vec<CheckResult>,
     /// The fingerprint that each check but the contract had when it gave its result.
     pub fingerprints: BTreeMap<String, Digest>,
-    pub waived_breaches: Vec<Breach>,
+    pub waived_faults: Vec<ColumnFault>,
 }
 
-impl Judgement {
+impl Verdicts {
     /// The contract first, then the other checks in declared order.
     pub fn checks(&self) -> &[CheckResult] {
         &self.checks
@@ -70,13 +70,13 @@ impl Judgement {
     }
 
     /// The result on record for this very check, unless it has changed since.
-    fn standing_result(&self, check: &Check) -> Option<&CheckResult> {
+    fn valid_result(&self, check: &Check) -> Option<&CheckResult> {
         self.result(&check.name).filter(|_| self.fingerprints.get(&check.name) == Some(&check.fingerprint()))
     }
 
     /// Whether this very check has passed, failed or been waived.
     pub fn has_settled(&self, check: &Check) -> bool {
-        self.standing_result(check).is_some_and(|result| result.result != Outcome::NotRun || result.waived)
+        self.valid_result(check).is_some_and(|result| result.result != Outcome::NotRun || result.waived)
     }
 
     /// Judges the contract again, from the observed columns alone. Other results stay.
@@ -85,7 +85,7 @@ impl Judgement {
         if let Some(verdict) = contract::judge(asset, observed) {
             let mut result = verdict.to_check();
             result.waived = result.result == Outcome::Fail
-                && verdict.problems.iter().all(|problem| self.has_waived(&problem.breach));
+                && verdict.problems.iter().all(|problem| self.has_waived(&problem.column_fault));
             self.checks.insert(0, result);
         }
     }
@@ -93,7 +93,7 @@ impl Judgement {
     /// Brings every result in line with `asset`, as a write must be before it is published: the
     /// contract is judged again, dropped checks go, and added or changed ones are not run.
     pub fn conform(&mut self, asset: &Asset, observed: &Observed) {
-        let result = |check: &Check| match self.standing_result(check) {
+        let result = |check: &Check| match self.valid_result(check) {
             Some(result) => CheckResult { severity: check.severity, ..result.clone() },
             None => check.not_run("a deploy added or changed this check after the rows were checked"),
         };
@@ -102,27 +102,28 @@ impl Judgement {
         self.recheck_contract(asset, observed);
     }
 
-    pub fn has_waived(&self, breach: &Breach) -> bool {
-        self.waived_breaches.contains(breach)
+    pub fn has_waived(&self, column_fault: &ColumnFault) -> bool {
+        self.waived_faults.contains(column_fault)
     }
 
-    /// Takes over the waivers of the table that a batch was added to, for the breaches that the batch is free of.
+    /// Takes over the waivers of the table that a batch was added to, for the faults that the batch is free of.
     pub fn inherit(&mut self, base: &Self, batch: &Observed) {
-        let with_nulls = |breach: &Breach| {
+        let with_nulls = |column_fault: &ColumnFault| {
             // Beside a batch that has the column, the rows that lacked it are nulls.
-            let nulls = (breach.fault == Fault::Missing).then(|| Breach { fault: Fault::Nulls, ..breach.clone() });
-            nulls.into_iter().chain([breach.clone()])
+            let nulls = (column_fault.fault == Fault::Missing)
+                .then(|| ColumnFault { fault: Fault::Nulls, ..column_fault.clone() });
+            nulls.into_iter().chain([column_fault.clone()])
         };
-        for breach in base.waived_breaches.iter().flat_map(with_nulls) {
-            if !breach.is_in(batch) && !self.has_waived(&breach) {
-                self.waived_breaches.push(breach);
+        for column_fault in base.waived_faults.iter().flat_map(with_nulls) {
+            if !column_fault.is_in(batch) && !self.has_waived(&column_fault) {
+                self.waived_faults.push(column_fault);
             }
         }
     }
 
     /// Whether this very check failed, and was waived.
     pub fn has_waived_check(&self, check: &Check) -> bool {
-        self.standing_result(check).is_some_and(|result| result.waived)
+        self.valid_result(check).is_some_and(|result| result.waived)
     }
 
     /// Waives what blocks and the waiver covers, and returns those results.
@@ -131,7 +132,7 @@ impl Judgement {
             |result: &CheckResult| result.blocks() && waiver.checks.is_none_or(|named| named.contains(&result.name));
         if self.result(contract::CHECK).is_some_and(is_covered) {
             let problems = contract::judge(asset, observed).into_iter().flat_map(|verdict| verdict.problems);
-            self.waived_breaches.extend(problems.map(|problem| problem.breach));
+            self.waived_faults.extend(problems.map(|problem| problem.column_fault));
         }
         let waive = |result: &mut CheckResult| {
             result.waived = true;
@@ -151,12 +152,12 @@ mod tests {
     fn a_waiver_holds_until_a_new_problem_turns_up() {
         let seen = observed(&[("v", "integer null")]);
         let strict = asset("a", &[("v", "integer")]);
-        let mut judgement = Judgement::default();
-        judgement.conform(&strict, &seen);
-        assert_eq!(judgement.waive(&strict, &seen, Waiver { reason: "known", checks: None }).len(), 1);
+        let mut verdicts = Verdicts::default();
+        verdicts.conform(&strict, &seen);
+        assert_eq!(verdicts.waive(&strict, &seen, Waiver { reason: "known", checks: None }).len(), 1);
         for (declared, quarantined) in [("integer", false), ("float", false), ("string", true), ("integer", false)] {
-            judgement.recheck_contract(&asset("a", &[("v", declared)]), &seen);
-            assert_eq!(judgement.quarantined(), quarantined, "{declared}");
+            verdicts.recheck_contract(&asset("a", &[("v", declared)]), &seen);
+            assert_eq!(verdicts.quarantined(), quarantined, "{declared}");
         }
     }
 
@@ -164,10 +165,10 @@ mod tests {
     fn a_result_counts_only_for_the_check_that_gave_it() {
         let seen = observed(&[("v", "integer")]);
         let under = |checks: Vec<Check>, outcome| {
-            let mut judgement = Judgement::default();
-            judgement.record(&unique("v"), unique("v").result(outcome, None));
-            judgement.conform(&Asset { checks, ..asset("a", &[]) }, &seen);
-            (judgement.checks().first().map(|check| check.result), judgement.quarantined())
+            let mut verdicts = Verdicts::default();
+            verdicts.record(&unique("v"), unique("v").result(outcome, None));
+            verdicts.conform(&Asset { checks, ..asset("a", &[]) }, &seen);
+            (verdicts.checks().first().map(|check| check.result), verdicts.quarantined())
         };
         assert_eq!(under(vec![unique("v")], Outcome::Pass), (Some(Outcome::Pass), false));
         assert_eq!(under(vec![unique("w")], Outcome::Pass), (Some(Outcome::NotRun), true));

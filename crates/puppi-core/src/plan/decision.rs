@@ -5,7 +5,7 @@ use crate::columns::observed::Observed;
 use crate::declare::asset::Asset;
 use crate::judge::contract;
 use crate::judge::result::{CheckResult, Outcome};
-use crate::judge::verdicts::Judgement;
+use crate::judge::verdicts::Verdicts;
 use crate::state::materialization::{InputVersion, Materialization, Write};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub struct Candidate {
     pub write: Write,
     /// What was observed in its batch alone.
     pub batch: Observed,
-    pub judgement: Judgement,
+    pub verdicts: Verdicts,
     /// Whether it has something to record even with no rows: a file that was read, or a check that threw.
     pub has_news: bool,
 }
@@ -34,13 +34,13 @@ impl Candidate {
     pub fn decide(&mut self, asset: &Asset, latest: Option<&Materialization>) -> Decision {
         let base = latest.filter(|latest| self.write.base() == Some(latest.id));
         if let Some(base) = base {
-            self.judgement.inherit(&base.standing.judgement, &self.batch);
+            self.verdicts.inherit(&base.status.verdicts, &self.batch);
         }
-        self.judgement.conform(asset, &self.write.observed);
+        self.verdicts.conform(asset, &self.write.observed);
         match base {
             Some(base) if base.quarantined() => {
                 let reason = rebuild::quarantined_base(asset, base.id);
-                let breaks_contract = self.judgement.result(contract::CHECK).is_some_and(CheckResult::blocks);
+                let breaks_contract = self.verdicts.result(contract::CHECK).is_some_and(CheckResult::blocks);
                 if breaks_contract && self.batch.rows > 0 {
                     Decision::Store { note: Some(reason) }
                 } else {
@@ -52,11 +52,11 @@ impl Candidate {
         }
     }
 
-    fn adds_nothing_to(&self, Materialization { write, standing, .. }: &Materialization, asset: &Asset) -> bool {
+    fn adds_nothing_to(&self, Materialization { write, status, .. }: &Materialization, asset: &Asset) -> bool {
         // A check that passes on no rows says nothing against its verdict on the last batch.
         let is_idle = |name: &str| asset.checks.iter().any(|check| check.name == name && !check.sees_whole_table());
         let is_as_before = |now: &CheckResult| {
-            standing.judgement.result(&now.name).is_some_and(|then| {
+            status.verdicts.result(&now.name).is_some_and(|then| {
                 (then.result, then.waived) == (now.result, now.waived)
                     || now.result == Outcome::Pass && is_idle(&now.name)
             })
@@ -66,8 +66,8 @@ impl Candidate {
             && !self.has_news
             && (write.code, write.volatile, &write.reads) == (asset.code, self.write.volatile, &self.write.reads)
             && write.inputs.values().map(identity).eq(self.write.inputs.values().map(identity))
-            && !self.judgement.quarantined()
-            && self.judgement.checks().iter().all(is_as_before)
+            && !self.verdicts.quarantined()
+            && self.verdicts.checks().iter().all(is_as_before)
     }
 }
 
@@ -80,12 +80,12 @@ mod tests {
     /// The decision on a batch with these values, on top of a latest with those.
     fn decide(stored: &str, added: &str, has_news: bool) -> Decision {
         let (strict, mut base) = (asset("a", &[("v", "integer")]), written(1, stored));
-        base.standing.judgement.conform(&strict, &base.write.observed);
+        base.status.verdicts.conform(&strict, &base.write.observed);
         let mut write = written(2, format!("{stored} {added}").trim()).write;
         let batch = if added.is_empty() { Observed::default() } else { observed(&[("v", added)]) };
         write.increment =
             Some(Increment { base: Some(base.id), batch: batch.rows, cursor: None, declared: Default::default() });
-        Candidate { write, batch, judgement: Judgement::default(), has_news }.decide(&strict, Some(&base))
+        Candidate { write, batch, verdicts: Verdicts::default(), has_news }.decide(&strict, Some(&base))
     }
 
     #[test]

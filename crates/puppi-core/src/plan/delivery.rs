@@ -24,7 +24,7 @@ pub fn undelivered(
     if latest.write.increment.is_none() {
         return match delivered.write.content == latest.write.content {
             true => Undelivered::Last(0),
-            false if appends && !delivered.standing.removed => Undelivered::AllUnlessReordered,
+            false if appends && !delivered.status.removed => Undelivered::AllUnlessReordered,
             false => Undelivered::Last(rows),
         };
     }

@@ -12,7 +12,7 @@ pub fn is_rebuilt(asset: &Asset, latest: &Materialization) -> bool {
 
 /// The write that `later` carries on from: the base of a batch, or what a whole table replaced.
 pub fn predecessor(later: &Materialization) -> Option<MaterializationId> {
-    later.write.increment.as_ref().map_or(later.standing.replaced, |increment| increment.base)
+    later.write.increment.as_ref().map_or(later.status.replaced, |increment| increment.base)
 }
 
 /// What to say when a batch meets a quarantined latest.

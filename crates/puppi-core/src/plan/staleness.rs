@@ -73,7 +73,7 @@ fn outdated(
     if latest.write.code != asset.code {
         return Some(Reason::CodeChanged);
     }
-    let unfinished = latest.standing.overwritten.then_some(Reason::DeliveryUnfinished);
+    let unfinished = latest.status.overwritten.then_some(Reason::DeliveryUnfinished);
     let changed = asset.inputs.iter().find_map(|input| match (now(input), latest.write.inputs.get(input)) {
         (None, _) => Some(Reason::InputMissing(input.clone())),
         (Some(now), Some(then)) if now.identity == then.identity => None,

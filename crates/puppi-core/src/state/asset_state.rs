@@ -4,7 +4,7 @@ use super::event::{Event, EventKind};
 use super::materialization::Materialization;
 use crate::declare::asset::Asset;
 use crate::judge::contract;
-use crate::judge::verdicts::{Judgement, Waiver};
+use crate::judge::verdicts::{Verdicts, Waiver};
 use crate::{DeploymentId, MaterializationId, RunId};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -18,7 +18,7 @@ pub struct AssetState {
 #[must_use]
 pub struct Change {
     pub events: Vec<Event>,
-    /// Materializations whose standing is new or has changed.
+    /// Materializations whose status is new or has changed.
     pub updated: Vec<Materialization>,
 }
 
@@ -33,7 +33,7 @@ impl Change {
 
 /// Why a write was not released.
 #[derive(Debug, PartialEq)]
-pub struct StillBlocked(pub Judgement);
+pub struct StillBlocked(pub Verdicts);
 
 impl AssetState {
     pub fn latest_id(&self) -> Option<MaterializationId> {
@@ -55,8 +55,8 @@ impl AssetState {
 
     /// Publishes or holds a new write, as the asset's active declaration has it.
     pub fn store(&mut self, mut new: Materialization, asset: &Asset) -> Change {
-        new.standing.judgement.conform(asset, &new.write.observed);
-        let (run, checks) = (new.write.run, new.standing.judgement.checks().to_vec());
+        new.status.verdicts.conform(asset, &new.write.observed);
+        let (run, checks) = (new.write.run, new.status.verdicts.checks().to_vec());
         if new.quarantined() {
             return Change::of(self.held.insert(new), EventKind::Held { run, checks });
         }
@@ -73,21 +73,21 @@ impl AssetState {
 
     /// A destination is about to be written. If its process dies meanwhile, it is left stale.
     pub fn begin_delivery(&mut self) -> Change {
-        self.latest.iter_mut().for_each(|latest| latest.standing.overwritten = true);
+        self.latest.iter_mut().for_each(|latest| latest.status.overwritten = true);
         Change { events: Vec::new(), updated: self.latest.iter().cloned().collect() }
     }
 
     /// A deployment became active: latest is judged against its contract, and stays latest.
     pub fn activate(&mut self, asset: &Asset, deployment: DeploymentId) -> Change {
         let Some(latest) = &mut self.latest else { return Change::default() };
-        let before = latest.standing.judgement.clone();
-        let judgement = &mut latest.standing.judgement;
-        judgement.recheck_contract(asset, &latest.write.observed);
-        if *judgement == before {
+        let before = latest.status.verdicts.clone();
+        let verdicts = &mut latest.status.verdicts;
+        verdicts.recheck_contract(asset, &latest.write.observed);
+        if *verdicts == before {
             return Change::default();
         }
-        let contract = judgement.result(contract::CHECK).cloned();
-        let kind = match (before.quarantined(), judgement.quarantined()) {
+        let contract = verdicts.result(contract::CHECK).cloned();
+        let kind = match (before.quarantined(), verdicts.quarantined()) {
             (false, true) => EventKind::Quarantined { deployment, contract },
             (true, false) => EventKind::Cleared { deployment },
             _ => EventKind::Rechecked { deployment, contract },
@@ -103,16 +103,16 @@ impl AssetState {
         waiver: Option<Waiver>,
     ) -> Result<Change, StillBlocked> {
         let is_latest = self.latest_id() == Some(examined.id);
-        let Materialization { write, standing, .. } = &mut examined;
+        let Materialization { write, status, .. } = &mut examined;
         // Latest passed the checks of its day. One added since makes it stale, not quarantined.
         if is_latest {
-            standing.judgement.recheck_contract(asset, &write.observed);
+            status.verdicts.recheck_contract(asset, &write.observed);
         } else {
-            standing.judgement.conform(asset, &write.observed);
+            status.verdicts.conform(asset, &write.observed);
         }
-        let waived = waiver.map(|waiver| standing.judgement.waive(asset, &write.observed, waiver)).unwrap_or_default();
-        if standing.judgement.quarantined() {
-            return Err(StillBlocked(examined.standing.judgement));
+        let waived = waiver.map(|waiver| status.verdicts.waive(asset, &write.observed, waiver)).unwrap_or_default();
+        if status.verdicts.quarantined() {
+            return Err(StillBlocked(examined.status.verdicts));
         }
         let reason = waiver.map(|waiver| waiver.reason.to_owned());
         let replaced = self.latest_id().filter(|_| !is_latest);
@@ -124,7 +124,7 @@ impl AssetState {
     pub fn roll_back(&mut self, mut target: Materialization) -> Change {
         let Some(mut left) = self.latest.take() else { return Change::default() };
         // Going forward again, to undo a rollback, says nothing against the write that it leaves.
-        (left.standing.rolled_back, target.standing.rolled_back) = (target.id < left.id, false);
+        (left.status.rolled_back, target.status.rolled_back) = (target.id < left.id, false);
         let mut change = Change::of(self.latest.insert(target), EventKind::RolledBack { replaced: left.id });
         change.updated.push(left);
         change
@@ -134,7 +134,7 @@ impl AssetState {
     pub fn remove(&self, expired: impl Iterator<Item = Materialization>) -> Change {
         let mut change = Change::default();
         for mut gone in expired {
-            gone.standing.removed = true;
+            gone.status.removed = true;
             change.events.push(Event { materialization: gone.id, kind: EventKind::Removed });
             change.updated.push(gone);
         }
@@ -142,7 +142,7 @@ impl AssetState {
     }
 
     fn publish(&mut self, mut new: Materialization) -> &Materialization {
-        (new.standing.published, new.standing.replaced) = (true, self.latest_id());
+        (new.status.published, new.status.replaced) = (true, self.latest_id());
         self.held = None;
         self.latest.insert(new)
     }
@@ -173,7 +173,7 @@ mod tests {
         let (mut state, strict) = with_held_write();
         let _ = state.store(written(3, "integer"), &strict);
         assert_eq!(pointers(&state), (Some(3), None, false));
-        assert_eq!(state.latest.unwrap().standing.replaced, Some(MaterializationId(1)));
+        assert_eq!(state.latest.unwrap().status.replaced, Some(MaterializationId(1)));
 
         let (mut state, _) = with_held_write();
         assert_eq!(state.skip(RunId(1)).events.len(), 1);

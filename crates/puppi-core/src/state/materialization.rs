@@ -7,28 +7,24 @@ use super::reads::Reads;
 use crate::columns::extent::Extent;
 use crate::columns::observed::{Observed, ObservedColumn};
 use crate::columns::origin::Origin;
-use crate::judge::verdicts::Judgement;
+use crate::judge::verdicts::Verdicts;
 use crate::{AssetKey, Digest, Error, MaterializationId, Result, RunId, Timestamp};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Materialization {
     pub id: MaterializationId,
     pub write: Write,
-    pub standing: Standing,
+    pub status: WriteStatus,
 }
 
 impl Materialization {
     pub fn quarantined(&self) -> bool {
-        self.standing.judgement.quarantined()
+        self.status.verdicts.quarantined()
     }
 
     /// Fails if its files are gone.
     pub fn check_kept(&self) -> Result<()> {
-        if self.standing.removed {
-            Err(Error::failed(format!("{} was removed by `puppi gc`", self.id)))
-        } else {
-            Ok(())
-        }
+        if self.status.removed { Err(Error::failed(format!("{} was removed by `puppi gc`", self.id))) } else { Ok(()) }
     }
 }
 
@@ -77,8 +73,8 @@ pub struct InputVersion {
 
 /// What has been decided about a write. Changes only with a logged event, but for `overwritten`.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Standing {
-    pub judgement: Judgement,
+pub struct WriteStatus {
+    pub verdicts: Verdicts,
     /// Whether it has ever been latest.
     pub published: bool,
     /// The latest that it replaced when it was published.

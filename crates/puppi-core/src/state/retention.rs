@@ -26,7 +26,7 @@ impl Retention {
         history
             .values()
             .rev()
-            .filter(|stored| !stored.standing.removed)
+            .filter(|stored| !stored.status.removed)
             .skip(self.keep.unwrap_or(0) as usize)
             .filter(|stored| !young(stored.write.at) && !needed.contains(&stored.id))
             .map(|stored| stored.id)
@@ -43,7 +43,7 @@ pub fn needed(
     asset: &Asset,
 ) -> HashSet<MaterializationId> {
     let target = state.latest.as_ref().and_then(|latest| rollback::target(history, events, latest, asset));
-    let rolled_back = history.values().filter(|past| past.standing.rolled_back && Some(past.id) > state.latest_id());
+    let rolled_back = history.values().filter(|past| past.status.rolled_back && Some(past.id) > state.latest_id());
     let named = [state.latest_id(), state.held_id(), target.map(|target| target.id)];
     named.into_iter().flatten().chain(rolled_back.map(|past| past.id)).collect()
 }
@@ -52,7 +52,7 @@ pub fn needed(
 pub fn undelivered(input: &History, delivered: Option<MaterializationId>) -> impl Iterator<Item = MaterializationId> {
     let is_needed = move |stored: &&Materialization| {
         Some(stored.id) == delivered
-            || Some(stored.id) > delivered && stored.standing.published && stored.write.increment.is_some()
+            || Some(stored.id) > delivered && stored.status.published && stored.write.increment.is_some()
     };
     input.values().filter(is_needed).map(|stored| stored.id)
 }

@@ -24,14 +24,14 @@ pub fn target(
     let waivers = events.iter().map(|logged| &logged.event).filter(|event| is_waiver(&event.kind));
     let waived: HashSet<_> = waivers.map(|event| event.materialization).collect();
     let passed = |candidate: &Materialization| {
-        !waived.contains(&candidate.id) || candidate.standing.judgement.checks().iter().all(|check| !check.waived)
+        !waived.contains(&candidate.id) || candidate.status.verdicts.checks().iter().all(|check| !check.waived)
     };
-    let rejected = history.values().filter(|other| other.standing.rolled_back).collect::<Vec<_>>();
+    let rejected = history.values().filter(|other| other.status.rolled_back).collect::<Vec<_>>();
     let unwanted = |candidate: &Materialization| {
         let same = |other: &Materialization| other.write.content == candidate.write.content;
         same(latest) || rejected.iter().any(|other| other.id >= candidate.id && same(other))
     };
-    let before = |later: &Materialization| history.get(&later.standing.replaced?);
+    let before = |later: &Materialization| history.get(&later.status.replaced?);
     std::iter::successors(before(latest), |later| before(later))
         .take(history.len())
         .filter(|candidate| !unwanted(candidate))
@@ -43,14 +43,14 @@ pub fn target(
 pub fn admit(candidate: &Materialization, asset: &Asset) -> Result<Materialization> {
     let (id, key) = (candidate.id, &asset.key);
     candidate.check_kept()?;
-    if !candidate.standing.published {
+    if !candidate.status.published {
         return Err(Error::failed(format!("{id} has never been latest, so a rollback cannot go to it"))
             .hint(format!("a held write is published by `puppi release {key}`")));
     }
     let mut candidate = candidate.clone();
-    candidate.standing.judgement.recheck_contract(asset, &candidate.write.observed);
+    candidate.status.verdicts.recheck_contract(asset, &candidate.write.observed);
     if candidate.quarantined() {
-        let checks = listed(candidate.standing.judgement.blocking());
+        let checks = listed(candidate.status.verdicts.blocking());
         return Err(Error::failed(format!("{id} does not pass {checks} under the active deployment")));
     }
     Ok(candidate)
@@ -59,8 +59,8 @@ pub fn admit(candidate: &Materialization, asset: &Asset) -> Result<Materializati
 /// Whether rows that were rolled back have been let in again since.
 pub fn was_taken_back(rolled_back: &Materialization, history: &History) -> bool {
     let later = history.range(rolled_back.id..).map(|(_, later)| later);
-    later.filter(|later| later.standing.published && !later.standing.rolled_back).any(|later| {
-        later.write.content == rolled_back.write.content || later.standing.judgement.result(ROLLED_BACK).is_some()
+    later.filter(|later| later.status.published && !later.status.rolled_back).any(|later| {
+        later.write.content == rolled_back.write.content || later.status.verdicts.result(ROLLED_BACK).is_some()
     })
 }
 

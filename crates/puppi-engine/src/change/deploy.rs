@@ -55,7 +55,7 @@ pub struct Overview {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Target {
+pub enum DeploymentChoice {
     Id(DeploymentId),
     Previous,
 }
@@ -112,12 +112,12 @@ impl Project {
     }
 
     /// Makes a stored deployment the active one. No asset runs, and no data file is opened.
-    pub async fn activate(&self, target: Target) -> Result<Activation> {
+    pub async fn activate(&self, target: DeploymentChoice) -> Result<Activation> {
         self.look().await?.ok_or_else(crate::project::nothing_deployed)?;
         let mut catalog = self.catalog().await?.write().await?;
         let id = match target {
-            Target::Id(id) => id,
-            Target::Previous => catalog
+            DeploymentChoice::Id(id) => id,
+            DeploymentChoice::Previous => catalog
                 .previous_id()
                 .await?
                 .ok_or_else(|| Error::failed("no deployment was active before this one").hint(LISTED))?,
@@ -146,7 +146,7 @@ impl Project {
 
     /// Loads the working tree.
     pub(crate) async fn load(&self) -> Result<Loaded> {
-        let scratch = self.presence().await?.scratch().join(uuid::Uuid::new_v4().to_string());
+        let scratch = self.locks().await?.scratch().join(uuid::Uuid::new_v4().to_string());
         let loaded =
             puppi_project::typescript::load(self.root(), &scratch, &Parsing(self.sql().await?, self.root())).await;
         let secrets = Secrets::of(self, loaded.as_ref().ok().map(|loaded| &loaded.manifest));
@@ -203,7 +203,7 @@ pub(crate) fn recheck<'g>(
         let failure = change
             .updated
             .iter()
-            .filter_map(|latest| latest.standing.judgement.result(puppi_core::judge::contract::CHECK));
+            .filter_map(|latest| latest.status.verdicts.result(puppi_core::judge::contract::CHECK));
         activation.mismatches.extend(failure.filter(|check| check.detail.is_some() && !check.waived).map(|check| {
             Affected {
                 key: asset.key.clone(),

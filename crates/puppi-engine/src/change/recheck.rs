@@ -9,99 +9,95 @@ use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::{CheckKind, Severity};
 use puppi_core::judge::contract::{self, Fault};
 use puppi_core::judge::result::Outcome;
-use puppi_core::judge::verdicts::Judgement;
+use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::{Error, Result};
 use puppi_sql::Tables;
 use puppi_sql::checks::{Subject, contract_query};
-use puppi_table::increment::Extended;
-use puppi_table::{Sieve, Staging, Table, Written};
+use puppi_table::increment::Merged;
+use puppi_table::{RowFilter, Staging, Table, Written};
 
-use crate::run::attempt_context::Bench;
-use crate::run::base::Footing;
-use crate::run::context::Workshop;
+use crate::run::attempt_context::AttemptContext;
+use crate::run::base::BaseWrite;
+use crate::run::context::RunContext;
 use crate::run::{Log, checks};
 use crate::store::reading::Opened;
 
-pub(crate) struct Trial<'a>(Bench<'a>);
+pub(crate) struct Recheck<'a>(AttemptContext<'a>);
 
 /// A write without its offending rows.
 pub(crate) struct Derived {
-    pub table: Extended,
+    pub table: Merged,
     pub dropped: u64,
 }
 
-impl<'a> Trial<'a> {
-    pub async fn new(workshop: &'a Workshop, asset: &'a Asset, inputs: Tables, footing: Footing) -> Result<Self> {
-        let log = Arc::new(Log::new(&workshop.project, workshop.secrets.clone(), &asset.key, 1));
-        Bench::new(workshop, asset, inputs, footing, log).await.map(Self)
+impl<'a> Recheck<'a> {
+    pub async fn new(context: &'a RunContext, asset: &'a Asset, inputs: Tables, base: BaseWrite) -> Result<Self> {
+        let log = Arc::new(Log::new(&context.project, context.secrets.clone(), &asset.key, 1));
+        AttemptContext::new(context, asset, inputs, base, log).await.map(Self)
     }
 
-    /// `judgement` of the write, with a result for each check that had none.
-    pub async fn settle(
-        self,
-        Opened { table, materialization, .. }: &Opened,
-        judgement: Judgement,
-    ) -> Result<Judgement> {
+    /// `verdicts` of the write, with a result for each check that had none.
+    pub async fn settle(self, Opened { table, materialization, .. }: &Opened, verdicts: Verdicts) -> Result<Verdicts> {
         let batch = table.batch(materialization.write.batch(), self.0.asset.schema())?;
-        self.judge(table, &batch, judgement).await
+        self.judge(table, &batch, verdicts).await
     }
 
-    pub async fn judge_derived(self, derived: &Extended, judgement: Judgement) -> Result<Judgement> {
+    pub async fn judge_derived(self, derived: &Merged, verdicts: Verdicts) -> Result<Verdicts> {
         let schema = self.0.asset.schema();
         let whole = derived.written.table(schema);
-        self.judge(&whole, &whole.batch(derived.batch(), schema)?, judgement).await
+        self.judge(&whole, &whole.batch(derived.batch(), schema)?, verdicts).await
     }
 
     /// A check that throws is left `not_run`, which blocks until it is waived.
-    async fn judge(self, whole: &Table, batch: &Table, mut judgement: Judgement) -> Result<Judgement> {
-        let Self(mut bench) = self;
-        if let Some(base) = &bench.footing.base {
-            judgement.inherit(&base.materialization.standing.judgement, batch.observed());
+    async fn judge(self, whole: &Table, batch: &Table, mut verdicts: Verdicts) -> Result<Verdicts> {
+        let Self(mut work) = self;
+        if let Some(base) = &work.base.opened {
+            verdicts.inherit(&base.materialization.status.verdicts, batch.observed());
         }
-        let (limit, log) = (bench.asset.timeout.unwrap_or(Duration::MAX), bench.host.log.clone());
-        let outcome = tokio::time::timeout(limit, checks::judge(&mut bench, whole, batch, &mut judgement)).await;
-        let outcome = bench.finish(outcome.unwrap_or_else(|_| Err(Error::failed("the checks timed out")))).await;
-        outcome.map(|_| judgement).map_err(|error| Error { message: log.clean(error.message), ..error })
+        let (limit, log) = (work.asset.timeout.unwrap_or(Duration::MAX), work.host.log.clone());
+        let outcome = tokio::time::timeout(limit, checks::judge(&mut work, whole, batch, &mut verdicts)).await;
+        let outcome = work.finish(outcome.unwrap_or_else(|_| Err(Error::failed("the checks timed out")))).await;
+        outcome.map(|_| verdicts).map_err(|error| Error { message: log.clean(error.message), ..error })
     }
 
     /// `None` if no row offends. The contract's offenders go first: until they have, rules cannot read the columns as declared.
     pub async fn without_offenders(&self, opened: &Opened) -> Result<Option<Derived>> {
-        let Bench { asset, footing, workshop, .. } = &self.0;
+        let AttemptContext { asset, base, context, .. } = &self.0;
         let (write, schema) = (&opened.materialization.write, asset.schema());
-        let rows = if footing.base.is_some() { write.batch() } else { write.observed.rows };
+        let rows = if base.opened.is_some() { write.batch() } else { write.observed.rows };
         let (batch, origins) = match &opened.arrived {
-            Some((arrived, origins)) if rows == write.batch() && !opened.materialization.standing.published => {
+            Some((arrived, origins)) if rows == write.batch() && !opened.materialization.status.published => {
                 (arrived.clone(), &origins[..])
             }
             _ => (opened.table.batch(rows, schema)?, if rows == write.batch() { &opened.origins[..] } else { &[] }),
         };
         let rows = batch.rows();
-        let project = &workshop.project;
+        let project = &context.project;
         let staging = project.stage(project.storage_to_change().await?, &asset.key).await?;
-        let mut catalog = project.write_in_person().await?;
-        catalog.add_writer(project.presence().await?.name()).await?;
+        let mut catalog = project.write_while_alive().await?;
+        catalog.add_writer(project.locks().await?.name()).await?;
         catalog.commit("writer").await?;
 
-        let sound = self.sift(&self.subject(&opened.table, &batch).await?, origins, true, &staging).await?;
+        let sound = self.filter_rows(&self.subject(&opened.table, &batch).await?, origins, true, &staging).await?;
         let rest = sound.as_ref().map_or(batch, |sound| sound.table(schema));
         let origins = sound.as_ref().map_or(origins, |sound| &sound.origins);
-        let whole = if footing.base.is_some() { &opened.table } else { &rest };
-        let sifted = self.sift(&self.subject(whole, &rest).await?, origins, false, &staging).await?;
-        let Some(mut kept) = sifted.or(sound) else { return Ok(None) };
+        let whole = if base.opened.is_some() { &opened.table } else { &rest };
+        let filtered = self.filter_rows(&self.subject(whole, &rest).await?, origins, false, &staging).await?;
+        let Some(mut kept) = filtered.or(sound) else { return Ok(None) };
         kept.read = opened.read.clone();
         let dropped = rows - kept.observed.rows;
-        let mut table = footing.complete(asset, kept, &staging).await?;
-        table.flaw.take().map_or(Ok(()), Err)?;
+        let mut table = base.complete(asset, kept, &staging).await?;
+        table.key_error.take().map_or(Ok(()), Err)?;
         table.written.arrived = None;
         Ok(Some(Derived { table, dropped }))
     }
 
     async fn subject(&self, whole: &Table, batch: &Table) -> Result<Subject> {
-        let Bench { asset, host, .. } = &self.0;
+        let AttemptContext { asset, host, .. } = &self.0;
         Ok(Subject::new(&host.sql().await?, asset, host.tables(), whole, batch))
     }
 
-    async fn sift(
+    async fn filter_rows(
         &self,
         subject: &Subject,
         origins: &[Origin],
@@ -111,19 +107,19 @@ impl<'a> Trial<'a> {
         let (asset, table) = (self.0.asset, &subject.batch);
         let queries =
             if by_contract { contract_offenders(asset, subject)? } else { rule_offenders(asset, subject).await? };
-        let mut sieve = Sieve::keeping_all(table);
+        let mut kept_rows = RowFilter::keeping_all(table);
         for query in queries {
-            subject.examine(false).offenders().mark(&query, &mut sieve).await?;
+            subject.examine(false).offenders().mark(&query, &mut kept_rows).await?;
         }
-        match sieve.dropped() {
+        match kept_rows.dropped() {
             0 => Ok(None),
-            all if all == table.rows() && self.0.footing.base.is_none() => {
+            all if all == table.rows() && self.0.base.opened.is_none() => {
                 Err(Error::failed("every row offends, so there would be nothing left to publish")
                     .hint(format!("`puppi quarantine {}` shows why", asset.key)))
             }
             _ => {
-                let mut kept = sieve.write(table, staging.another(), asset.schema()).await?;
-                kept.origins = sieve.origins(origins);
+                let mut kept = kept_rows.write(table, staging.another(), asset.schema()).await?;
+                kept.origins = kept_rows.origins(origins);
                 Ok(Some(kept))
             }
         }
@@ -136,9 +132,9 @@ fn contract_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<String>> {
         .filter(|verdict| verdict.severity == Severity::Block)
         .into_iter()
         .flat_map(|verdict| verdict.problems);
-    let query = |problem: contract::Problem| match problem.breach.fault {
+    let query = |problem: contract::Problem| match problem.column_fault.fault {
         Fault::Missing => Err(Error::failed(format!("{}, which leaving out rows cannot mend", problem.message))),
-        _ => Ok(contract_query(&problem.breach, observed, subject.examine(false).name, true)),
+        _ => Ok(contract_query(&problem.column_fault, observed, subject.examine(false).name, true)),
     };
     problems.map(query).collect()
 }

@@ -5,20 +5,20 @@ use itertools::Itertools;
 use puppi_core::columns::reading::read_columns;
 use puppi_core::declare::asset::Asset;
 use puppi_core::judge::result::CheckResult;
-use puppi_core::judge::verdicts::{Judgement, Waiver};
+use puppi_core::judge::verdicts::{Verdicts, Waiver};
 use puppi_core::judge::{contract, history_check};
 use puppi_core::state::asset_state::StillBlocked;
 use puppi_core::state::event::{Event, EventKind};
-use puppi_core::state::materialization::{Materialization, Standing, Write};
+use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
 use puppi_core::{AssetKey, Error, MaterializationId, Result};
-use puppi_table::increment::Extended;
+use puppi_table::increment::Merged;
 use serde::Serialize;
 
-use super::recheck::{Derived, Trial};
+use super::recheck::{Derived, Recheck};
 use crate::alerts::Alerts;
 use crate::run::Inputs;
-use crate::run::base::Footing;
-use crate::run::context::Workshop;
+use crate::run::base::BaseWrite;
+use crate::run::context::RunContext;
 use crate::store::reading::find;
 use crate::{Project, Report};
 
@@ -72,8 +72,8 @@ pub struct Released {
 impl Project {
     pub async fn release(&self, key: &str, options: Release) -> Result<Released> {
         let (mut reading, deployment) = self.reading().await?;
-        let workshop = Workshop::new(self, deployment.manifest, None);
-        let graph = &workshop.manifest.assets;
+        let context = RunContext::new(self, deployment.manifest, None);
+        let graph = &context.manifest.assets;
         let asset = graph.find_table(key)?;
         options.validate(asset)?;
         let state = reading.catalog.state(&asset.key).await?;
@@ -94,13 +94,13 @@ impl Project {
             ))
             .hint(format!("`puppi run {key}` fetches a batch for the latest that it has now")));
         }
-        let unsettled = !is_latest && asset.checks.iter().any(|check| !examined.standing.judgement.has_settled(check));
+        let unsettled = !is_latest && asset.checks.iter().any(|check| !examined.status.verdicts.has_settled(check));
         let inputs = match unsettled || options.drop_offending {
             true => Inputs::fix(Some(&mut reading), graph, asset, None).await?,
             false => Ok(Inputs::default()),
         };
         let opened = reading.open(examined.clone(), asset.schema()).await?;
-        // A quarantined latest is sifted whole, and a held batch alone.
+        // A quarantined latest is filtered whole, and a held batch alone.
         let base = examined.write.base().filter(|_| asset.incremental.is_some());
         let base = match state.latest.clone().filter(|latest| base == Some(latest.id)) {
             Some(base) => Some(reading.open(base, asset.schema()).await?),
@@ -110,20 +110,20 @@ impl Project {
 
         // With an input unfit to read, the checks that need it do not run, and so need a reason like any failure.
         let tables = inputs.map(|inputs| inputs.tables).unwrap_or_default();
-        let footing = Footing { latest: state.latest.clone(), base, ..Footing::default() };
-        let trial = Trial::new(&workshop, asset, tables, footing).await?;
-        let derived = if options.drop_offending { trial.without_offenders(&opened).await? } else { None };
+        let base = BaseWrite { latest: state.latest.clone(), opened: base, ..BaseWrite::default() };
+        let recheck = Recheck::new(&context, asset, tables, base).await?;
+        let derived = if options.drop_offending { recheck.without_offenders(&opened).await? } else { None };
         // Leaving out more rows does not make up for those that the write has lost.
-        let mut afresh = Judgement::default();
-        afresh.record_history(examined.standing.judgement.of_history().cloned());
-        let judgement = match &derived {
-            Some(derived) => trial.judge_derived(&derived.table, afresh).await?,
+        let mut afresh = Verdicts::default();
+        afresh.record_history(examined.status.verdicts.of_history().cloned());
+        let verdicts = match &derived {
+            Some(derived) => recheck.judge_derived(&derived.table, afresh).await?,
             // No row offends any more, perhaps because an input was mended.
-            None if options.drop_offending && !is_latest => trial.settle(&opened, afresh).await?,
-            None if unsettled => trial.settle(&opened, examined.standing.judgement.clone()).await?,
-            None => examined.standing.judgement.clone(),
+            None if options.drop_offending && !is_latest => recheck.settle(&opened, afresh).await?,
+            None if unsettled => recheck.settle(&opened, examined.status.verdicts.clone()).await?,
+            None => examined.status.verdicts.clone(),
         };
-        self.publish_examined(&asset.key, &examined, state.latest_id(), judgement, derived, &options).await
+        self.publish_examined(&asset.key, &examined, state.latest_id(), verdicts, derived, &options).await
     }
 
     async fn publish_examined(
@@ -131,22 +131,22 @@ impl Project {
         key: &AssetKey,
         examined: &Materialization,
         latest_then: Option<MaterializationId>,
-        judgement: Judgement,
+        verdicts: Verdicts,
         derived: Option<Derived>,
         options: &Release,
     ) -> Result<Released> {
         let (mut catalog, deployment) = self.change_deployed().await?;
-        self.presence().await?.confirm(&mut catalog).await?;
+        self.locks().await?.confirm(&mut catalog).await?;
         let asset = deployment.manifest.assets.find(key.as_str())?;
         let mut state = catalog.state(key).await?;
         if state.latest_id() != latest_then || ![state.held_id(), latest_then].contains(&Some(examined.id)) {
             return Err(superseded(key, examined.id));
         }
         let mut candidate =
-            Materialization { standing: Standing { judgement, ..examined.standing.clone() }, ..examined.clone() };
+            Materialization { status: WriteStatus { verdicts, ..examined.status.clone() }, ..examined.clone() };
         let mut events = Vec::new();
         let dropped = derived.as_ref().map_or(0, |derived| derived.dropped);
-        if let Some(Extended { written, increment, .. }) = derived.as_ref().map(|derived| &derived.table) {
+        if let Some(Merged { written, increment, .. }) = derived.as_ref().map(|derived| &derived.table) {
             let (observed, content, increment) = (written.observed.clone(), written.content, increment.clone());
             let contents = written.contents(increment.is_some());
             let (at, derived_from) = (Utc::now(), Some(examined.id));
@@ -167,7 +167,7 @@ impl Project {
         catalog.commit("release").await?;
 
         let checks =
-            change.updated.iter().flat_map(|released| released.standing.judgement.checks()).cloned().collect_vec();
+            change.updated.iter().flat_map(|released| released.status.verdicts.checks()).cloned().collect_vec();
         let waived = checks.iter().filter(|check| check.waived).cloned().collect();
         for latest in &change.updated {
             self.warn_of_types(asset, latest);
@@ -203,19 +203,19 @@ fn superseded(key: &AssetKey, id: MaterializationId) -> Error {
     .hint(format!("`puppi quarantine {key}` shows the one that is"))
 }
 
-fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(judgement): &StillBlocked, options: &Release) -> Error {
+fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(verdicts): &StillBlocked, options: &Release) -> Error {
     let line = |check: &CheckResult| {
         format!("\n{} {}: {}", check.name, check.result, check.detail.as_deref().unwrap_or("no detail"))
     };
-    let checks = judgement.checks().iter().filter(|check| check.blocks()).map(line).join("");
+    let checks = verdicts.checks().iter().filter(|check| check.blocks()).map(line).join("");
     let which = if options.drop_offending { " without its offending rows" } else { "" };
     let hint = if options.drop_offending || !options.waive.is_empty() {
-        let named = judgement.blocking().map(|name| format!("--waive {name}")).join(" ");
+        let named = verdicts.blocking().map(|name| format!("--waive {name}")).join(" ");
         format!(
             "to waive this on record, add {named}{}",
             if options.reason.is_none() { " --reason \"...\"" } else { "" }
         )
-    } else if judgement.of_history().next().is_some() {
+    } else if verdicts.of_history().next().is_some() {
         "add --reason \"...\" to accept this on record".into()
     } else {
         "add --reason \"...\" to waive this on record, or --drop-offending to publish the other rows".into()

@@ -98,7 +98,7 @@ impl Project {
         let (mut catalog, deployment) = self.look_deployed().await?;
         let (graph, states) = (&deployment.manifest.assets, catalog.states().await?);
         let asset = graph.find(key)?;
-        let stored = catalog.history(&asset.key).await?.into_values().rev().filter(|stored| !stored.standing.removed);
+        let stored = catalog.history(&asset.key).await?.into_values().rev().filter(|stored| !stored.status.removed);
         Ok(AssetDetail {
             summary: summarise(asset, states.get(&asset.key), &self.staleness(graph, &states)[&asset.key]),
             description: asset.description.clone(),
@@ -147,7 +147,7 @@ impl Project {
 fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -> AssetSummary {
     let (latest, held) = (state.and_then(|state| state.latest.as_ref()), state.and_then(|state| state.held.as_ref()));
     let named = |write: Option<&Materialization>, wanted: fn(&CheckResult) -> bool| {
-        let checks = write.into_iter().flat_map(|write| write.standing.judgement.checks());
+        let checks = write.into_iter().flat_map(|write| write.status.verdicts.checks());
         checks.filter(|check| wanted(check)).map(|check| check.name.clone()).collect()
     };
     AssetSummary {
@@ -190,13 +190,13 @@ impl MaterializationSummary {
                 .iter()
                 .map(|column| ColumnSummary { name: column.name.clone(), kind: column.spelling() })
                 .collect(),
-            checks: stored.standing.judgement.checks().to_vec(),
+            checks: stored.status.verdicts.checks().to_vec(),
             created_at: stored.write.at,
             run: stored.write.run,
-            published: stored.standing.published,
+            published: stored.status.published,
             batch: stored.write.increment.as_ref().map(|increment| increment.batch),
             cursor: stored.write.cursor().map(ToString::to_string),
-            mismatches: problems.map(|problem| problem.breach.column).dedup().collect(),
+            mismatches: problems.map(|problem| problem.column_fault.column).dedup().collect(),
         }
     }
 }

@@ -29,8 +29,8 @@ impl Project {
         let (mut reading, deployment) = self.reading().await?;
         let asset = deployment.manifest.assets.find_table(key)?;
         let after = newest_or(&mut reading.catalog, &asset.key, None).await?;
-        let before = if after.standing.published {
-            after.standing.replaced
+        let before = if after.status.published {
+            after.status.replaced
         } else {
             reading.catalog.state(&asset.key).await?.latest_id()
         };
@@ -45,7 +45,7 @@ impl Project {
         let side = |Opened { materialization, table, .. }| Side {
             materialization: materialization.id,
             rows: table.rows(),
-            held: !materialization.standing.published,
+            held: !materialization.status.published,
         };
         Ok(Comparison { key: asset.key.clone(), before: side(before), after: side(after), diff })
     }

@@ -5,7 +5,7 @@ use puppi_core::columns::origin;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::{CheckKind, Severity};
 use puppi_core::declare::graph::Graph;
-use puppi_core::judge::contract::{self, Breach, Fault};
+use puppi_core::judge::contract::{self, ColumnFault, Fault};
 use puppi_core::judge::history_check;
 use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::sql_text::identifier;
@@ -23,7 +23,7 @@ use crate::{Project, Sample};
 
 /// A write that awaits a decision.
 #[derive(Debug, Serialize)]
-pub struct Case {
+pub struct QuarantineEntry {
     pub key: AssetKey,
     pub materialization: MaterializationId,
     /// `held`, or `quarantined` for a latest.
@@ -88,7 +88,7 @@ impl Finding {
 }
 
 impl Project {
-    pub async fn quarantine(&self) -> Result<Vec<Case>> {
+    pub async fn quarantine(&self) -> Result<Vec<QuarantineEntry>> {
         let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
         let Some(deployment) = catalog.active().await? else { return Ok(Vec::new()) };
         let (graph, states) = (&deployment.manifest.assets, catalog.states().await?);
@@ -113,13 +113,13 @@ impl Project {
             for (write, name, since) in
                 [(quarantined, "quarantined", quarantined_since), (state.held.as_ref(), "held", held_since)]
             {
-                cases.extend(write.map(|write| Case {
+                cases.extend(write.map(|write| QuarantineEntry {
                     key: key.clone(),
                     materialization: write.id,
                     state: name,
                     since: since.map_or(write.write.at, |logged| logged.at),
                     rows: write.write.observed.rows,
-                    checks: write.standing.judgement.checks().iter().filter(|check| check.blocks()).cloned().collect(),
+                    checks: write.status.verdicts.checks().iter().filter(|check| check.blocks()).cloned().collect(),
                     downstream: graph.dependents(key),
                 }));
             }
@@ -141,16 +141,16 @@ impl Project {
         let examined = &opened.materialization;
         let batch = opened.table.batch(examined.write.batch(), asset.schema())?;
         let subject = Subject::new(self.sql().await?, asset, tables, &opened.table, &batch);
-        let inquiry = Inquiry { subject, asset, opened: &opened, versions, limit };
-        let mut findings = inquiry.contract().await?;
+        let search = FindingSearch { subject, asset, opened: &opened, versions, limit };
+        let mut findings = search.contract().await?;
         for result in examined
-            .standing
-            .judgement
+            .status
+            .verdicts
             .checks()
             .iter()
             .filter(|result| result.name != contract::CHECK && result.result != Outcome::Pass)
         {
-            findings.extend(inquiry.check(result).await?);
+            findings.extend(search.check(result).await?);
         }
         let state = match Some(examined.id) {
             id if id == state.held_id() => "held",
@@ -183,7 +183,7 @@ async fn open_inputs_as_read(
                 .catalog
                 .materialization(key, version.materialization)
                 .await?
-                .filter(|input| !input.standing.removed),
+                .filter(|input| !input.status.removed),
             None => None,
         };
         if input.is_none() {
@@ -197,7 +197,7 @@ async fn open_inputs_as_read(
     Ok((tables, versions))
 }
 
-struct Inquiry<'a> {
+struct FindingSearch<'a> {
     subject: Subject,
     asset: &'a Asset,
     opened: &'a Opened,
@@ -205,7 +205,7 @@ struct Inquiry<'a> {
     limit: usize,
 }
 
-impl Inquiry<'_> {
+impl FindingSearch<'_> {
     /// The name in `puppi query` of the whole write, or of its batch.
     fn table(&self, whole: bool) -> String {
         let part = if whole || self.older_rows() == 0 { "" } else { BATCH };
@@ -218,34 +218,36 @@ impl Inquiry<'_> {
 
     /// One finding for each problem under the active contract.
     async fn contract(&self) -> Result<Vec<Finding>> {
-        let Materialization { write, standing, .. } = &self.opened.materialization;
-        let mut judgement = standing.judgement.clone();
-        judgement.recheck_contract(self.asset, &write.observed);
+        let Materialization { write, status, .. } = &self.opened.materialization;
+        let mut verdicts = status.verdicts.clone();
+        verdicts.recheck_contract(self.asset, &write.observed);
         let mut findings = Vec::new();
         let (Some(verdict), Some(result)) =
-            (contract::judge(self.asset, &write.observed), judgement.result(contract::CHECK))
+            (contract::judge(self.asset, &write.observed), verdicts.result(contract::CHECK))
         else {
             return Ok(findings);
         };
         let of_batch = contract::judge(self.asset, self.subject.batch.observed()).filter(|_| self.older_rows() > 0);
-        let in_batch =
-            |breach: &Breach| of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.breach == *breach);
+        let in_batch = |column_fault: &ColumnFault| {
+            of_batch.iter().flat_map(|verdict| &verdict.problems).find(|own| own.column_fault == *column_fault)
+        };
         for problem in verdict.problems {
             // Where a batch brought the problem, its own rows are the ones to see.
-            let own = in_batch(&problem.breach);
+            let own = in_batch(&problem.column_fault);
             let whole = own.is_none_or(|own| own.rows < problem.rows);
             // Only the whole write knows which file lacks a column.
-            let missing = (problem.breach.fault == Fault::Missing).then(|| problem.message.clone());
+            let missing = (problem.column_fault.fault == Fault::Missing).then(|| problem.message.clone());
             let (examination, problem) = (self.subject.examine(whole), own.filter(|_| !whole).unwrap_or(&problem));
-            let (breach, observed) = (&problem.breach, examination.table.observed());
-            let mut finding = Finding::new(result, vec![breach.column.clone()]);
-            self.sample(&mut finding, whole, &contract_query(breach, observed, examination.name, true), true).await?;
+            let (column_fault, observed) = (&problem.column_fault, examination.table.observed());
+            let mut finding = Finding::new(result, vec![column_fault.column.clone()]);
+            self.sample(&mut finding, whole, &contract_query(column_fault, observed, examination.name, true), true)
+                .await?;
             findings.push(Finding {
                 count: Some(problem.rows),
-                waived: judgement.has_waived(breach),
+                waived: verdicts.has_waived(column_fault),
                 detail: missing.or(Some(problem.message.clone())),
                 hint: problem.hint.clone(),
-                query: Some(contract_query(breach, observed, &self.table(whole), false)),
+                query: Some(contract_query(column_fault, observed, &self.table(whole), false)),
                 ..finding
             });
         }
@@ -269,7 +271,7 @@ impl Inquiry<'_> {
         if result.result != Outcome::Fail {
             return Ok(Some(finding));
         }
-        if !self.opened.materialization.standing.judgement.has_settled(check) {
+        if !self.opened.materialization.status.verdicts.has_settled(check) {
             finding.hint = Some(format!(
                 "the check has changed since; `puppi release {}` judges the write afresh",
                 self.asset.key

@@ -33,7 +33,7 @@ impl Project {
     pub(crate) fn warn_if_quarantined(&self, key: &str, read: &Materialization) {
         if read.quarantined() {
             let (checks, which) =
-                (listed(read.standing.judgement.blocking()), if read.standing.published { "latest" } else { "write" });
+                (listed(read.status.verdicts.blocking()), if read.status.published { "latest" } else { "write" });
             self.report(Report::Warning(&format!(
                 "the {which} of {key} is quarantined by {checks}; see `puppi quarantine {key}`"
             )));

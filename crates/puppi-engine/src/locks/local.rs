@@ -15,7 +15,7 @@ use puppi_core::{AssetKey, Context, Digest, MaterializationId, Result};
 const PREFIX: &str = "live-";
 const PINS: &str = "pins";
 
-pub struct Seat {
+pub struct LocalLocks {
     state: PathBuf,
     name: String,
     pins: File,
@@ -24,7 +24,7 @@ pub struct Seat {
 /// Held until dropped.
 pub struct Lock(#[expect(dead_code, reason = "closing the file is what unlocks it")] File);
 
-impl Seat {
+impl LocalLocks {
     pub async fn announce(state: PathBuf) -> Result<Self> {
         let name = uuid::Uuid::new_v4().simple().to_string()[..16].to_owned();
         let failed = || format!("cannot write in {}", state.display());
@@ -59,7 +59,7 @@ impl Seat {
     }
 
     /// The right to make an attempt at an asset. `waiting` is called if another process has it.
-    pub async fn take_turn(&self, key: &AssetKey, waiting: impl FnOnce()) -> Result<Lock> {
+    pub async fn lock_asset(&self, key: &AssetKey, waiting: impl FnOnce()) -> Result<Lock> {
         let path = self.state.join("locks").join(Digest::of(key.as_str()).to_string());
         let open = || File::options().append(true).create(true).open(&path);
         let file = open().or_else(|_| fs::create_dir_all(self.state.join("locks")).and_then(|()| open()));
@@ -72,14 +72,14 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for LocalLocks {
     fn drop(&mut self) {
         self.leave();
     }
 }
 
 /// Every process, as `gc` sees them while it holds the gate.
-pub struct Census {
+pub struct LiveProcesses {
     pub alive: HashSet<String>,
     pub pinned: HashSet<MaterializationId>,
     /// The scratch folders of the dead, by their names.
@@ -87,10 +87,10 @@ pub struct Census {
     gate: Option<Lock>,
 }
 
-impl Census {
+impl LiveProcesses {
     /// Until the gate is opened, no process arrives or starts to read.
     pub async fn take(state: &Path) -> Result<Self> {
-        let mut census = Self {
+        let mut live_processes = Self {
             gate: Some(gate(state, File::try_lock).await?),
             alive: [].into(),
             pinned: [].into(),
@@ -109,13 +109,13 @@ impl Census {
                     Err(gone) if gone.kind() == std::io::ErrorKind::NotFound => String::new(),
                     read => read.context("cannot tell what another process is reading")?,
                 };
-                census.pinned.extend(pins.lines().filter_map(|id| id.parse::<MaterializationId>().ok()));
-                census.alive.insert(name);
+                live_processes.pinned.extend(pins.lines().filter_map(|id| id.parse::<MaterializationId>().ok()));
+                live_processes.alive.insert(name);
             } else {
-                census.abandoned.insert(name, entry.path());
+                live_processes.abandoned.insert(name, entry.path());
             }
         }
-        Ok(census)
+        Ok(live_processes)
     }
 
     pub fn open_gate(&mut self) {

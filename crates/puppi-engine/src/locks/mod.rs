@@ -9,43 +9,43 @@ use puppi_catalog::{Catalog, Transaction};
 use puppi_core::{AssetKey, Error, MaterializationId, Result};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::local::Seat;
-pub use self::local::{Census, Lock, left_folder};
+use self::local::LocalLocks;
+pub use self::local::{LiveProcesses, Lock, left_folder};
 
-const TURN_POLL: Duration = Duration::from_millis(100);
+const LOCK_POLL: Duration = Duration::from_millis(100);
 
-pub struct Presence {
-    seat: Seat,
+pub struct Locks {
+    local: LocalLocks,
     /// The catalog that has its lease, and the task that renews it.
     lease: Option<(Catalog, AbortOnDropHandle<()>)>,
 }
 
 /// The right to make an attempt at an asset.
-pub enum Turn {
-    Locked(#[expect(dead_code, reason = "dropping it is what ends the turn")] Lock),
+pub enum AssetLock {
+    Locked(#[expect(dead_code, reason = "dropping it is what ends the lock")] Lock),
     Leased(Catalog, AssetKey, String),
 }
 
-impl Turn {
+impl AssetLock {
     pub async fn end(self) {
         if let Self::Leased(catalog, key, owner) = self {
             // Failing this, it ends with the lease.
-            let _ = catalog.end_turn(&key, &owner).await;
+            let _ = catalog.unlock_asset(&key, &owner).await;
         }
     }
 }
 
-impl Presence {
+impl Locks {
     pub async fn announce(state: PathBuf, shared: Option<&Catalog>) -> Result<Self> {
-        let seat = Seat::announce(state).await?;
-        let Some(catalog) = shared else { return Ok(Self { seat, lease: None }) };
-        catalog.take_lease(seat.name()).await?;
-        let renewing = tokio::spawn(renew(catalog.clone(), seat.name().to_owned()));
-        Ok(Self { seat, lease: Some((catalog.clone(), AbortOnDropHandle::new(renewing))) })
+        let local = LocalLocks::announce(state).await?;
+        let Some(catalog) = shared else { return Ok(Self { local, lease: None }) };
+        catalog.take_lease(local.name()).await?;
+        let renewing = tokio::spawn(renew(catalog.clone(), local.name().to_owned()));
+        Ok(Self { local, lease: Some((catalog.clone(), AbortOnDropHandle::new(renewing))) })
     }
 
     pub fn name(&self) -> &str {
-        self.seat.name()
+        self.local.name()
     }
 
     pub fn is_leased(&self) -> bool {
@@ -54,28 +54,30 @@ impl Presence {
 
     /// A folder, two levels below the project, that goes when this process does.
     pub fn scratch(&self) -> PathBuf {
-        self.seat.scratch()
+        self.local.scratch()
     }
 
     pub async fn hold_off_gc(&self) -> Result<Lock> {
-        self.seat.hold_off_gc().await
+        self.local.hold_off_gc().await
     }
 
     pub async fn pin(&self, gate: &Lock, catalog: &mut Transaction, ids: &[MaterializationId]) -> Result<()> {
-        if self.is_leased() { catalog.pin(self.name(), ids).await } else { self.seat.pin(gate, ids) }
+        if self.is_leased() { catalog.pin(self.name(), ids).await } else { self.local.pin(gate, ids) }
     }
 
     /// `waiting` is called if another process has it.
-    pub async fn take_turn(&self, key: &AssetKey, waiting: impl FnOnce()) -> Result<Turn> {
-        let Some((catalog, _)) = &self.lease else { return self.seat.take_turn(key, waiting).await.map(Turn::Locked) };
+    pub async fn lock_asset(&self, key: &AssetKey, waiting: impl FnOnce()) -> Result<AssetLock> {
+        let Some((catalog, _)) = &self.lease else {
+            return self.local.lock_asset(key, waiting).await.map(AssetLock::Locked);
+        };
         let mut waiting = Some(waiting);
         loop {
-            match catalog.take_turn(key, self.name()).await {
-                Ok(true) => return Ok(Turn::Leased(catalog.clone(), key.clone(), self.name().to_owned())),
+            match catalog.lock_asset(key, self.name()).await {
+                Ok(true) => return Ok(AssetLock::Leased(catalog.clone(), key.clone(), self.name().to_owned())),
                 Ok(false) => waiting.take().map_or((), |waiting| waiting()),
                 Err(error) => return self.confirm(&mut catalog.read().await?).await.and(Err(error)),
             }
-            tokio::time::sleep(TURN_POLL).await;
+            tokio::time::sleep(LOCK_POLL).await;
         }
     }
 
@@ -89,7 +91,7 @@ impl Presence {
     }
 
     pub async fn leave(&self) {
-        self.seat.leave();
+        self.local.leave();
         if let Some((catalog, renewing)) = &self.lease {
             renewing.abort();
             // Failing this, it lapses.

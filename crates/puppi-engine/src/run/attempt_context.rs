@@ -1,4 +1,4 @@
-//! One attempt's share of a workshop: producing its rows, and the worker and SQL that its checks use.
+//! What one attempt works with: the producer of its rows, and the worker and SQL that its checks use.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -14,19 +14,19 @@ use puppi_core::state::reads::{EVERY_PACKAGE, Reads};
 use puppi_core::wording::listed;
 use puppi_core::{Error, Result};
 use puppi_runtime::node::{Session, Traces};
-use puppi_sql::{Cluster, Ran, Sql, Tables, Target};
+use puppi_sql::{Cluster, Output, Ran, Sql, Tables};
 use puppi_table::{Progress, Staging, TableWriter, Written};
 
 use super::Log;
-use super::base::Footing;
-use super::context::Workshop;
+use super::base::BaseWrite;
+use super::context::RunContext;
 use super::host::AttemptHost;
 
 /// Where one asset is produced and checked. It takes a Node worker only if it has code to run.
-pub(crate) struct Bench<'a> {
-    pub workshop: &'a Workshop,
+pub(crate) struct AttemptContext<'a> {
+    pub context: &'a RunContext,
     pub asset: &'a Asset,
-    pub footing: Footing,
+    pub base: BaseWrite,
     pub progress: Progress,
     pub host: Arc<AttemptHost>,
     session: Option<Session>,
@@ -37,20 +37,20 @@ pub(crate) struct Bench<'a> {
     told: Arc<Mutex<HashSet<Ran>>>,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> AttemptContext<'a> {
     pub async fn new(
-        workshop: &'a Workshop,
+        context: &'a RunContext,
         asset: &'a Asset,
         inputs: Tables,
-        footing: Footing,
+        base: BaseWrite,
         log: Arc<Log>,
     ) -> Result<Self> {
-        let (progress, cursor) = (Progress::default(), footing.cursor(asset).await?);
-        let host = Arc::new(AttemptHost::new(workshop, asset, inputs, cursor, log, progress.clone()));
+        let (progress, cursor) = (Progress::default(), base.cursor(asset).await?);
+        let host = Arc::new(AttemptHost::new(context, asset, inputs, cursor, log, progress.clone()));
         Ok(Self {
-            workshop,
+            context,
             asset,
-            footing,
+            base,
             progress,
             host,
             session: None,
@@ -65,8 +65,8 @@ impl<'a> Bench<'a> {
             Some(session) => session,
             None => {
                 // Packages are looked at before they are loaded, so that one that changes meanwhile counts as changed.
-                self.packages().iter().for_each(|name| _ = self.workshop.outside.package(name));
-                let session = self.workshop.workers().await?.begin(self.asset, self.host.clone()).await?;
+                self.packages().iter().for_each(|name| _ = self.context.outside.package(name));
+                let session = self.context.workers().await?.begin(self.asset, self.host.clone()).await?;
                 puppi_project::typescript::check_declared(self.asset, &session.declared).map(|()| session)?
             }
         };
@@ -101,9 +101,9 @@ impl<'a> Bench<'a> {
             let what = "the clock, random numbers, the network or another process";
             self.host.log.keep(LogLevel::Debug, format!("its code read {what}, so no run skips it"));
         }
-        files.extend(self.workshop.manifest.left_out.iter().cloned());
+        files.extend(self.context.manifest.left_out.iter().cloned());
         let mut reads = Reads { variables, files, file_times, packages: self.packages(), digest: None };
-        reads.digest = self.workshop.outside.digest_as_read(&reads, self.started);
+        reads.digest = self.context.outside.digest_as_read(&reads, self.started);
         self.reads = Some(reads);
         Ok(())
     }
@@ -123,11 +123,11 @@ impl<'a> Bench<'a> {
                 error.within(format!("in the SQL of {} ({})", self.asset.key, self.asset.declared_at))
             }),
             Producer::File(source) => {
-                let around = self.workshop.surroundings(&source.path).await?;
-                let holds = self.asset.incremental.as_ref().map(|_| self.footing.files_read());
-                let schema = self.footing.reading_schema(self.asset);
+                let access = self.context.file_access(&source.path).await?;
+                let holds = self.asset.incremental.as_ref().map(|_| self.base.files_read());
+                let schema = self.base.reading_schema(self.asset);
                 let read =
-                    puppi_connect::files::read(&around, source, schema.as_ref(), holds, staging, self.progress.clone())
+                    puppi_connect::files::read(&access, source, schema.as_ref(), holds, staging, self.progress.clone())
                         .await?;
                 read.detected.into_iter().for_each(|note| self.host.log.add(LogLevel::Info, note));
                 if !read.changed.is_empty() {
@@ -142,7 +142,7 @@ impl<'a> Bench<'a> {
             }
             Producer::Postgres { url, query } => {
                 let (url, writer) =
-                    (self.workshop.secrets.resolve(url)?, TableWriter::new(staging, self.progress.clone()));
+                    (self.context.secrets.resolve(url)?, TableWriter::new(staging, self.progress.clone()));
                 let written =
                     puppi_connect::postgres::read(&url, query, self.asset, self.host.cursor.as_ref(), writer).await?;
                 if query.contains(CURSOR_PARAMETER) {
@@ -156,9 +156,9 @@ impl<'a> Bench<'a> {
 
     /// SQL for the asset's query and its built-in checks, on its cluster if it has one. The log says where they ran.
     pub async fn sql(&self) -> Result<Sql> {
-        let (sql, Workshop { manifest, secrets, .. }) = (self.host.sql().await?, self.workshop);
+        let (sql, RunContext { manifest, secrets, .. }) = (self.host.sql().await?, self.context);
         let compute = self.asset.compute.as_ref().or(manifest.config.compute.as_ref());
-        let Some(Compute::Ballista(url)) = compute.filter(|_| !self.workshop.is_local()) else { return Ok(sql) };
+        let Some(Compute::Ballista(url)) = compute.filter(|_| !self.context.is_local()) else { return Ok(sql) };
         let scheduler = secrets
             .resolve(url)
             .and_then(|url| parse_scheduler_url(&url))
@@ -178,12 +178,11 @@ impl<'a> Bench<'a> {
         // A source is the same when its rows are, so its order must not depend on how the query was split.
         // A batch is one file, which knows its own columns.
         let in_one_piece = asset.role == Role::Source || asset.incremental.is_some();
-        let target = Target { staging, progress: self.progress.clone(), declared: asset.schema(), in_one_piece };
+        let target = Output { staging, progress: self.progress.clone(), declared: asset.schema(), in_one_piece };
         let written = sql.write(&query, &self.host.tables(), &target).await?;
         if query.uses_cursor() {
             self.warn_if_stuck(&written);
-        } else if self.footing.base.is_some()
-            && asset.incremental.as_ref().is_some_and(|own| own.primary_key.is_empty())
+        } else if self.base.opened.is_some() && asset.incremental.as_ref().is_some_and(|own| own.primary_key.is_empty())
         {
             self.host
                 .log

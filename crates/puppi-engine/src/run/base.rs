@@ -1,4 +1,4 @@
-//! What a write stands on: latest, and for an incremental asset, the table that its batch is added to.
+//! What a write follows: latest, and for an incremental asset, the table that its batch is added to.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use puppi_core::declare::schema::{Column, ColumnType, Schema};
 use puppi_core::plan::rebuild;
 use puppi_core::state::increment::{Cursor, Stamp};
 use puppi_core::state::materialization::Materialization;
-use puppi_table::increment::{Extended, Extender};
+use puppi_table::increment::{Merged, Merger};
 use puppi_table::{Staging, Written};
 
 use super::Inputs;
@@ -17,28 +17,27 @@ use crate::store::continuity;
 use crate::store::reading::{Opened, Reading};
 
 #[derive(Default)]
-pub(crate) struct Footing {
+pub(crate) struct BaseWrite {
     pub latest: Option<Materialization>,
-    pub base: Option<Opened>,
+    pub opened: Option<Opened>,
     /// Why latest is not the base, or is in spite of a change.
     pub note: Option<String>,
     /// The writes that a rollback moved latest away from.
     pub rolled_back: Vec<Materialization>,
 }
 
-impl Footing {
+impl BaseWrite {
     pub async fn find(reading: &mut Reading<'_>, asset: &Asset, inputs: &Inputs, full_refresh: bool) -> Result<Self> {
         let latest = reading.catalog.state(&asset.key).await?.latest;
-        let mut footing =
-            Self { latest, rolled_back: reading.catalog.rolled_back(&asset.key).await?, ..Self::default() };
-        let Some(latest) = footing.latest.clone().filter(|_| asset.incremental.is_some() && !full_refresh) else {
-            return Ok(footing);
+        let mut base = Self { latest, rolled_back: reading.catalog.rolled_back(&asset.key).await?, ..Self::default() };
+        let Some(latest) = base.latest.clone().filter(|_| asset.incremental.is_some() && !full_refresh) else {
+            return Ok(base);
         };
         let mut rebuilt = rebuild::is_rebuilt(asset, &latest).then(|| "its code changed".to_owned());
         if rebuilt.is_none() && asset.role == Role::Model {
             rebuilt = continuity::first_break(&mut reading.catalog, &latest.write.inputs, &inputs.versions).await?;
         }
-        footing.note = match &rebuilt {
+        base.note = match &rebuilt {
             Some(why) => Some(format!("{why}, so it is rebuilt in full")),
             None => (latest.write.code != asset.code).then(|| {
                 format!(
@@ -48,14 +47,14 @@ impl Footing {
             }),
         };
         if rebuilt.is_none() {
-            footing.base = Some(reading.open(latest, asset.schema()).await?);
+            base.opened = Some(reading.open(latest, asset.schema()).await?);
         }
-        Ok(footing)
+        Ok(base)
     }
 
     /// The greatest published cursor value. If the column has changed, it is found in the base's rows.
     pub async fn cursor(&self, asset: &Asset) -> Result<Option<Cursor>> {
-        let (Some(base), Some(declared)) = (&self.base, &asset.incremental) else { return Ok(None) };
+        let (Some(base), Some(declared)) = (&self.opened, &asset.incremental) else { return Ok(None) };
         match &base.materialization.write.increment {
             Some(known) if known.declared.cursor == declared.cursor => Ok(known.cursor.clone()),
             _ => puppi_table::increment::greatest(&base.table, declared, asset.schema()).await,
@@ -64,7 +63,7 @@ impl Footing {
 
     /// The files that the base was read from.
     pub fn files_read(&self) -> BTreeMap<String, Stamp> {
-        let Some(base) = &self.base else { return BTreeMap::new() };
+        let Some(base) = &self.opened else { return BTreeMap::new() };
         let unstamped = base.origins.iter().map(|origin| (origin.file.clone(), Stamp::default()));
         unstamped.chain(base.read.clone()).collect()
     }
@@ -72,7 +71,7 @@ impl Footing {
     /// What files are read under. A column that is text in the base stays text, as it would if all were read at once.
     pub fn reading_schema(&self, asset: &Asset) -> Option<Schema> {
         let mut schema = asset.schema().cloned();
-        let stored = self.base.iter().flat_map(|base| &base.table.observed().columns);
+        let stored = self.opened.iter().flat_map(|base| &base.table.observed().columns);
         for column in stored.filter(|column| column.kind() == Some(ColumnType::String)) {
             if asset.schema().is_none_or(|declared| declared.column(&column.name).is_none()) {
                 let text =
@@ -97,18 +96,18 @@ impl Footing {
 
     /// The undeclared columns of which a batch has made a mix, so that the older rows too now read as `json`.
     fn newly_mixed<'a>(&self, asset: &Asset, whole: &'a Observed) -> Vec<&'a ObservedColumn> {
-        let had_one_type = |name: &str| self.base.as_ref()?.table.observed().column(name)?.kind();
+        let had_one_type = |name: &str| self.opened.as_ref()?.table.observed().column(name)?.kind();
         let is_undeclared = |name: &str| asset.schema().is_none_or(|schema| schema.column(name).is_none());
         let mixed = whole.columns.iter().filter(|column| column.kind().is_none() && !column.types.is_empty());
         mixed.filter(|column| is_undeclared(&column.name) && had_one_type(&column.name).is_some()).collect()
     }
 
     /// The whole table that a producer's rows make.
-    pub async fn complete(&self, asset: &Asset, rows: Written, staging: &Staging) -> Result<Extended> {
+    pub async fn complete(&self, asset: &Asset, rows: Written, staging: &Staging) -> Result<Merged> {
         let Some(declared) = &asset.incremental else {
-            return Ok(Extended { written: rows, increment: None, flaw: None });
+            return Ok(Merged { written: rows, increment: None, key_error: None });
         };
-        let base = self.base.as_ref().map(|base| (&base.materialization, &base.table));
-        Extender { declared, schema: asset.schema(), staging }.extend(base, rows).await
+        let base = self.opened.as_ref().map(|base| (&base.materialization, &base.table));
+        Merger { declared, schema: asset.schema(), staging }.extend(base, rows).await
     }
 }

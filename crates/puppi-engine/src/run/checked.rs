@@ -8,20 +8,20 @@ use puppi_core::plan::decision::Candidate;
 use puppi_core::state::materialization::{InputVersion, Write};
 use puppi_core::{AssetKey, Error};
 use puppi_table::Written;
-use puppi_table::increment::Extended;
+use puppi_table::increment::Merged;
 
-pub(super) struct Product {
+pub(super) struct CheckedWrite {
     pub candidate: Candidate,
     pub written: Written,
     /// What the first check that threw, threw.
     pub thrown: Option<Error>,
 }
 
-impl Product {
+impl CheckedWrite {
     /// With no check run yet, and nothing read but its inputs.
     pub fn new(
         asset: &Asset,
-        Extended { written, increment, .. }: Extended,
+        Merged { written, increment, .. }: Merged,
         inputs: BTreeMap<AssetKey, InputVersion>,
     ) -> Self {
         let write = Write {
@@ -36,7 +36,7 @@ impl Product {
             increment,
             derived_from: None,
         };
-        let (batch, judgement, has_news) = Default::default();
-        Self { candidate: Candidate { write, batch, judgement, has_news }, written, thrown: None }
+        let (batch, verdicts, has_news) = Default::default();
+        Self { candidate: Candidate { write, batch, verdicts, has_news }, written, thrown: None }
     }
 }

@@ -5,27 +5,27 @@ use puppi_core::fail_point::step;
 use puppi_core::judge::contract::{self};
 use puppi_core::judge::dependence;
 use puppi_core::judge::result::{CheckResult, Outcome};
-use puppi_core::judge::verdicts::Judgement;
+use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::{Context, Error, Result};
 use puppi_sql::Sql;
 use puppi_sql::checks::Subject;
 use puppi_table::Table;
 
-use super::attempt_context::Bench;
-use super::base::Footing;
+use super::attempt_context::AttemptContext;
+use super::base::BaseWrite;
 
-/// Records a result for each check that `judgement` has none for. A check that threw is `not_run`,
-/// and the first such error is returned. The contract is for [`Judgement::conform`] to add.
+/// Records a result for each check that `verdicts` has none for. A check that threw is `not_run`,
+/// and the first such error is returned. The contract is for [`Verdicts::conform`] to add.
 pub(crate) async fn judge(
-    bench: &mut Bench<'_>,
+    work: &mut AttemptContext<'_>,
     whole: &Table,
     batch: &Table,
-    judgement: &mut Judgement,
+    verdicts: &mut Verdicts,
 ) -> Result<Option<Error>> {
     step("check.start").context("cannot check the write")?;
-    let (asset, name, log) = (bench.asset, bench.asset.output_table(), bench.host.log.clone());
-    bench.host.offer(&name, batch);
-    let pending: Vec<_> = asset.checks.iter().filter(|check| !judgement.has_settled(check)).collect();
+    let (asset, name, log) = (work.asset, work.asset.output_table(), work.host.log.clone());
+    work.host.offer(&name, batch);
+    let pending: Vec<_> = asset.checks.iter().filter(|check| !verdicts.has_settled(check)).collect();
     let (custom, built_in): (Vec<_>, Vec<_>) =
         pending.into_iter().partition(|check| matches!(check.kind, CheckKind::Custom { .. }));
     let mut thrown = None;
@@ -39,19 +39,19 @@ pub(crate) async fn judge(
                 result
             }
         };
-        judgement.record(check, CheckResult { waived, ..result });
+        verdicts.record(check, CheckResult { waived, ..result });
     };
 
     if !built_in.is_empty() {
-        let subject = Subject::new(&bench.sql().await?, asset, bench.host.tables(), whole, batch);
-        let Footing { latest, base, .. } = &bench.footing;
-        let of_base = base.as_ref().map(|base| &base.materialization.standing.judgement);
+        let subject = Subject::new(&work.sql().await?, asset, work.host.tables(), whole, batch);
+        let BaseWrite { latest, opened: base, .. } = &work.base;
+        let of_base = base.as_ref().map(|base| &base.materialization.status.verdicts);
         let outcomes = subject.judge(&built_in, latest.as_ref().map(|latest| &latest.write)).await;
         for (check, mut outcome) in built_in.iter().zip(outcomes) {
             let mut seen = if check.sees_whole_table() { whole } else { batch };
             let lacks_newest = of_base.is_some_and(|base| dependence::has_waived_moments(base, check));
             if lacks_newest && batch.rows() > 0 {
-                let alone = Subject::new(&subject.sql, asset, bench.host.tables(), batch, batch);
+                let alone = Subject::new(&subject.sql, asset, work.host.tables(), batch, batch);
                 (seen, outcome) = (batch, alone.judge(&[check], None).await.remove(0));
             }
             let verdict = contract::judge(asset, seen.observed());
@@ -74,13 +74,13 @@ pub(crate) async fn judge(
         }
     }
     for check in custom {
-        let outcome = bench.session().await?.check(&check.name, &name, batch.rows()).await;
+        let outcome = work.session().await?.check(&check.name, &name, batch.rows()).await;
         if outcome.is_err() {
-            bench.discard_session();
+            work.discard_session();
         }
         record(check, outcome, false);
     }
-    bench.end_session().await?;
+    work.end_session().await?;
     step("check.end").context("cannot check the write")?;
     Ok(thrown)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use puppi_connect::Surroundings;
+use puppi_connect::FileAccess;
 use puppi_core::Result;
 use puppi_core::declare::deployment::Manifest;
 use puppi_core::declare::setting::split_s3;
@@ -15,7 +15,7 @@ use super::outside::Outside;
 use crate::Project;
 use crate::secrets::Secrets;
 
-pub(crate) struct Workshop {
+pub(crate) struct RunContext {
     pub project: Project,
     pub manifest: Manifest,
     pub secrets: Arc<Secrets>,
@@ -25,7 +25,7 @@ pub(crate) struct Workshop {
     workers: OnceCell<Workers>,
 }
 
-impl Workshop {
+impl RunContext {
     pub fn new(project: &Project, manifest: Manifest, undeployed: Option<Bundle>) -> Self {
         let secrets = Arc::new(Secrets::of(project, Some(&manifest)));
         let outside = Outside::new(project.root(), secrets.clone());
@@ -33,9 +33,9 @@ impl Workshop {
     }
 
     /// What it takes to reach the file at `path`.
-    pub async fn surroundings(&self, path: &str) -> Result<Surroundings> {
+    pub async fn file_access(&self, path: &str) -> Result<FileAccess> {
         let s3 = if split_s3(path).is_some() { self.secrets.s3_access()? } else { Default::default() };
-        Ok(Surroundings { root: self.project.root().to_owned(), scratch: self.project.presence().await?.scratch(), s3 })
+        Ok(FileAccess { root: self.project.root().to_owned(), scratch: self.project.locks().await?.scratch(), s3 })
     }
 
     pub fn is_local(&self) -> bool {
@@ -46,17 +46,15 @@ impl Workshop {
         let project = &self.project;
         let unpack = || async {
             match &self.undeployed {
-                Some(bundle) => Workers::new(
-                    project.root(),
-                    &project.presence().await?.scratch(),
-                    &completed(bundle, project.root())?,
-                ),
+                Some(bundle) => {
+                    Workers::new(project.root(), &project.locks().await?.scratch(), &completed(bundle, project.root())?)
+                }
                 None => {
                     let bundle = project.catalog().await?.read().await?.code(self.manifest.code).await?;
                     // The cache outlives the process, and so is no place for what was left out of the deployment.
                     let cache = match self.manifest.left_out.is_empty() {
                         true => project.state_folder().join("code"),
-                        false => project.presence().await?.scratch(),
+                        false => project.locks().await?.scratch(),
                     };
                     Workers::new(project.root(), &cache, &completed(&bundle, project.root())?)
                 }

@@ -19,7 +19,7 @@ pub(super) async fn build_all(run: &Arc<Running>) -> Vec<Attempt> {
         .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).max(FEWEST_JOBS));
     let places: HashMap<_, _> = run.selection.iter().zip(0_usize..).collect();
     let selected_inputs = |key: &puppi_core::AssetKey| {
-        let inputs = run.workshop.manifest.assets.get(key.as_str()).into_iter().flat_map(|asset| &asset.inputs);
+        let inputs = run.context.manifest.assets.get(key.as_str()).into_iter().flat_map(|asset| &asset.inputs);
         inputs.filter_map(|input| places.get(input).copied()).collect::<Vec<_>>()
     };
     let inputs: Vec<_> = run.selection.iter().map(selected_inputs).collect();

@@ -11,10 +11,10 @@ use puppi_core::state::materialization::{InputVersion, Materialization};
 use puppi_core::state::rollback;
 use puppi_core::wording::listed;
 use puppi_core::{AssetKey, Result};
-use puppi_table::increment::Extended;
+use puppi_table::increment::Merged;
 use puppi_table::{Table, compare};
 
-use super::base::Footing;
+use super::base::BaseWrite;
 use crate::Project;
 use crate::store::continuity;
 use crate::store::reading::{Opened, find};
@@ -26,7 +26,7 @@ struct Succession<'a> {
     project: &'a Project,
     asset: &'a Asset,
     latest: &'a Materialization,
-    new: &'a Extended,
+    new: &'a Merged,
     table: Table,
 }
 
@@ -34,17 +34,17 @@ struct Succession<'a> {
 pub(super) async fn check(
     project: &Project,
     asset: &Asset,
-    footing: &Footing,
+    base: &BaseWrite,
     inputs: &Versions,
-    new: &Extended,
+    new: &Merged,
 ) -> Result<Vec<CheckResult>> {
-    let Some(latest) = &footing.latest else { return Ok(Vec::new()) };
+    let Some(latest) = &base.latest else { return Ok(Vec::new()) };
     let succession = Succession { project, asset, latest, new, table: new.written.table(asset.schema()) };
     let mut failures = Vec::new();
-    if latest.write.increment.is_some() && footing.base.is_none() {
+    if latest.write.increment.is_some() && base.opened.is_none() {
         failures.extend(succession.lost_rows(inputs).await?);
     }
-    for rolled_back in &footing.rolled_back {
+    for rolled_back in &base.rolled_back {
         if succession.brings_back(rolled_back).await? {
             failures.push(history_check::rolled_back(rolled_back.id));
             break;
@@ -109,7 +109,7 @@ impl Succession<'_> {
         if write.write.base().is_none() && is_repeatable && write.write.inputs.iter().all(is_unchanged) {
             return Ok(None);
         }
-        Ok(Some(if write.standing.removed { self.latest.clone() } else { write }))
+        Ok(Some(if write.status.removed { self.latest.clone() } else { write }))
     }
 
     async fn brings_back(&self, rolled_back: &Materialization) -> Result<bool> {
@@ -122,7 +122,7 @@ impl Succession<'_> {
             return Ok(!rollback::was_taken_back(rolled_back, &history));
         }
         // Until the next publish, the rows are also looked for in another order, or among newer ones.
-        if rolled_back.id < self.latest.id || rolled_back.standing.removed || self.new.batch() == 0 {
+        if rolled_back.id < self.latest.id || rolled_back.status.removed || self.new.batch() == 0 {
             return Ok(false);
         }
         let (then, now) = (self.open(rolled_back).await?.table, self.open(self.latest).await?.table);

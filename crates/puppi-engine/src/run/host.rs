@@ -18,7 +18,7 @@ use puppi_sql::{Sql, Tables};
 use puppi_table::{Chunk, Progress, Table, TableWriter, Value};
 
 use super::Log;
-use super::context::Workshop;
+use super::context::RunContext;
 use crate::Project;
 use crate::secrets::Secrets;
 
@@ -39,14 +39,14 @@ pub(crate) struct AttemptHost {
 
 impl AttemptHost {
     pub fn new(
-        workshop: &Workshop,
+        context: &RunContext,
         asset: &Asset,
         inputs: Tables,
         cursor: Option<Cursor>,
         log: Arc<Log>,
         progress: Progress,
     ) -> Self {
-        let (project, secrets) = (workshop.project.clone(), workshop.secrets.clone());
+        let (project, secrets) = (context.project.clone(), context.secrets.clone());
         Self {
             project,
             secrets,

@@ -48,10 +48,10 @@ impl Inputs {
             let Some(reading) = reading.as_deref_mut() else { return missing() };
             let Some(mut latest) = reading.catalog.state(key).await?.latest else { return missing() };
             if scratch.is_some() {
-                latest.standing.judgement.recheck_contract(input, &latest.write.observed);
+                latest.status.verdicts.recheck_contract(input, &latest.write.observed);
             }
             if latest.quarantined() {
-                return Ok(Err(format!("{key} is quarantined by {}", listed(latest.standing.judgement.blocking()))));
+                return Ok(Err(format!("{key} is quarantined by {}", listed(latest.status.verdicts.blocking()))));
             }
             inputs.versions.insert(key.clone(), staleness::version(input, &latest));
             inputs.tables.insert(key.as_str(), &reading.open(latest, input.schema()).await?.table);

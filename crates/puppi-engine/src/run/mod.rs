@@ -34,10 +34,10 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::context::Workshop;
+use self::context::RunContext;
 pub(crate) use self::inputs::Inputs;
 pub(crate) use self::log::Log;
-use self::store::Ledger;
+use self::store::RunStore;
 use crate::{Project, Report, Sample};
 
 #[derive(Debug, Clone, Default)]
@@ -72,8 +72,8 @@ pub struct RunOutcome {
 
 /// What the attempts of one run share.
 struct Running {
-    workshop: Workshop,
-    ledger: Ledger,
+    context: RunContext,
+    store: RunStore,
     options: RunOptions,
     selection: Vec<AssetKey>,
     /// Of the selection, the assets that a selector names itself.
@@ -83,7 +83,7 @@ struct Running {
 /// A run that has its code and its selection, and is not yet on record.
 pub(crate) struct Prepared {
     run: Run,
-    workshop: Workshop,
+    context: RunContext,
     options: RunOptions,
     selection: Vec<AssetKey>,
 }
@@ -107,13 +107,13 @@ impl Prepared {
     pub async fn record(mut self, catalog: &mut Transaction, owner: &str, deployment: DeploymentId) -> Result<Started> {
         let run = *self.run.id.insert(catalog.add_run(&self.run, owner).await?);
         catalog.add_writer(owner).await?;
-        Ok(self.start(Ledger::Catalog { run, deployment }))
+        Ok(self.start(RunStore::Catalog { run, deployment }))
     }
 
-    fn start(self, ledger: Ledger) -> Started {
-        let Self { run, workshop, options, selection } = self;
-        let named = selector::named(&workshop.manifest.assets, &options.selectors);
-        Started { run, running: Arc::new(Running { workshop, ledger, options, selection, named }) }
+    fn start(self, store: RunStore) -> Started {
+        let Self { run, context, options, selection } = self;
+        let named = selector::named(&context.manifest.assets, &options.selectors);
+        Started { run, running: Arc::new(Running { context, store, options, selection, named }) }
     }
 }
 
@@ -126,7 +126,7 @@ impl Started {
     /// An asset that fails is part of the outcome. An error means that the run's end could not be recorded.
     pub async fn finish(self) -> Result<RunOutcome> {
         let Self { mut run, running } = self;
-        let project = &running.workshop.project;
+        let project = &running.context.project;
         project.report(Report::RunStarted { assets: &running.selection, id: run.id });
         let watch =
             run.id.map(|id| tokio::spawn(watch_for_cancel(project.clone(), id, running.options.cancel.clone())));
@@ -134,7 +134,7 @@ impl Started {
         let attempts = dispatch::build_all(&running).await;
         drop(watch);
         (run.status, run.finished_at) = (RunStatus::of(&attempts), Some(Utc::now()));
-        let previews = running.ledger.close(&running, &run, &attempts).await?;
+        let previews = running.store.close(&running, &run, &attempts).await?;
         Ok(RunOutcome { run, attempts, previews })
     }
 }
@@ -155,13 +155,13 @@ impl Project {
     }
 
     pub async fn start_run(&self, options: RunOptions) -> Result<Started> {
-        let (prepared, presence) = (self.prepare_run(options).await?, self.presence().await?);
+        let (prepared, locks) = (self.prepare_run(options).await?, self.locks().await?);
         let Some(deployment) = prepared.deployment() else {
-            let storage = Storage::scratch(&presence.scratch().join("data"))?;
-            return Ok(prepared.start(Ledger::Scratch { storage, built: Default::default() }));
+            let storage = Storage::scratch(&locks.scratch().join("data"))?;
+            return Ok(prepared.start(RunStore::Scratch { storage, built: Default::default() }));
         };
         let mut catalog = self.catalog().await?.write().await?;
-        let started = prepared.record(&mut catalog, presence.name(), deployment).await?;
+        let started = prepared.record(&mut catalog, locks.name(), deployment).await?;
         catalog.commit("run_start").await.map(|()| started)
     }
 
@@ -169,9 +169,9 @@ impl Project {
         self.check_not_moved()?;
         options.cancel = options.cancel.child_token();
         let prepared = options.cancel.run_until_cancelled(self.prepare(options.local)).await;
-        let (deployment, workshop) = prepared.ok_or_else(Error::interrupted)??;
-        let selection = selector::select(&workshop.manifest.assets, &options.selectors)?;
-        let (graph, is_destination) = (&workshop.manifest.assets, |asset: &Asset| asset.role == Role::Destination);
+        let (deployment, context) = prepared.ok_or_else(Error::interrupted)??;
+        let selection = selector::select(&context.manifest.assets, &options.selectors)?;
+        let (graph, is_destination) = (&context.manifest.assets, |asset: &Asset| asset.role == Role::Destination);
         let named = selector::named(graph, &options.selectors);
         if options.adopt && !named.iter().any(|key| graph.get(key.as_str()).is_some_and(is_destination)) {
             return Err(Error::usage("no destination is named, so there is nothing to adopt")
@@ -186,13 +186,13 @@ impl Project {
             started_at: Utc::now(),
             finished_at: None,
         };
-        Ok(Prepared { run, workshop, options, selection })
+        Ok(Prepared { run, context, options, selection })
     }
 
-    async fn prepare(&self, local: bool) -> Result<(Option<DeploymentId>, Workshop)> {
+    async fn prepare(&self, local: bool) -> Result<(Option<DeploymentId>, RunContext)> {
         if local {
             let loaded = self.load().await?;
-            return Ok((None, Workshop::new(self, loaded.manifest, Some(loaded.bundle))));
+            return Ok((None, RunContext::new(self, loaded.manifest, Some(loaded.bundle))));
         }
         let Deployment { id, manifest } = match self.active().await? {
             Some(active) => {
@@ -205,7 +205,7 @@ impl Project {
                 self.look_deployed().await?.1
             }
         };
-        Ok((Some(id), Workshop::new(self, manifest, None)))
+        Ok((Some(id), RunContext::new(self, manifest, None)))
     }
 
     fn warn_of_drift(&self, Deployment { id, manifest: Manifest { sources, lock_file, .. } }: &Deployment) {

@@ -9,16 +9,16 @@ use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::{Error, Result, RunId};
 
 use super::Log;
-use super::checked::Product;
+use super::checked::CheckedWrite;
 
 /// An attempt in progress.
-pub(super) struct Entry {
+pub(super) struct AttemptRecord {
     pub place: usize,
     pub attempt: Attempt,
     pub log: Arc<Log>,
 }
 
-impl Entry {
+impl AttemptRecord {
     pub fn end(&mut self, status: AttemptStatus) {
         (self.attempt.status, self.attempt.finished_at) = (status, Some(Utc::now()));
     }
@@ -38,8 +38,8 @@ impl Entry {
     }
 
     /// Ends the attempt by the decision on its write. If a check threw, the write is kept only where another check holds it.
-    pub fn judged(&mut self, product: &Product, decision: &Decision) -> Result<()> {
-        let judgement = &product.candidate.judgement;
+    pub fn judged(&mut self, checked: &CheckedWrite, decision: &Decision) -> Result<()> {
+        let verdicts = &checked.candidate.verdicts;
         match decision {
             Decision::Blocked(reason) => {
                 self.block(reason.clone());
@@ -48,16 +48,16 @@ impl Entry {
             Decision::Store { note } => self.attempt.error = note.clone(),
             Decision::Unchanged => {}
         }
-        self.attempt.checks = judgement.checks().to_vec();
-        match &product.thrown {
-            Some(error) if judgement.has_blocking_failure() => self.fail(AttemptStatus::Failed, error),
+        self.attempt.checks = verdicts.checks().to_vec();
+        match &checked.thrown {
+            Some(error) if verdicts.has_blocking_failure() => self.fail(AttemptStatus::Failed, error),
             Some(error) => return Err(error.clone()),
             None => {
-                self.end(if judgement.quarantined() { AttemptStatus::FailedByCheck } else { AttemptStatus::Success })
+                self.end(if verdicts.quarantined() { AttemptStatus::FailedByCheck } else { AttemptStatus::Success })
             }
         }
-        self.attempt.rows = Some(product.candidate.write.observed.rows);
-        self.attempt.batch = product.candidate.write.increment.as_ref().map(|increment| increment.batch);
+        self.attempt.rows = Some(checked.candidate.write.observed.rows);
+        self.attempt.batch = checked.candidate.write.increment.as_ref().map(|increment| increment.batch);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ pub struct ScheduleSummary {
 
 /// One server's note of the deployment whose schedules it has entered in the catalog.
 #[derive(Debug, Default)]
-pub struct Timetable(Option<DeploymentId>);
+pub struct Schedules(Option<DeploymentId>);
 
 impl Project {
     pub async fn schedules(&self, now: Timestamp) -> Result<Vec<ScheduleSummary>> {
@@ -34,12 +34,12 @@ impl Project {
     }
 
     /// The assets whose tick has come. A schedule that is new, or has changed, counts from `now`.
-    pub async fn due(&self, Timetable(entered): &mut Timetable, now: Timestamp) -> Result<Vec<AssetKey>> {
+    pub async fn due(&self, Schedules(entered): &mut Schedules, now: Timestamp) -> Result<Vec<AssetKey>> {
         let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
         if catalog.active_id().await? != *entered {
             drop(catalog);
             *entered = self.enter_schedules(now).await?;
-            return Box::pin(self.due(&mut Timetable(*entered), now)).await;
+            return Box::pin(self.due(&mut Schedules(*entered), now)).await;
         }
         let mut due = Vec::new();
         for (key, tick) in catalog.ticks().await? {
@@ -74,7 +74,7 @@ impl Project {
     pub async fn fire(&self, key: &AssetKey, now: Timestamp, cancel: CancellationToken) -> Result<Option<Started>> {
         let selectors = vec![format!("{key}+")];
         let options = RunOptions { selectors, trigger: Trigger::Schedule, cancel, ..RunOptions::default() };
-        let (prepared, owner) = (self.prepare_run(options).await?, self.presence().await?.name());
+        let (prepared, owner) = (self.prepare_run(options).await?, self.locks().await?.name());
         let mut catalog = self.catalog().await?.write().await?;
         let (Some(tick), Some(deployment)) = (catalog.ticks().await?.remove(key), prepared.deployment()) else {
             return Ok(None);

@@ -10,23 +10,23 @@ use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::plan::decision::Decision;
 use puppi_core::state::asset_state::Change;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, Run};
-use puppi_core::state::materialization::{Materialization, Standing, Write};
+use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
 use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result, RunId};
 use puppi_table::{ExportFormat, Progress, Staging, Storage};
 
-use super::base::Footing;
-use super::checked::Product;
-use super::context::Workshop;
+use super::base::BaseWrite;
+use super::checked::CheckedWrite;
+use super::context::RunContext;
 use super::inputs::Built;
-use super::record::Entry;
+use super::record::AttemptRecord;
 use super::{Inputs, Running};
 use crate::alerts::Alerts;
-use crate::locks::Turn;
+use crate::locks::AssetLock;
 use crate::{Project, Report, Sample};
 
 const PREVIEW_ROWS: u64 = 5;
 
-pub(super) enum Ledger {
+pub(super) enum RunStore {
     Catalog { run: RunId, deployment: DeploymentId },
     Scratch { storage: Storage, built: Mutex<Built> },
 }
@@ -35,38 +35,37 @@ pub(super) enum Ending {
     Blocked(String),
     Skipped,
     /// With latest as it was when the attempt began.
-    Written(Box<Product>, Option<Box<Materialization>>),
+    Written(Box<CheckedWrite>, Option<Box<Materialization>>),
 }
 
-impl Ledger {
+impl RunStore {
     /// One attempt at an asset at a time, across processes.
-    pub async fn take_turn(&self, project: &Project, key: &AssetKey) -> Result<Option<Turn>> {
+    pub async fn lock_asset(&self, project: &Project, key: &AssetKey) -> Result<Option<AssetLock>> {
         match self {
             Self::Catalog { .. } => project
-                .presence()
+                .locks()
                 .await?
-                .take_turn(key, || project.report(Report::Waiting { asset: key }))
+                .lock_asset(key, || project.report(Report::Waiting { asset: key }))
                 .await
                 .map(Some),
             Self::Scratch { .. } => Ok(None),
         }
     }
 
-    /// The asset's inputs and footing, from one moment of the catalog; or why it is blocked.
-    pub async fn begin(&self, run: &Running, asset: &Asset) -> Result<Result<(Inputs, Footing), String>> {
-        let mut reading = run.workshop.project.try_reading().await?;
+    /// The asset's inputs and base, from one moment of the catalog; or why it is blocked.
+    pub async fn begin(&self, run: &Running, asset: &Asset) -> Result<Result<(Inputs, BaseWrite), String>> {
+        let mut reading = run.context.project.try_reading().await?;
         let scratch = match self {
             Self::Catalog { .. } => None,
             Self::Scratch { built, .. } => Some(built.lock().clone()),
         };
-        let inputs = match Inputs::fix(reading.as_mut(), &run.workshop.manifest.assets, asset, scratch.as_ref()).await?
-        {
+        let inputs = match Inputs::fix(reading.as_mut(), &run.context.manifest.assets, asset, scratch.as_ref()).await? {
             Ok(inputs) => inputs,
             Err(reason) => return Ok(Err(reason)),
         };
-        let Some(mut reading) = reading else { return Ok(Ok((inputs, Footing::default()))) };
-        let footing = Footing::find(&mut reading, asset, &inputs, run.options.full_refresh).await?;
-        reading.close().await.map(|()| Ok((inputs, footing)))
+        let Some(mut reading) = reading else { return Ok(Ok((inputs, BaseWrite::default()))) };
+        let base = BaseWrite::find(&mut reading, asset, &inputs, run.options.full_refresh).await?;
+        reading.close().await.map(|()| Ok((inputs, base)))
     }
 
     pub async fn stage(&self, project: &Project, key: &AssetKey) -> Result<Arc<Staging>> {
@@ -78,42 +77,48 @@ impl Ledger {
     }
 
     /// Records the attempt as it stands, and its log so far.
-    pub async fn record(&self, project: &Project, entry: &Entry) -> Result<()> {
+    pub async fn record(&self, project: &Project, record: &AttemptRecord) -> Result<()> {
         let Self::Catalog { run, .. } = self else { return Ok(()) };
         let mut catalog = project.catalog().await?.write().await?;
-        entry.save(&mut catalog, *run).await?;
+        record.save(&mut catalog, *run).await?;
         catalog.commit("attempt").await
     }
 
-    pub async fn record_failure(&self, project: &Project, entry: &Entry) {
-        if let Err(error) = self.record(project, entry).await {
+    pub async fn record_failure(&self, project: &Project, record: &AttemptRecord) {
+        if let Err(error) = self.record(project, record).await {
             project.report(Report::Warning(&format!(
                 "the failure of {} could not be recorded: {error}",
-                entry.attempt.asset
+                record.attempt.asset
             )));
         }
     }
 
     /// Ends an attempt. In the catalog, that and all that it changes are one transaction.
-    pub async fn end(&self, workshop: &Workshop, asset: &Asset, entry: &mut Entry, ending: Ending) -> Result<()> {
-        let project = &workshop.project;
+    pub async fn end(
+        &self,
+        context: &RunContext,
+        asset: &Asset,
+        record: &mut AttemptRecord,
+        ending: Ending,
+    ) -> Result<()> {
+        let project = &context.project;
         match (self, ending) {
             (_, Ending::Blocked(reason)) => {
-                entry.block(reason);
-                self.record(project, entry).await
+                record.block(reason);
+                self.record(project, record).await
             }
             (Self::Scratch { .. }, Ending::Skipped) => {
-                entry.end(AttemptStatus::Skipped);
+                record.end(AttemptStatus::Skipped);
                 Ok(())
             }
-            (Self::Scratch { built, .. }, Ending::Written(mut product, mut latest)) => {
+            (Self::Scratch { built, .. }, Ending::Written(mut checked, mut latest)) => {
                 // Latest is judged as a deploy of the working tree would judge it.
                 if let Some(latest) = &mut latest {
-                    latest.standing.judgement.recheck_contract(asset, &latest.write.observed);
+                    latest.status.verdicts.recheck_contract(asset, &latest.write.observed);
                 }
-                let decision = product.candidate.decide(asset, latest.as_deref());
-                entry.judged(&product, &decision)?;
-                let written = &product.written;
+                let decision = checked.candidate.decide(asset, latest.as_deref());
+                record.judged(&checked, &decision)?;
+                let written = &checked.written;
                 built.lock().insert(asset.key.clone(), (written.table(asset.schema()), written.content));
                 Ok(())
             }
@@ -122,12 +127,12 @@ impl Ledger {
                 let mut state = catalog.state(&asset.key).await?;
                 let change = state.skip(*run);
                 catalog.save(&asset.key, &state, &change).await?;
-                entry.end(AttemptStatus::Skipped);
-                entry.save(&mut catalog, *run).await?;
+                record.end(AttemptStatus::Skipped);
+                record.save(&mut catalog, *run).await?;
                 catalog.commit("attempt").await
             }
-            (Self::Catalog { run, deployment }, Ending::Written(product, latest)) => {
-                store(workshop, *run, *deployment, asset, entry, *product, latest.map(|latest| latest.id)).await
+            (Self::Catalog { run, deployment }, Ending::Written(checked, latest)) => {
+                store(context, *run, *deployment, asset, record, *checked, latest.map(|latest| latest.id)).await
             }
         }
     }
@@ -139,7 +144,7 @@ impl Ledger {
         record: &Run,
         attempts: &[Attempt],
     ) -> Result<Vec<(AssetKey, Sample)>> {
-        let Running { workshop: Workshop { project, manifest, .. }, selection: order, options, .. } = running;
+        let Running { context: RunContext { project, manifest, .. }, selection: order, options, .. } = running;
         let mut previews = Vec::new();
         match self {
             Self::Catalog { run, .. } => {
@@ -173,15 +178,15 @@ impl Ledger {
 
 /// Publishes or holds a write, under the write lock and by the deployment that is active now.
 async fn store(
-    Workshop { project, manifest, .. }: &Workshop,
+    RunContext { project, manifest, .. }: &RunContext,
     run: RunId,
     deployment: DeploymentId,
     asset: &Asset,
-    entry: &mut Entry,
-    mut product: Product,
+    record: &mut AttemptRecord,
+    mut checked: CheckedWrite,
     replaces: Option<MaterializationId>,
 ) -> Result<()> {
-    let mut catalog = project.write_in_person().await?;
+    let mut catalog = project.write_while_alive().await?;
     let newer = if catalog.active_id().await? == Some(deployment) { None } else { catalog.active().await? };
     let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(asset.key.as_str())).unwrap_or(asset);
     let mut state = catalog.state(&asset.key).await?;
@@ -191,18 +196,18 @@ async fn store(
         )
         .hint(format!("`puppi assets {}` shows what happened; run it again if that is still wanted", asset.key)));
     }
-    let decision = product.candidate.decide(declared, state.latest.as_ref());
-    entry.judged(&product, &decision)?;
+    let decision = checked.candidate.decide(declared, state.latest.as_ref());
+    record.judged(&checked, &decision)?;
     let was_quarantined = state.quarantined();
     let change = match decision {
         Decision::Store { .. } => {
-            product.written.arrived.take_if(|_| !product.candidate.judgement.quarantined());
-            let write = Write { at: Utc::now(), run: Some(run), ..product.candidate.write };
-            let contents = product.written.contents(write.increment.is_some());
+            checked.written.arrived.take_if(|_| !checked.candidate.verdicts.quarantined());
+            let write = Write { at: Utc::now(), run: Some(run), ..checked.candidate.write };
+            let contents = checked.written.contents(write.increment.is_some());
             let id = catalog.add_materialization(&asset.key, &write, &contents).await?;
-            (entry.attempt.materialization, entry.attempt.delivered) = (Some(id), asset.role == Role::Destination);
-            let standing = Standing { judgement: product.candidate.judgement, ..Standing::default() };
-            state.store(Materialization { id, write, standing }, declared)
+            (record.attempt.materialization, record.attempt.delivered) = (Some(id), asset.role == Role::Destination);
+            let status = WriteStatus { verdicts: checked.candidate.verdicts, ..WriteStatus::default() };
+            state.store(Materialization { id, write, status }, declared)
         }
         Decision::Unchanged => state.skip(run),
         Decision::Blocked(_) => Change::default(),
@@ -210,9 +215,9 @@ async fn store(
     catalog.save(&asset.key, &state, &change).await?;
     let config = newer.as_ref().map_or(&manifest.config, |newer| &newer.manifest.config);
     Alerts(config).changed(&mut catalog, &asset.key, was_quarantined, &change).await?;
-    entry.save(&mut catalog, run).await?;
-    if entry.attempt.materialization.is_some() {
-        product.written.keep();
+    record.save(&mut catalog, run).await?;
+    if record.attempt.materialization.is_some() {
+        checked.written.keep();
     }
     catalog
         .commit("store")

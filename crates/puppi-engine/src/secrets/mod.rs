@@ -64,7 +64,7 @@ impl Secrets {
                 .extend(own.filter(|value| value.len() >= SHORTEST_GUESSED).map(|value| (value, name.clone())));
         }
         secrets.guessed.keys().for_each(|value| secrets.hide(value));
-        let catalog = project.homes().catalog.as_ref().and_then(Setting::variable);
+        let catalog = project.locations().catalog.as_ref().and_then(Setting::variable);
         // A `.env` that cannot be read is told of when a value is needed.
         manifest
             .iter()

@@ -29,7 +29,7 @@ impl Project {
     }
 
     pub(crate) async fn open_catalog(&self) -> Result<Catalog> {
-        let (folder, url) = (self.state_folder(), &self.homes().catalog);
+        let (folder, url) = (self.state_folder(), &self.locations().catalog);
         let url = url
             .as_ref()
             .map(|url| Secrets::new(self.root()).resolve(url).map_err(|error| error.within("catalog")))
@@ -50,7 +50,7 @@ impl Project {
     /// The storage that the config names, whoever's it is.
     pub(crate) async fn open_storage(&self) -> Result<Storage> {
         let secrets = Secrets::new(self.root());
-        match &self.homes().storage {
+        match &self.locations().storage {
             Some(url) => {
                 Storage::connect(&secrets.resolve(url).map_err(|error| error.within("storage"))?, &secrets.s3_access()?)
                     .await
@@ -141,7 +141,7 @@ impl Project {
     /// A process that lives on must not go on writing where the project has moved from.
     pub(crate) fn check_not_moved(&self) -> Result<()> {
         match puppi_project::typescript::locations(self.root()) {
-            Ok(now) if now != *self.homes() => {
+            Ok(now) if now != *self.locations() => {
                 Err(Error::failed("the config's `catalog` or `storage` has changed since this process started")
                     .hint("start it again"))
             }

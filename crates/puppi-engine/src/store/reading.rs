@@ -11,7 +11,7 @@ use puppi_core::{AssetKey, Error, MaterializationId, Result};
 use puppi_table::{Storage, Table};
 
 use crate::Project;
-use crate::locks::{Lock, Presence};
+use crate::locks::{Lock, Locks};
 use crate::project::nothing_deployed;
 
 /// One moment of the catalog. Keep it only as long as it takes to open tables, since it holds up `gc`,
@@ -19,7 +19,7 @@ use crate::project::nothing_deployed;
 pub(crate) struct Reading<'a> {
     pub catalog: Transaction,
     storage: &'a Storage,
-    presence: &'a Presence,
+    locks: &'a Locks,
     gate: Lock,
 }
 
@@ -38,9 +38,9 @@ impl Project {
         if !self.has_catalog() {
             return Ok(None);
         }
-        let (presence, storage) = (self.presence().await?, self.storage().await?);
-        let gate = presence.hold_off_gc().await?;
-        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, presence, gate }))
+        let (locks, storage) = (self.locks().await?, self.storage().await?);
+        let gate = locks.hold_off_gc().await?;
+        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, locks, gate }))
     }
 
     pub(crate) async fn reading(&self) -> Result<(Reading<'_>, puppi_core::declare::deployment::Deployment)> {
@@ -52,12 +52,12 @@ impl Project {
 
 impl Reading<'_> {
     pub async fn pin(&mut self, ids: &[MaterializationId]) -> Result<()> {
-        self.presence.pin(&self.gate, &mut self.catalog, ids).await
+        self.locks.pin(&self.gate, &mut self.catalog, ids).await
     }
 
     /// In a shared catalog, this is what makes the pins count.
     pub async fn close(self) -> Result<()> {
-        if self.presence.is_leased() { self.catalog.finish().await } else { Ok(()) }
+        if self.locks.is_leased() { self.catalog.finish().await } else { Ok(()) }
     }
 
     pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {

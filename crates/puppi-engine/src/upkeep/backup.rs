@@ -73,7 +73,7 @@ impl Project {
         let mut archive = self.archive_history(&mut view, file).await?;
         drop(view);
 
-        let (storage, copy) = (self.storage().await?, self.presence().await?.scratch().join("backup.parquet"));
+        let (storage, copy) = (self.storage().await?, self.locks().await?.scratch().join("backup.parquet"));
         for data in files_of(&stored) {
             storage.verify(data).await?;
             storage.download(&data.path, &copy).await?;
@@ -83,7 +83,7 @@ impl Project {
     }
 
     async fn archive_history(&self, view: &mut Transaction, file: &Path) -> Result<Archive> {
-        let scratch = tempfile::tempdir_in(self.presence().await?.scratch()).context("cannot make a scratch folder")?;
+        let scratch = tempfile::tempdir_in(self.locks().await?.scratch()).context("cannot make a scratch folder")?;
         let copy = Catalog::open(&scratch.path().join(CATALOG), "").await?;
         let mut target = copy.write().await?;
         view.copy(Some(&mut target)).await?;
@@ -103,7 +103,7 @@ impl Project {
         let mut archive = ZipArchive::new(opened).with_context(unreadable)?;
         archive.index_for_name(CATALOG).ok_or("it has no catalog").with_context(unreadable)?;
         let unusable = self.set_aside_unusable_catalog().await?;
-        let scratch = self.presence().await?.scratch();
+        let scratch = self.locks().await?.scratch();
         extract(&mut archive, CATALOG, &scratch.join(CATALOG)).with_context(unreadable)?;
         let saved = Catalog::open(&scratch.join(CATALOG), "").await?;
         let mut source = saved.read().await?;
@@ -118,7 +118,7 @@ impl Project {
         mender.mend(&stored).await.map_err(|error| error.within(format!("cannot restore {}", file.display())))?;
 
         let mut inventory = Inventory::list(&storage).await?;
-        let mut target = self.write_in_person().await?;
+        let mut target = self.write_while_alive().await?;
         if let Some((run, _)) = target.unfinished_runs().await?.first() {
             return Err(Error::failed(format!("run {run} is still going")).hint("restore again when it has ended"));
         }

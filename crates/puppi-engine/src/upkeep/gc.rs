@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::inventory::Inventory;
 use crate::Project;
-use crate::locks::Census;
+use crate::locks::LiveProcesses;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Collected {
@@ -43,12 +43,12 @@ impl Project {
         // The order matters. A listed file whose writer is found dead has been committed by then, or never will be.
         let (catalog, storage) = (self.catalog().await?, self.storage().await?);
         let mut inventory = Inventory::list(storage).await?;
-        let mut census = Census::take(&self.state_folder()).await?;
+        let mut live_processes = LiveProcesses::take(&self.state_folder()).await?;
         let mut catalog = catalog.write().await?;
         if self.is_shared() {
-            (census.alive, census.pinned) = catalog.census().await?;
+            (live_processes.alive, live_processes.pinned) = catalog.live_processes().await?;
         }
-        collected.removed = expire(&mut catalog, &census.pinned).await?;
+        collected.removed = expire(&mut catalog, &live_processes.pinned).await?;
         inventory.ask(&mut catalog).await?;
         inventory.check_not_ahead()?;
         if !collected.removed.is_empty() && catalog.is_copy().await? {
@@ -60,18 +60,18 @@ impl Project {
         inventory.keep(&mut catalog, &[FileUse::Kept]).await?;
         // A run's folder shows that its process died, until that is on record.
         let unfinished = catalog.unfinished_runs().await?;
-        census.abandoned.retain(|name, _| unfinished.iter().all(|(_, owner)| owner != name));
+        live_processes.abandoned.retain(|name, _| unfinished.iter().all(|(_, owner)| owner != name));
         if dry_run {
             drop(catalog)
         } else {
             catalog.commit("gc").await?
         }
-        census.open_gate();
+        live_processes.open_gate();
 
         for file in inventory.files {
             match (file.used, writer_of(&file.path)) {
                 (FileUse::Expired, _) => {}
-                (FileUse::Unstored, Some(writer)) if !census.alive.contains(writer) => collected.debris += 1,
+                (FileUse::Unstored, Some(writer)) if !live_processes.alive.contains(writer) => collected.debris += 1,
                 (FileUse::Kept, Some(_)) => {
                     collected.kept.push(storage.locate(&file.path));
                     continue;
@@ -85,7 +85,7 @@ impl Project {
             collected.bytes += file.bytes;
         }
         // Another gc may be removing the same folder.
-        census.abandoned.values().filter(|_| !dry_run).for_each(|folder| _ = std::fs::remove_dir_all(folder));
+        live_processes.abandoned.values().filter(|_| !dry_run).for_each(|folder| _ = std::fs::remove_dir_all(folder));
         Ok(collected)
     }
 

@@ -72,7 +72,7 @@ impl Inventory {
 impl Project {
     /// Fails if the project has data files and no catalog. Looking creates nothing.
     pub(crate) async fn check_no_data(&self) -> Result<()> {
-        if self.homes().storage.is_none() && !self.data_folder().exists() {
+        if self.locations().storage.is_none() && !self.data_folder().exists() {
             return Ok(());
         }
         Inventory::list(&self.open_storage().await?).await?.check_not_ahead()

@@ -36,7 +36,7 @@ pub struct Migration {
 
 impl Project {
     pub async fn migrate(&self) -> Result<Migration> {
-        if *self.homes() == Default::default() {
+        if *self.locations() == Default::default() {
             return Err(Error::usage("the config names no shared catalog or storage to migrate to")
                 .hint("set `catalog: env(\"...\")`, `storage: \"s3://bucket/prefix\"` or both"));
         }

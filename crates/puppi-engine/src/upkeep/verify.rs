@@ -14,7 +14,7 @@ use crate::Project;
 const FILES_AT_ONCE: usize = 4;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Audit {
+pub struct Verification {
     pub materializations: usize,
     pub files: usize,
     pub bytes: u64,
@@ -31,24 +31,24 @@ pub struct Damage {
 
 impl Project {
     /// Reads every stored byte.
-    pub async fn verify(&self) -> Result<Audit> {
-        let mut audit = Audit::default();
+    pub async fn verify(&self) -> Result<Verification> {
+        let mut verification = Verification::default();
         let of_storage =
             |error: Error| Damage { key: None, materialization: None, file: None, message: error.to_string() };
         if !self.has_catalog() {
-            audit.problems.extend(self.check_no_data().await.err().map(of_storage));
-            return Ok(audit);
+            verification.problems.extend(self.check_no_data().await.err().map(of_storage));
+            return Ok(verification);
         }
         let mut inventory = Inventory::list(self.storage().await?).await?;
-        let Some(mut reading) = self.try_reading().await? else { return Ok(audit) };
+        let Some(mut reading) = self.try_reading().await? else { return Ok(verification) };
         inventory.ask(&mut reading.catalog).await?;
-        audit.problems.extend(inventory.check_not_ahead().err().map(of_storage));
+        verification.problems.extend(inventory.check_not_ahead().err().map(of_storage));
         let stored = reading.catalog.all_contents().await?;
         reading.pin(&stored.iter().map(|(_, id, _)| *id).collect_vec()).await?;
         let graph = reading.catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default();
         for (key, state) in reading.catalog.states().await? {
             let broken = broken_invariants(&state, &reading.catalog.events(&key).await?, graph.get(key.as_str()));
-            audit.problems.extend(broken.map(|message| Damage {
+            verification.problems.extend(broken.map(|message| Damage {
                 key: Some(key.clone()),
                 materialization: None,
                 file: None,
@@ -57,7 +57,7 @@ impl Project {
         }
         reading.close().await?;
         let in_catalog = self.catalog().await?.damage().await?.into_iter();
-        audit.problems.extend(in_catalog.map(|message| Damage {
+        verification.problems.extend(in_catalog.map(|message| Damage {
             key: None,
             materialization: None,
             file: None,
@@ -73,19 +73,19 @@ impl Project {
             .unique_by(|(_, _, file)| &file.path)
             .collect();
         files.reverse();
-        (audit.materializations, audit.files, audit.bytes) =
+        (verification.materializations, verification.files, verification.bytes) =
             (stored.len(), files.len(), files.iter().map(|(_, _, file)| file.bytes).sum());
         let checks: Vec<_> = files.iter().map(|(_, _, file)| storage.verify(file)).collect();
         let outcomes: Vec<_> = futures::stream::iter(checks).buffered(FILES_AT_ONCE).collect().await;
         for ((key, id, file), outcome) in files.into_iter().zip(outcomes) {
-            audit.problems.extend(outcome.err().map(|error| Damage {
+            verification.problems.extend(outcome.err().map(|error| Damage {
                 key: Some(key.clone()),
                 materialization: Some(id),
                 file: Some(storage.locate(&file.path)),
                 message: error.message,
             }));
         }
-        Ok(audit)
+        Ok(verification)
     }
 }
 
@@ -100,12 +100,12 @@ fn broken_invariants(
     let misjudged =
         asset.is_some_and(|asset| !state.clone().activate(asset, puppi_core::DeploymentId(0)).events.is_empty());
     let unchecked = latest.is_some_and(|latest| {
-        latest.standing.judgement.blocking().any(|check| check != puppi_core::judge::contract::CHECK)
+        latest.status.verdicts.blocking().any(|check| check != puppi_core::judge::contract::CHECK)
     });
     [
         (logged_latest != state.latest_id(), "latest is not where its history left it"),
-        (latest.is_some_and(|latest| !latest.standing.published), "latest was never published"),
-        (latest.into_iter().chain(held).any(|write| write.standing.removed), "latest or the held write was removed"),
+        (latest.is_some_and(|latest| !latest.status.published), "latest was never published"),
+        (latest.into_iter().chain(held).any(|write| write.status.removed), "latest or the held write was removed"),
         (held.is_some_and(|held| !held.quarantined()), "the held write has no check that holds it"),
         (misjudged, "latest's verdict is not the active contract's"),
         (unchecked, "latest has a blocking check that it neither passed nor had waived"),

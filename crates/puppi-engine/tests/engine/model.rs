@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use puppi_core::{DeploymentId, MaterializationId};
-use puppi_engine::{Release, RunOptions, Target};
+use puppi_engine::{DeploymentChoice, Release, RunOptions};
 
 use crate::open;
 
@@ -209,7 +209,7 @@ async fn play(seed: u64, template: &Path, postgres: Option<&str>) {
             }
             51..65 => {
                 model.contract = below(CONTRACTS.len());
-                project.activate(Target::Id(DeploymentId(model.contract as i64 + 1))).await.unwrap();
+                project.activate(DeploymentChoice::Id(DeploymentId(model.contract as i64 + 1))).await.unwrap();
             }
             65..80 => {
                 let reason = (below(2) == 0).then(|| "known".to_owned());

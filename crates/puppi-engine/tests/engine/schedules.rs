@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use puppi_engine::{Project, Started, Timetable};
+use puppi_engine::{Project, Schedules, Started};
 
 use crate::open;
 
@@ -19,11 +19,11 @@ async fn deploy(folder: &Path, schedule: &str) {
     open(folder).deploy(true).await.unwrap();
 }
 
-struct Server(Project, Timetable);
+struct Server(Project, Schedules);
 
 impl Server {
     fn on(folder: &Path) -> Self {
-        Self(open(folder), Timetable::default())
+        Self(open(folder), Schedules::default())
     }
 
     async fn start(&mut self, now: &str) -> Option<Started> {

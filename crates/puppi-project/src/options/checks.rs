@@ -5,7 +5,7 @@ use puppi_core::declare::check::{Check, CheckKind, Freshness, Reference, Severit
 use puppi_core::judge::contract;
 use puppi_core::{Digest, Error};
 
-use super::field::{Field, Mistake, Parsed};
+use super::field::{Field, OptionError, Parsed};
 
 /// The contract's severity, and every other check: the built-in ones first, since they cannot throw.
 pub fn parse(field: &Field) -> Parsed<(Severity, Vec<Check>)> {
@@ -26,7 +26,7 @@ pub fn parse(field: &Field) -> Parsed<(Severity, Vec<Check>)> {
     checks.extend(options.optional("freshness", freshness)?);
     checks.extend(named("custom", custom)?);
     if let Some(name) = checks.iter().map(|check| check.name.as_str()).chain([contract::CHECK]).duplicates().next() {
-        return Err(Mistake::new(
+        return Err(OptionError::new(
             Error::project(format!("two checks are named \"{name}\"")).hint("rename one of them"),
             name,
         ));

@@ -1,17 +1,17 @@
 //! What `puppi.config.ts` exports.
 
 use puppi_core::declare::asset::Compute;
-use puppi_core::declare::deployment::{Config, Homes};
+use puppi_core::declare::deployment::{Config, Locations};
 use puppi_core::declare::setting::{self, Setting};
 use puppi_core::{Error, Result};
 use serde_json::Value;
 
-use super::field::{Field, Mistake, Parsed};
+use super::field::{Field, OptionError, Parsed};
 use super::{postgres, retention};
 
-pub fn config(value: &Value) -> Parsed<(Config, Homes)> {
+pub fn config(value: &Value) -> Parsed<(Config, Locations)> {
     if !value.is_object() {
-        return Err(Mistake::new(
+        return Err(OptionError::new(
             Error::project("it exports no config").hint("write `export default defineConfig({})`"),
             "",
         ));
@@ -26,12 +26,12 @@ pub fn config(value: &Value) -> Parsed<(Config, Homes)> {
         webhook: options.optional("notify", |notify| notify.object(&["webhook"])?.required("webhook", webhook))?,
         compute: options.optional("compute", compute)?,
     };
-    Ok((config, homes(value)?))
+    Ok((config, locations(value)?))
 }
 
-pub fn homes(value: &Value) -> Parsed<Homes> {
+pub fn locations(value: &Value) -> Parsed<Locations> {
     let options = Field::root(value);
-    Ok(Homes {
+    Ok(Locations {
         catalog: options.optional("catalog", postgres::url)?,
         storage: options.optional("storage", |field| url(field, |url| setting::parse_storage_url(url).map(drop)))?,
     })

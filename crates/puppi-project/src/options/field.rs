@@ -10,18 +10,18 @@ use serde_json::Value;
 use crate::typescript::declaration::function_text;
 
 /// An error, and the word in the user's code to point at, unless that line must not be shown.
-pub struct Mistake {
+pub struct OptionError {
     pub error: Error,
     pub word: Option<String>,
 }
 
-impl Mistake {
+impl OptionError {
     pub fn new(error: Error, word: &str) -> Self {
         Self { error, word: Some(word.to_owned()) }
     }
 }
 
-pub type Parsed<T> = Result<T, Mistake>;
+pub type Parsed<T> = Result<T, OptionError>;
 
 #[derive(Clone)]
 pub struct Field<'a> {
@@ -41,12 +41,12 @@ impl<'a> Field<'a> {
     }
 
     /// Refuses this value.
-    pub fn refuse(&self, error: Error) -> Mistake {
+    pub fn refuse(&self, error: Error) -> OptionError {
         let error = if self.path.is_empty() { error } else { error.within(&self.path) };
-        Mistake::new(error, self.value.as_str().filter(|text| !text.is_empty()).unwrap_or(self.name))
+        OptionError::new(error, self.value.as_str().filter(|text| !text.is_empty()).unwrap_or(self.name))
     }
 
-    pub fn expected(&self, what: &str) -> Mistake {
+    pub fn expected(&self, what: &str) -> OptionError {
         let found = match self.value {
             value if function_text(value).is_some() => "a function".into(),
             value if value.get("$env").is_some() => "env(...)".into(),
@@ -75,7 +75,7 @@ impl<'a> Field<'a> {
         };
         let error = Error::project(format!("unknown option \"{}\"", unknown.path))
             .hint(format!("the options are {}", known.join(", ")));
-        Err(Mistake::new(error.suggest(unknown.name, known), unknown.name))
+        Err(OptionError::new(error.suggest(unknown.name, known), unknown.name))
     }
 
     pub fn get(&self, name: &'a str) -> Option<Self> {
@@ -171,12 +171,12 @@ impl<'a> Field<'a> {
         let (given, names) = (self.value.as_str().unwrap_or_default(), choices.iter().map(|(name, _)| name));
         choices.iter().find(|(name, _)| *name == given).map(|(_, choice)| *choice).ok_or_else(|| {
             let mistake = self.expected(&names.clone().map(|name| format!("\"{name}\"")).join(" or "));
-            Mistake { error: mistake.error.suggest(given, names), ..mistake }
+            OptionError { error: mistake.error.suggest(given, names), ..mistake }
         })
     }
 
     pub fn key(&self) -> Parsed<AssetKey> {
-        self.string()?.parse().map_err(|error| Mistake::new(error, self.value.as_str().unwrap_or_default()))
+        self.string()?.parse().map_err(|error| OptionError::new(error, self.value.as_str().unwrap_or_default()))
     }
 
     /// A key, or what `source` or `model` returned.

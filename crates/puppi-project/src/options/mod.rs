@@ -19,8 +19,8 @@ use puppi_core::declare::schedule::Schedule;
 use puppi_core::declare::schema::Contract;
 use puppi_core::{AssetKey, Digest, Error};
 
-pub use self::config::{config, homes};
-pub use self::field::Mistake;
+pub use self::config::{config, locations};
+pub use self::field::OptionError;
 use self::field::{Field, Parsed};
 use crate::Inspector;
 use crate::typescript::declaration::Declaration;
@@ -33,7 +33,7 @@ pub fn asset(declaration: &Declaration, named: &[String], inspector: &dyn Inspec
     let producers = if role == Role::Source { &["run", "sql", "file", "postgres"][..] } else { &["run", "sql"] };
     if let Some(outside) = given.get("file").or(given.get("postgres")).filter(|_| role == Role::Model) {
         let what = if outside.name == "file" { "a file" } else { "a database" };
-        return Err(Mistake::new(
+        return Err(OptionError::new(
             Error::project(format!("a model cannot read {what}")).hint("declare it with `source`"),
             outside.name,
         ));
@@ -95,7 +95,7 @@ fn complete_inputs<'a>(
     let mut tables = named.cloned().collect_vec();
     let mut statements = Vec::new();
     if let Producer::Sql(sql) = &asset.producer {
-        let facts = inspector.query(sql).map_err(|error| Mistake::new(error, "sql"))?;
+        let facts = inspector.query(sql).map_err(|error| OptionError::new(error, "sql"))?;
         if facts.uses_cursor {
             asset_has_cursor(asset)?;
         }
@@ -118,8 +118,9 @@ fn complete_inputs<'a>(
             true => Err(Error::project(format!("a rule cannot use {CURSOR_PARAMETER}")).hint("it sees only the batch")),
             false => Ok(facts),
         });
-        statements
-            .push(facts.map_err(|error| Mistake::new(error.within(format!("rule \"{}\"", check.name)), &check.name))?);
+        statements.push(
+            facts.map_err(|error| OptionError::new(error.within(format!("rule \"{}\"", check.name)), &check.name))?,
+        );
     }
     for facts in statements {
         asset.always |= facts.volatile;
@@ -127,7 +128,7 @@ fn complete_inputs<'a>(
     }
     let keys = tables
         .iter()
-        .map(|table| table.parse::<AssetKey>().map_err(|error| Mistake::new(error, table)))
+        .map(|table| table.parse::<AssetKey>().map_err(|error| OptionError::new(error, table)))
         .collect::<Parsed<Vec<_>>>()?;
     asset.inputs = asset.inputs.drain(..).chain(keys).unique().collect();
     Ok(())
@@ -138,7 +139,7 @@ fn asset_has_cursor(asset: &Asset) -> Parsed<()> {
         return Ok(());
     }
     let error = Error::project(format!("its SQL uses {CURSOR_PARAMETER}, and it has no cursor"));
-    Err(Mistake::new(error.hint("add mode: \"incremental\" and cursor: \"column\""), CURSOR_PARAMETER))
+    Err(OptionError::new(error.hint("add mode: \"incremental\" and cursor: \"column\""), CURSOR_PARAMETER))
 }
 
 fn schedule(field: &Field) -> Parsed<Schedule> {

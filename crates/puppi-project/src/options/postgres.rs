@@ -4,7 +4,7 @@ use puppi_core::Error;
 use puppi_core::declare::asset::Producer;
 use puppi_core::declare::setting::{self, Setting};
 
-use super::field::{Field, Mistake, Parsed};
+use super::field::{Field, OptionError, Parsed};
 
 pub fn source(field: &Field) -> Parsed<Producer> {
     let options = field.object(&["url", "query"])?;
@@ -21,5 +21,5 @@ pub fn url(field: &Field) -> Parsed<Setting> {
             .hint("put it in the environment or in .env, and write env(\"NAME\")"),
         Err(error) => error,
     };
-    Err(Mistake { word: None, ..field.refuse(error) })
+    Err(OptionError { word: None, ..field.refuse(error) })
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use puppi_core::declare::schema::{Column, Schema};
 use puppi_core::{Error, limits};
 
-use super::field::{Field, Mistake, Parsed};
+use super::field::{Field, OptionError, Parsed};
 use super::json_schema;
 
 pub fn parse(field: &Field) -> Parsed<Schema> {
@@ -16,14 +16,15 @@ pub fn parse(field: &Field) -> Parsed<Schema> {
     };
     limits::check_columns(columns.len()).map_err(|error| field.refuse(error))?;
     if let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() {
-        return Err(Mistake::new(Error::project(format!("the schema has two columns named \"{name}\"")), name));
+        return Err(OptionError::new(Error::project(format!("the schema has two columns named \"{name}\"")), name));
     }
     Ok(Schema { columns })
 }
 
 fn typed(name: &str, kind: &Field) -> Parsed<Column> {
     let spelling = kind.value.as_str().ok_or_else(|| kind.expected("a type such as \"string\" or \"integer|null\""))?;
-    Column::parse(name, spelling).map_err(|error| Mistake::new(error.within(format!("column \"{name}\"")), spelling))
+    Column::parse(name, spelling)
+        .map_err(|error| OptionError::new(error.within(format!("column \"{name}\"")), spelling))
 }
 
 fn long_form(field: &Field) -> Parsed<Column> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use puppi_core::declare::asset::{Asset, Producer};
 use puppi_core::declare::check::CheckKind;
 use puppi_core::declare::deployment::{Config, Manifest};
-use puppi_core::declare::graph::{Flaw, Graph};
+use puppi_core::declare::graph::{Graph, GraphError};
 use puppi_core::{Context, Digest, Error, ErrorKind, Result};
 use puppi_runtime::node::Worker;
 use puppi_runtime::node::bundle::{Bundle, write_sdk};
@@ -18,7 +18,7 @@ use super::snapshot::{Snapshot, lock_file_digest};
 use super::{CONFIG_FILE, bundling};
 use crate::Inspector;
 use crate::clash::clash;
-use crate::options::{self, Mistake};
+use crate::options::{self, OptionError};
 
 const DEFAULT_ENTRY: &str = "src/pipeline.ts";
 
@@ -55,12 +55,12 @@ pub async fn load(root: &Path, scratch: &Path, inspector: &dyn Inspector) -> Res
     };
 
     let (config, _) = evaluate(&config_code, "config").await?;
-    let (config, homes) = options::config(&config).map_err(|Mistake { error, word }| {
+    let (config, locations) = options::config(&config).map_err(|OptionError { error, word }| {
         Error { kind: ErrorKind::Project, ..error }
             .within(CONFIG_FILE)
             .at(word.and_then(|word| locate_word(&config_code.modules[0], 0, &word)))
     })?;
-    if homes != super::locations(root)? {
+    if locations != super::locations(root)? {
         return Err(crate::typescript::locations::computed());
     }
     let snapshot = Snapshot::take(root, &entry(root, &config)?)?;
@@ -103,7 +103,7 @@ fn graph(
         (volatile.iter().any(Vec::is_empty), declared.statements_at(volatile.iter().flatten()));
     let mut fingerprints = Fingerprints::new(declared, &volatile);
     let asset = |declaration: &Declaration| {
-        let refuse = |Mistake { error, word }| {
+        let refuse = |OptionError { error, word }| {
             let subject = declaration.key().map_or("an asset".into(), |key| format!("\"{key}\""));
             Error { kind: ErrorKind::Project, ..error }
                 .within(subject)
@@ -127,15 +127,15 @@ fn graph(
         Ok(asset)
     };
     let assets: Vec<Asset> = declarations.iter().map(asset).collect::<Result<_>>()?;
-    let graph = Graph::new(&assets).map_err(|flaw| {
+    let graph = Graph::new(&assets).map_err(|error| {
         let at = |asset: usize, word: &str| declarations[asset].locate(snapshot, word);
-        match flaw {
-            Flaw::Duplicate { first, second } => {
+        match error {
+            GraphError::Duplicate { first, second } => {
                 Error::project(format!("the key \"{}\" is declared twice", assets[first].key))
                     .hint(format!("it was first declared at {}; rename one of them", assets[first].declared_at))
                     .at(at(second, "key"))
             }
-            Flaw::UnknownInput { asset, input } => {
+            GraphError::UnknownInput { asset, input } => {
                 let others = assets.iter().map(|other| &other.key).filter(|key| **key != assets[asset].key);
                 let how = if matches!(assets[asset].producer, Producer::Sql(_)) { "selects from" } else { "reads" };
                 Error::project(format!("\"{}\" {how} \"{input}\", and there is no such asset", assets[asset].key))
@@ -143,12 +143,12 @@ fn graph(
                     .suggest(input.as_str(), others)
                     .at(at(asset, input.as_str()))
             }
-            Flaw::ReadsDestination { asset, input } => {
+            GraphError::ReadsDestination { asset, input } => {
                 Error::project(format!("\"{}\" reads \"{input}\", which is a destination", assets[asset].key))
                     .hint("read the asset that it delivers")
                     .at(at(asset, input.as_str()))
             }
-            Flaw::Cycle(cycle) => {
+            GraphError::Cycle(cycle) => {
                 let path = cycle.iter().chain(&cycle[..1]).map(|asset| &assets[*asset].key).join(" → ");
                 Error::project(format!("these assets read each other in a cycle: {path}"))
                     .hint("remove one of these inputs")

@@ -7,7 +7,7 @@ use oxc::ast::ast::{Argument, Expression, ObjectProperty};
 use oxc::ast_visit::Visit;
 use oxc::parser::Parser;
 use oxc::span::SourceType;
-use puppi_core::declare::deployment::Homes;
+use puppi_core::declare::deployment::Locations;
 use puppi_core::{Error, ErrorKind, Result};
 use serde_json::{Map, Value, json};
 
@@ -16,11 +16,11 @@ use crate::options;
 
 const OPTIONS: [&str; 2] = ["catalog", "storage"];
 
-pub fn locations(root: &Path) -> Result<Homes> {
+pub fn locations(root: &Path) -> Result<Locations> {
     let text = std::fs::read_to_string(root.join(CONFIG_FILE))
         .map_err(|cause| Error::project(format!("cannot read {CONFIG_FILE}: {cause}")))?;
     if !OPTIONS.iter().any(|option| text.contains(option)) {
-        return Ok(Homes::default());
+        return Ok(Locations::default());
     }
     // To pass over a config that does not parse would be to work on the wrong catalog.
     puppi_runtime::node::compile::strip_types(CONFIG_FILE, &text)?;
@@ -29,7 +29,7 @@ pub fn locations(root: &Path) -> Result<Homes> {
     if found.is_computed {
         return Err(computed());
     }
-    options::homes(&found.options.into())
+    options::locations(&found.options.into())
         .map_err(|mistake| Error { kind: ErrorKind::Project, ..mistake.error }.within(CONFIG_FILE))
 }
 

@@ -11,7 +11,7 @@ use chrono::Utc;
 use itertools::Itertools;
 use puppi_core::state::attempt::Trigger;
 use puppi_core::{Error, MaterializationId};
-use puppi_engine::{Release, RunDetail, RunOptions, Target};
+use puppi_engine::{DeploymentChoice, Release, RunDetail, RunOptions};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -150,7 +150,7 @@ async fn rollback(on: On, key: Named, Body(asked): Body<RollbackRequest>) -> Rep
 }
 
 async fn activate(on: On, id: Named, _: Body<Nothing>) -> Reply {
-    let target = Target::Id(id.parse()?);
+    let target = DeploymentChoice::Id(id.parse()?);
     ok(on.visit(async move |project| project.activate(target).await).await?)
 }
 
@@ -183,7 +183,7 @@ async fn start_run(on: On, Body(RunRequest { selectors, force, full_refresh, ado
         RunOptions { selectors, force, full_refresh, adopt, trigger: Trigger::Api, cancel, ..RunOptions::default() };
     // The run outlives the request, and so has a visit of its own.
     let start = async move |_| {
-        let project = service.project.visit();
+        let project = service.project.for_operation();
         let started = project.start_run(options).await?;
         let id = started.id();
         service.follow(project, started);

@@ -20,7 +20,7 @@ use crate::{Sql, Tables};
 
 pub type Verdict = (Outcome, Option<String>);
 
-/// A write under judgement, beside its asset's inputs.
+/// A write that is being checked, beside its asset's inputs.
 pub struct Subject {
     pub sql: Sql,
     pub tables: Tables,

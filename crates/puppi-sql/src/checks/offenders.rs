@@ -4,10 +4,10 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use puppi_core::columns::observed::Observed;
 use puppi_core::declare::check::CheckKind;
-use puppi_core::judge::contract::{Breach, Fault};
+use puppi_core::judge::contract::{ColumnFault, Fault};
 use puppi_core::sql_text::{identifier, literal};
 use puppi_core::{Error, Result};
-use puppi_table::{Sieve, Value};
+use puppi_table::{RowFilter, Value};
 
 use super::Examination;
 use crate::Tables;
@@ -47,11 +47,11 @@ pub fn offending_query(kind: &CheckKind, table: &str, output: &str, input: impl 
     })
 }
 
-/// Selects the rows of `table` that have this breach of the contract. With `annotate`, or where only
+/// Selects the rows of `table` that have this fault of the contract. With `annotate`, or where only
 /// each value's own type tells them apart, it reads the annotated table.
-pub fn contract_query(breach: &Breach, observed: &Observed, table: &str, mut annotate: bool) -> String {
-    let name = identifier(&breach.column);
-    let filter = match (breach.fault, observed.column(&breach.column)) {
+pub fn contract_query(fault: &ColumnFault, observed: &Observed, table: &str, mut annotate: bool) -> String {
+    let name = identifier(&fault.column);
+    let filter = match (fault.fault, observed.column(&fault.column)) {
         (Fault::Type(declared), Some(column)) if column.types.len() > 1 => {
             annotate = true;
             let wrong = column
@@ -60,7 +60,7 @@ pub fn contract_query(breach: &Breach, observed: &Observed, table: &str, mut ann
                 .filter(|kind| !declared.accepts(**kind))
                 .map(|kind| literal(kind.name()))
                 .join(", ");
-            format!(" where {} in ({wrong})", identifier(&type_column(&breach.column)))
+            format!(" where {} in ({wrong})", identifier(&type_column(&fault.column)))
         }
         (Fault::Type(_), _) => format!(" where {name} is not null"),
         (Fault::Nulls, _) | (Fault::Missing, Some(_)) => format!(" where {name} is null"),
@@ -167,14 +167,14 @@ impl Offenders<'_> {
     }
 
     /// Marks every row that a numbered query selects.
-    pub async fn mark(&self, numbered: &str, sieve: &mut Sieve) -> Result<()> {
+    pub async fn mark(&self, numbered: &str, kept_rows: &mut RowFilter) -> Result<()> {
         let Examination { sql, tables, .. } = self.0;
         let query = sql.parse(&format!("select {} from ({numbered}\n)", identifier(ROW_COLUMN)))?;
         let mut batches = sql.run(&query, tables, &[]).await?.batches();
         while let Some(batch) = batches.try_next().await? {
             for value in (0..batch.rows()).flat_map(|row| batch.row(row)) {
                 if let Value::Integer(number) = value {
-                    sieve.drop_row(number as u64 - 1);
+                    kept_rows.drop_row(number as u64 - 1);
                 }
             }
         }

@@ -43,7 +43,7 @@ pub(super) use self::absent::{fetch, write};
 #[cfg(not(feature = "ballista"))]
 mod absent {
     use super::Tried;
-    use crate::{Planned, Target};
+    use crate::{Output, Planned};
     use puppi_table::{Value, Written};
 
     const WHY: &str = "this puppi was built without `--features ballista`";
@@ -52,7 +52,7 @@ mod absent {
         Ok(Err(WHY.into()))
     }
 
-    pub async fn write(_: &super::Cluster, _: &Planned<'_>, _: &Target<'_>) -> Tried<Written> {
+    pub async fn write(_: &super::Cluster, _: &Planned<'_>, _: &Output<'_>) -> Tried<Written> {
         Ok(Err(WHY.into()))
     }
 }

@@ -22,7 +22,7 @@ use puppi_table::values::arrays;
 use puppi_table::{Table, Value, Written};
 
 use super::{Cluster, Tried, footer};
-use crate::{Planned, Target, corrections, explain};
+use crate::{Output, Planned, corrections, explain};
 
 /// Passes on why the cluster cannot run the query.
 macro_rules! unless_lacking {
@@ -40,7 +40,7 @@ pub async fn fetch(cluster: &Cluster, planned: &Planned<'_>) -> Tried<Vec<Vec<Va
     batches.iter().map(|batch| planned.rows.values(batch)).flatten_ok().collect::<Result<_>>().map(Ok)
 }
 
-pub async fn write(cluster: &Cluster, planned: &Planned<'_>, target: &Target<'_>) -> Tried<Written> {
+pub async fn write(cluster: &Cluster, planned: &Planned<'_>, target: &Output<'_>) -> Tried<Written> {
     let storage = target.staging.storage();
     if storage.url().is_none() {
         return Ok(Err("the cluster can write only to `storage` in S3".into()));
@@ -73,7 +73,7 @@ pub async fn write(cluster: &Cluster, planned: &Planned<'_>, target: &Target<'_>
 }
 
 /// How the result is to be stored, if a cast is all that it takes.
-fn layout(planned: &Planned, target: &Target) -> Tried<Vec<ReadColumn>> {
+fn layout(planned: &Planned, target: &Output) -> Tried<Vec<ReadColumn>> {
     let mut layout = planned.rows.columns()?;
     limits::check_columns(layout.len())?;
     for (ReadColumn { name, encoding }, field) in layout.iter_mut().zip(planned.rows.logical.schema().fields()) {

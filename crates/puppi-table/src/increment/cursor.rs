@@ -65,12 +65,12 @@ pub async fn advance(
         }
     }
     let cursor = greatest.and_then(|value| Some(Cursor { kind: value.kind()?, text: value.to_string() }));
-    let flaw = odd.map(|odd: ColumnType| {
+    let key_error = odd.map(|odd: ColumnType| {
         let beside = cursor.as_ref().map(|cursor| format!(" beside its {} values", cursor.kind)).unwrap_or_default();
         Error::failed(format!("the cursor column \"{name}\" has a {odd} value that has no order{beside}"))
             .hint("a cursor is of one type: a number, a timestamp, a date, a time or a string")
     });
-    Ok((cursor, flaw))
+    Ok((cursor, key_error))
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use puppi_core::state::materialization::Materialization;
 use puppi_core::{Digester, Error, Result};
 
 use crate::storage::StoredFile;
-use crate::{Sieve, Staging, Table, Written};
+use crate::{RowFilter, Staging, Table, Written};
 
 /// A replaced row costs the rewriting of its file, so files that are written again are kept to this size.
 const FILE_ROWS: u64 = 1 << 20;
@@ -23,14 +23,14 @@ pub async fn greatest(table: &Table, declared: &Incremental, schema: Option<&Sch
     Ok(cursor::advance(None, table, 0, declared, schema).await?.0)
 }
 
-pub struct Extended {
+pub struct Merged {
     pub written: Written,
     pub increment: Option<Increment>,
     /// Why the batch's cursor or key could not be used. A contract that holds the write says it better.
-    pub flaw: Option<Error>,
+    pub key_error: Option<Error>,
 }
 
-impl Extended {
+impl Merged {
     /// How many of its rows the write brought.
     pub fn batch(&self) -> u64 {
         self.increment.as_ref().map_or(self.written.observed.rows, |increment| increment.batch)
@@ -38,14 +38,14 @@ impl Extended {
 }
 
 /// One asset's way of adding batches.
-pub struct Extender<'a> {
+pub struct Merger<'a> {
     pub declared: &'a Incremental,
     pub schema: Option<&'a Schema>,
     pub staging: &'a Staging,
 }
 
-impl Extender<'_> {
-    pub async fn extend(&self, base: Option<(&Materialization, &Table)>, batch: Written) -> Result<Extended> {
+impl Merger<'_> {
+    pub async fn extend(&self, base: Option<(&Materialization, &Table)>, batch: Written) -> Result<Merged> {
         let (own, before) = (batch.table(self.schema), base.and_then(|(base, _)| base.write.increment.as_ref()));
         let mut old = match base {
             Some((_, table)) => self.self_described(table).await?,
@@ -59,7 +59,7 @@ impl Extender<'_> {
         let settled = before.filter(|before| before.declared == *self.declared);
         let joined = Table::joining([&old[..], &new].concat(), self.schema)?;
         let (old_rows, unsettled) = (rows(&old), if settled.is_some() { rows(&old) } else { 0 });
-        let (cursor, cursor_flaw) = cursor::advance(
+        let (cursor, cursor_error) = cursor::advance(
             settled.and_then(|before| before.cursor.as_ref()),
             &joined,
             unsettled,
@@ -67,20 +67,20 @@ impl Extender<'_> {
             self.schema,
         )
         .await?;
-        let flaw = self.missing_column(&own).or(cursor_flaw);
+        let key_error = self.missing_column(&own).or(cursor_error);
         if !self.declared.primary_key.is_empty() && unsettled < joined.rows() {
-            let sieve = upsert::survivors(&joined, unsettled, self.declared).await?;
-            let of_batch = sieve.slice(old_rows..joined.rows());
+            let kept_rows = upsert::survivors(&joined, unsettled, self.declared).await?;
+            let of_batch = kept_rows.slice(old_rows..joined.rows());
             if of_batch.dropped() > 0 {
                 arrived =
                     Some(Box::new(Written { files: new.clone(), origins: origins.clone(), ..Written::default() }));
                 origins = of_batch.origins(&origins);
             }
-            (old, new) = (self.sift(old, &sieve).await?, self.sift(new, &of_batch).await?);
+            (old, new) = (self.filter_rows(old, &kept_rows).await?, self.filter_rows(new, &of_batch).await?);
         }
         while let Some(small) = compaction::next(&old).filter(|_| !new.is_empty()) {
             let table = Table::joining(old[small.clone()].to_vec(), None)?;
-            old.splice(small, self.rewrite(&table, &Sieve::keeping_all(&table)).await?);
+            old.splice(small, self.rewrite(&table, &RowFilter::keeping_all(&table)).await?);
         }
 
         let (added, id) = (rows(&new), base.map(|(base, _)| base.id));
@@ -95,10 +95,10 @@ impl Extender<'_> {
         };
         let (mut observed, files) = (table.observed().clone(), table.files().cloned().collect());
         self.note_absent(&mut observed, &batch);
-        Ok(Extended {
+        Ok(Merged {
             written: Written { observed, content, origins, files, read: batch.read, arrived },
             increment: Some(Increment { base: id, batch: added, cursor, declared: self.declared.clone() }),
-            flaw,
+            key_error,
         })
     }
 
@@ -135,14 +135,14 @@ impl Extender<'_> {
         let files: Vec<_> = table.files().filter(|file| file.data.rows > 0).cloned().collect();
         match files.iter().all(|file| file.data.columns.is_some()) {
             true => Ok(files),
-            false => self.rewrite(table, &Sieve::keeping_all(table)).await,
+            false => self.rewrite(table, &RowFilter::keeping_all(table)).await,
         }
     }
 
-    async fn sift(&self, files: Vec<StoredFile>, sieve: &Sieve) -> Result<Vec<StoredFile>> {
+    async fn filter_rows(&self, files: Vec<StoredFile>, kept_rows: &RowFilter) -> Result<Vec<StoredFile>> {
         let (mut kept, mut first) = (Vec::new(), 0);
         for file in files {
-            let own = sieve.slice(first..first + file.data.rows);
+            let own = kept_rows.slice(first..first + file.data.rows);
             first += file.data.rows;
             let is_new_and_large = file.staging.is_some() && file.data.rows > 2 * FILE_ROWS;
             match own.dropped() {
@@ -154,12 +154,12 @@ impl Extender<'_> {
         Ok(kept)
     }
 
-    async fn rewrite(&self, table: &Table, sieve: &Sieve) -> Result<Vec<StoredFile>> {
+    async fn rewrite(&self, table: &Table, kept_rows: &RowFilter) -> Result<Vec<StoredFile>> {
         let mut files = Vec::new();
         let each = table.rows().div_ceil(table.rows().div_ceil(FILE_ROWS).max(1)).max(1);
         for first in (0..table.rows()).step_by(each as usize) {
             let stretch = first..table.rows().min(first + each);
-            let mut written = sieve.write_stretch(table, stretch, self.staging.another(), None).await?;
+            let mut written = kept_rows.write_stretch(table, stretch, self.staging.another(), None).await?;
             written.locate(|_| None);
             files.extend(written.files.into_iter().filter(|file| file.data.rows > 0));
         }

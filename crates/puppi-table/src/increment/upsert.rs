@@ -11,18 +11,18 @@ use twox_hash::XxHash3_128;
 
 use super::cursor::order;
 use crate::values::arrays::value_at;
-use crate::{Batch, Sieve, Table, Value};
+use crate::{Batch, RowFilter, Table, Value};
 
 /// More new keys than this are taken a share at a time, which bounds the memory.
 const KEYS_AT_ONCE: u64 = 1_500_000;
 
 /// Of the rows that share a key, the one with the greatest cursor stays, and of equals the last.
 /// The rows before `first` share none among themselves. A row with a null in its key matches no other.
-pub async fn survivors(table: &Table, first: u64, declared: &Incremental) -> Result<Sieve> {
-    let mut sieve = Sieve::keeping_all(table);
+pub async fn survivors(table: &Table, first: u64, declared: &Incremental) -> Result<RowFilter> {
+    let mut kept_rows = RowFilter::keeping_all(table);
     let table = table.select(&declared.primary_key.iter().chain(&declared.cursor).collect::<Vec<_>>());
     let place = |name: &String| table.columns().iter().position(|column| column.name == *name);
-    let Some(key) = declared.primary_key.iter().map(place).collect::<Option<Vec<_>>>() else { return Ok(sieve) };
+    let Some(key) = declared.primary_key.iter().map(place).collect::<Option<Vec<_>>>() else { return Ok(kept_rows) };
     let cursor = declared.cursor.as_ref().and_then(place);
     let shares = (table.rows() - first).div_ceil(KEYS_AT_ONCE);
     let mut spelt = String::new();
@@ -44,14 +44,14 @@ pub async fn survivors(table: &Table, first: u64, declared: &Incremental) -> Res
                             let challenger = (number, own());
                             let loser =
                                 if beats(&challenger, entry.get()) { entry.insert(challenger) } else { challenger };
-                            sieve.drop_row(loser.0);
+                            kept_rows.drop_row(loser.0);
                         }
                     }
                 }
             }
         }
     }
-    Ok(sieve)
+    Ok(kept_rows)
 }
 
 fn beats((row, cursor): &(u64, Value), (other_row, other_cursor): &(u64, Value)) -> bool {

@@ -2,8 +2,8 @@
 
 mod content;
 mod part;
+mod row_filter;
 mod seen;
-mod sieve;
 mod unify;
 mod written;
 
@@ -19,8 +19,8 @@ use puppi_core::{Digest, Digester, Result};
 use self::content::ColumnHasher;
 use self::part::{Part, PartWriter};
 pub use self::part::{has_range, properties};
+pub use self::row_filter::RowFilter;
 pub use self::seen::Seen;
-pub use self::sieve::Sieve;
 pub use self::written::Written;
 use crate::Staging;
 use crate::values::{Chunk, Column, arrays};

@@ -18,7 +18,7 @@ use puppi_core::{Context, Error, Result};
 use tokio::task::JoinHandle;
 
 use crate::Staging;
-use crate::staging::Sink;
+use crate::staging::FileWriter;
 use crate::threads::{compute, cores};
 use crate::values::arrays;
 
@@ -94,7 +94,7 @@ pub fn cannot_write(error: ParquetError) -> Error {
 /// An open Parquet file, and the means to encode row groups for it.
 pub struct ParquetFile {
     pub schema: SchemaRef,
-    pub writer: SerializedFileWriter<Sink>,
+    pub writer: SerializedFileWriter<FileWriter>,
     pub encoders: ArrowRowGroupWriterFactory,
 }
 

@@ -20,7 +20,7 @@ use puppi_core::{Context, Digest, Result};
 use super::content::ColumnHasher;
 use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, encode_column, groups_at_once, leaves};
 use crate::Staging;
-use crate::staging::Sink;
+use crate::staging::FileWriter;
 use crate::threads::blocking;
 use crate::values::arrays;
 
@@ -71,7 +71,7 @@ enum Chunks {
     Encoded(Vec<ArrowColumnChunk>),
 }
 
-fn append(writer: &mut SerializedFileWriter<Sink>, columns: Vec<Recast>) -> Result<(), ParquetError> {
+fn append(writer: &mut SerializedFileWriter<FileWriter>, columns: Vec<Recast>) -> Result<(), ParquetError> {
     let mut group = writer.next_row_group()?;
     columns.into_iter().try_for_each(|column| match column.chunks {
         Chunks::Copied(file, chunks) => chunks.into_iter().try_for_each(|chunk| group.append_column(&*file, chunk)),

@@ -33,7 +33,7 @@ fn column(ColumnDiff { name, before, after }: &ColumnDiff) -> Vec<String> {
     fn bound(value: &Value) -> String {
         if *value == Value::Null { "-".into() } else { short_cell(value) }
     }
-    let presence = match (before, after) {
+    let locks = match (before, after) {
         (None, _) => state("added"),
         (_, None) => state("removed"),
         _ => String::new(),
@@ -44,7 +44,7 @@ fn column(ColumnDiff { name, before, after }: &ColumnDiff) -> Vec<String> {
         compare(|p| HumanCount(p.nulls).to_string()),
         compare(|p| bound(&p.min)),
         compare(|p| bound(&p.max)),
-        presence,
+        locks,
     ]
 }
 

@@ -5,12 +5,12 @@ use itertools::Itertools;
 use puppi_core::declare::check::Severity;
 use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::wording::listed;
-use puppi_engine::{Case, Evidence, Finding, Sample, Value};
+use puppi_engine::{Evidence, Finding, QuarantineEntry, Sample, Value};
 
 use crate::terminal::text::{self, ago, bold, dim, indent, moment, rows, safe, shell_word, state};
 use crate::terminal::{Page, table};
 
-pub fn list(cases: &[Case], page: &mut Page) {
+pub fn list(cases: &[QuarantineEntry], page: &mut Page) {
     let Some(first) = cases.first() else { return page.line("Nothing is held or quarantined.") };
     for case in cases {
         let what = if case.state == "held" { "the newest write" } else { "latest" };
@@ -33,14 +33,14 @@ pub fn list(cases: &[Case], page: &mut Page) {
 
 pub fn evidence(evidence: &Evidence, page: &mut Page) {
     let Evidence { key, materialization: id, findings, .. } = evidence;
-    let standing = match evidence.state {
+    let state = match evidence.state {
         "held" => format!("is {}", state("held")),
         "quarantined" => format!("is latest, and {}", state("quarantined")),
         "latest" => "is latest, and not quarantined".into(),
         _ => "is neither latest nor held".into(),
     };
     page.line(format!(
-        "{}: {id} {standing} ({}, written {}).",
+        "{}: {id} {state} ({}, written {}).",
         bold(key),
         rows(evidence.rows),
         moment(evidence.created_at)

@@ -3,12 +3,12 @@
 use indicatif::HumanBytes;
 use itertools::Itertools;
 use puppi_core::wording::{count, listed};
-use puppi_engine::{Audit, Backup, Collected, Migration, Restored};
+use puppi_engine::{Backup, Collected, Migration, Restored, Verification};
 
 use crate::terminal::Page;
 use crate::terminal::text::{bold, inline, safe, tone};
 
-pub fn audit(audit: &Audit, page: &mut Page) {
+pub fn audit(audit: &Verification, page: &mut Page) {
     for damage in &audit.problems {
         let whose = damage
             .key

@@ -14,24 +14,24 @@ use puppi_core::{Context, Error, Result};
 use puppi_engine::{Report, Reporter};
 use serde::Serialize;
 
-use self::progress::Board;
+use self::progress::ProgressBars;
 use self::text::{escape_json, indent, safe};
 
 #[derive(Clone)]
 pub struct Terminal {
     pub json: bool,
     quiet: bool,
-    board: Arc<Board>,
+    bars: Arc<ProgressBars>,
 }
 
 impl Terminal {
     pub fn new(json: bool, quiet: bool) -> Self {
-        Self { json, quiet, board: Arc::default() }
+        Self { json, quiet, bars: Arc::default() }
     }
 
     /// Prints a command's outcome: as JSON, or as `draw` draws it.
     pub fn show<T: Serialize>(&self, outcome: &T, draw: impl FnOnce(&T, &mut Page)) -> Result<()> {
-        self.board.clear();
+        self.bars.clear();
         let mut page = Page::default();
         if self.json {
             page.line(escape_json(&serde_json::to_string_pretty(outcome).context("cannot write JSON")?));
@@ -46,11 +46,11 @@ impl Terminal {
     }
 
     pub fn note(&self, text: impl Display) {
-        self.board.print(&text.to_string());
+        self.bars.print(&text.to_string());
     }
 
     pub fn error(&self, error: &Error) {
-        self.board.clear();
+        self.bars.clear();
         self.note(error::render(error));
         if self.json {
             let _ = self.show(&serde_json::json!({ "error": error }), |_, _| {});
@@ -58,7 +58,7 @@ impl Terminal {
     }
 
     pub fn ctrl_c_was_typed(&self) {
-        self.board.step_over_echo();
+        self.bars.step_over_echo();
     }
 
     pub fn reporter(&self) -> Reporter {
@@ -73,7 +73,7 @@ impl Terminal {
                 terminal.note(format!("{} {}", style("note:").for_stderr().cyan().bold(), safe(text)))
             }
             _ if terminal.quiet => {}
-            other => terminal.board.follow(other),
+            other => terminal.bars.follow(other),
         })
     }
 }

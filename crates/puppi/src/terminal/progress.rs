@@ -16,7 +16,7 @@ use puppi_engine::{Progress, Report};
 use super::text::{inline, or_dash, rows, safe, tone, took};
 
 #[derive(Default)]
-pub struct Board {
+pub struct ProgressBars {
     live: MultiProgress,
     state: Mutex<State>,
 }
@@ -30,7 +30,7 @@ struct State {
     is_local: bool,
 }
 
-impl Board {
+impl ProgressBars {
     pub fn print(&self, text: &str) {
         // With standard error gone there is nobody to tell.
         let _ = self.live.suspend(|| io::stderr().write_all(format!("{text}\n").as_bytes()));

@@ -95,13 +95,13 @@ impl<'a> Grid<'a> {
     }
 }
 
-pub struct Flaw {
+pub struct SyntaxError {
     line: u64,
     column: usize,
     problem: &'static str,
 }
 
-impl Flaw {
+impl SyntaxError {
     pub fn into_error(self, file: &str) -> Error {
         Error::failed(format!("{file}:{}: column {}: {}", self.line, self.column, self.problem))
             .hint("a quote inside a quoted cell is written twice")
@@ -135,7 +135,7 @@ impl<'a> Records<'a> {
         self.at
     }
 
-    pub fn next_head_row(&mut self) -> Result<Option<HeadRow>, Flaw> {
+    pub fn next_head_row(&mut self) -> Result<Option<HeadRow>, SyntaxError> {
         let mut spans = Vec::new();
         let line = self.next(&mut spans)?;
         Ok(line.map(|line| HeadRow {
@@ -145,7 +145,7 @@ impl<'a> Records<'a> {
     }
 
     /// Adds the cells of the next row that is not blank, and returns its line.
-    fn next(&mut self, spans: &mut Vec<Span>) -> Result<Option<u64>, Flaw> {
+    fn next(&mut self, spans: &mut Vec<Span>) -> Result<Option<u64>, SyntaxError> {
         // Some old tools end a file with Ctrl-Z.
         while !matches!(&self.text[self.at..], "" | "\u{1a}") {
             let (line, first) = (self.line, spans.len());
@@ -171,7 +171,7 @@ impl<'a> Records<'a> {
     }
 
     /// Reads a cell, up to but not over what ends it.
-    fn cell(&mut self) -> Result<Span, Flaw> {
+    fn cell(&mut self) -> Result<Span, SyntaxError> {
         self.skip_padding();
         let (input, start, delimiter) = (&self.text.as_bytes()[self.at..], self.used, self.delimiter);
         if input.first().is_none_or(|byte| [delimiter, b'\n', b'\r'].contains(byte)) {
@@ -191,7 +191,7 @@ impl<'a> Records<'a> {
     }
 
     /// The parser forgives both of these, and would run two rows together or drop a quote.
-    fn check_quotes(&self, raw: &str) -> Result<(), Flaw> {
+    fn check_quotes(&self, raw: &str) -> Result<(), SyntaxError> {
         let mut quotes = memchr::memchr_iter(b'"', raw.as_bytes()).skip(1).peekable();
         let problem = loop {
             match quotes.next() {
@@ -204,7 +204,7 @@ impl<'a> Records<'a> {
                 Some(_) => break "there is text after the quote that closes the cell",
             }
         };
-        Err(Flaw { line: self.line, column: self.cells, problem })
+        Err(SyntaxError { line: self.line, column: self.cells, problem })
     }
 
     /// Steps over what ends a cell, and returns whether it ends the row too.

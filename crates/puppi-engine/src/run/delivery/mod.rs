@@ -12,38 +12,38 @@ use puppi_core::state::materialization::InputVersion;
 use puppi_core::state::place::{Content, Place};
 use puppi_core::state::reads::Reads;
 use puppi_core::{AssetKey, Context, Error, Result};
-use puppi_table::increment::Extended;
+use puppi_table::increment::Merged;
 use puppi_table::{Progress, Table, Written};
 
-use super::base::Footing;
-use super::checked::Product;
+use super::base::BaseWrite;
+use super::checked::CheckedWrite;
 use super::store::Ending;
 use super::{Inputs, Running};
 
-pub(super) struct Courier<'a> {
+pub(super) struct Delivery<'a> {
     pub run: &'a Running,
     pub asset: &'a Asset,
     pub to: &'a Destination,
     pub inputs: &'a Inputs,
-    pub footing: &'a Footing,
+    pub base: &'a BaseWrite,
     pub progress: Progress,
 }
 
 /// A value, or why the destination is blocked.
 type OrBlocked<T> = Result<T, String>;
 
-impl Courier<'_> {
+impl Delivery<'_> {
     /// Whether the last delivery is known to be still there.
     pub async fn is_in_place(&self) -> Result<bool> {
         match self.to {
             Destination::File(file) => {
-                let around = self.run.workshop.surroundings(&file.path).await?;
-                delivery::remove_draft(&around, file);
-                let found = delivery::stamp(&around, file).await?;
+                let access = self.run.context.file_access(&file.path).await?;
+                delivery::remove_draft(&access, file);
+                let found = delivery::stamp(&access, file).await?;
                 let left = self.last_left(&self.place_of(file)).await?;
                 let is_whole = |left: Content| match found {
                     Some(stamp) => stamp == left.stamp,
-                    None => left.rows == 0 && self.run.workshop.project.root().join(&file.path).exists(),
+                    None => left.rows == 0 && self.run.context.project.root().join(&file.path).exists(),
                 };
                 Ok(left.is_some_and(is_whole))
             }
@@ -62,11 +62,11 @@ impl Courier<'_> {
         step("deliver.done").context("cannot record the delivery")?;
         let mut reads = Reads::default();
         reads.variables.extend(self.to.url().and_then(Setting::variable).map(String::from));
-        reads.digest = self.run.workshop.outside.digest(&reads);
-        let table = Extended { written: Written::delivered(self.progress.rows()), increment: None, flaw: None };
-        let mut product = Product::new(self.asset, table, self.inputs.versions.clone());
-        product.candidate.write.reads = Some(reads);
-        Ok(Ending::Written(Box::new(product), self.footing.latest.clone().map(Box::new)))
+        reads.digest = self.run.context.outside.digest(&reads);
+        let table = Merged { written: Written::delivered(self.progress.rows()), increment: None, key_error: None };
+        let mut checked = CheckedWrite::new(self.asset, table, self.inputs.versions.clone());
+        checked.candidate.write.reads = Some(reads);
+        Ok(Ending::Written(Box::new(checked), self.base.latest.clone().map(Box::new)))
     }
 
     fn input(&self) -> Result<(&AssetKey, &InputVersion, &Table)> {
@@ -76,20 +76,20 @@ impl Courier<'_> {
 
     fn place_of(&self, file: &FileDestination) -> Place {
         Place {
-            name: puppi_connect::files::resolve(self.run.workshop.project.root(), &file.path),
+            name: puppi_connect::files::resolve(self.run.context.project.root(), &file.path),
             server: String::new(),
         }
     }
 
     async fn send_file(&self, file: &FileDestination) -> Result<OrBlocked<()>> {
-        let (around, place) = (self.run.workshop.surroundings(&file.path).await?, self.place_of(file));
+        let (access, place) = (self.run.context.file_access(&file.path).await?, self.place_of(file));
         let known = match self.known(&place).await? {
             Ok(known) => known,
             Err(reason) => return Ok(Err(reason)),
         };
         let (key, version, table) = self.input()?;
-        let delivery = FileDelivery::write(table, &around, file, &self.progress).await?;
-        let found = delivery::stamp(&around, file).await?;
+        let delivery = FileDelivery::write(table, &access, file, &self.progress).await?;
+        let found = delivery::stamp(&access, file).await?;
         if let Some(found) = found.as_ref().filter(|found| **found != delivery.stamp && !self.adopts()) {
             if known.is_empty() && self.delivered_unrecorded().await?.is_none() {
                 return Ok(Err(self.refusal("holds content that puppi did not deliver", "replaces it")));

@@ -6,9 +6,9 @@ use puppi_core::declare::setting;
 use puppi_core::state::place::{Content, Place, PlaceRecord};
 use puppi_core::{AssetKey, Digest, Result};
 
-use super::{Courier, OrBlocked};
+use super::{Delivery, OrBlocked};
 
-impl Courier<'_> {
+impl Delivery<'_> {
     /// Whether the run's selectors name this destination itself.
     pub(super) fn is_named(&self) -> bool {
         self.run.named.contains(&self.asset.key)
@@ -25,13 +25,13 @@ impl Courier<'_> {
 
     /// Where and how a destination of the running deployment delivers now.
     fn address(&self, key: &AssetKey) -> Option<Digest> {
-        let Producer::Delivery(to) = &self.run.workshop.manifest.assets.get(key.as_str())?.producer else {
+        let Producer::Delivery(to) = &self.run.context.manifest.assets.get(key.as_str())?.producer else {
             return None;
         };
         let server = match &**to {
             Destination::File(_) => None,
             Destination::Postgres(to) => {
-                let url = setting::parse_postgres_url(&self.run.workshop.secrets.resolve(&to.url).ok()?).ok()?;
+                let url = setting::parse_postgres_url(&self.run.context.secrets.resolve(&to.url).ok()?).ok()?;
                 let options: Vec<_> = url.query_pairs().filter(|(name, _)| name != "password").collect();
                 Some(format!("{}@{}{} {options:?}", url.username(), setting::address(&url), url.path()))
             }
@@ -42,9 +42,9 @@ impl Courier<'_> {
     /// What this destination, as it is declared now, last left in the place.
     pub(super) async fn last_left(&self, place: &Place) -> Result<Option<Content>> {
         // After a restore, the place may have had a later delivery than the history knows of.
-        let delivered = self.footing.latest.iter().flat_map(|latest| latest.write.inputs.values());
+        let delivered = self.base.latest.iter().flat_map(|latest| latest.write.inputs.values());
         let delivered = delivered.map(|input| input.materialization).next();
-        let records = self.run.workshop.project.catalog().await?.read().await?.places(place).await?;
+        let records = self.run.context.project.catalog().await?.read().await?.places(place).await?;
         let is_own = |record: &PlaceRecord| {
             record.after.last_sent() == delivered
                 && record.destination == self.asset.key
@@ -55,20 +55,20 @@ impl Courier<'_> {
 
     /// What puppi may have left in the place, the likeliest first. It is blocked while another destination delivers there.
     pub(super) async fn known(&self, place: &Place) -> Result<OrBlocked<Vec<Content>>> {
-        let mut catalog = self.run.workshop.project.catalog().await?.read().await?;
+        let mut catalog = self.run.context.project.catalog().await?.read().await?;
         let Some((server, record)) = catalog.places(place).await?.into_iter().next() else { return Ok(Ok(Vec::new())) };
         let other = &record.destination;
         if *other != self.asset.key && server == place.server && self.address(other) == Some(record.address) {
             let advice = "give each a place of its own, or unite their inputs in one model";
             return Ok(Err(format!("{} is where `puppi run {other}` delivers too; {advice}", self.to.place())));
         }
-        let finished = catalog.state(other).await?.latest.is_some_and(|latest| !latest.standing.overwritten);
+        let finished = catalog.state(other).await?.latest.is_some_and(|latest| !latest.status.overwritten);
         Ok(Ok(record.contents(finished)))
     }
 
     /// Format 1 kept no record of places. If its deliveries went where this one goes, the most rows that they left.
     pub(super) async fn delivered_unrecorded(&self) -> Result<Option<u64>> {
-        let mut catalog = self.run.workshop.project.catalog().await?.read().await?;
+        let mut catalog = self.run.context.project.catalog().await?.read().await?;
         for (key, state) in catalog.states().await? {
             let Some(last) =
                 state.latest.filter(|last| last.write.reads.is_none() && last.write.observed.columns.is_empty())
@@ -83,7 +83,7 @@ impl Courier<'_> {
                 && to.is_same_place(self.to)
             {
                 let adds = matches!(&**to, Destination::Postgres(PostgresDestination { write, .. }) if *write != WriteMode::Replace);
-                return Ok(Some(match (last.standing.overwritten, adds) {
+                return Ok(Some(match (last.status.overwritten, adds) {
                     (true, false) => u64::MAX,
                     (_, false) => last.write.observed.rows,
                     (_, true) => {
@@ -100,7 +100,7 @@ impl Courier<'_> {
         let key = &self.asset.key;
         let record =
             PlaceRecord { destination: key.clone(), address: self.address(key).unwrap_or_default(), before, after };
-        let mut catalog = self.run.workshop.project.write_in_person().await?;
+        let mut catalog = self.run.context.project.write_while_alive().await?;
         let mut state = catalog.state(key).await?;
         let change = state.begin_delivery();
         catalog.save(key, &state, &change).await?;

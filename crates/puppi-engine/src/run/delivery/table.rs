@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use puppi_catalog::Transaction;
-use puppi_connect::postgres::{Delivery, Found, Receipt};
+use puppi_connect::postgres::{Found, Receipt, TableDelivery};
 use puppi_core::declare::destination::{PostgresDestination, WriteMode};
 use puppi_core::plan::delivery::{Undelivered, undelivered};
 use puppi_core::state::materialization::Materialization;
@@ -12,7 +12,7 @@ use puppi_core::wording::count;
 use puppi_core::{AssetKey, Error, Result};
 use puppi_table::{Table, compare};
 
-use super::{Courier, OrBlocked};
+use super::{Delivery, OrBlocked};
 use crate::store::continuity::{self, Continuity};
 use crate::store::reading::find;
 
@@ -27,11 +27,11 @@ enum Received {
     Unknown,
 }
 
-impl Courier<'_> {
+impl Delivery<'_> {
     pub(super) async fn is_in_table(&self, to: &PostgresDestination) -> Result<bool> {
-        let url = self.run.workshop.secrets.resolve(&to.url)?;
+        let url = self.run.context.secrets.resolve(&to.url)?;
         let (key, _, table) = self.input()?;
-        let Some(mut delivery) = Delivery::begin(&url, to, &self.asset.key, &[]).await? else {
+        let Some(mut delivery) = TableDelivery::begin(&url, to, &self.asset.key, &[]).await? else {
             return Ok(table.columns().is_empty());
         };
         let found = delivery.look().await?;
@@ -50,12 +50,12 @@ impl Courier<'_> {
     pub(super) async fn send_table(&self, to: &PostgresDestination) -> Result<OrBlocked<()>> {
         let (key, version, table) = self.input()?;
         check_key(to, key, table)?;
-        let url = self.run.workshop.secrets.resolve(&to.url)?;
-        let Some(mut delivery) = Delivery::begin(&url, to, &self.asset.key, table.columns()).await? else {
+        let url = self.run.context.secrets.resolve(&to.url)?;
+        let Some(mut delivery) = TableDelivery::begin(&url, to, &self.asset.key, table.columns()).await? else {
             return Ok(Ok(()));
         };
         let (found, receipt) = (delivery.look().await?, delivery.receipt(key).await?);
-        let mut catalog = self.run.workshop.project.catalog().await?.read().await?;
+        let mut catalog = self.run.context.project.catalog().await?.read().await?;
         let input = find(&mut catalog, key, version.materialization).await?;
         let received = received(&mut catalog, key, receipt).await?;
         drop(catalog);
@@ -97,7 +97,7 @@ impl Courier<'_> {
     /// What puppi has in the table. It is blocked if the table is somebody else's.
     async fn recognise(
         &self,
-        delivery: &mut Delivery<'_>,
+        delivery: &mut TableDelivery<'_>,
         to: &PostgresDestination,
         found: &Found,
         received: Received,
@@ -143,17 +143,16 @@ impl Courier<'_> {
     /// Takes puppi's own rows out, before all of latest is sent.
     async fn make_room(
         &self,
-        delivery: &mut Delivery<'_>,
+        delivery: &mut TableDelivery<'_>,
         to: &PostgresDestination,
         own: &mut Content,
     ) -> Result<OrBlocked<()>> {
         let ((input, _, table), key, place) = (self.input()?, &self.asset.key, self.to.place());
         if let WriteMode::Merge(primary_key) = &to.write {
-            let (mut reading, _) = self.run.workshop.project.reading().await?;
+            let (mut reading, _) = self.run.context.project.reading().await?;
             let mut earlier = Vec::new();
             for (key, id) in own.sent.drain(..) {
-                if let Some(sent) =
-                    reading.catalog.materialization(&key, id).await?.filter(|sent| !sent.standing.removed)
+                if let Some(sent) = reading.catalog.materialization(&key, id).await?.filter(|sent| !sent.status.removed)
                 {
                     earlier.push(reading.open(sent, None).await?.table);
                 }
@@ -207,9 +206,9 @@ impl Courier<'_> {
         to: &PostgresDestination,
         input: &Materialization,
     ) -> Result<OrBlocked<Stretches>> {
-        let (workshop, (key, _, table)) = (&self.run.workshop, self.input()?);
-        let schema = workshop.manifest.assets.find(key.as_str())?.schema();
-        let (mut reading, _) = workshop.project.reading().await?;
+        let (context, (key, _, table)) = (&self.run.context, self.input()?);
+        let schema = context.manifest.assets.find(key.as_str())?.schema();
+        let (mut reading, _) = context.project.reading().await?;
         let steps = match continuity::since(&mut reading.catalog, key, then.id, input.id).await? {
             Continuity::Unbroken(steps) => steps.into_iter().skip(1).collect::<Vec<_>>(),
             Continuity::Broken(how) => return Ok(Err(how)),
@@ -227,7 +226,7 @@ impl Courier<'_> {
         }
         let mut batches = Vec::new();
         for step in steps {
-            if step.standing.removed {
+            if step.status.removed {
                 return Ok(Err(format!("the batch {} of {key} was removed before it was delivered", step.id)));
             }
             let rows = step.write.batch();

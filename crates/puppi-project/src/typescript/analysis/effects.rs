@@ -9,7 +9,7 @@ use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::ScopeFlags;
 
 use super::index::{Binding, Name, Names};
-use super::{Analysis, StatementId, Target};
+use super::{Analysis, Referent, StatementId};
 
 const PURE_GLOBALS: &[&str] = &[
     "Array",
@@ -121,7 +121,7 @@ impl Analysis<'_> {
         while let Some(((module, position), depth)) = pending.pop() {
             let effect = &self.modules[module].statements[position].effects.0[depth];
             let own = |binding, member| match self.resolve(module, binding, member, 0) {
-                Target::Statement(id) => Some(id),
+                Referent::Statement(id) => Some(id),
                 _ => None,
             };
             changed.extend(effect.changes.iter().filter_map(|binding| own(binding, None)));
@@ -140,9 +140,9 @@ impl Analysis<'_> {
         effect.certain
             || effect.calls.iter().any(|callee| {
                 match self.resolve(id.0, &callee.binding, callee.member.as_deref(), 0) {
-                    Target::Package(package, _) => !PURE_PACKAGES.contains(&package.as_str()),
-                    Target::Statement(called) if visited.contains(&called) => false,
-                    Target::Statement(called)
+                    Referent::Package(package, _) => !PURE_PACKAGES.contains(&package.as_str()),
+                    Referent::Statement(called) if visited.contains(&called) => false,
+                    Referent::Statement(called)
                         if callee.passed || self.modules[called.0].statements[called.1].is_function =>
                     {
                         visited.push(called);

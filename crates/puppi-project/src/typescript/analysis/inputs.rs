@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::index::within;
-use super::{Declared, Span, Target};
+use super::{Declared, Referent, Span};
 use crate::typescript::declaration::Declaration;
 
 impl Declared<'_> {
@@ -19,7 +19,7 @@ impl Declared<'_> {
                 let target = analysis.resolve(module, &reference.binding, reference.member.as_deref(), 0);
                 if reference.is_input {
                     keys.extend(self.asset_named_by(&target).map(String::from));
-                } else if let Target::Statement(id) = target {
+                } else if let Referent::Statement(id) = target {
                     let statement = &analysis.modules[id.0].statements[id.1];
                     if (statement.is_function || statement.binds_call)
                         && !self.held.contains_key(&id)
@@ -34,8 +34,8 @@ impl Declared<'_> {
     }
 
     /// The key of the asset in `const customers = source({ ... })`.
-    pub(super) fn asset_named_by(&self, target: &Target) -> Option<&str> {
-        let Target::Statement(id) = target else { return None };
+    pub(super) fn asset_named_by(&self, target: &Referent) -> Option<&str> {
+        let Referent::Statement(id) = target else { return None };
         match self.held.get(id)?[..] {
             [only] if self.analysis.modules[id.0].statements[id.1].binds_call => only.key(),
             _ => None,

@@ -33,7 +33,7 @@ pub struct Analysis<'a> {
 
 /// What a name stands for, once imports are followed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Target {
+enum Referent {
     Statement(StatementId),
     /// Anything that a module exports.
     Module(usize),
@@ -86,25 +86,25 @@ impl<'a> Analysis<'a> {
     }
 
     /// `member` is the property taken from the binding, which narrows a namespace import.
-    fn resolve(&self, module: usize, binding: &Binding, member: Option<&str>, depth: usize) -> Target {
+    fn resolve(&self, module: usize, binding: &Binding, member: Option<&str>, depth: usize) -> Referent {
         match binding {
-            Binding::Statement(statement) => Target::Statement((module, *statement)),
+            Binding::Statement(statement) => Referent::Statement((module, *statement)),
             Binding::Import { specifier, name } => {
                 let name = name.as_deref().or(member);
                 match self.module_of(specifier) {
                     Some(from) => {
-                        name.and_then(|name| self.export(from, name, depth + 1)).unwrap_or(Target::Module(from))
+                        name.and_then(|name| self.export(from, name, depth + 1)).unwrap_or(Referent::Module(from))
                     }
-                    None => Target::Package(specifier.clone(), name.unwrap_or("*").to_owned()),
+                    None => Referent::Package(specifier.clone(), name.unwrap_or("*").to_owned()),
                 }
             }
         }
     }
 
-    fn export(&self, module: usize, name: &str, depth: usize) -> Option<Target> {
+    fn export(&self, module: usize, name: &str, depth: usize) -> Option<Referent> {
         let index = &self.modules[module];
         if index.is_commonjs {
-            return Some(Target::Module(module));
+            return Some(Referent::Module(module));
         }
         // Modules that re-export each other would be followed for ever.
         if depth > 16 {
@@ -119,7 +119,7 @@ impl<'a> Analysis<'a> {
             .filter_map(|star| self.module_of(star))
             .find_map(|from| self.export(from, name, depth + 1));
         own.or_else(|| {
-            Some(Target::Package(
+            Some(Referent::Package(
                 index.stars.iter().find(|star| self.module_of(star).is_none())?.clone(),
                 name.to_owned(),
             ))

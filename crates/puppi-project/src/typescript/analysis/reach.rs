@@ -8,7 +8,7 @@ use itertools::Itertools;
 use puppi_core::{Digest, Digester};
 
 use super::index::{Object, Property, within};
-use super::{Declared, Span, StatementId, Target};
+use super::{Declared, Referent, Span, StatementId};
 use crate::typescript::declaration::{Declaration, OPERATIONAL_OPTIONS};
 
 /// All the code that something reaches.
@@ -29,7 +29,7 @@ pub struct Fingerprints<'a> {
     /// The options objects of declarations, by the statement that they are written in.
     options: HashMap<StatementId, Vec<&'a Object>>,
     /// Each statement's own hash, and what it refers to.
-    statements: HashMap<StatementId, (Digest, Vec<Target>)>,
+    statements: HashMap<StatementId, (Digest, Vec<Referent>)>,
     /// Every statement with side effects that declares no asset, and all that those reach.
     shared: Reach,
     /// For a top-level value, the statements that change it while they declare an asset.
@@ -56,7 +56,7 @@ impl<'a> Fingerprints<'a> {
         let all = (0..analysis.modules.len()).flat_map(|module| this.statements_of(module));
         let effects = all
             .filter(|id| !declared.held.contains_key(id) && analysis.has_effects(*id))
-            .map(Target::Statement)
+            .map(Referent::Statement)
             .collect_vec();
         this.shared = this.reach(Digester::default(), effects);
         this.shared.packages.extend(analysis.modules.values().flat_map(|index| &index.loaded).cloned());
@@ -67,7 +67,7 @@ impl<'a> Fingerprints<'a> {
     pub fn asset(&mut self, declaration: &Declaration, values: Digest) -> Reach {
         let mut hash = Digester::default();
         hash.add_digest(values).add_digest(self.shared.digest);
-        let holders = self.declared.analysis.holders(declaration).into_iter().map(Target::Statement).collect();
+        let holders = self.declared.analysis.holders(declaration).into_iter().map(Referent::Statement).collect();
         let mut reach = self.reach(hash, holders);
         // A value that only other assets use, and a line that is only printed, are nothing to this one's rows.
         let analysis = self.declared.analysis;
@@ -87,7 +87,7 @@ impl<'a> Fingerprints<'a> {
     }
 
     /// Fingerprints one custom check, so that an edit elsewhere in its asset leaves its verdict
-    /// standing. `None` if its code cannot be told apart from the rest.
+    /// in force. `None` if its code cannot be told apart from the rest.
     pub fn check(&mut self, declaration: &Declaration, name: &str, function: &str) -> Option<Digest> {
         let (module, call) = self.declared.analysis.declaring_call(declaration)?;
         let mut property = find(call.object.as_ref()?, "checks")?;
@@ -115,27 +115,28 @@ impl<'a> Fingerprints<'a> {
 
     /// Hashes statements in the order in which they are reached, and each reference by the position
     /// of its target in that order, so that moving code between files changes nothing.
-    fn reach(&mut self, mut hash: Digester, mut targets: Vec<Target>) -> Reach {
+    fn reach(&mut self, mut hash: Digester, mut targets: Vec<Referent>) -> Reach {
         let analysis = self.declared.analysis;
         let (mut reached, mut modules, mut packages) = (IndexSet::new(), IndexSet::new(), BTreeSet::new());
         for next in 0.. {
             targets.reverse();
             while let Some(target) = targets.pop() {
                 match target {
-                    Target::Statement(id) => _ = hash.add(reached.insert_full(id).0.to_string()),
-                    Target::Package(package, name) => {
+                    Referent::Statement(id) => _ = hash.add(reached.insert_full(id).0.to_string()),
+                    Referent::Package(package, name) => {
                         hash.add(&package).add(name);
                         packages.insert(package);
                     }
-                    Target::Module(module) if modules.insert(module) => {
+                    Referent::Module(module) if modules.insert(module) => {
                         let index = &analysis.modules[module];
-                        targets.extend(self.statements_of(module).map(Target::Statement));
+                        targets.extend(self.statements_of(module).map(Referent::Statement));
                         targets
                             .extend(index.exports.values().map(|binding| analysis.resolve(module, binding, None, 0)));
-                        targets
-                            .extend(index.stars.iter().filter_map(|star| analysis.module_of(star)).map(Target::Module));
+                        targets.extend(
+                            index.stars.iter().filter_map(|star| analysis.module_of(star)).map(Referent::Module),
+                        );
                     }
-                    Target::Module(_) => {}
+                    Referent::Module(_) => {}
                 }
             }
             let Some(&id) = reached.get_index(next) else { break };
@@ -145,7 +146,7 @@ impl<'a> Fingerprints<'a> {
             let (own, referred) = &self.statements[&id];
             hash.add_digest(*own);
             targets.clone_from(referred);
-            targets.extend(self.changers.get(&id).into_iter().flatten().copied().map(Target::Statement));
+            targets.extend(self.changers.get(&id).into_iter().flatten().copied().map(Referent::Statement));
         }
         Reach { digest: hash.finish(), statements: reached.into_iter().collect(), packages, is_volatile: false }
     }
@@ -174,7 +175,7 @@ impl<'a> Fingerprints<'a> {
         spans
     }
 
-    fn summarise(&self, module: usize, spans: &[Range<usize>]) -> (Digest, Vec<Target>) {
+    fn summarise(&self, module: usize, spans: &[Range<usize>]) -> (Digest, Vec<Referent>) {
         let analysis = self.declared.analysis;
         let index = &analysis.modules[module];
         let (mut hash, mut targets) = (Digester::default(), Vec::new());

@@ -15,9 +15,9 @@ use crate::values::{BatchColumn, Column, arrays};
 use crate::{Chunk, Progress, Staging, Table, TableWriter, Written};
 
 /// One bit for each row of a table.
-pub struct Sieve(BooleanBufferBuilder);
+pub struct RowFilter(BooleanBufferBuilder);
 
-impl Sieve {
+impl RowFilter {
     pub fn keeping_all(table: &Table) -> Self {
         let mut kept = BooleanBufferBuilder::new(table.rows() as usize);
         kept.append_n(table.rows() as usize, true);
