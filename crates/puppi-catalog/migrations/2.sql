@@ -9,6 +9,7 @@ alter table materializations rename column standing to status;
 alter table events rename column record to json;
 alter table ticks rename column record to json;
 alter table outbox rename column message to json;
+alter table turns rename to asset_locks;
 
 create index rolled_back_of_asset on materializations (asset, id) where status like '%"rolled_back":true%';
 

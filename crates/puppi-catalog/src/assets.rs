@@ -158,7 +158,7 @@ impl Transaction {
                 "insert into events (id, asset, happened_at, caused_by, json)
                  select coalesce(max(id), 0) + 1, $1, $2, $3, $4 from events",
             );
-            self.execute(insert.bind(key.as_str()).bind(now()).bind(self.backend.user.clone()).bind(encode(event)?))
+            self.execute(insert.bind(key.as_str()).bind(now()).bind(self.actor.user.clone()).bind(encode(event)?))
                 .await?;
         }
         if change.events.is_empty() {

@@ -12,7 +12,7 @@ use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, query};
 use tokio::sync::Mutex;
 use url::Url;
 
-use crate::transaction::Backend;
+use crate::transaction::{Actor, Backend};
 use crate::{Transaction, migrations};
 
 /// Another process's transaction is waited for, however long it takes; none of ours waits on user code.
@@ -35,11 +35,12 @@ pub struct Catalog {
     /// This process's writers queue here, which is fairer and quicker than SQLite's polling.
     writing: Arc<Mutex<()>>,
     pub(crate) backend: Arc<Backend>,
+    actor: Arc<Actor>,
 }
 
 impl Catalog {
-    /// Opens or creates the catalog in `file`. What is written through it is put down to `user`.
-    pub async fn open(file: &Path, user: &str) -> Result<Self> {
+    /// Opens or creates the catalog in `file`.
+    pub async fn open(file: &Path, actor: Actor) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let location = Url::from_file_path(file)
             .map_err(|()| Error::failed(format!("{} is not an absolute path", file.display())))?;
@@ -50,18 +51,12 @@ impl Catalog {
             .after_connect(|connection, _| Box::pin(async { configure(connection).await }))
             .connect_lazy(&format!("sqlite://{}?mode=rwc", location.path()))
             .context("cannot open the catalog")?;
-        let backend = Backend {
-            user: user.into(),
-            name: "the catalog".into(),
-            file: Some(file.into()),
-            schema: None,
-            lease: None,
-        };
-        Self::start(pool, backend).await.map_err(|error| error.within(file.display()))
+        let backend = Backend { name: "the catalog".into(), file: Some(file.into()), schema: None, lease: None };
+        Self::start(pool, backend, actor).await.map_err(|error| error.within(file.display()))
     }
 
     /// Opens or creates the catalog in PostgreSQL: in the schema `puppi`, or the one that `?schema=` names.
-    pub async fn connect(url: &str, user: &str, lease: Duration) -> Result<Self> {
+    pub async fn connect(url: &str, actor: Actor, lease: Duration) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let url = setting::parse_postgres_url(url).map_err(|error| error.within("catalog"))?;
         let schema = url.query_pairs().find(|(name, _)| name == "schema");
@@ -86,13 +81,23 @@ impl Catalog {
             return Err(setting::unreachable("the catalog", &url, cause));
         }
         let name = format!("the catalog at {}", setting::address(&url));
-        Self::start(pool, Backend { user: user.into(), name, file: None, schema: Some(schema), lease: Some(lease) })
-            .await
+        Self::start(pool, Backend { name, file: None, schema: Some(schema), lease: Some(lease) }, actor).await
     }
 
-    async fn start(pool: AnyPool, backend: Backend) -> Result<Self> {
-        let catalog = Self { pool, writing: Arc::default(), backend: Arc::new(backend) };
+    async fn start(pool: AnyPool, backend: Backend, actor: Actor) -> Result<Self> {
+        let catalog = Self { pool, writing: Arc::default(), backend: Arc::new(backend), actor: Arc::new(actor) };
         migrations::bring_up_to_date(&catalog).await.map(|()| catalog)
+    }
+
+    /// The same catalog, for another user or environment.
+    pub fn for_actor(&self, actor: Actor) -> Self {
+        Self { actor: Arc::new(actor), ..self.clone() }
+    }
+
+    /// The same catalog, over a connection of its own. That is made when it is first used, by the threads that use it.
+    pub fn with_own_connection(&self) -> Self {
+        let options = self.pool.options().clone().max_connections(2);
+        Self { pool: options.connect_lazy_with((*self.pool.connect_options()).clone()), ..self.clone() }
     }
 
     /// How long a lease lasts, for a catalog that several machines share.
@@ -108,12 +113,12 @@ impl Catalog {
 
     /// Takes the project's write lock before it reads anything.
     pub async fn write(&self) -> Result<Transaction> {
-        let turn = self.writing.clone().lock_owned().await;
+        let writing = self.writing.clone().lock_owned().await;
         let mut transaction = match self.lease() {
             Some(lease) => self.locked(lock!("pg_advisory_xact_lock"), lease).await?,
             None => self.begin("begin immediate").await?,
         };
-        transaction.turn = Some(turn);
+        transaction.writing = Some(writing);
         Ok(transaction)
     }
 
@@ -125,7 +130,7 @@ impl Catalog {
         }
     }
 
-    /// For leases and turns, which the write lock must not hold up.
+    /// For leases and the locks on assets, which the write lock must not hold up.
     pub(crate) async fn unlocked(&self) -> Result<Transaction> {
         self.begin("begin isolation level read committed").await
     }
@@ -147,7 +152,7 @@ impl Catalog {
             }
             None => self.backend.call(begin).await?,
         };
-        Ok(Transaction { inner, turn: None, backend: self.backend.clone() })
+        Ok(Transaction { inner, writing: None, backend: self.backend.clone(), actor: self.actor.clone() })
     }
 
     /// Saves a local catalog beside itself, before it is migrated from `format`. The caller holds the write lock.
@@ -193,10 +198,15 @@ async fn configure(connection: &mut AnyConnection) -> sqlx::Result<()> {
         // When several processes turn a new file to WAL at once, SQLite refuses all but one without waiting.
         // Any other error comes up again at the first statement, where the pool would here retry it in silence.
         match sqlx::raw_sql(SETTINGS).execute(&mut *connection).await {
-            Err(sqlx::Error::Database(error)) if error.message().contains("is locked") => {
+            Err(sqlx::Error::Database(error)) if error.code().is_some_and(|code| is_busy(&code)) => {
                 tokio::time::sleep(Duration::from_millis(5)).await
             }
             _ => return Ok(()),
         }
     }
+}
+
+/// The low byte of an SQLite error's code is 5 when another connection has the database locked.
+fn is_busy(code: &str) -> bool {
+    code.parse::<u32>().is_ok_and(|code| code & 0xff == 5)
 }

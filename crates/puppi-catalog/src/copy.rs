@@ -88,9 +88,10 @@ mod tests {
     #[tokio::test]
     async fn every_column_of_the_history_is_copied() {
         let folder = tempfile::tempdir().unwrap();
-        let catalog = crate::Catalog::open(&folder.path().join("catalog.db"), "tester").await.unwrap();
+        let actor = crate::Actor { environment: Default::default(), user: "tester".into() };
+        let catalog = crate::Catalog::open(&folder.path().join("catalog.db"), actor).await.unwrap();
         let all = "select t.name || '.' || c.name from sqlite_master t, pragma_table_info(t.name) c
-                   where t.type = 'table' and t.name not in ('format', 'settings', 'leases', 'pins', 'turns')";
+                   where t.type = 'table' and t.name not in ('format', 'settings', 'leases', 'pins', 'asset_locks')";
         let stored = catalog.read().await.unwrap().all::<(String,)>(query(all)).await.unwrap();
         let copied = TABLES.iter().flat_map(|(table, numbers, texts)| {
             numbers.iter().chain(*texts).map(move |name| (format!("{table}.{name}"),))

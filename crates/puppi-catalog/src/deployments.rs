@@ -20,21 +20,20 @@ pub struct DeploymentSummary {
 }
 
 impl Transaction {
-    pub async fn add_deployment(
-        &mut self,
-        manifest: &Manifest,
-        code: &(impl Serialize + Sync),
-    ) -> Result<DeploymentId> {
+    pub async fn add_code(&mut self, digest: Digest, code: &(impl Serialize + Sync)) -> Result<()> {
         let bundle = serde_json::to_string(code).context("cannot write to the catalog")?;
-        let store_code = query("insert into code (digest, bundle) values ($1, $2) on conflict (digest) do nothing");
-        self.execute(store_code.bind(manifest.code.to_string()).bind(bundle)).await?;
+        let insert = query("insert into code (digest, bundle) values ($1, $2) on conflict (digest) do nothing");
+        self.execute(insert.bind(digest.to_string()).bind(bundle)).await
+    }
+
+    pub async fn add_deployment(&mut self, manifest: &Manifest) -> Result<DeploymentId> {
         let insert = query(
             "insert into deployments (id, created_at, created_by, assets, json)
              select coalesce(max(id), 0) + 1, $1, $2, $3, $4 from deployments returning id",
         );
         let insert = insert
             .bind(now())
-            .bind(self.backend.user.clone())
+            .bind(self.actor.user.clone())
             .bind(manifest.assets.iter().len() as i64)
             .bind(encode(manifest)?);
         self.number(insert).await.map(DeploymentId)
@@ -99,7 +98,7 @@ impl Transaction {
             "insert into activations (id, deployment, activated_at, activated_by)
              select coalesce(max(id), 0) + 1, $1, $2, $3 from activations",
         );
-        self.execute(insert.bind(id.0).bind(now()).bind(self.backend.user.clone())).await
+        self.execute(insert.bind(id.0).bind(now()).bind(self.actor.user.clone())).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! How processes on several machines know of each other. All times are the database's own.
 //!
-//! A lease that has lapsed is never renewed, so whoever has seen it lapse may take its turns and remove its files.
+//! A lease that has lapsed is never renewed, so whoever has seen it lapse may take its locks and remove its files.
 
 use std::collections::HashSet;
 
@@ -52,14 +52,14 @@ impl Catalog {
     /// `false` if a live process has the lock.
     pub async fn lock_asset(&self, key: &AssetKey, owner: &str) -> Result<bool> {
         let take = timed!(
-            "insert into turns (asset, owner) values ($1, $2) on conflict (asset) do update set owner = $2
-             where turns.owner = $2 or exists (select from leases where leases.owner = turns.owner and expires <=" NOW; ")"
+            "insert into asset_locks (asset, owner) values ($1, $2) on conflict (asset) do update set owner = $2
+             where asset_locks.owner = $2 or exists (select from leases where leases.owner = asset_locks.owner and expires <=" NOW; ")"
         );
         self.apply(take.bind(key.as_str()).bind(owner)).await
     }
 
     pub async fn unlock_asset(&self, key: &AssetKey, owner: &str) -> Result<()> {
-        self.apply(query("delete from turns where asset = $1 and owner = $2").bind(key.as_str()).bind(owner))
+        self.apply(query("delete from asset_locks where asset = $1 and owner = $2").bind(key.as_str()).bind(owner))
             .await
             .map(drop)
     }

@@ -23,4 +23,4 @@ pub use connection::Catalog;
 pub use deployments::{DeploymentSummary, stored_text};
 pub use outbox::Alert;
 pub use ticks::Tick;
-pub use transaction::Transaction;
+pub use transaction::{Actor, Transaction};

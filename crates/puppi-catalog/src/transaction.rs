@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use puppi_core::fail_point::step;
-use puppi_core::{Context, Error, Result, Timestamp};
+use puppi_core::{Context, Environment, Error, Result, Timestamp};
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, FromRow};
 use tokio::sync::OwnedMutexGuard;
@@ -13,9 +13,15 @@ use crate::records::{DAMAGED, Stored, decode};
 
 pub(crate) type Statement<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
 
+/// Whose transactions these are: the environment that they read and change, and the user that history names.
+#[derive(Debug, Clone)]
+pub struct Actor {
+    pub environment: Environment,
+    pub user: String,
+}
+
 /// What all of a catalog's transactions share.
 pub(crate) struct Backend {
-    pub user: String,
     /// What messages call it.
     pub name: String,
     /// Of a local catalog.
@@ -34,7 +40,7 @@ impl Backend {
         };
         outcome.map_err(|error| match error {
             sqlx::Error::PoolTimedOut => Error::unavailable(format!("{} does not answer", self.name)),
-            other => Error::unavailable(format!("{} failed: {other}", self.name)),
+            other => Error::unavailable(format!("{} failed: {other}", self.name)).caused_by(other),
         })
     }
 }
@@ -42,7 +48,9 @@ impl Backend {
 /// Dropping it undoes whatever it wrote.
 pub struct Transaction {
     pub(crate) inner: sqlx::Transaction<'static, Any>,
-    pub(crate) turn: Option<OwnedMutexGuard<()>>,
+    /// Keeps this process's other writers waiting.
+    pub(crate) writing: Option<OwnedMutexGuard<()>>,
+    pub(crate) actor: Arc<Actor>,
     pub(crate) backend: Arc<Backend>,
 }
 
@@ -56,8 +64,8 @@ impl Transaction {
 
     /// Commits what ends with its process anyway: a lease, a lock or a pin.
     pub async fn finish(self) -> Result<()> {
-        let Self { inner, turn, backend } = self;
-        (backend.call(inner.commit()).await, drop(turn)).0
+        let Self { inner, writing, backend, .. } = self;
+        (backend.call(inner.commit()).await, drop(writing)).0
     }
 
     pub(crate) async fn execute(&mut self, statement: Statement<'_>) -> Result<()> {

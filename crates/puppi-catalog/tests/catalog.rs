@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use puppi_catalog::Catalog;
+use puppi_catalog::{Actor, Catalog};
 use puppi_core::state::attempt::{Run, RunStatus};
 use puppi_core::{AssetKey, Result};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
@@ -30,9 +30,9 @@ impl Home {
 
     async fn open_with(&self, lease: Duration) -> Result<Catalog> {
         match self {
-            Self::Sqlite(folder) => Catalog::open(&folder.path().join("catalog.db"), "tester").await,
+            Self::Sqlite(folder) => Catalog::open(&folder.path().join("catalog.db"), tester()).await,
             Self::Postgres { server, schema } => {
-                Catalog::connect(&format!("{server}?schema={schema}"), "tester", lease).await
+                Catalog::connect(&format!("{server}?schema={schema}"), tester(), lease).await
             }
         }
     }
@@ -48,6 +48,10 @@ impl Home {
         let mut raw = AnyConnection::connect(&url).await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(first + statement)).execute(&mut raw).await.unwrap();
     }
+}
+
+fn tester() -> Actor {
+    Actor { environment: Default::default(), user: "tester".into() }
 }
 
 fn run() -> Run {
@@ -98,11 +102,11 @@ async fn a_newer_format_and_a_file_that_is_no_catalog_are_refused() {
     }
     let other = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&other, "words ".repeat(1000)).unwrap();
-    assert!(Catalog::open(other.path(), "tester").await.err().unwrap().message.contains("not a database"));
+    assert!(Catalog::open(other.path(), tester()).await.err().unwrap().message.contains("not a database"));
 }
 
 #[tokio::test]
-async fn a_lapsed_lease_is_never_renewed_and_its_turn_goes_to_another() {
+async fn a_lapsed_lease_is_never_renewed_and_its_lock_goes_to_another() {
     let (home, key) = (Home::postgres(), "a".parse::<AssetKey>().unwrap());
     let catalog = home.open().await.unwrap();
     for (owner, gets_lock) in [("one", true), ("other", false)] {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::hint::{Action, Hint};
 use crate::wording::did_you_mean;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,6 +21,9 @@ pub enum ErrorKind {
     Project,
     /// The operation was tried and did not work, or was refused.
     Failed,
+    /// Like `Failed`, for a fault in what the user wrote, such as SQL that does not plan. Trying again cannot help.
+    #[serde(rename = "failed")]
+    Invalid,
     /// The catalog, the storage or a server could not be used. The same request may work later.
     Unavailable,
     /// The operation was cancelled from outside.
@@ -30,9 +34,26 @@ pub enum ErrorKind {
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
-    /// The command or edit that mends it.
-    pub hint: Option<String>,
+    #[serde(flatten)]
+    pub hint: Hint,
     pub location: Option<Box<SourceLocation>>,
+    /// The error that this one words, for code that must tell causes apart.
+    #[serde(skip)]
+    pub cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// Why an attempt ended with no write.
+#[derive(Debug)]
+pub enum Stop {
+    /// It must not go on until something else is mended, such as an input that is quarantined.
+    Blocked(Error),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 /// A stretch of one of the project's source files.
@@ -69,7 +90,7 @@ impl Display for SourceLocation {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), hint: None, location: None }
+        Self { kind, message: message.to_string(), hint: Hint::default(), location: None, cause: None }
     }
 
     pub fn usage(message: impl Display) -> Self {
@@ -88,6 +109,10 @@ impl Error {
         Self::new(ErrorKind::Failed, message)
     }
 
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
     pub fn unavailable(message: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, message)
     }
@@ -96,15 +121,32 @@ impl Error {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
-    pub fn hint(mut self, hint: impl Display) -> Self {
-        self.hint = Some(hint.to_string());
+    /// Replaces the hint with advice.
+    pub fn hint(self, advice: impl Display) -> Self {
+        Self { hint: Hint::advice(Some(advice)), ..self }
+    }
+
+    /// Adds an action to the hint, and says what it does.
+    pub fn action(mut self, action: Action, effect: impl Display) -> Self {
+        self.hint.0.extend(Hint::action(action, effect).0);
         self
     }
 
+    pub fn caused_by(self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { cause: Some(cause.into().into()), ..self }
+    }
+
+    /// Whether the same work could succeed if it were tried again.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.kind, ErrorKind::Failed | ErrorKind::Unavailable)
+    }
+
     /// Replaces the hint with the candidate nearest to `given`, if one is near.
-    pub fn suggest<S: AsRef<str>>(mut self, given: &str, candidates: impl IntoIterator<Item = S>) -> Self {
-        self.hint = did_you_mean(given, candidates).or(self.hint);
-        self
+    pub fn suggest<S: AsRef<str>>(self, given: &str, candidates: impl IntoIterator<Item = S>) -> Self {
+        match did_you_mean(given, candidates) {
+            Some(suggestion) => self.hint(suggestion),
+            None => self,
+        }
     }
 
     pub fn at(mut self, location: Option<SourceLocation>) -> Self {
@@ -125,14 +167,18 @@ impl Display for Error {
             write!(f, "{location}: ")?;
         }
         f.write_str(&self.message)?;
-        match &self.hint {
+        match self.hint.text() {
             Some(hint) => write!(f, "\nhint: {hint}"),
             None => Ok(()),
         }
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.cause.as_deref()?)
+    }
+}
 
 /// The innermost cause of a library's error, which says what happened and leaves out the request.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
@@ -148,8 +194,11 @@ pub trait Context<T>: Sized {
     }
 }
 
-impl<T, E: Display> Context<T> for Result<T, E> {
+impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> Context<T> for Result<T, E> {
     fn with_context<D: Display>(self, doing: impl FnOnce() -> D) -> Result<T> {
-        self.map_err(|cause| Error::failed(format!("{}: {cause}", doing())))
+        self.map_err(|cause| {
+            let cause = cause.into();
+            Error::failed(format!("{}: {cause}", doing())).caused_by(cause)
+        })
     }
 }

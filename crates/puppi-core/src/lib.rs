@@ -7,8 +7,10 @@
 pub mod columns;
 pub mod declare;
 mod digest;
+mod environment;
 mod error;
 pub mod fail_point;
+mod hint;
 mod id;
 pub mod judge;
 mod key;
@@ -22,7 +24,9 @@ pub mod wording;
 mod samples;
 
 pub use digest::{Digest, Digester};
-pub use error::{Context, Error, ErrorKind, Result, SourceLocation, root_cause};
+pub use environment::Environment;
+pub use error::{Context, Error, ErrorKind, Result, SourceLocation, Stop, root_cause};
+pub use hint::{Action, Hint, Step};
 pub use id::{DeploymentId, MaterializationId, RunId};
 pub use key::AssetKey;
 

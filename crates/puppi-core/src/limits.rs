@@ -1,4 +1,4 @@
-//! Sizes well above real use, past which puppi refuses quickly. `docs/guarantees.md` lists them.
+//! Sizes well above real use, past which puppi refuses quickly. `docs/reference/limits.md` lists them.
 
 use crate::{Error, Result};
 

@@ -2,8 +2,9 @@
 
 use crate::columns::encoding::Encoding;
 use crate::columns::observed::{Observed, ObservedColumn, Tally};
-use crate::declare::asset::{Asset, Producer, Role};
+use crate::declare::asset::{Asset, Role};
 use crate::declare::check::{Check, CheckKind, Severity};
+use crate::declare::producer::Producer;
 use crate::declare::schema::{Column, Contract, Schema};
 use crate::state::materialization::{Materialization, Write};
 use crate::{AssetKey, Digest, MaterializationId, Timestamp};
@@ -22,6 +23,7 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
         key: key(name),
         role: Role::Source,
         producer: Producer::Sql(String::new()),
+        language: "typescript".into(),
         inputs: Vec::new(),
         declared_at: String::new(),
         declaration: Digest(0),

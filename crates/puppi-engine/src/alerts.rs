@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use puppi_catalog::{Alert, Transaction};
+use puppi_connect::Variables;
 use puppi_core::declare::deployment::Config;
 use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::judge::result::blocking;
@@ -11,7 +12,7 @@ use puppi_core::state::asset_state::Change;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, RunStatus};
 use puppi_core::state::event::{Event, EventKind};
 use puppi_core::wording::listed;
-use puppi_core::{AssetKey, Context, DeploymentId, Error, Result, RunId};
+use puppi_core::{Action, AssetKey, Context, DeploymentId, Error, Result, RunId};
 use serde_json::json;
 
 use crate::secrets::Secrets;
@@ -36,8 +37,9 @@ impl Alerts<'_> {
             let message = match kind {
                 EventKind::Held { checks, .. } => {
                     format!(
-                        "a write of {key} is held by {} ({id}). See `puppi quarantine {key}`.",
-                        listed(blocking(checks))
+                        "a write of {key} is held by {} ({id}). See {}.",
+                        listed(blocking(checks)),
+                        Action::ShowQuarantine { key: key.clone() }
                     )
                 }
                 moved if was_quarantined && moved.moves_latest() => {
@@ -53,8 +55,11 @@ impl Alerts<'_> {
     pub async fn activated(&self, catalog: &mut Transaction, id: DeploymentId, activation: &Activation) -> Result<()> {
         let Activation { quarantined, cleared, .. } = activation;
         if !quarantined.is_empty() {
-            let message =
-                format!("deployment {id} quarantined the latest of {}. See `puppi quarantine`.", listed(quarantined));
+            let message = format!(
+                "deployment {id} quarantined the latest of {}. See {}.",
+                listed(quarantined),
+                Action::ListQuarantine
+            );
             self.add(catalog, message).await?;
         }
         if !cleared.is_empty() {
@@ -84,7 +89,7 @@ impl Alerts<'_> {
             RunStatus::Interrupted => " Its process died.".into(),
             _ => return Ok(()),
         };
-        self.add(catalog, format!("run {id} failed.{how} See `puppi runs {id}`.")).await
+        self.add(catalog, format!("run {id} failed.{how} See {}.", Action::ShowRun { id })).await
     }
 
     async fn add(&self, catalog: &mut Transaction, message: String) -> Result<()> {

@@ -14,10 +14,11 @@ mod report;
 mod run;
 mod secrets;
 mod store;
+pub mod threads;
 mod upkeep;
 
 pub use init::{Scaffold, init};
-pub use project::Project;
+pub use project::{OperationContext, Project};
 pub use puppi_catalog::DeploymentSummary;
 pub use puppi_sql::{Rows, diff as table_diff};
 pub use puppi_table::{Batch, ExportFormat, Exporter, Progress, Value};

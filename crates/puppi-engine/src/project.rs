@@ -4,57 +4,89 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use puppi_catalog::{Catalog, Transaction};
+use itertools::Itertools;
+use puppi_catalog::{Actor, Catalog, Transaction};
 use puppi_core::declare::deployment::{Deployment, Locations};
-use puppi_core::{AssetKey, Context, Error, Result};
-use puppi_project::typescript::CONFIG_FILE;
+use puppi_core::{Action, AssetKey, Context, Environment, Error, Result};
+use puppi_project::{FRONTENDS, Frontend};
 use puppi_sql::Sql;
 use puppi_table::{Staging, Storage};
 use tokio::sync::OnceCell;
 
-use crate::locks::Locks;
+use crate::locks::{self, Locks};
 use crate::secrets::Secrets;
 use crate::{Report, Reporter};
 
 const STATE_FOLDER: &str = ".puppi";
 
 #[derive(Clone)]
-pub struct Project(Arc<Shared>, Arc<OnceCell<Locks>>);
+pub struct Project(Arc<Shared>, Arc<Operation>);
 
+/// Where an operation works, for whom, and whom it tells how it is getting on.
+#[derive(Clone)]
+pub struct OperationContext {
+    pub environment: Environment,
+    /// Whom the history names.
+    pub user: String,
+    pub reporter: Reporter,
+}
+
+/// What all of a process's operations share.
 struct Shared {
     root: PathBuf,
+    /// The language of its config file.
+    frontend: &'static dyn Frontend,
     locations: Locations,
-    reporter: Reporter,
     catalog: OnceCell<Catalog>,
     storage: OnceCell<Storage>,
     claimed: OnceCell<()>,
     sql: OnceCell<Sql>,
 }
 
+struct Operation {
+    context: OperationContext,
+    /// The shared catalog, acting for this context.
+    catalog: OnceCell<Catalog>,
+    locks: OnceCell<Box<dyn Locks>>,
+}
+
+impl Operation {
+    fn new(context: OperationContext) -> Arc<Self> {
+        Arc::new(Self { context, catalog: OnceCell::new(), locks: OnceCell::new() })
+    }
+}
+
 impl Project {
     /// The project in `folder`, or in the nearest folder above it.
-    pub fn find(folder: &Path, reporter: Reporter) -> Result<Self> {
+    pub fn find(folder: &Path, context: OperationContext) -> Result<Self> {
         let folder = folder
             .canonicalize()
             .map_err(|cause| Error::usage(format!("cannot open {}: {cause}", folder.display())))?;
-        let root = folder.ancestors().find(|above| above.join(CONFIG_FILE).is_file()).ok_or_else(|| {
-            Error::usage(format!("there is no {CONFIG_FILE} in {} or above it", folder.display()))
-                .hint("`puppi init` starts a project here, and `-C DIR` names one elsewhere")
+        let found = folder.ancestors().find_map(|above| Some((above.to_owned(), puppi_project::marking(above)?)));
+        let (root, frontend) = found.ok_or_else(|| {
+            let files = FRONTENDS.iter().map(|frontend| frontend.config_file()).join(" or ");
+            Error::usage(format!("there is no {files} in {} or above it", folder.display()))
+                .hint("go to the project's folder")
+                .action(Action::Init, "starts a new project")
         })?;
         crate::store::locations::close_to_others(&root.join(STATE_FOLDER));
-        let (catalog, storage, claimed, sql) = Default::default();
+        let (locations, (catalog, storage, claimed, sql)) = (frontend.locations(&root)?, Default::default());
         Ok(Self(
-            Arc::new(Shared {
-                root: root.to_owned(),
-                locations: puppi_project::typescript::locations(root)?,
-                reporter,
-                catalog,
-                storage,
-                claimed,
-                sql,
-            }),
-            Arc::default(),
+            Arc::new(Shared { root, frontend, locations, catalog, storage, claimed, sql }),
+            Operation::new(context),
         ))
+    }
+
+    pub fn context(&self) -> &OperationContext {
+        &self.1.context
+    }
+
+    pub(crate) fn actor(&self) -> Actor {
+        Actor { environment: self.context().environment.clone(), user: self.context().user.clone() }
+    }
+
+    pub(crate) fn frontend(&self) -> &dyn Frontend {
+        self.0.frontend
     }
 
     pub fn root(&self) -> &Path {
@@ -70,12 +102,12 @@ impl Project {
     }
 
     /// The same project, for one operation of a process that lives on. What it reads is spared by `gc` until it leaves.
-    pub fn for_operation(&self) -> Self {
-        Self(self.0.clone(), Arc::default())
+    pub fn for_operation(&self, context: OperationContext) -> Self {
+        Self(self.0.clone(), Operation::new(context))
     }
 
     pub async fn leave(&self) {
-        if let Some(locks) = self.1.get() {
+        if let Some(locks) = self.1.locks.get() {
             locks.leave().await;
         }
     }
@@ -111,7 +143,7 @@ impl Project {
     }
 
     pub fn report(&self, report: Report<'_>) {
-        (self.0.reporter)(report);
+        (self.context().reporter)(report);
     }
 
     /// Whether the catalog is in PostgreSQL.
@@ -133,7 +165,8 @@ impl Project {
             let catalog = self.open_catalog().await?;
             crate::inspect::runs::close_dead_runs(&catalog, &self.state_folder()).await.map(|()| catalog)
         };
-        self.0.catalog.get_or_try_init(open).await
+        let shared = self.0.catalog.get_or_try_init(open).await?;
+        Ok(self.1.catalog.get_or_init(|| async { shared.for_actor(self.actor()) }).await)
     }
 
     /// The write lock, for a process that must still count as alive.
@@ -173,12 +206,12 @@ impl Project {
         Ok((catalog, deployment))
     }
 
-    pub(crate) async fn locks(&self) -> Result<&Locks> {
+    pub(crate) async fn locks(&self) -> Result<&dyn Locks> {
         let announce = || async {
             let shared = if self.is_shared() { Some(self.catalog().await?) } else { None };
-            Locks::announce(self.state_folder(), shared).await
+            locks::announce(self.state_folder(), shared).await
         };
-        self.1.get_or_try_init(announce).await
+        self.1.locks.get_or_try_init(announce).await.map(Box::as_ref)
     }
 
     /// The first call uses the catalog, so it must not come while a transaction is open.
@@ -203,5 +236,5 @@ impl Project {
 }
 
 pub(crate) fn nothing_deployed() -> Error {
-    Error::not_found("nothing is deployed yet").hint("`puppi run` deploys the project and builds it")
+    Error::not_found("nothing is deployed yet").action(Action::RUN_ALL, "deploys the project and builds it")
 }

@@ -1,11 +1,37 @@
 //! A project's folder becomes a manifest.
 //!
-//! This crate knows nothing of the catalog or of rows. Each language has a folder, and all of them have their
-//! declarations validated in `options`.
+//! This crate knows nothing of the catalog or of rows. Each language has a folder here that implements [`Frontend`],
+//! and a line in [`FRONTENDS`]. All of them have their declarations validated in `options`, and joined in `graph`.
 
-mod clash;
-mod inspector;
+mod declaration;
+mod frontend;
+mod graph;
+mod load;
 mod options;
-pub mod typescript;
+mod typescript;
+mod working_tree;
 
-pub use inspector::{Inspector, SqlFacts};
+pub use declaration::check_declared;
+pub use frontend::{Folder, Frontend, StartingSource};
+pub use load::{Loaded, load};
+use puppi_core::{Error, Result};
+pub use working_tree::{changed_sources, file_digest, relative_path};
+
+/// The first is the language that `init` starts a project in.
+pub const FRONTENDS: &[&dyn Frontend] = &[&typescript::TypeScript];
+
+pub fn frontend(language: &str) -> Result<&'static dyn Frontend> {
+    let found = FRONTENDS.iter().copied().find(|frontend| frontend.language() == language);
+    found.ok_or_else(|| Error::invalid(format!("this puppi does not know {language}")).hint("upgrade puppi"))
+}
+
+/// The language whose config file is in `folder`, which makes that a project's folder.
+pub fn marking(folder: &std::path::Path) -> Option<&'static dyn Frontend> {
+    FRONTENDS.iter().copied().find(|frontend| folder.join(frontend.config_file()).is_file())
+}
+
+/// Fingerprints the lock files of all the languages' packages.
+pub fn lock_file_digest(root: &std::path::Path) -> Option<puppi_core::Digest> {
+    let digests = FRONTENDS.iter().filter_map(|frontend| frontend.lock_file_digest(root));
+    digests.reduce(|one, other| puppi_core::Digest::of_value(&(one, other)))
+}

@@ -3,25 +3,30 @@
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use puppi_core::Result;
-use puppi_core::columns::cells::Cells;
 use puppi_core::state::attempt::LogLevel;
+use puppi_table::{Batch, Chunk, Value};
 
 /// Rows that user code asks for.
 pub enum Read {
     /// An input or the attempt's own write, from a row on.
-    Table { name: String, from: u64 },
-    /// The parameters are the columns of one row.
-    Query { sql: String, parameters: Cells },
+    Table {
+        name: String,
+        from: u64,
+    },
+    Query {
+        sql: String,
+        parameters: Vec<Value<'static>>,
+    },
 }
 
-/// What an attempt's code can ask of the engine.
+/// What an attempt's code can ask of the engine. Rows cross as Arrow arrays.
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
     /// The worker is held back until this returns.
-    async fn emit(&self, cells: Cells) -> Result<()>;
+    async fn emit(&self, rows: Chunk) -> Result<()>;
     /// How many rows have been emitted, those that the worker has yet to send included.
     fn emitted(&self, rows: u64);
-    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Cells>>>;
+    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Batch>>>;
     fn secret(&self, name: &str) -> Result<Option<String>>;
     fn log(&self, level: LogLevel, message: String);
 }

@@ -18,6 +18,7 @@ use axum::{Router, middleware};
 use puppi_core::{Context, Error, Result};
 use puppi_engine::Project;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::http::guard::Guard;
@@ -78,7 +79,14 @@ impl Server {
 
     /// Serves until `stop`, which also cancels the runs that this server started.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
-        let service = Arc::new(Service::new(self.project, stop.clone()));
+        let serving = puppi_engine::threads::control()?.spawn(self.serve(stop, Handle::current()));
+        serving.await.context("the server stopped")?
+    }
+
+    async fn serve(self, stop: CancellationToken, for_rows: Handle) -> Result<()> {
+        // A listener is watched by the threads that it was last given to.
+        let listener = self.listener.into_std().and_then(TcpListener::from_std).context("cannot listen")?;
+        let service = Arc::new(Service::new(self.project, stop.clone(), for_rows));
         let guard = Arc::new(self.guard);
         let routes = Router::new()
             .nest("/api/v1", api::routes().layer(middleware::from_fn_with_state(guard.clone(), guard::check_token)))
@@ -90,7 +98,7 @@ impl Server {
             .with_state(service.clone());
         let work = async { tokio::join!(scheduler::keep_time(&service), scheduler::post_alerts(&service)) };
         let served = tokio::select! {
-            served = axum::serve(self.listener, routes) => served,
+            served = axum::serve(listener, routes) => served,
             _ = work => Ok(()),
             () = stop.cancelled() => Ok(()),
         };

@@ -37,7 +37,7 @@ pub async fn keep_time(service: &Service) {
 async fn beat(service: &Service, schedules: &mut Schedules) -> Result<()> {
     service.project.recover().await?;
     for key in service.project.due(schedules, Utc::now()).await? {
-        let project = service.project.for_operation();
+        let project = service.for_operation();
         match project.fire(&key, Utc::now(), service.stop.clone()).await {
             Ok(Some(started)) => service.follow(project, started),
             missed => {

@@ -4,44 +4,58 @@ use puppi_core::state::attempt::RunStatus;
 use puppi_core::wording::listed;
 use puppi_core::{Context, Error, Result};
 use puppi_engine::{Project, Report, Started};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::http::layout::Layouts;
 
-/// Requests that read rows wait their turn beyond this many, which bounds their memory.
-const VISITS: usize = 8;
+/// Requests that read rows wait beyond this many, which bounds their memory.
+const OPERATIONS_AT_ONCE: usize = 8;
 
 pub struct Service {
     pub project: Project,
     pub stop: CancellationToken,
     pub layouts: Layouts,
+    /// The threads that operations run on. Requests and the scheduler have others.
+    for_rows: Handle,
     tasks: TaskTracker,
-    visits: Semaphore,
+    operations: Semaphore,
 }
 
 impl Service {
-    pub fn new(project: Project, stop: CancellationToken) -> Self {
-        Self { project, stop, layouts: Layouts::default(), tasks: TaskTracker::new(), visits: Semaphore::new(VISITS) }
+    pub fn new(project: Project, stop: CancellationToken, for_rows: Handle) -> Self {
+        Self {
+            project,
+            stop,
+            for_rows,
+            layouts: Layouts::default(),
+            tasks: TaskTracker::new(),
+            operations: Semaphore::new(OPERATIONS_AT_ONCE),
+        }
+    }
+
+    pub fn for_operation(&self) -> Project {
+        self.project.for_operation(self.project.context().clone())
     }
 
     /// Does an operation to its end, even if its client goes away, and then lets go of what it read.
-    pub async fn visit<T, F>(&self, operation: impl FnOnce(Project) -> F) -> Result<T>
+    pub async fn operate<T, F>(&self, operation: impl FnOnce(Project) -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let _turn = self.visits.acquire().await;
-        let project = self.project.for_operation();
+        let _permit = self.operations.acquire().await;
+        let project = self.for_operation();
         let work = operation(project.clone());
-        let task = self.tasks.spawn(async move { (work.await, project.leave().await).0 });
+        let task = self.tasks.spawn_on(async move { (work.await, project.leave().await).0 }, &self.for_rows);
         task.await.context("puppi met a fault of its own")?
     }
 
-    /// Builds a run in the background. `project` is the visit that started it.
+    /// Builds a run in the background. `project` is the operation that started it.
     pub fn follow(&self, project: Project, started: Started) {
-        self.tasks.spawn(async move {
+        let run = async move {
             let name = started.id().map(|id| format!("run {id}")).unwrap_or_default();
             match started.finish().await {
                 Ok(outcome) if outcome.run.status == RunStatus::Success => {
@@ -55,7 +69,8 @@ impl Service {
                 Err(error) => project.report(Report::Warning(&error.within(name).to_string())),
             }
             project.leave().await;
-        });
+        };
+        self.tasks.spawn_on(run, &self.for_rows);
     }
 
     pub fn warn(&self, error: &Error) {

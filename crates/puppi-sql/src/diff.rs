@@ -153,7 +153,7 @@ impl<'a> Matching<'a> {
                     self.key.join(", "),
                     values.iter().join(", ")
                 ))
-                .hint("add columns to --key"));
+                .hint("add columns to the key that rows are matched by"));
             }
         }
         let on = keys.clone().map(|key| format!("(a.c{key} is not distinct from b.c{key})")).join(" and ");

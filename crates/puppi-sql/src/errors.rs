@@ -4,19 +4,28 @@ use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::sql::sqlparser::parser::ParserError;
 use itertools::Itertools;
 use puppi_core::wording::listed;
-use puppi_core::{Error, limits};
+use puppi_core::{Error, ErrorKind, limits};
 use puppi_table::read::own_cause;
 
 pub fn explain(error: DataFusionError) -> Error {
     if let Some(own) = own_cause(&error) {
         return own;
     }
-    let explained = reword(&error);
+    let mut explained = reword(&error);
     let names_null_type = explained.message.split(|c: char| !c.is_alphanumeric()).any(|word| word == "Null");
-    if names_null_type && explained.hint.is_none() && !matches!(error.find_root(), DataFusionError::ArrowError(..)) {
-        return explained.hint("a column of nothing but nulls has no type: declare one in its schema, or cast it");
+    if names_null_type && explained.hint.is_empty() && !matches!(error.find_root(), DataFusionError::ArrowError(..)) {
+        explained = explained.hint("a column of nothing but nulls has no type: declare one in its schema, or cast it");
     }
-    explained
+    if is_in_the_text(error.find_root()) {
+        explained.kind = ErrorKind::Invalid;
+    }
+    explained.caused_by(error)
+}
+
+/// Whether the SQL itself is at fault, whatever the rows.
+fn is_in_the_text(error: &DataFusionError) -> bool {
+    use DataFusionError::*;
+    matches!(error, SQL(..) | SchemaError(..) | Plan(_) | NotImplemented(_) | Collection(_))
 }
 
 fn reword(error: &DataFusionError) -> Error {

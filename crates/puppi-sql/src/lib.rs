@@ -5,6 +5,7 @@
 pub mod checks;
 mod cluster;
 mod corrections;
+pub mod cursor;
 pub mod diff;
 mod errors;
 mod lineage;

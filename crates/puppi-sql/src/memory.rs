@@ -99,7 +99,8 @@ pub fn exhausted() -> Error {
 }
 
 pub fn is_exhausted(error: &Error) -> bool {
-    error.message == EXHAUSTED
+    let cause = error.cause.as_deref().and_then(|cause| cause.downcast_ref::<datafusion::common::DataFusionError>());
+    cause.is_some_and(|cause| matches!(cause.find_root(), datafusion::common::DataFusionError::ResourcesExhausted(_)))
 }
 
 #[cfg(test)]

@@ -8,9 +8,9 @@ use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions_mut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use puppi_core::declare::incremental::CURSOR_PARAMETER;
 use puppi_core::{Error, Result, limits};
 
+use crate::cursor::CursorQuery;
 use crate::tokens::tokenize;
 use crate::{Sql, corrections, explain};
 
@@ -73,15 +73,8 @@ impl Sql {
     }
 
     pub fn parse(&self, text: &str) -> Result<Query> {
-        let (mut tokens, mut uses_cursor) = (Vec::new(), false);
-        for token in tokenize(text)? {
-            if matches!(&token.token, Token::Placeholder(name) if name == CURSOR_PARAMETER) {
-                uses_cursor = true;
-                tokens.extend(tokenize(&self.cursor)?);
-            } else {
-                tokens.push(token);
-            }
-        }
+        let query = CursorQuery::new(text, &GenericDialect)?;
+        let (tokens, uses_cursor) = (tokenize(&query.with(&self.cursor))?, query.uses_cursor());
         let parser = DFParserBuilder::new(tokens).with_recursion_limit(limits::SQL_DEPTH).build();
         let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(explain)?;
         let statement = statements.pop_front().filter(|_| statements.is_empty());

@@ -11,7 +11,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use puppi_core::declare::setting;
 use puppi_core::fail_point::step;
 use puppi_core::state::materialization::DataFile;
-use puppi_core::{Context, Error, Result};
+use puppi_core::{Action, Context, Error, Result};
 
 use crate::bucket::{self, Bucket};
 use crate::{S3Access, Staging};
@@ -99,10 +99,12 @@ impl Storage {
             mark if mark == former => Ok(false),
             Some(_) => {
                 let taken = format!("{} holds the data of another catalog", self.url().unwrap_or_default());
-                Err(Error::failed(taken).hint(
-                    "give this project a prefix of its own, or the same `catalog` as the other; \
-                     if this is a copy of that one, and takes its place, run `puppi gc --adopt`",
-                ))
+                Err(Error::failed(taken)
+                    .hint("give this project a prefix of its own, or the same `catalog` as the other")
+                    .action(
+                        Action::AdoptStorage,
+                        "takes the prefix over, if this catalog is a copy that replaces the other",
+                    ))
             }
         }
     }

@@ -5,6 +5,7 @@
 mod arguments;
 mod commands;
 mod terminal;
+mod trace;
 
 use clap::Parser;
 use puppi_core::{Context, ErrorKind};
@@ -15,9 +16,6 @@ use crate::terminal::Terminal;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Planning SQL recurses as deep as the SQL nests. Only the pages that are touched cost memory.
-const STACK_BYTES: usize = 128 << 20;
 
 /// How a command that did not meet an error ended.
 #[derive(Clone, Copy)]
@@ -32,11 +30,12 @@ fn main() {
     let arguments = Arguments::parse();
     puppi_core::fail_point::arm();
     allow_many_open_files();
+    trace::start_if_asked();
     // A server has many runs at once, and gives each one line.
     let is_serving = matches!(arguments.command, Command::Serve { .. });
     let terminal = Terminal::new(arguments.json, arguments.quiet || is_serving);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    let outcome = runtime.as_ref().context("cannot start").and_then(|runtime| {
+    let runtime = puppi_engine::threads::for_rows();
+    let outcome = runtime.as_ref().map_err(Clone::clone).and_then(|runtime| {
         let command = runtime.spawn(commands::execute(arguments, terminal.clone()));
         runtime.block_on(command).context("puppi met a fault of its own")?
     });
@@ -44,7 +43,7 @@ fn main() {
         terminal.error(&error);
         match error.kind {
             ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Project => Exit::Usage,
-            ErrorKind::Failed | ErrorKind::Unavailable => Exit::Failed,
+            ErrorKind::Failed | ErrorKind::Invalid | ErrorKind::Unavailable => Exit::Failed,
             ErrorKind::Interrupted => Exit::Interrupted,
         }
     });

@@ -2,6 +2,7 @@
 //!
 //! It works on plain JSON, so that it stays true to both formats whatever becomes of the types.
 
+use heck::ToLowerCamelCase;
 use puppi_core::{Context, Result};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, query};
@@ -78,6 +79,7 @@ fn rename(record: &mut Value, old: &str, new: &str) {
 
 fn manifest(record: &mut Value) {
     fill(record, json!({ "variables": [], "left_out": [] }));
+    record["code"] = json!([["typescript", record["code"]]]);
     pairs(record, "/sources", |_| {});
     each(record, "/assets", asset);
 }
@@ -93,9 +95,38 @@ fn asset(record: &mut Value) {
         fill(column, json!({ "nullable": false, "optional": false }));
     });
     each(record, "/checks", |check| fill(check, json!({ "on_batch": false })));
-    let tag = |value: &mut Value, name: &str| *value = json!({ name: value.take() });
-    at(record, "/producer/file/header", |header| tag(header, if header.is_array() { "names" } else { "present" }));
-    at(record, "/producer/file/sheet", |sheet| tag(sheet, if sheet.is_string() { "name" } else { "number" }));
+    record["language"] = json!("typescript");
+    record["producer"] = producer(&record["producer"]);
+}
+
+/// Format 1 had a record for each kind of source and destination. Format 2 has the options as they are declared.
+fn producer(old: &Value) -> Value {
+    let source = |kind: &str, options: Value, mending: &str| json!({ "source": { "connector": { "kind": kind, "options": options }, "mending": mending } });
+    let sink = |kind: &str, options: Value, write: &Value| json!({ "sink": { "connector": { "kind": kind, "options": options }, "write": write } });
+    let (file, table) = (&old["delivery"]["file"], &old["delivery"]["postgres"]);
+    match old {
+        _ if old == "script" => json!("code"),
+        _ if old["file"].is_object() => source("file", options(&old["file"]), "file_options"),
+        _ if old["postgres"].is_object() => source("postgres", options(&old["postgres"]), "postgres_cast"),
+        _ if file.is_object() => sink("file", options(file), &json!("replace")),
+        _ if table.is_object() => sink("postgres", options(table), &table["write"]),
+        sql => sql.clone(),
+    }
+}
+
+fn options(record: &Value) -> Value {
+    let option = |(name, value): (&String, &Value)| {
+        Some(match (name.as_str(), value) {
+            (_, Value::Null) | ("write", _) => return None,
+            ("nulls", Value::Array(none)) if none.is_empty() => return None,
+            ("url", url) => (name.clone(), url.get("text").cloned().unwrap_or_else(|| json!({ "$env": url["env"] }))),
+            ("delimiter" | "decimal_mark", byte) => {
+                (name.to_lower_camel_case(), json!(char::from(byte.as_u64()? as u8)))
+            }
+            _ => (name.to_lower_camel_case(), value.clone()),
+        })
+    };
+    record.as_object().into_iter().flatten().filter_map(option).collect()
 }
 
 fn result(record: &mut Value) {
@@ -103,7 +134,7 @@ fn result(record: &mut Value) {
 }
 
 fn attempt(record: &mut Value) {
-    fill(record, json!({ "batch": null, "delivered": false }));
+    fill(record, json!({ "batch": null, "delivered": false, "steps": [] }));
     each(record, "/checks", result);
 }
 

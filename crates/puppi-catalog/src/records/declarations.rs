@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use puppi_core::declare::asset::{Asset, Compute, Producer, Role};
+use puppi_core::declare::asset::{Asset, Compute, Role};
 use puppi_core::declare::check::{Check, CheckKind, Freshness, Reference, Severity, Volume};
 use puppi_core::declare::deployment::{Config, Manifest};
-use puppi_core::declare::destination::{Destination, FileDestination, PostgresDestination, WriteMode};
-use puppi_core::declare::file_source::{FileFormat, FileSource, Header, Sheet};
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::incremental::Incremental;
+use puppi_core::declare::producer::{Connector, Destination, Mending, Producer, WriteMode};
 use puppi_core::declare::retention::Retention;
 use puppi_core::declare::schedule::Schedule;
 use puppi_core::declare::schema::{Column, ColumnType, Contract, Schema};
@@ -21,7 +20,7 @@ use super::{Stored, choice, record};
 record!(Manifest {
     config: Config,
     assets: Graph,
-    code: Digest,
+    code: BTreeMap<String, Digest>,
     sources: BTreeMap<String, Digest>,
     lock_file: Option<Digest>,
     variables: Vec<String>,
@@ -51,6 +50,7 @@ record!(Asset {
     key: AssetKey,
     role: Role,
     producer: Producer,
+    language: String,
     inputs: Vec<AssetKey>,
     declared_at: String,
     declaration: Digest,
@@ -69,11 +69,10 @@ record!(Asset {
 });
 choice!(Role { Source, Model, Destination });
 choice!(Producer {
-    Script,
+    Code,
     Sql(text: String),
-    File(source: Box<FileSource>),
-    Postgres { url: Setting, query: String },
-    Delivery(to: Box<Destination>),
+    Source { connector: Connector, mending: Option<Mending> },
+    Sink(destination: Destination),
 });
 choice!(Setting { Env(name: String), Text(text: String) });
 choice!(Compute { Local, Ballista(url: Setting) });
@@ -101,24 +100,7 @@ record!(Reference { columns: Vec<String>, asset: AssetKey, targets: Vec<String>,
 record!(Volume { min: Option<u64>, max: Option<u64>, max_drop: Option<f64>, max_growth: Option<f64> });
 record!(Freshness { column: String, max_age: Duration });
 
-record!(FileSource {
-    path: String,
-    format: Option<FileFormat>,
-    delimiter: Option<u8>,
-    encoding: Option<String>,
-    skip: Option<u64>,
-    header: Option<Header>,
-    sheet: Option<Sheet>,
-    date_format: Option<String>,
-    decimal_mark: Option<u8>,
-    nulls: Vec<String>,
-    file_column: Option<String>,
-});
-choice!(FileFormat { Csv, Tsv, Jsonl, Json, Parquet, Xlsx });
-choice!(Header { Present(present: bool), Names(names: Vec<String>) });
-choice!(Sheet { Number(number: usize), Name(name: String) });
-
-choice!(Destination { File(file: FileDestination), Postgres(table: PostgresDestination) });
-record!(FileDestination { path: String, format: FileFormat, escape_formulas: bool });
-record!(PostgresDestination { url: Setting, schema: Option<String>, table: String, write: WriteMode });
+record!(Connector { kind: String, options: serde_json::Value });
+choice!(Mending { FileOptions, PostgresCast });
+record!(Destination { connector: Connector, write: WriteMode });
 choice!(WriteMode { Replace, Append, Merge(key: Vec<String>) });

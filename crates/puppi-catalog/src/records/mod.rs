@@ -115,7 +115,7 @@ macro_rules! stored_as_they_are {
 }
 
 stored_as_they_are!(bool, u8, u16, u32, u64, usize, f64, String, BTreeSet<String>, Duration, Timestamp);
-stored_as_they_are!(AssetKey, Digest, DeploymentId, MaterializationId, RunId);
+stored_as_they_are!(AssetKey, Digest, DeploymentId, MaterializationId, RunId, serde_json::Value);
 
 impl<T: Stored> Stored for Option<T> {
     type Record = Option<T::Record>;

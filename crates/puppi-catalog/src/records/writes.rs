@@ -35,6 +35,7 @@ record!(Write {
 });
 record!(InputVersion { materialization: MaterializationId, identity: Digest });
 record!(Reads {
+    language: String,
     variables: BTreeSet<String>,
     files: BTreeSet<String>,
     file_times: BTreeSet<String>,

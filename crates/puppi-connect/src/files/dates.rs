@@ -43,6 +43,15 @@ pub struct Spelt {
 }
 
 impl Spelt {
+    /// With a `dateFormat`, a date is in that format or in ISO's.
+    pub fn read(text: &str, format: Option<&DateFormat>) -> Option<Self> {
+        let is_iso = |_: &Self| text.get(..10).and_then(puppi_table::values::spelling::parse_date).is_some();
+        match format {
+            Some(format) => format.read(text).or_else(|| Self::parse(text).filter(is_iso)),
+            None => Self::parse(text),
+        }
+    }
+
     /// Reads any spelling with a four-digit year. Where the century would be a guess, it is no date.
     pub fn parse(text: &str) -> Option<Self> {
         let Some(colon) = text.find(':') else { return Some(Self { day: parse_day(text)?, time: None }) };

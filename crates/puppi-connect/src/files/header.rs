@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use puppi_core::declare::file_source::Header;
+use crate::files::options::Header;
 use puppi_core::wording::count;
 use puppi_core::{Error, Result, limits};
 

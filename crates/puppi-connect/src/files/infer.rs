@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::files::options::FileSource;
 use futures::TryStreamExt;
-use puppi_core::declare::file_source::FileSource;
 use puppi_core::declare::schema::Schema;
 use puppi_core::{Context, Result};
 use puppi_table::{Progress, Storage, Table, Value};

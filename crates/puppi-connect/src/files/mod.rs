@@ -8,122 +8,52 @@
 mod arrivals;
 mod csv;
 mod dates;
-pub mod delivery;
+mod draft;
 mod header;
 mod infer;
 mod json;
 mod numbers;
 mod objects;
 mod open;
+mod options;
 mod parquet;
+mod sink;
+mod source;
 mod text;
 mod xlsx;
 
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::files::options::{FileFormat, FileSource};
 use arrow::array::StringArray;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use puppi_core::columns::encoding::Encoding;
 use puppi_core::columns::origin::{self, Lines, Origin};
-use puppi_core::declare::file_source::{FileFormat, FileSource};
 use puppi_core::declare::schema::{ColumnType, Schema};
-use puppi_core::declare::setting;
-use puppi_core::state::increment::Stamp;
 use puppi_core::wording::count;
 use puppi_core::{Context, Error, Result};
-use puppi_table::threads::{blocking, compute, cores};
+use puppi_table::threads::{compute, cores};
 use puppi_table::values::{Column, Extent};
 use puppi_table::{Chunk, Progress, Staging, TableWriter, Value, Written};
 
-use self::arrivals::Arrivals;
 use self::csv::clues::{Clues, Findings, Reading, Readings};
 use self::dates::DateFormat;
+pub use self::draft::save;
 pub use self::infer::{Inferred, infer};
-use self::objects::Objects;
 pub use self::open::escape_pattern;
 use self::open::{Input, Opened};
-use crate::FileAccess;
+pub(crate) use self::sink::sink;
+pub(crate) use self::source::source;
 
-pub struct Read {
-    pub written: Written,
+struct Read {
+    written: Written,
     /// Whatever was detected and is not the default.
-    pub detected: Vec<String>,
-    /// The files that an incremental source holds, and that have changed since it read them.
-    pub changed: Vec<String>,
-}
-
-/// Refuses options that could never work, so that a deploy can.
-pub fn validate(source: &FileSource) -> Result<()> {
-    setting::check_path(&source.path).map_err(|error| error.hint("a source with `run` can fetch anything"))?;
-    source.encoding.as_deref().map(text::encoding_named).transpose()?;
-    source.date_format.as_deref().map(DateFormat::parse).transpose().map(drop)
-}
-
-/// Whether the source would read the file at `path`, however either is spelt.
-pub fn reads(root: &Path, source: &FileSource, path: &str) -> bool {
-    let (pattern, path) = (resolve(root, &source.path), resolve(root, path));
-    let is_linked = |input: &Input| resolve(root, &input.name) == path;
-    pattern == path
-        || glob::Pattern::new(&pattern).is_ok_and(|pattern| open::fits(&pattern, &path))
-        || open::matching(root, &source.path).is_ok_and(|found| found.iter().any(is_linked))
-}
-
-/// One spelling for all the ways to name a file: with links followed, and from the project's folder if it is in there.
-pub fn resolve(root: &Path, path: &str) -> String {
-    if setting::split_s3(path).is_some() {
-        return path.to_owned();
-    }
-    let mut resolved = PathBuf::new();
-    for part in root.join(path).components() {
-        match part {
-            Component::ParentDir => _ = resolved.pop(),
-            other => resolved.push(other),
-        }
-        resolved = resolved.canonicalize().unwrap_or(resolved);
-    }
-    resolved.strip_prefix(root).unwrap_or(&resolved).display().to_string()
-}
-
-/// Reads every file that the source matches, in path order, into one write. An incremental source
-/// gives the files that it `holds`, and reads only the others.
-pub async fn read(
-    access: &FileAccess,
-    source: &FileSource,
-    schema: Option<&Schema>,
-    holds: Option<BTreeMap<String, Stamp>>,
-    staging: Arc<Staging>,
-    progress: Progress,
-) -> Result<Read> {
-    // Files that were read may since have been moved away, all of them.
-    let may_be_none = holds.as_ref().is_some_and(|holds| !holds.is_empty());
-    let (objects, found) = match setting::split_s3(&source.path) {
-        Some((bucket, pattern)) => {
-            let objects = Objects::open(bucket, pattern, access).await?;
-            let found = objects.matching(pattern).await?;
-            if found.is_empty() && !may_be_none {
-                return Err(Error::failed(format!("no file matches \"{}\"", source.path)));
-            }
-            (Some(objects), found)
-        }
-        None if may_be_none => (None, open::matching(&access.root, &source.path)?),
-        None => (None, open::find(&access.root, &source.path)?),
-    };
-    let arrivals = match holds {
-        Some(holds) => blocking(move || Arrivals::among(found, holds)).await?,
-        None => Arrivals { new: found, changed: Vec::new(), stamps: BTreeMap::new() },
-    };
-    if let Some(objects) = &objects {
-        objects.download(&arrivals.new).await?;
-    }
-    let mut read = Request::new(source, schema)?.read(arrivals.new, staging, progress).await?;
-    (read.written.read, read.changed) = (arrivals.stamps, arrivals.changed);
-    Ok(read)
+    detected: Vec<String>,
 }
 
 /// What to read, and how.
@@ -274,7 +204,7 @@ impl Request {
             }
         }
         written.origins = pass.origins;
-        Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect(), changed: Vec::new() })
+        Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect() })
     }
 }
 

@@ -9,7 +9,7 @@ use puppi_table::bucket::{self, Bucket};
 use tempfile::TempDir;
 
 use super::open::{Input, fits, is_stray};
-use crate::FileAccess;
+use crate::Access;
 
 const AT_ONCE: usize = 8;
 
@@ -20,9 +20,9 @@ pub struct Objects {
 }
 
 impl Objects {
-    pub async fn open(bucket: &str, pattern: &str, access: &FileAccess) -> Result<Self> {
+    pub async fn open(bucket: &str, pattern: &str, access: &Access) -> Result<Self> {
         let folder = tempfile::tempdir_in(&access.scratch).context("cannot make a scratch folder")?;
-        Ok(Self { bucket: Bucket::open(bucket, pattern, &access.s3).await?, folder })
+        Ok(Self { bucket: Bucket::open(bucket, pattern, &access.variables.s3_access()?).await?, folder })
     }
 
     /// In the order of their keys. An object of that very key wins over the key as a pattern.

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use crate::files::options::FileFormat;
 use itertools::Itertools;
 use object_store::ObjectMeta;
-use puppi_core::declare::file_source::FileFormat;
 use puppi_core::wording::listed;
 use puppi_core::{Context, Error, Result};
 use zip::ZipArchive;
@@ -161,4 +161,20 @@ impl Read for Unzipped {
         }
         Ok(read)
     }
+}
+
+/// One spelling for all the ways to name a file: with links followed, and from the project's folder if it is in there.
+pub fn resolve(root: &Path, path: &str) -> String {
+    if puppi_core::declare::setting::split_s3(path).is_some() {
+        return path.to_owned();
+    }
+    let mut resolved = PathBuf::new();
+    for part in root.join(path).components() {
+        match part {
+            std::path::Component::ParentDir => _ = resolved.pop(),
+            other => resolved.push(other),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    resolved.strip_prefix(root).unwrap_or(&resolved).display().to_string()
 }

@@ -1,13 +1,13 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use crate::files::options::{FileSource, Header};
 use arrow::array::*;
 use arrow::datatypes::{Int32Type, Int64Type};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use puppi_core::declare::file_source::{FileSource, Header};
 use puppi_core::declare::schema::{Column, Schema};
 use puppi_table::{Progress, Storage};
 use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};

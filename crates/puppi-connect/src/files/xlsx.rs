@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 
+use crate::files::options::Sheet;
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 use itertools::Itertools;
-use puppi_core::declare::file_source::Sheet;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::wording::listed;
 use puppi_core::{Context, Error, Result, limits};

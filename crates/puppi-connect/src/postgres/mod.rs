@@ -1,26 +1,30 @@
 //! PostgreSQL as a source and as a destination. Rows cross in binary `COPY` both ways.
 
 mod decode;
-mod delivery;
 mod encode;
 mod removal;
+mod sink;
 mod source;
+mod table;
 
 use std::str::FromStr;
 
 use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
-use puppi_core::{Error, Result};
+use puppi_core::{Error, ErrorKind, Hint, Result};
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection};
 
-pub use self::delivery::{Found, Receipt, TableDelivery};
-pub use self::source::read;
+pub use self::sink::sink;
+pub use self::source::source;
 
 /// What a binary `COPY` starts with: a signature, no flags and no extension.
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 /// From 1970 to 2000, where PostgreSQL starts counting.
 const EPOCH_DAYS: i32 = 10_957;
 const EPOCH_MICROS: i128 = EPOCH_DAYS as i128 * 86_400_000_000;
+
+/// The codes of errors in a statement's own text: its syntax, or types that do not fit an operator or each other.
+const IN_THE_TEXT: [&str; 4] = ["42601", "42725", "42804", "42883"];
 
 /// The built-in types that have a binary form here.
 mod oid {
@@ -97,6 +101,7 @@ fn failed(address: &str, error: sqlx::Error) -> Error {
         return Error::failed(format!("the connection to PostgreSQL at {address} failed: {}", cause(error)));
     };
     let place = said.r#where().and_then(|place| place.lines().last()).map(|place| format!(" ({place})"));
-    let error = Error::failed(format!("PostgreSQL at {address}: {}{}", said.message(), place.unwrap_or_default()));
-    Error { hint: said.hint().map(String::from), ..error }
+    let kind = if IN_THE_TEXT.contains(&said.code()) { ErrorKind::Invalid } else { ErrorKind::Failed };
+    let message = format!("PostgreSQL at {address}: {}{}", said.message(), place.unwrap_or_default());
+    Error { hint: Hint::advice(said.hint()), ..Error::new(kind, message) }.caused_by(error)
 }

@@ -5,8 +5,7 @@ use puppi_core::sql_text::identifier;
 use puppi_core::{Error, Result};
 use puppi_table::{Progress, Table};
 
-use super::TableDelivery;
-use super::delivery::INCOMING;
+use super::table::{INCOMING, TableDelivery};
 
 /// The foreign keys by which a delete from the table `$1`, or from a part of it, changes other rows.
 const FOLLOWERS: &str = "

@@ -2,42 +2,89 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::incremental::CURSOR_PARAMETER;
+use puppi_core::declare::options::{self, OptionError, Parsed};
+use puppi_core::declare::producer::Mending;
 use puppi_core::declare::schema::ColumnType;
+use puppi_core::declare::setting::{self, Setting};
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
+use puppi_sql::cursor::{CursorQuery, PostgreSqlDialect, hint_at_type, stuck_on_null};
 use puppi_table::threads::{blocking, cores};
 use puppi_table::{TableWriter, Written};
+use serde::Deserialize;
+use serde_json::Value;
 use sqlx::postgres::PgColumn;
 use sqlx::{AssertSqlSafe, Column, Executor, SqlSafeStr, Statement};
 
 use super::decode::{Field, decode};
 use super::{COPY_HEADER, Server, failed};
+use crate::{Source, SourceRequest};
 
 const BLOCK_BYTES: usize = 512 << 10;
 
+#[derive(Deserialize)]
+struct Options {
+    url: Setting,
+    query: String,
+}
+
+struct PostgresSource {
+    url: Setting,
+    query: CursorQuery,
+}
+
+pub fn source(options: &Value) -> Parsed<Box<dyn Source>> {
+    let Options { url, query } = options::parse("postgres", options)?;
+    setting::check_postgres_option("postgres.url", &url)?;
+    let query = CursorQuery::new(query.trim().trim_end_matches(';'), &PostgreSqlDialect {});
+    Ok(Box::new(PostgresSource { url, query: query.map_err(|error| OptionError::at("postgres.query", error))? }))
+}
+
+#[async_trait]
+impl Source for PostgresSource {
+    async fn read(&self, request: SourceRequest<'_>) -> Result<Written> {
+        let SourceRequest { asset, access, cursor, staging, progress, log, .. } = request;
+        let (url, writer) = (access.variables.resolve(&self.url)?, TableWriter::new(staging, progress));
+        let written = copy(&url, &self.query, asset, cursor, writer).await;
+        let written = written.map_err(|error| hint_at_type(asset, &self.query.with(CURSOR_PARAMETER), error))?;
+        if self.uses_cursor() && cursor.is_none() && written.observed.rows == 0 {
+            log.warn(stuck_on_null());
+        }
+        Ok(written)
+    }
+
+    fn uses_cursor(&self) -> bool {
+        self.query.uses_cursor()
+    }
+
+    fn mending(&self) -> Option<Mending> {
+        Some(Mending::PostgresCast)
+    }
+}
+
 /// Runs `query` in a read-only transaction. Timestamps with no zone are taken to be in UTC.
-pub async fn read(
+async fn copy(
     url: &str,
-    query: &str,
+    query: &CursorQuery,
     asset: &Asset,
     cursor: Option<&Cursor>,
     mut writer: TableWriter,
 ) -> Result<Written> {
     let (mut server, schema) = (Server::connect(url).await?, asset.schema());
     server.execute("begin read only".into()).await?;
-    let query = query.trim().trim_end_matches(';');
-    let mut bound = query.replace(CURSOR_PARAMETER, null_of(cursor.map(|cursor| cursor.kind).or(asset.cursor_kind())));
+    let mut bound = query.with(null_of(cursor.map(|cursor| cursor.kind).or(asset.cursor_kind())));
     let columns = describe(&mut server, &bound).await?;
     if let Some(name) = columns.iter().map(|column| column.name()).duplicates().next() {
         return Err(Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`"));
     }
     let cursor_name = asset.incremental.as_ref().and_then(|incremental| incremental.cursor.as_deref());
     if let Some((cursor, column)) = cursor.zip(columns.iter().find(|column| Some(column.name()) == cursor_name)) {
-        bound = query.replace(CURSOR_PARAMETER, &bind(&mut server, cursor, column).await?);
+        bound = query.with(&bind(&mut server, cursor, column).await?);
     }
 
     let field = |column: &PgColumn| {

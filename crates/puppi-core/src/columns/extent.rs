@@ -1,8 +1,10 @@
 //! What a column's encoding must be able to hold.
 
-use super::cells::MAX_SAFE_INTEGER;
 use super::encoding::Encoding;
 use crate::declare::schema::ColumnType;
+
+/// The largest whole number that a float holds with no neighbour rounding to it.
+pub const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 
 /// Grows with each value seen. The encoding of a larger extent holds every value of a smaller one
 /// exactly, so widening a column never loses anything.

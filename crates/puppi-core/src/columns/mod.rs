@@ -1,6 +1,5 @@
 //! What was observed in a write's columns, and how their values are laid out.
 
-pub mod cells;
 pub mod encoding;
 pub mod extent;
 pub mod observed;

@@ -5,9 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckKind};
-use super::destination::Destination;
-use super::file_source::FileSource;
 use super::incremental::Incremental;
+use super::producer::Producer;
 use super::retention::Retention;
 use super::schedule::Schedule;
 use super::schema::{ColumnType, Contract, Schema};
@@ -33,19 +32,6 @@ impl Role {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Producer {
-    /// The declaration's `run` function.
-    Script,
-    Sql(String),
-    File(Box<FileSource>),
-    Postgres {
-        url: Setting,
-        query: String,
-    },
-    Delivery(Box<Destination>),
-}
-
 /// Where SQL runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Compute {
@@ -59,6 +45,8 @@ pub struct Asset {
     pub key: AssetKey,
     pub role: Role,
     pub producer: Producer,
+    /// The language that declares it, and that its functions are in.
+    pub language: String,
     pub inputs: Vec<AssetKey>,
     /// `file:line` of the declaration.
     pub declared_at: String,
@@ -86,6 +74,12 @@ impl Asset {
         self.contract.as_ref().map(|contract| &contract.schema)
     }
 
+    /// What users know its producer as: `sql`, its language, or the kind of its source or sink.
+    pub fn producer_name(&self) -> &str {
+        let own = if self.producer == Producer::Code { &self.language } else { "sql" };
+        self.producer.connector().map_or(own, |connector| &connector.kind)
+    }
+
     /// The type declared for its cursor column.
     pub fn cursor_kind(&self) -> Option<ColumnType> {
         self.schema()?.kind_of(self.incremental.as_ref()?.cursor.as_ref()?)
@@ -93,7 +87,7 @@ impl Asset {
 
     /// Whether an attempt at it runs a function of the user's.
     pub fn has_code(&self) -> bool {
-        self.producer == Producer::Script
+        self.producer == Producer::Code
             || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Custom { .. }))
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::asset::{Compute, Producer};
+use super::asset::Compute;
 use super::graph::Graph;
+use super::producer::Connector;
 use super::retention::Retention;
 use super::setting::Setting;
 use crate::{DeploymentId, Digest};
 
-/// What `puppi.config.ts` exports.
+/// The settings in the project's config file.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Config {
     pub name: Option<String>,
@@ -31,8 +32,8 @@ pub struct Locations {
 pub struct Manifest {
     pub config: Config,
     pub assets: Graph,
-    /// Fingerprints the compiled code.
-    pub code: Digest,
+    /// Fingerprints the compiled code of each language.
+    pub code: BTreeMap<String, Digest>,
     /// The files that it was made from, by their path from the project's folder.
     pub sources: BTreeMap<String, Digest>,
     /// The package manager's lock file. Packages stay in `node_modules`, outside the snapshot.
@@ -46,12 +47,9 @@ pub struct Manifest {
 impl Manifest {
     /// Every variable that the project is known to ask for.
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
-        let settings = self.assets.iter().filter_map(|asset| match &asset.producer {
-            Producer::Postgres { url, .. } => Some(url),
-            Producer::Delivery(to) => to.url(),
-            _ => None,
-        });
-        let named = settings.chain(&self.config.webhook).filter_map(Setting::variable);
+        let connectors = self.assets.iter().filter_map(|asset| asset.producer.connector());
+        let named =
+            connectors.flat_map(Connector::variables).chain(self.config.webhook.iter().filter_map(Setting::variable));
         named.chain(self.variables.iter().map(String::as_str))
     }
 }

@@ -81,7 +81,7 @@ impl Graph {
     pub fn find(&self, key: &str) -> Result<&Asset> {
         self.get(key).ok_or_else(|| {
             Error::not_found(format!("there is no asset \"{key}\""))
-                .hint("`puppi assets` lists them")
+                .action(crate::Action::ListAssets, "lists them")
                 .suggest(key, self.keys())
         })
     }

@@ -3,10 +3,10 @@
 pub mod asset;
 pub mod check;
 pub mod deployment;
-pub mod destination;
-pub mod file_source;
 pub mod graph;
 pub mod incremental;
+pub mod options;
+pub mod producer;
 pub mod retention;
 pub mod schedule;
 pub mod schema;

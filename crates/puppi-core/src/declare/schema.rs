@@ -180,7 +180,10 @@ mod tests {
         for (given, suggested) in
             [("intger", "integer"), ("number", "float"), ("VARCHAR(20)", "string"), ("bool", "boolean")]
         {
-            assert_eq!(Column::parse("c", given).unwrap_err().hint, Some(format!("did you mean \"{suggested}\"?")));
+            assert_eq!(
+                Column::parse("c", given).unwrap_err().hint.text(),
+                Some(format!("did you mean \"{suggested}\"?"))
+            );
         }
     }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use url::Url;
 
+use super::options::{OptionError, Parsed};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -13,6 +14,11 @@ pub enum Setting {
     Text(String),
 }
 
+crate::option_value!(Setting, r#"a string, or env("NAME") with the name of a variable"#, |value| {
+    let variable = value["$env"].as_str().filter(|name| !name.is_empty() && !name.contains(['=', '\0', '/', ':']));
+    value.as_str().map(|text| Self::Text(text.into())).or(variable.map(|name| Self::Env(name.into())))
+});
+
 impl Setting {
     pub fn variable(&self) -> Option<&str> {
         match self {
@@ -20,6 +26,19 @@ impl Setting {
             Self::Text(_) => None,
         }
     }
+}
+
+/// Refuses a PostgreSQL URL that is written out and is not valid, or has a password.
+/// The error points at no line, since the line would show the password.
+pub fn check_postgres_option(path: &str, url: &Setting) -> Parsed<()> {
+    let Setting::Text(text) = url else { return Ok(()) };
+    let error = match parse_postgres_url(text) {
+        Ok(parsed) if !has_password(&parsed) => return Ok(()),
+        Ok(_) => Error::project("a URL with a password would be stored with the deployment")
+            .hint("put it in the environment or in .env, and write env(\"NAME\")"),
+        Err(error) => error,
+    };
+    Err(OptionError { error: error.within(path), word: None })
 }
 
 /// How long a server has to answer a new connection.
@@ -70,7 +89,7 @@ pub fn check_path(path: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn has_password(url: &Url) -> bool {
+fn has_password(url: &Url) -> bool {
     url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password")
 }
 

@@ -4,8 +4,9 @@ use itertools::Itertools;
 
 use super::result::{CheckResult, Outcome};
 use crate::columns::observed::{Absence, Observed, ObservedColumn, Place};
-use crate::declare::asset::{Asset, Producer};
+use crate::declare::asset::Asset;
 use crate::declare::check::Severity;
+use crate::declare::producer::{Mending, Producer};
 use crate::declare::schema::{Column, ColumnType, Schema};
 use crate::sql_text::{identifier, is_plain_name};
 use crate::wording::{count, nearest};
@@ -147,7 +148,9 @@ fn cast_hint(declared: &Column, column: &ObservedColumn, producer: &Producer) ->
     use ColumnType::*;
     let (name, to) = (&declared.name, declared.kind);
     let from = column.kind();
-    if matches!(producer, Producer::File(_)) {
+    let mending = if let Producer::Source { mending, .. } = producer { *mending } else { None };
+    let in_postgres = mending == Some(Mending::PostgresCast);
+    if mending == Some(Mending::FileOptions) {
         if (from, to) == (Some(Float), Decimal) {
             return Some("this format stores fractions as floats; declare it float, and cast it in a model".into());
         }
@@ -170,11 +173,11 @@ fn cast_hint(declared: &Column, column: &ObservedColumn, producer: &Producer) ->
     );
     let caveat = if matches!((from?, to), (Float | Decimal, Integer)) { ", if fractions may be dropped" } else { "" };
     match producer {
-        Producer::Sql(_) | Producer::Postgres { .. } if castable => {
+        _ if castable && (in_postgres || producer.sql().is_some()) => {
             let target = match to {
                 String => "varchar",
                 Integer => "bigint",
-                Float if matches!(producer, Producer::Postgres { .. }) => "double precision",
+                Float if in_postgres => "double precision",
                 Float => "double",
                 Decimal => "decimal(38, 9)",
                 Binary => "bytea",
@@ -183,7 +186,7 @@ fn cast_hint(declared: &Column, column: &ObservedColumn, producer: &Producer) ->
             let name = if is_plain_name(name) { name.clone() } else { identifier(name) };
             Some(format!("cast it in the query{caveat}: cast({name} as {target})"))
         }
-        Producer::Script if castable => {
+        Producer::Code if castable => {
             let value = if is_plain_name(name) { format!("row.{name}") } else { format!("row[{name:?}]") };
             let cast = match (from?, to) {
                 (Float, Integer) => format!("Math.trunc({value})"),

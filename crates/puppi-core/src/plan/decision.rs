@@ -1,6 +1,7 @@
 //! What becomes of a write that has been checked.
 
 use super::rebuild;
+use crate::Error;
 use crate::columns::observed::Observed;
 use crate::declare::asset::Asset;
 use crate::judge::contract;
@@ -8,15 +9,15 @@ use crate::judge::result::{CheckResult, Outcome};
 use crate::judge::verdicts::Verdicts;
 use crate::state::materialization::{InputVersion, Materialization, Write};
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum Decision {
     /// It is published or held, as its verdicts say. The note tells why a batch could not pass.
     Store {
-        note: Option<String>,
+        note: Option<Error>,
     },
     /// Latest already is what it would be.
     Unchanged,
-    Blocked(String),
+    Blocked(Error),
 }
 
 /// A write that has been checked, and is not stored yet.
@@ -90,9 +91,9 @@ mod tests {
 
     #[test]
     fn an_empty_batch_is_stored_only_with_news_and_never_on_a_quarantined_base() {
-        assert_eq!(decide("integer", "integer", false), Decision::Store { note: None });
-        assert_eq!(decide("integer", "", false), Decision::Unchanged);
-        assert_eq!(decide("integer", "", true), Decision::Store { note: None });
+        assert!(matches!(decide("integer", "integer", false), Decision::Store { note: None }));
+        assert!(matches!(decide("integer", "", false), Decision::Unchanged));
+        assert!(matches!(decide("integer", "", true), Decision::Store { note: None }));
         assert!(matches!(decide("null", "", true), Decision::Blocked(_)));
         assert!(matches!(decide("null", "integer", false), Decision::Store { note: Some(_) }));
     }

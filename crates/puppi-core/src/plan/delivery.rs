@@ -1,7 +1,8 @@
 //! Which rows a table that is appended to, or merged into, has yet to get.
 
-use crate::declare::destination::WriteMode;
+use crate::declare::producer::WriteMode;
 use crate::state::materialization::Materialization;
+use crate::{Action, AssetKey, Error, Stop};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Undelivered {
@@ -11,6 +12,13 @@ pub enum Undelivered {
     AllUnlessReordered,
     /// The batch of each write since, since some of their rows are no longer in latest.
     EachBatch,
+}
+
+/// Blocks a destination whose table cannot simply be added to.
+pub fn needs_refresh(destination: &AssetKey, reason: impl std::fmt::Display) -> Stop {
+    Stop::Blocked(
+        Error::failed(reason).action(Action::full_refresh(destination), "puts latest in place of what was delivered"),
+    )
 }
 
 /// `since` are the writes that followed `delivered`, up to `latest`.

@@ -41,7 +41,7 @@ fn matching<'a>(graph: &'a Graph, pattern: &str) -> Result<HashSet<&'a AssetKey>
     if found.is_empty() {
         let groups = graph.keys().filter_map(|key| Some(format!("{}/*", key.as_str().rsplit_once('/')?.0)));
         return Err(Error::usage(format!("no asset matches \"{pattern}\""))
-            .hint("`puppi assets` lists them")
+            .action(crate::Action::ListAssets, "lists them")
             .suggest(pattern, groups));
     }
     Ok(found)
@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn a_slip_gets_a_suggestion() {
         for (selector, suggested) in [("tpo+", "top"), ("rwa/*", "raw/*"), ("raw", "raw/*")] {
-            assert_eq!(selected(selector).unwrap_err().hint.unwrap(), format!("did you mean \"{suggested}\"?"));
+            assert_eq!(selected(selector).unwrap_err().hint.text().unwrap(), format!("did you mean \"{suggested}\"?"));
         }
     }
 }

@@ -185,7 +185,7 @@ mod tests {
         assert!(skips(&assets[1]));
         assert!(!skips(&assets[0]));
         assert!(
-            !skips(&Asset { producer: crate::declare::asset::Producer::Script, ..assets[1].clone() }),
+            !skips(&Asset { producer: crate::declare::producer::Producer::Code, ..assets[1].clone() }),
             "what it read is not known"
         );
         assert!(!skips(&Asset { always: true, ..assets[1].clone() }));

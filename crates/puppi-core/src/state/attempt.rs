@@ -39,6 +39,8 @@ pub struct Attempt {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub delivered: bool,
     pub error: Option<String>,
+    /// The hint that `error` ends with, if it has an action.
+    pub steps: Vec<crate::Step>,
     pub checks: Vec<CheckResult>,
     /// Counted from 1 for each asset of a run.
     pub number: u32,
@@ -56,6 +58,7 @@ impl Attempt {
             batch: None,
             delivered: false,
             error: None,
+            steps: Vec::new(),
             checks: Vec::new(),
             number,
             started_at: now,

@@ -24,7 +24,11 @@ impl Materialization {
 
     /// Fails if its files are gone.
     pub fn check_kept(&self) -> Result<()> {
-        if self.status.removed { Err(Error::failed(format!("{} was removed by `puppi gc`", self.id))) } else { Ok(()) }
+        if self.status.removed {
+            Err(Error::failed(format!("{} was removed by gc, as it was past retention", self.id)))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -11,6 +11,8 @@ pub const EVERY_PACKAGE: &str = "*";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Reads {
+    /// The language whose packages these are.
+    pub language: String,
     pub variables: BTreeSet<String>,
     /// Files and folders, from the project's folder: those whose content it read, and those whose times it did.
     pub files: BTreeSet<String>,

@@ -45,7 +45,7 @@ pub fn admit(candidate: &Materialization, asset: &Asset) -> Result<Materializati
     candidate.check_kept()?;
     if !candidate.status.published {
         return Err(Error::failed(format!("{id} has never been latest, so a rollback cannot go to it"))
-            .hint(format!("a held write is published by `puppi release {key}`")));
+            .action(crate::Action::release(key), "publishes a held write"));
     }
     let mut candidate = candidate.clone();
     candidate.status.verdicts.recheck_contract(asset, &candidate.write.observed);

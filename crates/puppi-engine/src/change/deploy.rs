@@ -6,17 +6,13 @@ use std::fs;
 use itertools::Itertools;
 use puppi_catalog::{DeploymentSummary, Transaction};
 use puppi_core::declare::deployment::Deployment;
-use puppi_core::declare::file_source::FileSource;
 use puppi_core::declare::graph::Graph;
 use puppi_core::judge::result::CheckResult;
 use puppi_core::state::asset_state::{AssetState, Change};
 use puppi_core::state::event::EventKind;
 use puppi_core::wording::listed;
-use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result};
-use puppi_project::typescript::Loaded;
-use puppi_project::{Inspector, SqlFacts};
-use puppi_runtime::node::sdk::TYPES_FILE;
-use puppi_sql::{Query, Sql};
+use puppi_core::{Action, AssetKey, DeploymentId, Error, MaterializationId, Result};
+use puppi_project::{FRONTENDS, Folder, Loaded};
 use serde::Serialize;
 
 use crate::alerts::Alerts;
@@ -62,9 +58,10 @@ pub enum DeploymentChoice {
 
 impl Project {
     /// Snapshots the working tree. A project that does not load changes nothing.
+    #[tracing::instrument(skip_all)]
     pub async fn deploy(&self, activate: bool) -> Result<Activation> {
-        let Loaded { manifest, bundle, .. } = self.load().await?;
-        self.refresh_editor_types();
+        let Loaded { manifest, code, .. } = self.load().await?;
+        self.refresh_editor_files();
         let mut catalog = self.catalog().await?.write().await?;
         let newest = catalog.deployments().await?.first().map(|newest| newest.id);
         if newest.is_none() && self.is_shared() && self.catalog_file().exists() {
@@ -78,7 +75,12 @@ impl Project {
         }
         let id = match same {
             Some(id) => id,
-            None => catalog.add_deployment(&manifest, &bundle).await?,
+            None => {
+                for bundle in code.values() {
+                    catalog.add_code(bundle.digest(), bundle).await?;
+                }
+                catalog.add_deployment(&manifest).await?
+            }
         };
         let deployment = Deployment { id, manifest };
         let activation = match activate {
@@ -104,9 +106,11 @@ impl Project {
         if !keys.is_empty() {
             let message =
                 format!("the shared catalog is empty, and the rows of {} would stay behind in .puppi", listed(keys));
-            return Err(Error::failed(message).hint("run `puppi migrate` first; or to start afresh, move .puppi away"));
+            return Err(Error::failed(message)
+                .hint("to start afresh, move .puppi away")
+                .action(Action::Migrate, "takes them along"));
         }
-        let aside = "the history in .puppi stays behind, as `puppi migrate` fills only an empty catalog";
+        let aside = format!("the history in .puppi stays behind, as {} fills only an empty catalog", Action::Migrate);
         self.report(Report::Warning(&format!("this starts the shared catalog afresh: {aside}")));
         Ok(())
     }
@@ -117,10 +121,9 @@ impl Project {
         let mut catalog = self.catalog().await?.write().await?;
         let id = match target {
             DeploymentChoice::Id(id) => id,
-            DeploymentChoice::Previous => catalog
-                .previous_id()
-                .await?
-                .ok_or_else(|| Error::failed("no deployment was active before this one").hint(LISTED))?,
+            DeploymentChoice::Previous => catalog.previous_id().await?.ok_or_else(|| {
+                Error::failed("no deployment was active before this one").action(Action::ListDeployments, "lists them")
+            })?,
         };
         let deployment = find_deployment(&mut catalog, id).await?;
         let activation = make_active(&mut catalog, &deployment).await?;
@@ -145,29 +148,32 @@ impl Project {
     }
 
     /// Loads the working tree.
+    #[tracing::instrument(skip_all)]
     pub(crate) async fn load(&self) -> Result<Loaded> {
         let scratch = self.locks().await?.scratch().join(uuid::Uuid::new_v4().to_string());
         let loaded =
-            puppi_project::typescript::load(self.root(), &scratch, &Parsing(self.sql().await?, self.root())).await;
+            puppi_project::load(&Folder { root: self.root(), scratch: &scratch, sql: self.sql().await? }).await;
         let secrets = Secrets::of(self, loaded.as_ref().ok().map(|loaded| &loaded.manifest));
         let loaded = loaded.map_err(|error| secrets.mask_error(error))?;
         loaded.printed.iter().for_each(|line| self.report(Report::Printed(&secrets.mask(line.clone()))));
-        secrets.check_absent_from(&loaded.manifest, &loaded.bundle)?;
+        secrets.check_absent_from(&loaded.manifest, &loaded.code)?;
         Ok(loaded)
     }
 
-    fn refresh_editor_types(&self) {
-        let (file, types) = (self.root().join(TYPES_FILE), puppi_runtime::node::sdk::editor_types());
-        if fs::read_to_string(&file).is_ok_and(|old| old != types) && fs::write(&file, types).is_ok() {
-            self.report(Report::Notice(&format!("updated {TYPES_FILE} to this version's SDK")));
+    fn refresh_editor_files(&self) {
+        for (name, text) in FRONTENDS.iter().flat_map(|frontend| frontend.editor_files()) {
+            let file = self.root().join(name);
+            if fs::read_to_string(&file).is_ok_and(|old| old != text) && fs::write(&file, text).is_ok() {
+                self.report(Report::Notice(&format!("updated {name} to this version's SDK")));
+            }
         }
     }
 }
 
-const LISTED: &str = "`puppi deployments` lists them";
-
 pub(crate) async fn find_deployment(catalog: &mut Transaction, id: DeploymentId) -> Result<Deployment> {
-    catalog.deployment(id).await?.ok_or_else(|| Error::not_found(format!("there is no deployment {id}")).hint(LISTED))
+    catalog.deployment(id).await?.ok_or_else(|| {
+        Error::not_found(format!("there is no deployment {id}")).action(Action::ListDeployments, "lists them")
+    })
 }
 
 async fn make_active(catalog: &mut Transaction, deployment: &Deployment) -> Result<Activation> {
@@ -215,34 +221,4 @@ pub(crate) fn recheck<'g>(
         changes.push((&asset.key, change));
     }
     (activation, changes)
-}
-
-/// With the project's folder.
-struct Parsing<'a>(&'a Sql, &'a std::path::Path);
-
-fn facts(query: Query) -> SqlFacts {
-    let tables = query.tables().iter().map(|table| table.trim_end_matches(puppi_sql::ANNOTATED).to_owned());
-    SqlFacts { tables: tables.collect(), volatile: query.is_volatile(), uses_cursor: query.uses_cursor() }
-}
-
-impl Inspector for Parsing<'_> {
-    fn query(&self, sql: &str) -> Result<SqlFacts> {
-        self.0.parse(sql).map(facts)
-    }
-
-    fn predicate(&self, sql: &str) -> Result<SqlFacts> {
-        self.0.parse_predicate(sql).map(facts)
-    }
-
-    fn file_source(&self, source: &FileSource) -> Result<()> {
-        puppi_connect::files::validate(source)
-    }
-
-    fn reads(&self, source: &FileSource, path: &str) -> bool {
-        puppi_connect::files::reads(self.1, source, path)
-    }
-
-    fn resolve(&self, path: &str) -> String {
-        puppi_connect::files::resolve(self.1, path)
-    }
 }

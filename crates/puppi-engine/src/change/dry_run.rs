@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
 use puppi_core::columns::reading::read_columns;
-use puppi_core::declare::asset::{Asset, Producer};
+use puppi_core::declare::asset::Asset;
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::schema_change::{self, SchemaChange};
 use puppi_core::state::asset_state::AssetState;
@@ -125,7 +125,7 @@ impl Project {
         let (mut tables, mut unplannable) = (Tables::default(), Vec::new());
         for asset in new.iter() {
             let mut columns = expected_columns(asset, old.get(asset.key.as_str()), states.get(&asset.key));
-            if let Producer::Sql(text) = &asset.producer
+            if let Some(text) = asset.producer.sql()
                 && asset.inputs.iter().all(|input| tables.get(input.as_str()).is_ok())
             {
                 match sql.check(&sql.with_cursor(None, asset.cursor_kind()).parse(text)?, &tables).await {

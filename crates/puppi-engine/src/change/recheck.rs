@@ -10,8 +10,7 @@ use puppi_core::declare::check::{CheckKind, Severity};
 use puppi_core::judge::contract::{self, Fault};
 use puppi_core::judge::result::Outcome;
 use puppi_core::judge::verdicts::Verdicts;
-use puppi_core::{Error, Result};
-use puppi_sql::Tables;
+use puppi_core::{Action, Error, Result};
 use puppi_sql::checks::{Subject, contract_query};
 use puppi_table::increment::Merged;
 use puppi_table::{RowFilter, Staging, Table, Written};
@@ -19,7 +18,7 @@ use puppi_table::{RowFilter, Staging, Table, Written};
 use crate::run::attempt_context::AttemptContext;
 use crate::run::base::BaseWrite;
 use crate::run::context::RunContext;
-use crate::run::{Log, checks};
+use crate::run::{Inputs, Log, checks};
 use crate::store::reading::Opened;
 
 pub(crate) struct Recheck<'a>(AttemptContext<'a>);
@@ -31,7 +30,7 @@ pub(crate) struct Derived {
 }
 
 impl<'a> Recheck<'a> {
-    pub async fn new(context: &'a RunContext, asset: &'a Asset, inputs: Tables, base: BaseWrite) -> Result<Self> {
+    pub async fn new(context: &'a RunContext, asset: &'a Asset, inputs: Inputs, base: BaseWrite) -> Result<Self> {
         let log = Arc::new(Log::new(&context.project, context.secrets.clone(), &asset.key, 1));
         AttemptContext::new(context, asset, inputs, base, log).await.map(Self)
     }
@@ -56,7 +55,8 @@ impl<'a> Recheck<'a> {
         }
         let (limit, log) = (work.asset.timeout.unwrap_or(Duration::MAX), work.host.log.clone());
         let outcome = tokio::time::timeout(limit, checks::judge(&mut work, whole, batch, &mut verdicts)).await;
-        let outcome = work.finish(outcome.unwrap_or_else(|_| Err(Error::failed("the checks timed out")))).await;
+        work.stop_code().await;
+        let outcome = outcome.unwrap_or_else(|_| Err(Error::failed("the checks timed out")));
         outcome.map(|_| verdicts).map_err(|error| Error { message: log.clean(error.message), ..error })
     }
 
@@ -86,7 +86,7 @@ impl<'a> Recheck<'a> {
         let Some(mut kept) = filtered.or(sound) else { return Ok(None) };
         kept.read = opened.read.clone();
         let dropped = rows - kept.observed.rows;
-        let mut table = base.complete(asset, kept, &staging).await?;
+        let mut table = base.merge(asset, kept, &staging).await?;
         table.key_error.take().map_or(Ok(()), Err)?;
         table.written.arrived = None;
         Ok(Some(Derived { table, dropped }))
@@ -115,7 +115,7 @@ impl<'a> Recheck<'a> {
             0 => Ok(None),
             all if all == table.rows() && self.0.base.opened.is_none() => {
                 Err(Error::failed("every row offends, so there would be nothing left to publish")
-                    .hint(format!("`puppi quarantine {}` shows why", asset.key)))
+                    .action(Action::ShowQuarantine { key: asset.key.clone() }, "shows why"))
             }
             _ => {
                 let mut kept = kept_rows.write(table, staging.another(), asset.schema()).await?;

@@ -10,7 +10,7 @@ use puppi_core::judge::{contract, history_check};
 use puppi_core::state::asset_state::StillBlocked;
 use puppi_core::state::event::{Event, EventKind};
 use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, Error, MaterializationId, Result, Stop};
 use puppi_table::increment::Merged;
 use serde::Serialize;
 
@@ -70,6 +70,7 @@ pub struct Released {
 }
 
 impl Project {
+    #[tracing::instrument(skip_all)]
     pub async fn release(&self, key: &str, options: Release) -> Result<Released> {
         let (mut reading, deployment) = self.reading().await?;
         let context = RunContext::new(self, deployment.manifest, None);
@@ -92,12 +93,17 @@ impl Project {
                 "{} is a batch on top of {base}, which is no longer the latest of {key}; nothing was released",
                 examined.id
             ))
-            .hint(format!("`puppi run {key}` fetches a batch for the latest that it has now")));
+            .action(Action::run(key), "fetches a batch for the latest that it has now"));
         }
         let unsettled = !is_latest && asset.checks.iter().any(|check| !examined.status.verdicts.has_settled(check));
         let inputs = match unsettled || options.drop_offending {
-            true => Inputs::fix(Some(&mut reading), graph, asset, None).await?,
-            false => Ok(Inputs::default()),
+            true => match Inputs::fix(Some(&mut reading), graph, asset, None).await {
+                Ok(inputs) => inputs,
+                // The checks that need such an input do not run, and so need a reason like any failure.
+                Err(Stop::Blocked(_)) => Inputs::default(),
+                Err(Stop::Failed(error)) => return Err(error),
+            },
+            false => Inputs::default(),
         };
         let opened = reading.open(examined.clone(), asset.schema()).await?;
         // A quarantined latest is filtered whole, and a held batch alone.
@@ -108,10 +114,8 @@ impl Project {
         };
         reading.close().await?;
 
-        // With an input unfit to read, the checks that need it do not run, and so need a reason like any failure.
-        let tables = inputs.map(|inputs| inputs.tables).unwrap_or_default();
         let base = BaseWrite { latest: state.latest.clone(), opened: base, ..BaseWrite::default() };
-        let recheck = Recheck::new(&context, asset, tables, base).await?;
+        let recheck = Recheck::new(&context, asset, inputs, base).await?;
         let derived = if options.drop_offending { recheck.without_offenders(&opened).await? } else { None };
         // Leaving out more rows does not make up for those that the write has lost.
         let mut afresh = Verdicts::default();
@@ -188,8 +192,8 @@ impl Project {
                 (asset.schema().and_then(|schema| schema.kind_of(&column.name)), column.encoding.kind());
             if let Some((declared, read)) = declared.zip(read).filter(|(declared, read)| declared != read) {
                 self.report(Report::Warning(&format!(
-                    "every row of \"{}\" now reads as {read}, not {declared}, in all that is built on {}; `puppi rollback {1}` undoes this",
-                    column.name, asset.key
+                    "every row of \"{}\" now reads as {read}, not {declared}, in all that is built on {}; {} undoes this",
+                    column.name, asset.key, Action::Rollback { key: asset.key.clone() }
                 )));
             }
         }
@@ -200,7 +204,7 @@ fn superseded(key: &AssetKey, id: MaterializationId) -> Error {
     Error::failed(format!(
         "{id} is not, or is no longer, the write of {key} that awaits a decision; nothing was released"
     ))
-    .hint(format!("`puppi quarantine {key}` shows the one that is"))
+    .action(Action::ShowQuarantine { key: key.clone() }, "shows the one that is")
 }
 
 fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(verdicts): &StillBlocked, options: &Release) -> Error {
@@ -209,16 +213,17 @@ fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(verdicts): &Still
     };
     let checks = verdicts.checks().iter().filter(|check| check.blocks()).map(line).join("");
     let which = if options.drop_offending { " without its offending rows" } else { "" };
-    let hint = if options.drop_offending || !options.waive.is_empty() {
-        let named = verdicts.blocking().map(|name| format!("--waive {name}")).join(" ");
-        format!(
-            "to waive this on record, add {named}{}",
-            if options.reason.is_none() { " --reason \"...\"" } else { "" }
-        )
+    let error = Error::failed(format!("{id} of {key}{which} still does not pass, so nothing was released{checks}"));
+    let release =
+        |with_reason, waive, drop_offending| Action::Release { key: key.clone(), with_reason, waive, drop_offending };
+    if options.drop_offending || !options.waive.is_empty() {
+        let waive = options.waive.iter().cloned().chain(verdicts.blocking().map(String::from)).collect();
+        error.action(release(true, waive, options.drop_offending), "waives this on record")
     } else if verdicts.of_history().next().is_some() {
-        "add --reason \"...\" to accept this on record".into()
+        error.action(release(true, Vec::new(), false), "accepts this on record")
     } else {
-        "add --reason \"...\" to waive this on record, or --drop-offending to publish the other rows".into()
-    };
-    Error::failed(format!("{id} of {key}{which} still does not pass, so nothing was released{checks}")).hint(hint)
+        error
+            .action(release(true, Vec::new(), false), "waives this on record")
+            .action(release(false, Vec::new(), true), "publishes the other rows")
+    }
 }

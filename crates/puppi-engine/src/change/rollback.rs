@@ -1,7 +1,7 @@
 //! Moving latest back. It is one catalog transaction, and copies no data.
 
 use puppi_core::state::rollback;
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, Error, MaterializationId, Result};
 use serde::Serialize;
 
 use crate::Project;
@@ -33,9 +33,8 @@ impl Project {
                     Error::failed(format!(
                         "{key} has nothing to roll back to: no earlier latest has other rows and passes with no waiver"
                     ))
-                    .hint(format!(
-                        "`puppi assets {key}` shows its history, and `--to ID` can name a write that was waived"
-                    ))
+                    .action(Action::ShowAsset { key: key.clone() }, "shows its history")
+                    .action(Action::RollbackTo { key: key.clone() }, "can name a write that was waived")
                 })?
             }
         };

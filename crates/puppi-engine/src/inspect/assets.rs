@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use puppi_core::declare::asset::{Asset, Producer, Role};
-use puppi_core::declare::destination::Destination;
+use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::schema::{Column, Schema};
 use puppi_core::judge::contract;
@@ -38,7 +37,7 @@ pub struct AssetSummary {
     pub rows: Option<u64>,
     pub built_at: Option<Timestamp>,
     pub role: Role,
-    pub producer: &'static str,
+    pub producer: String,
     pub inputs: Vec<AssetKey>,
     pub incremental: bool,
     pub schedule: Option<String>,
@@ -103,10 +102,7 @@ impl Project {
             summary: summarise(asset, states.get(&asset.key), &self.staleness(graph, &states)[&asset.key]),
             description: asset.description.clone(),
             declared_at: asset.declared_at.clone(),
-            delivers_to: match &asset.producer {
-                Producer::Delivery(to) => Some(to.place()),
-                _ => None,
-            },
+            delivers_to: asset.producer.destination().map(puppi_connect::sink).transpose()?.map(|sink| sink.name()),
             schema: asset.schema().map(|schema| schema.columns.clone()),
             materializations: stored.map(|stored| MaterializationSummary::of(&stored, asset)).collect(),
             history: catalog.events(&asset.key).await?.into_iter().rev().collect(),
@@ -163,14 +159,7 @@ fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -
         rows: latest.map(|latest| latest.write.observed.rows),
         built_at: latest.map(|latest| latest.write.at),
         role: asset.role,
-        producer: match &asset.producer {
-            Producer::Script => "typescript",
-            Producer::Sql(_) => "sql",
-            Producer::File(_) => "file",
-            Producer::Postgres { .. } => "postgres",
-            Producer::Delivery(to) if matches!(**to, Destination::File(_)) => "file",
-            Producer::Delivery(_) => "postgres",
-        },
+        producer: asset.producer_name().to_owned(),
         inputs: asset.inputs.clone(),
         incremental: asset.incremental.is_some(),
         schedule: asset.schedule.as_ref().map(ToString::to_string),

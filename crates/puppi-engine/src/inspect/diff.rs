@@ -1,6 +1,6 @@
 //! Comparing a write with the one before it.
 
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, Error, MaterializationId, Result};
 use puppi_sql::diff::Diff;
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ impl Project {
         };
         let before = before.ok_or_else(|| {
             Error::failed(format!("nothing was published before {}, so there is nothing to compare it with", after.id))
-                .hint(format!("`puppi schema {key}` shows its columns"))
+                .action(Action::ShowSchema { key: asset.key.clone() }, "shows its columns")
         })?;
         let before = find(&mut reading.catalog, &asset.key, before).await?;
         let (before, after) = (reading.open(before, asset.schema()).await?, reading.open(after, asset.schema()).await?);

@@ -28,7 +28,7 @@ impl Project {
         found.check_kept()?;
         let contents = catalog.contents(found.id).await?;
         drop(catalog);
-        self.warn_if_quarantined(key.as_str(), &found);
+        self.warn_if_quarantined(key, &found);
         let storage = self.storage().await?;
         Ok(FileList {
             key: key.clone(),

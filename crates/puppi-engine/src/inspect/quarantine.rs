@@ -11,7 +11,7 @@ use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::sql_text::identifier;
 use puppi_core::state::event::EventKind;
 use puppi_core::state::materialization::Materialization;
-use puppi_core::{AssetKey, MaterializationId, Result, Timestamp};
+use puppi_core::{Action, AssetKey, Hint, MaterializationId, Result, Timestamp};
 use puppi_sql::checks::{Examination, Subject, contract_query, offending_query};
 use puppi_sql::{Sql, Tables};
 use serde::Serialize;
@@ -63,7 +63,8 @@ pub struct Finding {
     pub result: Outcome,
     pub waived: bool,
     pub detail: Option<String>,
-    pub hint: Option<String>,
+    #[serde(flatten)]
+    pub hint: Hint,
     /// Selects all the offending rows.
     pub query: Option<String>,
 }
@@ -81,7 +82,7 @@ impl Finding {
             result: result.result,
             waived: result.waived,
             detail: result.detail.clone(),
-            hint: None,
+            hint: Hint::default(),
             query: None,
         }
     }
@@ -246,7 +247,7 @@ impl FindingSearch<'_> {
                 count: Some(problem.rows),
                 waived: verdicts.has_waived(column_fault),
                 detail: missing.or(Some(problem.message.clone())),
-                hint: problem.hint.clone(),
+                hint: Hint::advice(problem.hint.as_ref()),
                 query: Some(contract_query(column_fault, observed, &self.table(whole), false)),
                 ..finding
             });
@@ -272,10 +273,10 @@ impl FindingSearch<'_> {
             return Ok(Some(finding));
         }
         if !self.opened.materialization.status.verdicts.has_settled(check) {
-            finding.hint = Some(format!(
-                "the check has changed since; `puppi release {}` judges the write afresh",
-                self.asset.key
-            ));
+            finding.hint = Hint::action(
+                Action::release(&self.asset.key),
+                "judges the write afresh, as the check has changed since",
+            );
         } else if let Some(query) = self.query(&check.kind, whole, sql)? {
             let offenders = examination.offenders();
             (finding.count, finding.query) = (Some(offenders.count(&check.kind).await?), Some(query));

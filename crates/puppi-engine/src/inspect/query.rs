@@ -3,7 +3,7 @@
 use puppi_core::declare::graph::Graph;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::wording::listed;
-use puppi_core::{AssetKey, Error, Result};
+use puppi_core::{Action, AssetKey, Error, Result};
 use puppi_sql::{ANNOTATED, Rows, Tables};
 use puppi_table::Table;
 
@@ -15,6 +15,7 @@ pub(crate) const BATCH: &str = ":batch";
 
 impl Project {
     /// `"key"` is latest, `"key@held"` the held write, and `"key@ID"` any stored materialization.
+    #[tracing::instrument(name = "plan", skip_all)]
     pub async fn query(&self, text: &str) -> Result<Rows> {
         let sql = self.sql().await?;
         let query = sql.parse(text)?;
@@ -30,12 +31,13 @@ impl Project {
         sql.run(&query, &tables, &[]).await
     }
 
-    pub(crate) fn warn_if_quarantined(&self, key: &str, read: &Materialization) {
+    pub(crate) fn warn_if_quarantined(&self, key: &AssetKey, read: &Materialization) {
         if read.quarantined() {
             let (checks, which) =
                 (listed(read.status.verdicts.blocking()), if read.status.published { "latest" } else { "write" });
             self.report(Report::Warning(&format!(
-                "the {which} of {key} is quarantined by {checks}; see `puppi quarantine {key}`"
+                "the {which} of {key} is quarantined by {checks}; see {}",
+                Action::ShowQuarantine { key: key.clone() }
             )));
         }
     }
@@ -66,7 +68,7 @@ impl Project {
             }
         };
         if version == "latest" {
-            self.warn_if_quarantined(key, &found);
+            self.warn_if_quarantined(&key.parse()?, &found);
         }
         let schema = graph.get(key).and_then(|asset| asset.schema());
         let rows = if only_batch { found.write.batch() } else { found.write.observed.rows };

@@ -6,7 +6,7 @@ use chrono::Utc;
 use itertools::Itertools;
 use puppi_catalog::{Catalog, Transaction};
 use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLine, Run, RunStatus};
-use puppi_core::{Error, Result, RunId};
+use puppi_core::{Action, Error, Result, RunId};
 use serde::Serialize;
 
 use crate::alerts::Alerts;
@@ -67,8 +67,8 @@ impl Project {
     /// The run with this id, or else the newest.
     pub async fn past_run(&self, id: Option<RunId>) -> Result<RunDetail> {
         let missing = || match id {
-            Some(id) => Error::not_found(format!("there is no run {id}")).hint("`puppi runs` lists them"),
-            None => Error::failed("nothing has been run yet").hint("`puppi run` builds the project"),
+            Some(id) => Error::not_found(format!("there is no run {id}")).action(Action::ListRuns, "lists them"),
+            None => Error::failed("nothing has been run yet").action(Action::RUN_ALL, "builds the project"),
         };
         let mut catalog = self.look().await?.ok_or_else(missing)?;
         let run = match id {
@@ -90,7 +90,7 @@ impl Project {
         let id = run.run.id.unwrap_or(RunId(0));
         if let Some(key) = key.filter(|_| !has_key(&run)) {
             let error = Error::not_found(format!("run {id} has no attempt at \"{key}\""))
-                .hint(format!("`puppi runs {id}` lists its attempts"));
+                .action(Action::ShowRun { id }, "lists its attempts");
             return Err(error.suggest(key, run.attempts.iter().map(|attempt| &attempt.asset)));
         }
         let lines = self.catalog().await?.read().await?.log(id).await?.into_iter();

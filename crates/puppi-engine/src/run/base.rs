@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use puppi_core::Result;
 use puppi_core::columns::observed::{Observed, ObservedColumn};
 use puppi_core::declare::asset::{Asset, Role};
-use puppi_core::declare::schema::{Column, ColumnType, Schema};
 use puppi_core::plan::rebuild;
 use puppi_core::state::increment::{Cursor, Stamp};
 use puppi_core::state::materialization::Materialization;
+use puppi_core::{Action, Result};
 use puppi_table::increment::{Merged, Merger};
 use puppi_table::{Staging, Written};
 
@@ -30,6 +29,11 @@ impl BaseWrite {
     pub async fn find(reading: &mut Reading<'_>, asset: &Asset, inputs: &Inputs, full_refresh: bool) -> Result<Self> {
         let latest = reading.catalog.state(&asset.key).await?.latest;
         let mut base = Self { latest, rolled_back: reading.catalog.rolled_back(&asset.key).await?, ..Self::default() };
+        // The write will be compared with these, by when latest may have moved on.
+        let compared = base.rolled_back.iter().chain(&base.latest).map(|write| write.id).collect::<Vec<_>>();
+        if !base.rolled_back.is_empty() || base.latest.as_ref().is_some_and(|latest| latest.write.increment.is_some()) {
+            reading.pin(&compared).await?;
+        }
         let Some(latest) = base.latest.clone().filter(|_| asset.incremental.is_some() && !full_refresh) else {
             return Ok(base);
         };
@@ -40,10 +44,7 @@ impl BaseWrite {
         base.note = match &rebuilt {
             Some(why) => Some(format!("{why}, so it is rebuilt in full")),
             None => (latest.write.code != asset.code).then(|| {
-                format!(
-                    "its code changed, and it keeps its history; `puppi run --full-refresh {}` starts again",
-                    asset.key
-                )
+                format!("its code changed, and it keeps its history; {} starts again", Action::full_refresh(&asset.key))
             }),
         };
         if rebuilt.is_none() {
@@ -68,27 +69,14 @@ impl BaseWrite {
         unstamped.chain(base.read.clone()).collect()
     }
 
-    /// What files are read under. A column that is text in the base stays text, as it would if all were read at once.
-    pub fn reading_schema(&self, asset: &Asset) -> Option<Schema> {
-        let mut schema = asset.schema().cloned();
-        let stored = self.opened.iter().flat_map(|base| &base.table.observed().columns);
-        for column in stored.filter(|column| column.kind() == Some(ColumnType::String)) {
-            if asset.schema().is_none_or(|declared| declared.column(&column.name).is_none()) {
-                let text =
-                    Column { name: column.name.clone(), kind: ColumnType::String, nullable: true, optional: true };
-                schema.get_or_insert_default().columns.push(text);
-            }
-        }
-        schema
-    }
-
     /// What a batch does to the table that its contract does not show.
     pub fn surprises(&self, asset: &Asset, whole: &Observed) -> Vec<String> {
         let warning = |column: &ObservedColumn| {
             format!(
-                "with this batch \"{}\" is {}, so every row of it reads as json; declare its type, and run with --full-refresh",
+                "with this batch \"{}\" is {}, so every row of it reads as json; declare its type, and {} starts again",
                 column.name,
-                column.describe()
+                column.describe(),
+                Action::full_refresh(&asset.key)
             )
         };
         self.newly_mixed(asset, whole).into_iter().map(warning).collect()
@@ -103,7 +91,8 @@ impl BaseWrite {
     }
 
     /// The whole table that a producer's rows make.
-    pub async fn complete(&self, asset: &Asset, rows: Written, staging: &Staging) -> Result<Merged> {
+    #[tracing::instrument(skip_all)]
+    pub async fn merge(&self, asset: &Asset, rows: Written, staging: &Staging) -> Result<Merged> {
         let Some(declared) = &asset.incremental else {
             return Ok(Merged { written: rows, increment: None, key_error: None });
         };

@@ -1,14 +1,12 @@
 //! The means to run a deployment's code, which a run's attempts share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use puppi_connect::FileAccess;
-use puppi_core::Result;
+use puppi_connect::Access;
 use puppi_core::declare::deployment::Manifest;
-use puppi_core::declare::setting::split_s3;
-use puppi_project::typescript::completed;
-use puppi_runtime::node::Workers;
-use puppi_runtime::node::bundle::Bundle;
+use puppi_core::{Error, Result};
+use puppi_runtime::{Bundle, Runtime};
 use tokio::sync::OnceCell;
 
 use super::outside::Outside;
@@ -21,45 +19,45 @@ pub(crate) struct RunContext {
     pub secrets: Arc<Secrets>,
     pub outside: Outside,
     /// The working tree's code, for a local run. A deployment's is fetched when it is first needed.
-    undeployed: Option<Bundle>,
-    workers: OnceCell<Workers>,
+    undeployed: Option<BTreeMap<String, Bundle>>,
+    runtimes: BTreeMap<String, OnceCell<Box<dyn Runtime>>>,
 }
 
 impl RunContext {
-    pub fn new(project: &Project, manifest: Manifest, undeployed: Option<Bundle>) -> Self {
+    pub fn new(project: &Project, manifest: Manifest, undeployed: Option<BTreeMap<String, Bundle>>) -> Self {
         let secrets = Arc::new(Secrets::of(project, Some(&manifest)));
         let outside = Outside::new(project.root(), secrets.clone());
-        Self { project: project.clone(), manifest, secrets, outside, undeployed, workers: OnceCell::new() }
+        let runtimes = manifest.code.keys().map(|language| (language.clone(), OnceCell::new())).collect();
+        Self { project: project.clone(), manifest, secrets, outside, undeployed, runtimes }
     }
 
-    /// What it takes to reach the file at `path`.
-    pub async fn file_access(&self, path: &str) -> Result<FileAccess> {
-        let s3 = if split_s3(path).is_some() { self.secrets.s3_access()? } else { Default::default() };
-        Ok(FileAccess { root: self.project.root().to_owned(), scratch: self.project.locks().await?.scratch(), s3 })
+    pub async fn access(&self) -> Result<Access> {
+        let (root, scratch) = (self.project.root().to_owned(), self.project.locks().await?.scratch());
+        Ok(Access { root, scratch, variables: self.secrets.clone() })
     }
 
     pub fn is_local(&self) -> bool {
         self.undeployed.is_some()
     }
 
-    pub async fn workers(&self) -> Result<&Workers> {
+    pub async fn runtime(&self, language: &str) -> Result<&dyn Runtime> {
+        let runtime = self.runtimes.get(language);
+        let runtime = runtime.ok_or_else(|| Error::invalid(format!("the deployment has no code in {language}")))?;
+        runtime.get_or_try_init(|| self.open_runtime(language)).await.map(Box::as_ref)
+    }
+
+    async fn open_runtime(&self, language: &str) -> Result<Box<dyn Runtime>> {
         let project = &self.project;
-        let unpack = || async {
-            match &self.undeployed {
-                Some(bundle) => {
-                    Workers::new(project.root(), &project.locks().await?.scratch(), &completed(bundle, project.root())?)
-                }
-                None => {
-                    let bundle = project.catalog().await?.read().await?.code(self.manifest.code).await?;
-                    // The cache outlives the process, and so is no place for what was left out of the deployment.
-                    let cache = match self.manifest.left_out.is_empty() {
-                        true => project.state_folder().join("code"),
-                        false => project.locks().await?.scratch(),
-                    };
-                    Workers::new(project.root(), &cache, &completed(&bundle, project.root())?)
-                }
-            }
+        let bundle = match &self.undeployed {
+            Some(code) => code[language].clone(),
+            None => project.catalog().await?.read().await?.code(self.manifest.code[language]).await?,
         };
-        self.workers.get_or_try_init(unpack).await
+        // The cache outlives the process, and so is no place for code that no deployment has.
+        let cache = match self.is_local() || !bundle.left_out.is_empty() {
+            true => project.locks().await?.scratch(),
+            false => project.state_folder().join("code"),
+        };
+        let bundle = puppi_project::frontend(language)?.complete(bundle, project.root())?;
+        puppi_runtime::open(language, project.root(), &cache, &bundle)
     }
 }

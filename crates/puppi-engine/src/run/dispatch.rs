@@ -6,13 +6,13 @@ use std::sync::Arc;
 use puppi_core::state::attempt::Attempt;
 use tokio::task::JoinSet;
 
-use super::{Running, attempt};
+use super::{ActiveRun, attempt};
 
 /// Assets that wait on a network leave a core idle, so even a small machine runs this many.
 const FEWEST_JOBS: usize = 4;
 
 /// Each selected asset's last attempt, in the order of the selection.
-pub(super) async fn build_all(run: &Arc<Running>) -> Vec<Attempt> {
+pub(super) async fn build_all(run: &Arc<ActiveRun>) -> Vec<Attempt> {
     let jobs = run
         .options
         .jobs

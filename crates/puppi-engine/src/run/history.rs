@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use puppi_catalog::Transaction;
-use puppi_core::declare::asset::{Asset, Producer, Role};
+use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::judge::history_check;
 use puppi_core::judge::result::CheckResult;
 use puppi_core::state::materialization::{InputVersion, Materialization};
@@ -22,7 +22,7 @@ use crate::store::reading::{Opened, find};
 type Versions = BTreeMap<AssetKey, InputVersion>;
 
 /// A new write, and what it would follow.
-struct Succession<'a> {
+struct Comparison<'a> {
     project: &'a Project,
     asset: &'a Asset,
     latest: &'a Materialization,
@@ -39,13 +39,13 @@ pub(super) async fn check(
     new: &Merged,
 ) -> Result<Vec<CheckResult>> {
     let Some(latest) = &base.latest else { return Ok(Vec::new()) };
-    let succession = Succession { project, asset, latest, new, table: new.written.table(asset.schema()) };
+    let comparison = Comparison { project, asset, latest, new, table: new.written.table(asset.schema()) };
     let mut failures = Vec::new();
     if latest.write.increment.is_some() && base.opened.is_none() {
-        failures.extend(succession.lost_rows(inputs).await?);
+        failures.extend(comparison.lost_rows(inputs).await?);
     }
     for rolled_back in &base.rolled_back {
-        if succession.brings_back(rolled_back).await? {
+        if comparison.brings_back(rolled_back).await? {
             failures.push(history_check::rolled_back(rolled_back.id));
             break;
         }
@@ -53,7 +53,7 @@ pub(super) async fn check(
     Ok(failures)
 }
 
-impl Succession<'_> {
+impl Comparison<'_> {
     async fn open(&self, stored: &Materialization) -> Result<Opened> {
         let (mut reading, _) = self.project.reading().await?;
         let opened = reading.open(stored.clone(), self.asset.schema()).await?;
@@ -69,7 +69,7 @@ impl Succession<'_> {
         let old = self.open(&before).await?;
         let in_both = |name: &String| [&old.table, &self.table].iter().all(|one| one.observed().column(name).is_some());
         let mut columns = old.table.columns().iter().map(|column| column.name.clone()).filter(in_both).collect_vec();
-        let cause = if matches!(self.asset.producer, Producer::File(_)) && !old.read.is_empty() {
+        let cause = if !old.read.is_empty() && !self.new.written.origins.is_empty() {
             // A file that is still there may have been corrected, so only the number of its rows counts.
             let found: HashSet<_> = self.new.written.origins.iter().map(|origin| &origin.file).collect();
             match old.read.keys().filter(|file| !found.contains(file)).collect_vec()[..] {

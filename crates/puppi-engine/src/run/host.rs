@@ -5,17 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use puppi_core::columns::cells::Cells;
 use puppi_core::declare::asset::Asset;
-use puppi_core::declare::schema::{ColumnType, Schema};
+use puppi_core::declare::schema::ColumnType;
 use puppi_core::state::attempt::LogLevel;
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
 use puppi_runtime::{Host, Read};
 use puppi_sql::{Sql, Tables};
-use puppi_table::{Chunk, Progress, Table, TableWriter, Value};
+use puppi_table::{Batch, Chunk, Progress, Table, TableWriter};
 
 use super::Log;
 use super::context::RunContext;
@@ -25,7 +23,6 @@ use crate::secrets::Secrets;
 pub(crate) struct AttemptHost {
     project: Project,
     secrets: Arc<Secrets>,
-    schema: Option<Schema>,
     cursor_kind: Option<ColumnType>,
     pub cursor: Option<Cursor>,
     progress: Progress,
@@ -50,7 +47,6 @@ impl AttemptHost {
         Self {
             project,
             secrets,
-            schema: asset.schema().cloned(),
             cursor_kind: asset.cursor_kind(),
             cursor,
             progress,
@@ -77,10 +73,10 @@ impl AttemptHost {
 
 #[async_trait]
 impl Host for AttemptHost {
-    async fn emit(&self, cells: Cells) -> Result<()> {
+    async fn emit(&self, rows: Chunk) -> Result<()> {
         let mut writer = self.writer.lock().await;
         let writer = writer.as_mut().ok_or_else(|| Error::failed("rows were emitted after `run` had returned"))?;
-        writer.write(Chunk::from_cells(cells, self.schema.as_ref())?).await?;
+        writer.write(rows).await?;
         self.emitted(writer.rows());
         Ok(())
     }
@@ -89,18 +85,17 @@ impl Host for AttemptHost {
         self.progress.add(rows.saturating_sub(self.progress.rows()));
     }
 
-    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Cells>>> {
+    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Batch>>> {
         let tables = self.tables();
-        let batches = match read {
+        Ok(match read {
             Read::Table { name, from } => tables.get(&name)?.read(from..u64::MAX),
             Read::Query { sql: text, parameters } => {
                 let sql = self.sql().await?;
                 let query = sql.parse(&text)?;
                 self.volatile.fetch_or(query.is_volatile(), Ordering::Relaxed);
-                sql.run(&query, &tables, &Value::from_cells(&parameters)).await?.batches()
+                sql.run(&query, &tables, &parameters).await?.batches()
             }
-        };
-        Ok(batches.map_ok(|batch| batch.to_cells()).boxed())
+        })
     }
 
     fn secret(&self, name: &str) -> Result<Option<String>> {

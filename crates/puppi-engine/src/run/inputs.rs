@@ -7,7 +7,7 @@ use puppi_core::declare::graph::Graph;
 use puppi_core::plan::staleness;
 use puppi_core::state::materialization::InputVersion;
 use puppi_core::wording::listed;
-use puppi_core::{AssetKey, Digest, Result};
+use puppi_core::{Action, AssetKey, Digest, Error, Result, Stop};
 use puppi_sql::Tables;
 use puppi_table::Table;
 
@@ -23,14 +23,14 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
-    /// Each input's latest, or why the asset is blocked. `scratch` gives what a local run has built;
+    /// Each input's latest. `scratch` gives what a local run has built;
     /// with it, the other inputs are judged against the working tree, as a deploy would judge them.
     pub async fn fix(
         mut reading: Option<&mut Reading<'_>>,
         graph: &Graph,
         asset: &Asset,
         scratch: Option<&Built>,
-    ) -> Result<Result<Self, String>> {
+    ) -> Result<Self, Stop> {
         let mut inputs = Self::default();
         for key in &asset.inputs {
             let input = graph.find(key.as_str())?;
@@ -44,18 +44,25 @@ impl Inputs {
                 }
                 continue;
             }
-            let missing = || Ok(Err(format!("{key} is missing: it has no latest")));
+            let missing = || {
+                let error = Error::failed(format!("{key} is missing: it has no latest"));
+                Err(Stop::Blocked(
+                    error.action(Action::RunWithInputs { key: asset.key.clone() }, "builds its inputs too"),
+                ))
+            };
             let Some(reading) = reading.as_deref_mut() else { return missing() };
             let Some(mut latest) = reading.catalog.state(key).await?.latest else { return missing() };
             if scratch.is_some() {
                 latest.status.verdicts.recheck_contract(input, &latest.write.observed);
             }
             if latest.quarantined() {
-                return Ok(Err(format!("{key} is quarantined by {}", listed(latest.status.verdicts.blocking()))));
+                let error =
+                    Error::failed(format!("{key} is quarantined by {}", listed(latest.status.verdicts.blocking())));
+                return Err(Stop::Blocked(error.action(Action::ListQuarantine, "shows what is quarantined, and why")));
             }
             inputs.versions.insert(key.clone(), staleness::version(input, &latest));
             inputs.tables.insert(key.as_str(), &reading.open(latest, input.schema()).await?.table);
         }
-        Ok(Ok(inputs))
+        Ok(inputs)
     }
 }

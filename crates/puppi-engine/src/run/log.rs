@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::Utc;
 use parking_lot::Mutex;
 use puppi_core::state::attempt::{LogLevel, LogLine};
-use puppi_core::{AssetKey, limits};
+use puppi_core::{AssetKey, Error, limits};
 
 use crate::secrets::Secrets;
 use crate::{Project, Report};
@@ -34,6 +34,10 @@ impl Log {
     /// Text from user code, made fit to store.
     pub fn clean(&self, text: String) -> String {
         limits::clip(self.secrets.mask(text))
+    }
+
+    pub fn mask(&self, error: Error) -> Error {
+        self.secrets.mask_error(error)
     }
 
     pub fn add(&self, level: LogLevel, message: String) {
@@ -83,5 +87,15 @@ impl Log {
 
     fn line(&self, level: LogLevel, message: String) -> LogLine {
         LogLine { asset: self.asset.clone(), attempt: self.attempt, at: Utc::now(), level, message }
+    }
+}
+
+impl puppi_connect::SourceLog for Log {
+    fn note(&self, message: String) {
+        self.add(LogLevel::Info, message);
+    }
+
+    fn warn(&self, message: String) {
+        Log::warn(self, message);
     }
 }

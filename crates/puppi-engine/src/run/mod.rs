@@ -13,6 +13,7 @@ mod host;
 mod inputs;
 mod log;
 pub(crate) mod outside;
+mod produce;
 mod record;
 pub(crate) mod schedules;
 mod store;
@@ -28,7 +29,7 @@ use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::deployment::{Deployment, Manifest};
 use puppi_core::plan::selector;
 use puppi_core::state::attempt::{Attempt, Run, RunStatus, Trigger};
-use puppi_core::{AssetKey, DeploymentId, Error, Result, RunId};
+use puppi_core::{Action, AssetKey, DeploymentId, Error, Result, RunId};
 use puppi_table::Storage;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -71,7 +72,7 @@ pub struct RunOutcome {
 }
 
 /// What the attempts of one run share.
-struct Running {
+struct ActiveRun {
     context: RunContext,
     store: RunStore,
     options: RunOptions,
@@ -91,7 +92,7 @@ pub(crate) struct Prepared {
 /// A run that is on record, and has yet to build anything.
 pub struct Started {
     run: Run,
-    running: Arc<Running>,
+    active: Arc<ActiveRun>,
 }
 
 /// How often a run looks whether another process has cancelled it.
@@ -113,7 +114,7 @@ impl Prepared {
     fn start(self, store: RunStore) -> Started {
         let Self { run, context, options, selection } = self;
         let named = selector::named(&context.manifest.assets, &options.selectors);
-        Started { run, running: Arc::new(Running { context, store, options, selection, named }) }
+        Started { run, active: Arc::new(ActiveRun { context, store, options, selection, named }) }
     }
 }
 
@@ -124,17 +125,17 @@ impl Started {
     }
 
     /// An asset that fails is part of the outcome. An error means that the run's end could not be recorded.
+    #[tracing::instrument(name = "run", skip_all)]
     pub async fn finish(self) -> Result<RunOutcome> {
-        let Self { mut run, running } = self;
-        let project = &running.context.project;
-        project.report(Report::RunStarted { assets: &running.selection, id: run.id });
-        let watch =
-            run.id.map(|id| tokio::spawn(watch_for_cancel(project.clone(), id, running.options.cancel.clone())));
+        let Self { mut run, active } = self;
+        let project = &active.context.project;
+        project.report(Report::RunStarted { assets: &active.selection, id: run.id });
+        let watch = run.id.map(|id| tokio::spawn(watch_for_cancel(project.clone(), id, active.options.cancel.clone())));
         let watch = watch.map(AbortOnDropHandle::new);
-        let attempts = dispatch::build_all(&running).await;
+        let attempts = dispatch::build_all(&active).await;
         drop(watch);
         (run.status, run.finished_at) = (RunStatus::of(&attempts), Some(Utc::now()));
-        let previews = running.store.close(&running, &run, &attempts).await?;
+        let previews = active.store.close(&active, &run, &attempts).await?;
         Ok(RunOutcome { run, attempts, previews })
     }
 }
@@ -165,6 +166,7 @@ impl Project {
         catalog.commit("run_start").await.map(|()| started)
     }
 
+    #[tracing::instrument(name = "prepare", skip_all)]
     pub(crate) async fn prepare_run(&self, mut options: RunOptions) -> Result<Prepared> {
         self.check_not_moved()?;
         options.cancel = options.cancel.child_token();
@@ -192,7 +194,7 @@ impl Project {
     async fn prepare(&self, local: bool) -> Result<(Option<DeploymentId>, RunContext)> {
         if local {
             let loaded = self.load().await?;
-            return Ok((None, RunContext::new(self, loaded.manifest, Some(loaded.bundle))));
+            return Ok((None, RunContext::new(self, loaded.manifest, Some(loaded.code))));
         }
         let Deployment { id, manifest } = match self.active().await? {
             Some(active) => {
@@ -211,13 +213,15 @@ impl Project {
     fn warn_of_drift(&self, Deployment { id, manifest: Manifest { sources, lock_file, .. } }: &Deployment) {
         // With a shared catalog, a machine needs no copy of the code.
         let counts = |file: &&str| !self.is_shared() || self.root().join(file).exists();
-        if let Some(file) = puppi_project::typescript::changed_sources(self.root(), sources).find(counts) {
+        if let Some(file) = puppi_project::changed_sources(self.root(), sources).find(counts) {
             self.report(Report::Warning(&format!(
                 "the working tree differs from deployment {id} ({file} has changed), and it is {id} that runs\n\
-                 `puppi deploy` deploys your changes, and `puppi run --local` tries them out"
+                 {} deploys your changes, and {} tries them out",
+                Action::Deploy,
+                Action::RunLocally
             )));
         }
-        if puppi_project::typescript::lock_file_digest(self.root()) != *lock_file {
+        if puppi_project::lock_file_digest(self.root()) != *lock_file {
             self.report(Report::Warning(&format!(
                 "the package lock file has changed since deployment {id}, which may now load other packages"
             )));

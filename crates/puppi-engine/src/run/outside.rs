@@ -10,7 +10,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use puppi_core::state::reads::{EVERY_NAME, Reads};
 use puppi_core::{Digest, Digester};
-use puppi_project::typescript::{file_digest, package_digest};
+use puppi_project::{file_digest, frontend};
 
 use crate::secrets::Secrets;
 
@@ -18,7 +18,7 @@ pub(crate) struct Outside {
     root: PathBuf,
     secrets: Arc<Secrets>,
     /// A package is large, and is looked at once.
-    packages: Mutex<HashMap<String, Option<Digest>>>,
+    packages: Mutex<HashMap<(String, String), Option<Digest>>>,
 }
 
 impl Outside {
@@ -42,13 +42,14 @@ impl Outside {
             all.add_digest(Digest::of_value(&found.map(|found| (found.len(), found.mtime(), found.mtime_nsec()))));
         }
         for name in &reads.packages {
-            all.add_digest(self.package(name)?);
+            all.add_digest(self.package(&reads.language, name)?);
         }
         Some(all.finish())
     }
 
-    pub fn package(&self, name: &str) -> Option<Digest> {
-        *self.packages.lock().entry(name.to_owned()).or_insert_with(|| package_digest(&self.root, name))
+    pub fn package(&self, language: &str, name: &str) -> Option<Digest> {
+        let digest = || frontend(language).ok()?.package_digest(&self.root, name);
+        *self.packages.lock().entry((language.to_owned(), name.to_owned())).or_insert_with(digest)
     }
 
     /// Like [`Outside::digest`], for code that began at `start`. A file that has changed since may not be as the code read it.

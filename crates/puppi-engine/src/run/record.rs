@@ -6,7 +6,7 @@ use chrono::Utc;
 use puppi_catalog::Transaction;
 use puppi_core::plan::decision::Decision;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
-use puppi_core::{Error, Result, RunId};
+use puppi_core::{Error, ErrorKind, Hint, Result, RunId, Stop};
 
 use super::Log;
 use super::checked::CheckedWrite;
@@ -16,6 +16,8 @@ pub(super) struct AttemptRecord {
     pub place: usize,
     pub attempt: Attempt,
     pub log: Arc<Log>,
+    /// Whether it failed in a way that another attempt might not.
+    pub may_pass: bool,
 }
 
 impl AttemptRecord {
@@ -23,35 +25,38 @@ impl AttemptRecord {
         (self.attempt.status, self.attempt.finished_at) = (status, Some(Utc::now()));
     }
 
-    pub fn fail(&mut self, status: AttemptStatus, error: &Error) {
-        let message = self.log.clean(error.to_string());
+    fn explain(&mut self, error: &Error) {
+        let Hint(steps) = self.log.mask(error.clone()).hint;
+        self.attempt.error = Some(self.log.clean(error.to_string()));
+        self.attempt.steps = if steps.iter().any(|step| step.action.is_some()) { steps } else { Vec::new() };
+    }
+
+    pub fn stop(&mut self, stop: &Stop) {
+        let (status, error) = match stop {
+            Stop::Blocked(reason) => (AttemptStatus::Blocked, reason),
+            Stop::Failed(error) if error.kind == ErrorKind::Interrupted => (AttemptStatus::Cancelled, error),
+            Stop::Failed(error) => (AttemptStatus::Failed, error),
+        };
+        self.explain(error);
         if status == AttemptStatus::Failed {
-            self.log.keep(LogLevel::Error, message.clone());
+            self.log.keep(LogLevel::Error, self.attempt.error.clone().unwrap_or_default());
         }
-        (self.attempt.error, self.attempt.materialization) = (Some(message), None);
+        (self.attempt.materialization, self.may_pass) = (None, status == AttemptStatus::Failed && error.may_pass());
         self.end(status);
     }
 
-    pub fn block(&mut self, reason: String) {
-        self.attempt.error = Some(reason);
-        self.end(AttemptStatus::Blocked);
-    }
-
     /// Ends the attempt by the decision on its write. If a check threw, the write is kept only where another check holds it.
-    pub fn judged(&mut self, checked: &CheckedWrite, decision: &Decision) -> Result<()> {
+    pub fn judged(&mut self, checked: &CheckedWrite, decision: &Decision) -> Result<(), Stop> {
         let verdicts = &checked.candidate.verdicts;
         match decision {
-            Decision::Blocked(reason) => {
-                self.block(reason.clone());
-                return Ok(());
-            }
-            Decision::Store { note } => self.attempt.error = note.clone(),
+            Decision::Blocked(reason) => return Err(Stop::Blocked(reason.clone())),
+            Decision::Store { note } => note.iter().for_each(|note| self.explain(note)),
             Decision::Unchanged => {}
         }
         self.attempt.checks = verdicts.checks().to_vec();
         match &checked.thrown {
-            Some(error) if verdicts.has_blocking_failure() => self.fail(AttemptStatus::Failed, error),
-            Some(error) => return Err(error.clone()),
+            Some(error) if verdicts.has_blocking_failure() => self.stop(&error.clone().into()),
+            Some(error) => return Err(error.clone().into()),
             None => {
                 self.end(if verdicts.quarantined() { AttemptStatus::FailedByCheck } else { AttemptStatus::Success })
             }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use chrono::Utc;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use puppi_connect::files::delivery;
 use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::plan::decision::Decision;
 use puppi_core::state::asset_state::Change;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, Run};
 use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
-use puppi_core::{AssetKey, DeploymentId, Error, MaterializationId, Result, RunId};
+use puppi_core::{Action, AssetKey, DeploymentId, Error, Result, RunId, Stop};
 use puppi_table::{ExportFormat, Progress, Staging, Storage};
 
+use super::attempt_context::AttemptContext;
 use super::base::BaseWrite;
 use super::checked::CheckedWrite;
 use super::context::RunContext;
 use super::inputs::Built;
 use super::record::AttemptRecord;
-use super::{Inputs, Running};
+use super::{ActiveRun, Inputs};
 use crate::alerts::Alerts;
 use crate::locks::AssetLock;
 use crate::{Project, Report, Sample};
@@ -31,49 +31,46 @@ pub(super) enum RunStore {
     Scratch { storage: Storage, built: Mutex<Built> },
 }
 
-pub(super) enum Ending {
-    Blocked(String),
-    Skipped,
-    /// With latest as it was when the attempt began.
-    Written(Box<CheckedWrite>, Option<Box<Materialization>>),
-}
-
 impl RunStore {
     /// One attempt at an asset at a time, across processes.
-    pub async fn lock_asset(&self, project: &Project, key: &AssetKey) -> Result<Option<AssetLock>> {
+    pub async fn lock_asset(&self, project: &Project, key: &AssetKey) -> Result<AssetLock> {
         match self {
-            Self::Catalog { .. } => project
-                .locks()
-                .await?
-                .lock_asset(key, || project.report(Report::Waiting { asset: key }))
-                .await
-                .map(Some),
-            Self::Scratch { .. } => Ok(None),
+            Self::Catalog { .. } => {
+                project.locks().await?.lock_asset(key, &|| project.report(Report::Waiting { asset: key })).await
+            }
+            Self::Scratch { .. } => Ok(Box::pin(async {})),
         }
     }
 
-    /// The asset's inputs and base, from one moment of the catalog; or why it is blocked.
-    pub async fn begin(&self, run: &Running, asset: &Asset) -> Result<Result<(Inputs, BaseWrite), String>> {
+    /// The asset's inputs and base, from one moment of the catalog.
+    #[tracing::instrument(skip_all)]
+    pub async fn begin(&self, run: &ActiveRun, asset: &Asset) -> Result<(Inputs, BaseWrite), Stop> {
         let mut reading = run.context.project.try_reading().await?;
         let scratch = match self {
             Self::Catalog { .. } => None,
             Self::Scratch { built, .. } => Some(built.lock().clone()),
         };
-        let inputs = match Inputs::fix(reading.as_mut(), &run.context.manifest.assets, asset, scratch.as_ref()).await? {
-            Ok(inputs) => inputs,
-            Err(reason) => return Ok(Err(reason)),
-        };
-        let Some(mut reading) = reading else { return Ok(Ok((inputs, BaseWrite::default()))) };
+        let inputs = Inputs::fix(reading.as_mut(), &run.context.manifest.assets, asset, scratch.as_ref()).await?;
+        let Some(mut reading) = reading else { return Ok((inputs, BaseWrite::default())) };
         let base = BaseWrite::find(&mut reading, asset, &inputs, run.options.full_refresh).await?;
-        reading.close().await.map(|()| Ok((inputs, base)))
+        reading.close().await?;
+        Ok((inputs, base))
     }
 
-    pub async fn stage(&self, project: &Project, key: &AssetKey) -> Result<Arc<Staging>> {
+    /// Room for the attempt's files.
+    pub async fn stage(
+        &self,
+        AttemptContext { context, asset, base, .. }: &AttemptContext<'_>,
+    ) -> Result<Arc<Staging>> {
         let storage = match self {
-            Self::Catalog { .. } => project.storage_to_change().await?,
+            Self::Catalog { .. } => context.project.storage_to_change().await?,
             Self::Scratch { storage, .. } => storage,
         };
-        project.stage(storage, key).await
+        let staging = context.project.stage(storage, &asset.key).await?;
+        if base.latest.as_ref().is_some_and(|latest| !latest.write.observed.columns.is_empty()) {
+            staging.follows_a_stored_file();
+        }
+        Ok(staging)
     }
 
     /// Records the attempt as it stands, and its log so far.
@@ -84,55 +81,49 @@ impl RunStore {
         catalog.commit("attempt").await
     }
 
-    pub async fn record_failure(&self, project: &Project, record: &AttemptRecord) {
+    pub async fn record_stop(&self, project: &Project, record: &AttemptRecord) {
         if let Err(error) = self.record(project, record).await {
             project.report(Report::Warning(&format!(
-                "the failure of {} could not be recorded: {error}",
+                "the attempt at {} could not be recorded: {error}",
                 record.attempt.asset
             )));
         }
     }
 
-    /// Ends an attempt. In the catalog, that and all that it changes are one transaction.
-    pub async fn end(
+    /// Ends an attempt that found nothing to build.
+    pub async fn skip(&self, project: &Project, asset: &Asset, record: &mut AttemptRecord) -> Result<()> {
+        record.end(AttemptStatus::Skipped);
+        let Self::Catalog { run, .. } = self else { return Ok(()) };
+        let mut catalog = project.catalog().await?.write().await?;
+        let mut state = catalog.state(&asset.key).await?;
+        let change = state.skip(*run);
+        catalog.save(&asset.key, &state, &change).await?;
+        record.save(&mut catalog, *run).await?;
+        catalog.commit("attempt").await
+    }
+
+    /// Ends an attempt with its write. In the catalog, that and all that it changes are one transaction.
+    #[tracing::instrument(skip_all)]
+    pub async fn commit(
         &self,
-        context: &RunContext,
-        asset: &Asset,
+        work: &AttemptContext<'_>,
         record: &mut AttemptRecord,
-        ending: Ending,
-    ) -> Result<()> {
-        let project = &context.project;
-        match (self, ending) {
-            (_, Ending::Blocked(reason)) => {
-                record.block(reason);
-                self.record(project, record).await
-            }
-            (Self::Scratch { .. }, Ending::Skipped) => {
-                record.end(AttemptStatus::Skipped);
-                Ok(())
-            }
-            (Self::Scratch { built, .. }, Ending::Written(mut checked, mut latest)) => {
+        mut checked: CheckedWrite,
+    ) -> Result<(), Stop> {
+        let AttemptContext { asset, base, .. } = work;
+        match self {
+            Self::Catalog { run, deployment } => store(work, *run, *deployment, record, checked).await,
+            Self::Scratch { built, .. } => {
                 // Latest is judged as a deploy of the working tree would judge it.
-                if let Some(latest) = &mut latest {
-                    latest.status.verdicts.recheck_contract(asset, &latest.write.observed);
-                }
-                let decision = checked.candidate.decide(asset, latest.as_deref());
+                let mut latest = base.latest.clone();
+                latest
+                    .iter_mut()
+                    .for_each(|latest| latest.status.verdicts.recheck_contract(asset, &latest.write.observed));
+                let decision = checked.candidate.decide(asset, latest.as_ref());
                 record.judged(&checked, &decision)?;
                 let written = &checked.written;
                 built.lock().insert(asset.key.clone(), (written.table(asset.schema()), written.content));
                 Ok(())
-            }
-            (Self::Catalog { run, .. }, Ending::Skipped) => {
-                let mut catalog = project.catalog().await?.write().await?;
-                let mut state = catalog.state(&asset.key).await?;
-                let change = state.skip(*run);
-                catalog.save(&asset.key, &state, &change).await?;
-                record.end(AttemptStatus::Skipped);
-                record.save(&mut catalog, *run).await?;
-                catalog.commit("attempt").await
-            }
-            (Self::Catalog { run, deployment }, Ending::Written(checked, latest)) => {
-                store(context, *run, *deployment, asset, record, *checked, latest.map(|latest| latest.id)).await
             }
         }
     }
@@ -140,11 +131,11 @@ impl RunStore {
     /// Ends the run. A local run gives the first rows of all that it built, and saves the rest in `out`.
     pub async fn close(
         &self,
-        running: &Running,
+        active: &ActiveRun,
         record: &Run,
         attempts: &[Attempt],
     ) -> Result<Vec<(AssetKey, Sample)>> {
-        let Running { context: RunContext { project, manifest, .. }, selection: order, options, .. } = running;
+        let ActiveRun { context: RunContext { project, manifest, .. }, selection: order, options, .. } = active;
         let mut previews = Vec::new();
         match self {
             Self::Catalog { run, .. } => {
@@ -167,7 +158,7 @@ impl RunStore {
                     ));
                     if let Some(out) = &options.out {
                         let file = out.join(format!("{key}.parquet"));
-                        delivery::save(table, &file, ExportFormat::Parquet, &Progress::default()).await?;
+                        puppi_connect::files::save(table, &file, ExportFormat::Parquet, &Progress::default()).await?;
                     }
                 }
             }
@@ -178,14 +169,14 @@ impl RunStore {
 
 /// Publishes or holds a write, under the write lock and by the deployment that is active now.
 async fn store(
-    RunContext { project, manifest, .. }: &RunContext,
+    AttemptContext { context: RunContext { project, manifest, .. }, asset, base, .. }: &AttemptContext<'_>,
     run: RunId,
     deployment: DeploymentId,
-    asset: &Asset,
     record: &mut AttemptRecord,
     mut checked: CheckedWrite,
-    replaces: Option<MaterializationId>,
-) -> Result<()> {
+) -> Result<(), Stop> {
+    let (replaces, show) =
+        (base.latest.as_ref().map(|latest| latest.id), || Action::ShowAsset { key: asset.key.clone() });
     let mut catalog = project.write_while_alive().await?;
     let newer = if catalog.active_id().await? == Some(deployment) { None } else { catalog.active().await? };
     let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(asset.key.as_str())).unwrap_or(asset);
@@ -194,7 +185,9 @@ async fn store(
         return Err(Error::failed(
             "latest was moved by a release or a rollback while this attempt ran, so its write was not stored",
         )
-        .hint(format!("`puppi assets {}` shows what happened; run it again if that is still wanted", asset.key)));
+        .action(show(), "shows what happened")
+        .action(Action::run(&asset.key), "builds it again, if that is still wanted")
+        .into());
     }
     let decision = checked.candidate.decide(declared, state.latest.as_ref());
     record.judged(&checked, &decision)?;
@@ -219,8 +212,5 @@ async fn store(
     if record.attempt.materialization.is_some() {
         checked.written.keep();
     }
-    catalog
-        .commit("store")
-        .await
-        .map_err(|error| error.hint(format!("the write may or may not be stored; `puppi assets {}` tells", asset.key)))
+    catalog.commit("store").await.map_err(|error| error.action(show(), "tells whether the write was stored").into())
 }

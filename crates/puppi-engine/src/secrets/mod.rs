@@ -8,9 +8,11 @@ use std::path::Path;
 
 use itertools::Itertools;
 use parking_lot::RwLock;
+use puppi_connect::Variables;
 use puppi_core::declare::deployment::Manifest;
 use puppi_core::declare::setting::Setting;
-use puppi_core::{Error, Result};
+use puppi_core::{Error, Hint, Result, Step};
+use puppi_project::FRONTENDS;
 use puppi_table::S3Access;
 
 use self::spellings::{is_secret_name, secrets_within, spellings};
@@ -56,7 +58,9 @@ impl Secrets {
     pub fn of(project: &Project, manifest: Option<&Manifest>) -> Self {
         let mut secrets = Self::new(project.root());
         let left_out = manifest.iter().flat_map(|manifest| &manifest.left_out);
-        let in_files = left_out.flat_map(|file| puppi_project::typescript::named_strings(&project.root().join(file)));
+        let in_files = left_out.flat_map(|file| {
+            FRONTENDS.iter().flat_map(|frontend| frontend.named_strings(&project.root().join(&*file)))
+        });
         for (name, value) in secrets.all().chain(in_files).collect_vec() {
             let own = secrets_within(&value).into_iter().chain(is_secret_name(&name).then_some(value));
             secrets
@@ -107,21 +111,6 @@ impl Secrets {
         }
     }
 
-    pub fn resolve(&self, setting: &Setting) -> Result<String> {
-        match setting {
-            Setting::Text(text) => Ok(text.clone()),
-            Setting::Env(name) => self
-                .reveal(name)?
-                .filter(|value| !value.is_empty())
-                .ok_or_else(|| Error::failed(format!("{name} is not set in the environment or in .env"))),
-        }
-    }
-
-    pub fn s3_access(&self) -> Result<S3Access> {
-        self.file.as_ref().map_err(Error::clone)?;
-        Ok(S3Access(self.all().filter(|(name, _)| name.starts_with("AWS_")).collect()))
-    }
-
     pub fn mask(&self, text: String) -> String {
         let mask =
             |text: String, secret: &String| if text.contains(secret) { text.replace(secret, MASK) } else { text };
@@ -129,7 +118,8 @@ impl Secrets {
     }
 
     pub fn mask_error(&self, error: Error) -> Error {
-        Error { message: self.mask(error.message), hint: error.hint.map(|hint| self.mask(hint)), ..error }
+        let steps = error.hint.0.into_iter().map(|step| Step { text: self.mask(step.text), ..step });
+        Error { message: self.mask(error.message), hint: Hint(steps.collect()), ..error }
     }
 
     /// Refuses declarations that the code has put a secret in, since they are stored.
@@ -149,5 +139,22 @@ impl Secrets {
             }
             None => Ok(()),
         }
+    }
+}
+
+impl Variables for Secrets {
+    fn resolve(&self, setting: &Setting) -> Result<String> {
+        match setting {
+            Setting::Text(text) => Ok(text.clone()),
+            Setting::Env(name) => self
+                .reveal(name)?
+                .filter(|value| !value.is_empty())
+                .ok_or_else(|| Error::failed(format!("{name} is not set in the environment or in .env"))),
+        }
+    }
+
+    fn s3_access(&self) -> Result<S3Access> {
+        self.file.as_ref().map_err(Error::clone)?;
+        Ok(S3Access(self.all().filter(|(name, _)| name.starts_with("AWS_")).collect()))
     }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use puppi_catalog::{Catalog, Transaction};
-use puppi_core::{Context, Error, Result};
+use puppi_connect::Variables;
+use puppi_core::{Action, Context, Error, Hint, Result};
 use puppi_table::Storage;
 
 use crate::Project;
@@ -28,6 +29,7 @@ impl Project {
         self.state_folder().join("data")
     }
 
+    #[tracing::instrument(skip_all)]
     pub(crate) async fn open_catalog(&self) -> Result<Catalog> {
         let (folder, url) = (self.state_folder(), &self.locations().catalog);
         let url = url
@@ -38,13 +40,13 @@ impl Project {
             prepare_state_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
         match url {
-            Some(url) => Catalog::connect(&url, &user(), lease()?).await,
+            Some(url) => Catalog::connect(&url, self.actor(), lease()?).await,
             None => self.open_local_catalog().await,
         }
     }
 
     pub(crate) async fn open_local_catalog(&self) -> Result<Catalog> {
-        Catalog::open(&self.catalog_file(), &user()).await
+        Catalog::open(&self.catalog_file(), self.actor()).await
     }
 
     /// The storage that the config names, whoever's it is.
@@ -92,7 +94,8 @@ impl Project {
             elsewhere(recorded, wanted)
         } else if self.needs_folder_id(storage) && !self.is_folder(catalog.setting(FOLDER).await?) {
             Error::failed("this catalog's data files are in another copy of the project's folder")
-                .hint("to share them, set `storage` in the config and run `puppi migrate` there")
+                .hint("to share them, set `storage` in the config of that copy")
+                .action(Action::Migrate, "then moves them there")
         } else {
             return Ok(true);
         };
@@ -140,7 +143,7 @@ impl Project {
 
     /// A process that lives on must not go on writing where the project has moved from.
     pub(crate) fn check_not_moved(&self) -> Result<()> {
-        match puppi_project::typescript::locations(self.root()) {
+        match self.frontend().locations(self.root()) {
             Ok(now) if now != *self.locations() => {
                 Err(Error::failed("the config's `catalog` or `storage` has changed since this process started")
                     .hint("start it again"))
@@ -190,11 +193,14 @@ async fn id_of(catalog: &Catalog) -> Result<String> {
 
 pub(crate) fn elsewhere(recorded: Option<String>, wanted: Option<String>) -> Error {
     let hint = match &recorded {
-        Some(url) => format!("set storage: \"{url}\" in the config"),
-        None => "`puppi migrate` copies them there".into(),
+        Some(url) => Hint::advice(Some(format!("set storage: \"{url}\" in the config"))),
+        None => Hint::action(Action::Migrate, "copies them there"),
     };
     let [recorded, wanted] = [recorded, wanted].map(|url| url.unwrap_or("the project's folder".into()));
-    Error::failed(format!("this catalog's data files are in {recorded}, and the config says {wanted}")).hint(hint)
+    Error {
+        hint,
+        ..Error::failed(format!("this catalog's data files are in {recorded}, and the config says {wanted}"))
+    }
 }
 
 fn lease() -> Result<Duration> {
@@ -203,15 +209,4 @@ fn lease() -> Result<Duration> {
     seconds
         .map(Duration::from_secs)
         .ok_or_else(|| Error::usage("PUPPI_LEASE_SECONDS must be a whole number from 1 to 86400"))
-}
-
-/// Whom the history names for what this process does.
-fn user() -> String {
-    let named = ["PUPPI_USER", "USER", "LOGNAME"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
-    named.unwrap_or_else(|| match rustix::process::getuid() {
-        id if id.is_root() => "root".into(),
-        id => format!("user {}", id.as_raw()),
-    })
 }

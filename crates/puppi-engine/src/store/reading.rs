@@ -7,7 +7,7 @@ use puppi_core::columns::origin::Origin;
 use puppi_core::declare::schema::Schema;
 use puppi_core::state::increment::Stamp;
 use puppi_core::state::materialization::Materialization;
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, Error, MaterializationId, Result};
 use puppi_table::{Storage, Table};
 
 use crate::Project;
@@ -19,8 +19,8 @@ use crate::project::nothing_deployed;
 pub(crate) struct Reading<'a> {
     pub catalog: Transaction,
     storage: &'a Storage,
-    locks: &'a Locks,
-    gate: Lock,
+    locks: &'a dyn Locks,
+    _gate: Lock,
 }
 
 pub(crate) struct Opened {
@@ -39,8 +39,8 @@ impl Project {
             return Ok(None);
         }
         let (locks, storage) = (self.locks().await?, self.storage().await?);
-        let gate = locks.hold_off_gc().await?;
-        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, locks, gate }))
+        let _gate = locks.hold_off_gc().await?;
+        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, locks, _gate }))
     }
 
     pub(crate) async fn reading(&self) -> Result<(Reading<'_>, puppi_core::declare::deployment::Deployment)> {
@@ -52,12 +52,12 @@ impl Project {
 
 impl Reading<'_> {
     pub async fn pin(&mut self, ids: &[MaterializationId]) -> Result<()> {
-        self.locks.pin(&self.gate, &mut self.catalog, ids).await
+        self.locks.pin(&mut self.catalog, ids).await
     }
 
     /// In a shared catalog, this is what makes the pins count.
     pub async fn close(self) -> Result<()> {
-        if self.locks.is_leased() { self.catalog.finish().await } else { Ok(()) }
+        self.locks.save_pins(self.catalog).await
     }
 
     pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {
@@ -77,7 +77,8 @@ impl Reading<'_> {
 pub(crate) async fn find(catalog: &mut Transaction, key: &AssetKey, id: MaterializationId) -> Result<Materialization> {
     let found = catalog.materialization(key, id).await?;
     found.ok_or_else(|| {
-        Error::not_found(format!("{key} has no materialization {id}")).hint(format!("`puppi assets {key}` lists them"))
+        Error::not_found(format!("{key} has no materialization {id}"))
+            .action(Action::ShowAsset { key: key.clone() }, "lists them")
     })
 }
 
@@ -95,5 +96,6 @@ pub(crate) async fn newest_or(
 }
 
 pub(crate) fn never_built(key: &AssetKey) -> Error {
-    Error::failed(format!("{key} has not been built yet")).hint(format!("`puppi run +{key}` builds it"))
+    Error::failed(format!("{key} has not been built yet"))
+        .action(Action::RunWithInputs { key: key.clone() }, "builds it")
 }

@@ -84,7 +84,7 @@ impl Project {
 
     async fn archive_history(&self, view: &mut Transaction, file: &Path) -> Result<Archive> {
         let scratch = tempfile::tempdir_in(self.locks().await?.scratch()).context("cannot make a scratch folder")?;
-        let copy = Catalog::open(&scratch.path().join(CATALOG), "").await?;
+        let copy = Catalog::open(&scratch.path().join(CATALOG), self.actor()).await?;
         let mut target = copy.write().await?;
         view.copy(Some(&mut target)).await?;
         if let Some(id) = view.setting(ID).await? {
@@ -105,7 +105,7 @@ impl Project {
         let unusable = self.set_aside_unusable_catalog().await?;
         let scratch = self.locks().await?.scratch();
         extract(&mut archive, CATALOG, &scratch.join(CATALOG)).with_context(unreadable)?;
-        let saved = Catalog::open(&scratch.join(CATALOG), "").await?;
+        let saved = Catalog::open(&scratch.join(CATALOG), self.actor()).await?;
         let mut source = saved.read().await?;
         let (stored, id) = (source.all_contents().await?, source.setting(ID).await?);
 

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use chrono::Utc;
 use puppi_catalog::Transaction;
-use puppi_core::declare::asset::{Asset, Producer};
-use puppi_core::declare::destination::{Destination, PostgresDestination, WriteMode};
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::producer::WriteMode;
 use puppi_core::state::debris::{FileUse, writer_of};
 use puppi_core::state::retention;
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, Error, MaterializationId, Result};
 use serde::Serialize;
 
 use super::inventory::Inventory;
@@ -35,6 +35,7 @@ pub struct Removed {
 
 impl Project {
     /// The catalog lets go of a file before it is deleted, so a crash leaves only debris for the next time.
+    #[tracing::instrument(skip_all)]
     pub async fn gc(&self, dry_run: bool) -> Result<Collected> {
         let mut collected = Collected { dry_run, ..Collected::default() };
         if !self.has_catalog() {
@@ -55,7 +56,7 @@ impl Project {
             return Err(Error::failed(
                 "this catalog was loaded from a dump, and its original may still need these files",
             )
-            .hint("if this one has taken the original's place, run `puppi gc --adopt`"));
+            .action(Action::AdoptStorage, "says that this one has taken the original's place"));
         }
         inventory.keep(&mut catalog, &[FileUse::Kept]).await?;
         // A run's folder shows that its process died, until that is on record.
@@ -126,6 +127,5 @@ async fn expire(catalog: &mut Transaction, pinned: &HashSet<MaterializationId>) 
 }
 
 fn appends(asset: &Asset) -> bool {
-    let Producer::Delivery(to) = &asset.producer else { return false };
-    matches!(**to, Destination::Postgres(PostgresDestination { write: WriteMode::Append, .. }))
+    asset.producer.destination().is_some_and(|destination| destination.write == WriteMode::Append)
 }

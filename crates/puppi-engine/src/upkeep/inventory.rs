@@ -4,7 +4,7 @@ use itertools::Itertools;
 use puppi_catalog::Transaction;
 use puppi_core::state::debris::{FileUse, Knowledge, writer_of};
 use puppi_core::wording::count;
-use puppi_core::{Error, Result};
+use puppi_core::{Action, Error, Result};
 use puppi_table::Storage;
 
 use crate::Project;
@@ -55,10 +55,9 @@ impl Inventory {
             count(unknown.len(), "data file"),
             self.storage.locate(&first.path)
         ))
-        .hint(
-            "the catalog was lost, or is an older copy; `puppi restore FILE` brings back a backup, \
-             and `puppi gc --adopt` carries on with this catalog and keeps those files",
-        ))
+        .hint("the catalog was lost, or is an older copy")
+        .action(Action::Restore, "brings back a backup")
+        .action(Action::AdoptStorage, "carries on with this catalog and keeps those files"))
     }
 
     /// Has the catalog keep, for good, the files that are of these uses to it.

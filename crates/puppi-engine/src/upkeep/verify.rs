@@ -1,4 +1,4 @@
-//! Auditing storage and the catalog against each other.
+//! Checking storage and the catalog against each other.
 
 use futures::StreamExt;
 use itertools::Itertools;
@@ -31,6 +31,7 @@ pub struct Damage {
 
 impl Project {
     /// Reads every stored byte.
+    #[tracing::instrument(skip_all)]
     pub async fn verify(&self) -> Result<Verification> {
         let mut verification = Verification::default();
         let of_storage =

@@ -6,5 +6,7 @@ mod model;
 mod schedules;
 
 fn open(folder: &std::path::Path) -> puppi_engine::Project {
-    puppi_engine::Project::find(folder, std::sync::Arc::new(|_| {})).unwrap()
+    let (environment, reporter) = (Default::default(), std::sync::Arc::new(|_: puppi_engine::Report<'_>| {}));
+    puppi_engine::Project::find(folder, puppi_engine::OperationContext { environment, user: "tester".into(), reporter })
+        .unwrap()
 }

@@ -1,120 +1,183 @@
 //! The `checks` option.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use puppi_core::declare::check::{Check, CheckKind, Freshness, Reference, Severity, Volume};
+use puppi_core::declare::options::values::{Columns, Function, Length, OneOrList, Share, SqlText};
+use puppi_core::declare::options::{self, OptionError, Parsed};
 use puppi_core::judge::contract;
-use puppi_core::{Digest, Error};
+use puppi_core::{Digest, Error, option_value};
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::field::{Field, OptionError, Parsed};
+use super::values::{AssetName, key};
 
-/// The contract's severity, and every other check: the built-in ones first, since they cannot throw.
-pub fn parse(field: &Field) -> Parsed<(Severity, Vec<Check>)> {
-    let options = field.object(&[contract::CHECK, "unique", "rules", "references", "volume", "freshness", "custom"])?;
-    let named = |group, parse: fn(&Field) -> Parsed<Check>| {
-        options
-            .optional(group, |group| group.entries()?.iter().map(parse).collect::<Parsed<Vec<_>>>())
-            .map(Option::unwrap_or_default)
-    };
-    let mut checks = options
-        .optional("unique", |all| {
-            all.one_or_list(|one| unique(one, all.value.as_array().is_some_and(|all| all.len() > 1)))
-        })?
-        .unwrap_or_default();
-    checks.extend(named("rules", rule)?);
-    checks.extend(named("references", reference)?);
-    checks.extend(options.optional("volume", volume)?);
-    checks.extend(options.optional("freshness", freshness)?);
-    checks.extend(named("custom", custom)?);
-    if let Some(name) = checks.iter().map(|check| check.name.as_str()).chain([contract::CHECK]).duplicates().next() {
-        return Err(OptionError::new(
-            Error::project(format!("two checks are named \"{name}\"")).hint("rename one of them"),
-            name,
-        ));
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CheckOptions {
+    schema_contract: ContractOptions,
+    unique: Option<OneOrList<UniqueOptions>>,
+    rules: IndexMap<String, RuleOptions>,
+    references: IndexMap<String, ReferenceOptions>,
+    volume: Option<VolumeOptions>,
+    freshness: Option<FreshnessOptions>,
+    custom: IndexMap<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct ContractOptions {
+    severity: Option<Severity>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Scope {
+    Table,
+    Batch,
+}
+
+#[derive(Deserialize)]
+struct UniqueOptions {
+    columns: Columns,
+    scope: Option<Scope>,
+    severity: Option<Severity>,
+}
+
+#[derive(Deserialize)]
+struct RuleOptions {
+    expect: Option<String>,
+    sql: Option<SqlText>,
+    #[serde(default)]
+    tolerance: Share,
+    severity: Option<Severity>,
+}
+
+#[derive(Deserialize)]
+struct ReferenceOptions {
+    asset: AssetName,
+    column: Option<String>,
+    columns: Option<IndexMap<String, String>>,
+    #[serde(default)]
+    tolerance: Share,
+    severity: Option<Severity>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct VolumeOptions {
+    min: Option<u64>,
+    max: Option<u64>,
+    max_drop: Option<Share>,
+    max_growth: Option<Growth>,
+    scope: Option<Scope>,
+    severity: Option<Severity>,
+}
+
+struct Growth(f64);
+
+option_value!(Growth, "a fraction, 0 or more (0.1 is 10%)", |value| value
+    .as_f64()
+    .filter(|growth| *growth >= 0.0)
+    .map(Self));
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FreshnessOptions {
+    column: String,
+    max_age: Length,
+    severity: Option<Severity>,
+}
+
+#[derive(Deserialize)]
+struct CustomOptions {
+    run: Function,
+    severity: Option<Severity>,
+}
+
+impl CheckOptions {
+    pub fn contract_severity(&self) -> Severity {
+        self.schema_contract.severity.unwrap_or_default()
     }
-    let contract = options.optional(contract::CHECK, |contract| severity(&contract.object(&["severity"])?))?;
-    Ok((contract.unwrap_or_default(), checks))
-}
 
-fn severity(options: &Field) -> Parsed<Severity> {
-    let given = options
-        .optional("severity", |severity| severity.choice(&[("block", Severity::Block), ("warn", Severity::Warn)]))?;
-    Ok(given.unwrap_or_default())
-}
-
-fn tolerance(options: &Field) -> Parsed<f64> {
-    Ok(options.optional("tolerance", |tolerance| tolerance.fraction(1.0))?.unwrap_or(0.0))
-}
-
-fn check(name: impl Into<String>, options: &Field, kind: CheckKind) -> Parsed<Check> {
-    let on_batch = options.optional("scope", |scope| scope.choice(&[("table", false), ("batch", true)]))?;
-    Ok(Check { name: name.into(), severity: severity(options)?, kind, on_batch: on_batch.unwrap_or(false) })
-}
-
-fn unique(field: &Field, one_of_several: bool) -> Parsed<Check> {
-    let options = field.object(&["columns", "scope", "severity"])?;
-    let columns = options.required("columns", |columns| columns.columns(Field::string))?;
-    let name = if one_of_several { format!("unique.{}", columns.join(",")) } else { "unique".into() };
-    check(name, &options, CheckKind::Unique { columns })
-}
-
-fn rule(field: &Field) -> Parsed<Check> {
-    let options = field.object(&["expect", "sql", "tolerance", "severity"])?;
-    let tolerance = tolerance(&options)?;
-    let kind = match options.one_of(&["expect", "sql"])? {
-        ("expect", predicate) => CheckKind::Expect { predicate: predicate.string()?, tolerance },
-        (_, sql) => CheckKind::Offenders { sql: sql.sql()?, tolerance },
-    };
-    check(field.name, &options, kind)
-}
-
-fn reference(field: &Field) -> Parsed<Check> {
-    let options = field.object(&["asset", "column", "columns", "tolerance", "severity"])?;
-    let pairs = match options.one_of(&["column", "columns"])? {
-        ("column", target) => vec![(field.name.to_owned(), target.string()?)],
-        (_, pairs) => {
-            let pair = |pair: &Field| Ok((pair.name.to_owned(), pair.string()?));
-            pairs.not_empty(pairs.entries()?.iter().map(pair).collect::<Parsed<_>>()?)?
+    /// Every check but the contract. The built-in ones come first, since they cannot throw.
+    pub fn validate(self) -> Parsed<Vec<Check>> {
+        let uniques = self.unique.map(|all| all.0).unwrap_or_default();
+        let is_one_of_several = uniques.len() > 1;
+        let checks: Vec<_> = (uniques.into_iter().map(|options| Ok(unique(options, is_one_of_several))))
+            .chain(self.rules.into_iter().map(rule))
+            .chain(self.references.into_iter().map(reference))
+            .chain(self.volume.map(volume))
+            .chain(self.freshness.map(|options| Ok(freshness(options))))
+            .chain(self.custom.into_iter().map(custom))
+            .try_collect()?;
+        if let Some(name) = checks.iter().map(|check| check.name.as_str()).chain([contract::CHECK]).duplicates().next()
+        {
+            let error = Error::project(format!("two checks are named \"{name}\"")).hint("rename one of them");
+            return Err(OptionError::new(error, name));
         }
-    };
-    let (columns, targets) = pairs.into_iter().unzip();
-    let reference = Reference {
-        columns,
-        targets,
-        asset: options.required("asset", Field::asset)?,
-        tolerance: tolerance(&options)?,
-    };
-    check(format!("references.{}", field.name), &options, CheckKind::References(reference))
+        Ok(checks)
+    }
 }
 
-fn volume(field: &Field) -> Parsed<Check> {
-    let options = field.object(&["min", "max", "maxDrop", "maxGrowth", "scope", "severity"])?;
-    let min = options.optional("min", |min| min.whole(0, u64::MAX))?;
-    let volume = Volume {
-        min,
-        max: options.optional("max", |max| max.whole(min.unwrap_or(0), u64::MAX))?,
-        max_drop: options.optional("maxDrop", |drop| drop.fraction(1.0))?,
-        max_growth: options.optional("maxGrowth", |growth| growth.fraction(f64::INFINITY))?,
+fn check(name: impl Into<String>, kind: CheckKind, severity: Option<Severity>, scope: Option<Scope>) -> Check {
+    Check { name: name.into(), severity: severity.unwrap_or_default(), kind, on_batch: scope == Some(Scope::Batch) }
+}
+
+fn unique(
+    UniqueOptions { columns: Columns(columns), scope, severity }: UniqueOptions,
+    is_one_of_several: bool,
+) -> Check {
+    let name = if is_one_of_several { format!("unique.{}", columns.join(",")) } else { "unique".into() };
+    check(name, CheckKind::Unique { columns }, severity, scope)
+}
+
+fn rule((name, options): (String, RuleOptions)) -> Parsed<Check> {
+    let Share(tolerance) = options.tolerance;
+    let kind = match (options.expect, options.sql) {
+        (Some(predicate), None) => CheckKind::Expect { predicate, tolerance },
+        (None, Some(SqlText(sql))) => CheckKind::Offenders { sql, tolerance },
+        _ => return Err(OptionError::not_one_of(&format!("checks.rules.{name}"), &["expect", "sql"])),
     };
+    Ok(check(name, kind, options.severity, None))
+}
+
+fn reference((name, options): (String, ReferenceOptions)) -> Parsed<Check> {
+    let path = format!("checks.references.{name}");
+    let (columns, targets) = match (options.column, options.columns) {
+        (Some(target), None) => (vec![name.clone()], vec![target]),
+        (None, Some(pairs)) if pairs.is_empty() => {
+            return Err(OptionError::at(&path, Error::project("name at least one column")));
+        }
+        (None, Some(pairs)) => pairs.into_iter().unzip(),
+        _ => return Err(OptionError::not_one_of(&path, &["column", "columns"])),
+    };
+    let reference = Reference { columns, targets, asset: key(&options.asset.0)?, tolerance: options.tolerance.0 };
+    Ok(check(format!("references.{name}"), CheckKind::References(reference), options.severity, None))
+}
+
+fn volume(VolumeOptions { min, max, max_drop, max_growth, scope, severity }: VolumeOptions) -> Parsed<Check> {
+    let volume =
+        Volume { min, max, max_drop: max_drop.map(|share| share.0), max_growth: max_growth.map(|growth| growth.0) };
     if volume == Volume::default() {
-        return Err(field.refuse(Error::project("give at least one of `min`, `max`, `maxDrop`, `maxGrowth`")));
+        let error = Error::project("give at least one of `min`, `max`, `maxDrop`, `maxGrowth`");
+        return Err(OptionError::at("checks.volume", error));
     }
-    check("volume", &options, CheckKind::Volume(volume))
+    if max.is_some() && max < min {
+        return Err(OptionError::at("checks.volume.max", Error::project("it is less than `min`")));
+    }
+    Ok(check("volume", CheckKind::Volume(volume), severity, scope))
 }
 
-fn freshness(field: &Field) -> Parsed<Check> {
-    let options = field.object(&["column", "maxAge", "severity"])?;
-    let freshness = Freshness {
-        column: options.required("column", Field::string)?,
-        max_age: options.required("maxAge", Field::duration)?,
-    };
-    check("freshness", &options, CheckKind::Freshness(freshness))
+fn freshness(FreshnessOptions { column, max_age: Length(max_age), severity }: FreshnessOptions) -> Check {
+    check("freshness", CheckKind::Freshness(Freshness { column, max_age }), severity, None)
 }
 
-fn custom(field: &Field) -> Parsed<Check> {
-    if field.function().is_ok() {
-        return Err(field.refuse(Error::project("a custom check is an object").hint("write { run: (ctx) => ... }")));
+fn custom((name, given): (String, Value)) -> Parsed<Check> {
+    let path = format!("checks.custom.{name}");
+    if options::parse::<Function>(&path, &given).is_ok() {
+        let error = Error::project("a custom check is an object").hint("write { run: (ctx) => ... }");
+        return Err(OptionError::at(&path, error));
     }
-    let options = field.object(&["run", "severity"])?;
-    options.required("run", Field::function)?;
-    check(field.name, &options, CheckKind::Custom { code: Digest::default() })
+    let CustomOptions { run: Function, severity } = options::parse(&path, &given)?;
+    Ok(check(name, CheckKind::Custom { code: Digest::default() }, severity, None))
 }

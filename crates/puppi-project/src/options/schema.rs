@@ -1,37 +1,59 @@
 //! The `schema` option, in its three forms.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
+use puppi_core::declare::options::{self, OptionError, Parsed};
 use puppi_core::declare::schema::{Column, Schema};
-use puppi_core::{Error, limits};
+use puppi_core::{Error, limits, option_value};
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::field::{Field, OptionError, Parsed};
 use super::json_schema;
 
-pub fn parse(field: &Field) -> Parsed<Schema> {
-    let is_long = field.value.as_object().is_some_and(|object| object.values().any(serde_json::Value::is_array));
-    let columns = match field.value.get("$jsonSchema") {
-        Some(standard) => json_schema::columns(standard).map_err(|error| field.refuse(error))?,
-        None if is_long => field.object(&["columns"])?.required("columns", |columns| columns.list(long_form))?,
-        None => field.entries()?.iter().map(|entry| typed(entry.name, entry)).collect::<Parsed<_>>()?,
+#[derive(Deserialize)]
+struct LongForm {
+    columns: Vec<ColumnOptions>,
+}
+
+#[derive(Deserialize)]
+struct ColumnOptions {
+    name: String,
+    #[serde(rename = "type")]
+    kind: TypeName,
+    #[serde(default)]
+    nullable: bool,
+    #[serde(default)]
+    optional: bool,
+}
+
+struct TypeName(String);
+
+option_value!(TypeName, r#"a type such as "string" or "integer|null""#, |value| Some(Self(value.as_str()?.into())));
+
+pub fn parse(value: &Value) -> Parsed<Schema> {
+    let is_long = value.as_object().is_some_and(|object| object.values().any(Value::is_array));
+    let columns: Vec<_> = match value.get("$jsonSchema") {
+        Some(standard) => json_schema::columns(standard).map_err(|error| OptionError::at("schema", error))?,
+        None if is_long => {
+            options::parse::<LongForm>("schema", value)?.columns.into_iter().map(long_form).try_collect()?
+        }
+        None => {
+            let types: IndexMap<String, TypeName> = options::parse("schema", value)?;
+            types.iter().map(|(name, kind)| typed(name, kind)).try_collect()?
+        }
     };
-    limits::check_columns(columns.len()).map_err(|error| field.refuse(error))?;
+    limits::check_columns(columns.len()).map_err(|error| OptionError::at("schema", error))?;
     if let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() {
         return Err(OptionError::new(Error::project(format!("the schema has two columns named \"{name}\"")), name));
     }
     Ok(Schema { columns })
 }
 
-fn typed(name: &str, kind: &Field) -> Parsed<Column> {
-    let spelling = kind.value.as_str().ok_or_else(|| kind.expected("a type such as \"string\" or \"integer|null\""))?;
+fn typed(name: &str, TypeName(spelling): &TypeName) -> Parsed<Column> {
     Column::parse(name, spelling)
         .map_err(|error| OptionError::new(error.within(format!("column \"{name}\"")), spelling))
 }
 
-fn long_form(field: &Field) -> Parsed<Column> {
-    let options = field.object(&["name", "type", "nullable", "optional"])?;
-    let name = options.required("name", Field::string)?;
-    let column = options.required("type", |kind| typed(&name, kind))?;
-    let optional = options.optional("optional", Field::boolean)?.unwrap_or(false);
-    let nullable = options.optional("nullable", Field::boolean)?.unwrap_or(false);
-    Ok(Column { nullable: column.nullable || nullable || optional, optional, ..column })
+fn long_form(ColumnOptions { name, kind, nullable, optional }: ColumnOptions) -> Parsed<Column> {
+    typed(&name, &kind).map(|column| Column { nullable: column.nullable || nullable || optional, optional, ..column })
 }

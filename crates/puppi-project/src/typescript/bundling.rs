@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use puppi_core::{Error, Result};
-use puppi_runtime::node::bundle::Bundle;
+use puppi_runtime::Bundle;
 
 use super::CONFIG_FILE;
 use super::ignored::is_ignored;
@@ -30,9 +30,8 @@ pub fn without_ignored(mut bundle: Bundle, root: &Path, snapshot: &Snapshot) -> 
 }
 
 /// With what was left out, as the working tree has it now.
-pub fn completed(bundle: &Bundle, root: &Path) -> Result<Bundle> {
-    let mut whole = bundle.clone();
-    for path in bundle.left_out.values() {
+pub fn completed(mut whole: Bundle, root: &Path) -> Result<Bundle> {
+    for path in whole.left_out.values() {
         let file = root.join(path).canonicalize().map_err(|cause| {
             Error::failed(format!("cannot read {path}: {cause}"))
                 .hint("git ignores it, so no deployment has a copy; put it on each machine that runs the project")

@@ -1,33 +1,23 @@
-//! From a working tree to a manifest and its code. A project that does not load is refused whole.
+//! Loading a project's TypeScript: its config, its declarations, and the fingerprints of their code.
 
 use std::path::Path;
 
-use itertools::Itertools;
-use puppi_core::declare::asset::{Asset, Producer};
+use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::CheckKind;
-use puppi_core::declare::deployment::{Config, Manifest};
-use puppi_core::declare::graph::{Graph, GraphError};
+use puppi_core::declare::deployment::Config;
+use puppi_core::declare::options::OptionError;
 use puppi_core::{Context, Digest, Error, ErrorKind, Result};
-use puppi_runtime::node::Worker;
-use puppi_runtime::node::bundle::{Bundle, write_sdk};
+use puppi_runtime::node::{LANGUAGE, Worker, cache};
+use puppi_sql::Sql;
 use serde_json::json;
 
 use super::analysis::{Analysis, Declared, Fingerprints};
-use super::declaration::{Declaration, Site, function_text, locate_word};
-use super::snapshot::{Snapshot, lock_file_digest};
-use super::{CONFIG_FILE, bundling};
-use crate::Inspector;
-use crate::clash::clash;
-use crate::options::{self, OptionError};
-
-const DEFAULT_ENTRY: &str = "src/pipeline.ts";
-
-pub struct Loaded {
-    pub manifest: Manifest,
-    pub bundle: Bundle,
-    /// What the code printed while it loaded.
-    pub printed: Vec<String>,
-}
+use super::places::{locate, locate_word, place};
+use super::snapshot::Snapshot;
+use super::{CONFIG_FILE, DEFAULT_ENTRY, bundling, locations};
+use crate::declaration::{Declaration, Site, function_text};
+use crate::frontend::{Folder, Part};
+use crate::options;
 
 /// What the worker says once the code has loaded.
 #[derive(serde::Deserialize)]
@@ -37,16 +27,15 @@ struct Described {
     volatile: Vec<Vec<Site>>,
 }
 
-/// `scratch` must be an empty folder three levels below `root`.
-pub async fn load(root: &Path, scratch: &Path, inspector: &dyn Inspector) -> Result<Loaded> {
+pub async fn load(&Folder { root, scratch, sql }: &Folder<'_>) -> Result<Part> {
     let config_code = Snapshot::take(root, &root.join(CONFIG_FILE))?;
     Analysis::new(&config_code).check_imports()?;
-    write_sdk(scratch)?;
+    cache::write_sdk(scratch)?;
     let mut worker = Worker::start(root, scratch).await?;
     let mut printed = Vec::new();
     let mut evaluate = async |snapshot: &Snapshot, command: &str| {
         let bundle = bundling::bundle(snapshot);
-        bundle.write_modules(scratch)?;
+        cache::write_modules(&bundle, scratch)?;
         let value = worker.load(json!({ "type": command, "url": format!("./{}", bundle.entry) }), &mut printed).await;
         let refuse = |error: Error| {
             Error { kind: ErrorKind::Project, ..error }.within(format!("{} does not load", snapshot.modules[0].path))
@@ -55,32 +44,36 @@ pub async fn load(root: &Path, scratch: &Path, inspector: &dyn Inspector) -> Res
     };
 
     let (config, _) = evaluate(&config_code, "config").await?;
+    if !config.is_object() {
+        let error = Error::project("it exports no config").hint("write `export default defineConfig({})`");
+        return Err(error.within(CONFIG_FILE));
+    }
     let (config, locations) = options::config(&config).map_err(|OptionError { error, word }| {
         Error { kind: ErrorKind::Project, ..error }
             .within(CONFIG_FILE)
             .at(word.and_then(|word| locate_word(&config_code.modules[0], 0, &word)))
     })?;
-    if locations != super::locations(root)? {
-        return Err(crate::typescript::locations::computed());
+    if locations != locations::read(root)? {
+        return Err(locations::computed());
     }
     let snapshot = Snapshot::take(root, &entry(root, &config)?)?;
     let analysis = Analysis::new(&snapshot);
     analysis.check_imports()?;
-    let (declarations, bundle) = evaluate(&snapshot, "declarations").await?;
+    let (described, bundle) = evaluate(&snapshot, "declarations").await?;
     let Described { declarations, volatile } =
-        serde_json::from_value(declarations).context("cannot read the declarations")?;
-    let bundle = bundling::without_ignored(bundle, root, &snapshot);
-
-    let manifest = Manifest {
-        assets: graph(&snapshot, &analysis.of(&declarations), &declarations, &volatile, inspector)?,
-        config,
-        code: bundle.digest(),
+        serde_json::from_value(described).context("cannot read the declarations")?;
+    let (assets, variables) =
+        (assets(&snapshot, &analysis.of(&declarations), &declarations, &volatile, sql)?, analysis.variables());
+    drop(analysis);
+    Ok(Part {
+        config: Some(config),
+        assets,
+        bundle: bundling::without_ignored(bundle, root, &snapshot),
         sources: config_code.sources().chain(snapshot.sources()).collect(),
-        lock_file: lock_file_digest(root),
-        variables: analysis.variables(),
-        left_out: bundle.left_out.values().cloned().collect(),
-    };
-    Ok(Loaded { manifest, bundle, printed })
+        variables,
+        printed,
+        locate: Box::new(move |asset, word| locate(&declarations[asset], &snapshot, word)),
+    })
 }
 
 fn entry(root: &Path, config: &Config) -> Result<std::path::PathBuf> {
@@ -91,26 +84,24 @@ fn entry(root: &Path, config: &Config) -> Result<std::path::PathBuf> {
     })
 }
 
-fn graph(
+fn assets(
     snapshot: &Snapshot,
     declared: &Declared,
     declarations: &[Declaration],
     volatile: &[Vec<Site>],
-    inspector: &dyn Inspector,
-) -> Result<Graph> {
+    sql: &Sql,
+) -> Result<Vec<Asset>> {
     // A read that was traced to no place could be any asset's.
     let (is_untraced, volatile) =
         (volatile.iter().any(Vec::is_empty), declared.statements_at(volatile.iter().flatten()));
     let mut fingerprints = Fingerprints::new(declared, &volatile);
     let asset = |declaration: &Declaration| {
         let refuse = |OptionError { error, word }| {
-            let subject = declaration.key().map_or("an asset".into(), |key| format!("\"{key}\""));
-            Error { kind: ErrorKind::Project, ..error }
-                .within(subject)
-                .at(word.and_then(|word| declaration.locate(snapshot, &word)))
+            declaration.refusal(error).at(word.and_then(|word| locate(declaration, snapshot, &word)))
         };
-        let mut asset = options::asset(declaration, &declared.named_inputs(declaration), inspector).map_err(refuse)?;
-        asset.declared_at = declaration.place(snapshot);
+        let mut asset =
+            options::asset(declaration, LANGUAGE, &declared.named_inputs(declaration), sql).map_err(refuse)?;
+        asset.declared_at = place(declaration, snapshot);
         let reach = fingerprints.asset(declaration, Digest::of_value(&(asset.declaration, &asset.inputs)));
         asset.code = reach.digest;
         if asset.has_code() {
@@ -121,49 +112,10 @@ fn graph(
             if let CheckKind::Custom { code } = &mut check.kind {
                 let function =
                     function_text(&declaration.options["checks"]["custom"][&check.name]["run"]).unwrap_or_default();
-                *code = fingerprints.check(declaration, &check.name, function).unwrap_or(asset.code);
+                *code = fingerprints.check(declaration, &check.name, function).unwrap_or(reach.digest);
             }
         }
         Ok(asset)
     };
-    let assets: Vec<Asset> = declarations.iter().map(asset).collect::<Result<_>>()?;
-    let graph = Graph::new(&assets).map_err(|error| {
-        let at = |asset: usize, word: &str| declarations[asset].locate(snapshot, word);
-        match error {
-            GraphError::Duplicate { first, second } => {
-                Error::project(format!("the key \"{}\" is declared twice", assets[first].key))
-                    .hint(format!("it was first declared at {}; rename one of them", assets[first].declared_at))
-                    .at(at(second, "key"))
-            }
-            GraphError::UnknownInput { asset, input } => {
-                let others = assets.iter().map(|other| &other.key).filter(|key| **key != assets[asset].key);
-                let how = if matches!(assets[asset].producer, Producer::Sql(_)) { "selects from" } else { "reads" };
-                Error::project(format!("\"{}\" {how} \"{input}\", and there is no such asset", assets[asset].key))
-                    .hint("declare it, or import the file that does")
-                    .suggest(input.as_str(), others)
-                    .at(at(asset, input.as_str()))
-            }
-            GraphError::ReadsDestination { asset, input } => {
-                Error::project(format!("\"{}\" reads \"{input}\", which is a destination", assets[asset].key))
-                    .hint("read the asset that it delivers")
-                    .at(at(asset, input.as_str()))
-            }
-            GraphError::Cycle(cycle) => {
-                let path = cycle.iter().chain(&cycle[..1]).map(|asset| &assets[*asset].key).join(" → ");
-                Error::project(format!("these assets read each other in a cycle: {path}"))
-                    .hint("remove one of these inputs")
-                    .at(at(cycle[0], assets[cycle[1 % cycle.len()]].key.as_str()))
-            }
-        }
-    })?;
-    for (asset, declaration) in assets.iter().zip(declarations) {
-        if let Producer::Delivery(to) = &asset.producer
-            && let Some(clash) = clash(&graph, asset, to, inspector)
-        {
-            let (place, hint) = (to.place(), "give it a place of its own, or unite the inputs in one model");
-            let error = Error::project(format!("\"{}\" delivers to {place}, {clash}", asset.key)).hint(hint);
-            return Err(error.at(declaration.locate(snapshot, &place)));
-        }
-    }
-    Ok(graph)
+    declarations.iter().map(asset).collect()
 }

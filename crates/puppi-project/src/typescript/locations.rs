@@ -16,7 +16,7 @@ use crate::options;
 
 const OPTIONS: [&str; 2] = ["catalog", "storage"];
 
-pub fn locations(root: &Path) -> Result<Locations> {
+pub fn read(root: &Path) -> Result<Locations> {
     let text = std::fs::read_to_string(root.join(CONFIG_FILE))
         .map_err(|cause| Error::project(format!("cannot read {CONFIG_FILE}: {cause}")))?;
     if !OPTIONS.iter().any(|option| text.contains(option)) {
@@ -33,7 +33,7 @@ pub fn locations(root: &Path) -> Result<Locations> {
         .map_err(|mistake| Error { kind: ErrorKind::Project, ..mistake.error }.within(CONFIG_FILE))
 }
 
-pub(crate) fn computed() -> Error {
+pub fn computed() -> Error {
     Error::project(format!(
         "{CONFIG_FILE}: `catalog` and `storage` are read without running the file, so they cannot be computed"
     ))

@@ -2,19 +2,86 @@
 
 mod analysis;
 mod bundling;
-pub(crate) mod declaration;
 mod ignored;
 mod load;
 mod locations;
 mod packages;
+mod places;
 mod snapshot;
 
-pub use self::bundling::completed;
-pub use self::declaration::check_declared;
-pub use self::ignored::named_strings;
-pub use self::load::{Loaded, load};
-pub use self::locations::locations;
-pub use self::packages::{file_digest, package_digest};
-pub use self::snapshot::{changed_sources, lock_file_digest, relative_path};
+use std::path::Path;
 
-pub const CONFIG_FILE: &str = "puppi.config.ts";
+use async_trait::async_trait;
+use itertools::Itertools;
+use puppi_core::declare::deployment::Locations;
+use puppi_core::{Digest, Result};
+use puppi_runtime::Bundle;
+use puppi_runtime::node::{LANGUAGE, sdk};
+use serde_json::json;
+
+use crate::frontend::{Folder, Frontend, Part, StartingSource};
+
+const CONFIG_FILE: &str = "puppi.config.ts";
+const DEFAULT_ENTRY: &str = "src/pipeline.ts";
+
+pub struct TypeScript;
+
+#[async_trait]
+impl Frontend for TypeScript {
+    fn language(&self) -> &'static str {
+        LANGUAGE
+    }
+
+    fn config_file(&self) -> &'static str {
+        CONFIG_FILE
+    }
+
+    fn locations(&self, root: &Path) -> Result<Locations> {
+        locations::read(root)
+    }
+
+    async fn load(&self, folder: &Folder<'_>) -> Result<Option<Part>> {
+        load::load(folder).await.map(Some)
+    }
+
+    fn scaffold(&self, name: &str, source: Option<&StartingSource>) -> Vec<(&'static str, String)> {
+        let config = format!(
+            "import {{ defineConfig }} from \"@puppi/sdk\";\n\nexport default defineConfig({{ name: {} }});\n",
+            json!(name)
+        );
+        let pipeline = source.map_or(include_str!("../../templates/pipeline.ts").into(), file_pipeline);
+        let tsconfig = ("tsconfig.json", include_str!("../../templates/tsconfig.json").into());
+        [vec![(CONFIG_FILE, config), (DEFAULT_ENTRY, pipeline)], self.editor_files(), vec![tsconfig]].concat()
+    }
+
+    fn editor_files(&self) -> Vec<(&'static str, String)> {
+        vec![(sdk::TYPES_FILE, sdk::editor_types())]
+    }
+
+    fn complete(&self, bundle: Bundle, root: &Path) -> Result<Bundle> {
+        bundling::completed(bundle, root)
+    }
+
+    fn named_strings(&self, file: &Path) -> Vec<(String, String)> {
+        ignored::named_strings(file)
+    }
+
+    fn package_digest(&self, root: &Path, name: &str) -> Option<Digest> {
+        packages::package_digest(root, name)
+    }
+
+    fn lock_file_digest(&self, root: &Path) -> Option<Digest> {
+        snapshot::lock_file_digest(root)
+    }
+}
+
+fn file_pipeline(StartingSource { key, path, nulls, schema }: &StartingSource) -> String {
+    let file = match &nulls[..] {
+        [] => json!(path).to_string(),
+        nulls => format!("{{ path: {}, nulls: [{}] }}", json!(path), nulls.iter().map(|word| json!(word)).join(", ")),
+    };
+    let schema = schema.to_typescript().replace('\n', "\n  ");
+    format!(
+        "import {{ source }} from \"@puppi/sdk\";\n\nsource({{\n  key: \"{key}\",\n  file: {file},\n  {schema}\n}});\n"
+    )
+}

@@ -1,54 +1,18 @@
-//! Fingerprinting a file, or a package with all that it depends on, as it is on disk now.
+//! Fingerprinting a package with all that it depends on, as it is on disk now.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use parking_lot::Mutex;
 use puppi_core::state::reads::EVERY_PACKAGE;
 use puppi_core::{Digest, Digester};
 
 use super::snapshot::{PROJECT_FROM_SNAPSHOT, lock_file_digest};
+use crate::working_tree::{entries, file_digest};
 
-/// A larger file is known by its size and its time of change.
-const READ_BYTES: u64 = 16 << 20;
 /// Node's own modules that reach outside the process in ways that a worker does not see.
 const UNSEEN: [&str; 4] = ["sqlite", "dns", "dns/promises", "wasi"];
-
-/// Of a file's bytes, or of the names in a folder. `None` for a device or a pipe.
-pub fn file_digest(path: &Path) -> Option<Digest> {
-    match path.metadata() {
-        Err(cause) => Some(Digest::of(cause.kind().to_string())),
-        Ok(found) if found.is_dir() => {
-            Some(Digest::of_value(&entries(path)?.iter().map(|entry| entry.file_name()).collect_vec()))
-        }
-        Ok(found) if found.is_file() => content_digest(path, &found),
-        Ok(_) => None,
-    }
-}
-
-fn content_digest(path: &Path, found: &Metadata) -> Option<Digest> {
-    /// A server asks again at every request for the state of the assets.
-    static KNOWN: LazyLock<Mutex<HashMap<PathBuf, (Digest, Digest)>>> = LazyLock::new(Mutex::default);
-    let stamp = Digest::of_value(&(found.len(), found.ino(), found.ctime(), found.ctime_nsec()));
-    // The files of `/proc` have no size, and change with no sign of it.
-    let known = KNOWN.lock().get(path).copied().filter(|(then, _)| *then == stamp && found.len() > 0);
-    let digest = match known {
-        Some((_, digest)) => digest,
-        None if found.len() > READ_BYTES => stamp,
-        None => Digest::of(fs::read(path).ok()?),
-    };
-    KNOWN.lock().insert(path.to_owned(), (stamp, digest));
-    Some(digest)
-}
-
-fn entries(folder: &Path) -> Option<Vec<PathBuf>> {
-    let entries: Vec<_> = fs::read_dir(folder).ok()?.map_ok(|entry| entry.path()).try_collect().ok()?;
-    Some(entries.into_iter().sorted().collect())
-}
 
 /// Of the package that `specifier` imports from. `None` if it has native code, which may read anything.
 pub fn package_digest(root: &Path, specifier: &str) -> Option<Digest> {

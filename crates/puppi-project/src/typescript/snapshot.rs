@@ -1,9 +1,10 @@
 //! Following a project's imports, and compiling each of its own files. Packages stay where they are.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use crate::working_tree::{read, relative_path};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -62,22 +63,11 @@ impl Snapshot {
     }
 }
 
-/// The files of a deployment that the working tree no longer has as they were.
-pub fn changed_sources<'a>(root: &Path, sources: &'a BTreeMap<String, Digest>) -> impl Iterator<Item = &'a str> {
-    let changed =
-        |(path, digest): &(&String, &Digest)| read(&root.join(path)).map_or(true, |text| Digest::of(text) != **digest);
-    sources.iter().filter(changed).map(|(path, _)| path.as_str())
-}
-
 pub fn lock_file_digest(root: &Path) -> Option<Digest> {
     root.ancestors()
         .cartesian_product(LOCK_FILES)
         .find_map(|(folder, name)| fs::read(folder.join(name)).ok())
         .map(Digest::of)
-}
-
-fn read(file: &Path) -> std::io::Result<String> {
-    fs::read_to_string(file).map(|text| text.trim_start_matches('\u{feff}').to_owned())
 }
 
 fn resolver() -> Resolver {
@@ -220,11 +210,4 @@ fn prelude(compiled: &Compiled, url: &str) -> String {
 fn url_of(path: &str) -> String {
     let escaped = path.replace('%', "%25").replace('#', "%23").replace('?', "%3F").replace('\\', "%5C");
     format!("{PROJECT_FROM_SNAPSHOT}{escaped}")
-}
-
-/// The way from one absolute path to another.
-pub fn relative_path(root: &Path, file: &Path) -> String {
-    let shared = root.components().zip(file.components()).take_while(|(a, b)| a == b).count();
-    let up = root.components().skip(shared).map(|_| Component::ParentDir);
-    up.chain(file.components().skip(shared)).map(|part| part.as_os_str().to_string_lossy()).join("/")
 }

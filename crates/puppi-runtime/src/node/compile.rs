@@ -44,7 +44,7 @@ pub fn compile(file: &str, text: &str, link: Link) -> Result<Compiled> {
             });
             let error = Error::project(format!("syntax error: {}", found.message))
                 .at(Some(SourceLocation::new(file, text, bytes)));
-            Err(Error { hint: found.help.as_ref().map(ToString::to_string), ..error })
+            Err(Error { hint: puppi_core::Hint::advice(found.help.as_ref()), ..error })
         }
     };
     let allocator = Allocator::default();

@@ -2,8 +2,8 @@
 //!
 //! User code shares a process with the worker and can write anything, so nothing here is trusted.
 
+use super::cells::{CellColumn, Cells, Tag};
 use itertools::Itertools;
-use puppi_core::columns::cells::{CellColumn, Cells, Tag};
 use puppi_core::state::attempt::LogLevel;
 use puppi_core::{Error, Result, limits};
 use serde::{Deserialize, Serialize};

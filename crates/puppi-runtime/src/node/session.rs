@@ -1,14 +1,16 @@
 //! One attempt's use of a worker.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::cells::Cells;
+use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use puppi_core::columns::cells::Cells;
 use puppi_core::declare::asset::Asset;
+use puppi_core::declare::schema::Schema;
 use puppi_core::judge::result::Outcome;
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Context, Error, Result};
@@ -18,67 +20,65 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Worker;
 use super::protocol::{self, Message};
-use crate::{Host, Read};
+use crate::{Host, Read, Session, Traces};
 
 /// How long code has to react to `ctx.signal` before its worker is killed.
 const GRACE: Duration = Duration::from_millis(500);
 
 type Pages = BoxStream<'static, Result<Cells>>;
 
-/// What the code read besides its inputs.
-#[derive(serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Traces {
-    pub variables: BTreeSet<String>,
-    pub files: BTreeSet<String>,
-    pub file_times: BTreeSet<String>,
-    /// Whether its functions read what changes by itself, such as the clock; and whether any top-level code did.
-    pub volatile: bool,
-    pub volatile_at_load: bool,
-}
-
 /// Dropping it kills the worker.
-pub struct Session {
+pub struct NodeSession {
     worker: Worker,
     host: Arc<dyn Host>,
     /// A command was given up on while the worker was still at it.
     busy: bool,
-    /// The asset's declaration, as the code gave it once it had loaded.
-    pub declared: Value,
+    declared: Value,
+    schema: Option<Schema>,
     /// For each open stream, where to send the ids of the requests that it is to answer.
     streams: HashMap<u64, (mpsc::UnboundedSender<u64>, AbortOnDropHandle<()>)>,
     /// The rows that follow the last page read, and where they start.
     pages: Mutex<Option<(u64, Pages)>>,
 }
 
-impl Session {
+impl NodeSession {
     pub(super) async fn begin(worker: Worker, asset: &Asset, host: Arc<dyn Host>) -> Result<Self> {
-        let mut session =
-            Self { worker, host, busy: false, declared: Value::Null, streams: HashMap::new(), pages: None.into() };
+        let mut session = Self {
+            worker,
+            host,
+            busy: false,
+            declared: Value::Null,
+            schema: asset.schema().cloned(),
+            streams: HashMap::new(),
+            pages: None.into(),
+        };
         let columns = asset.schema().map(|schema| schema.columns.iter().map(|column| &column.name).collect::<Vec<_>>());
         let begin = json!({ "type": "begin", "key": asset.key, "inputs": asset.inputs, "columns": columns });
         session.declared = session.obey(begin).await?;
         Ok(session)
     }
+}
 
-    /// Calls the asset's `run`. On return, all that it emitted has reached the host.
-    pub async fn run(&mut self, cursor: Option<&Cursor>) -> Result<()> {
+#[async_trait]
+impl Session for NodeSession {
+    fn declared(&self) -> &Value {
+        &self.declared
+    }
+
+    async fn run(&mut self, cursor: Option<&Cursor>) -> Result<()> {
         self.obey(json!({ "type": "run", "cursor": cursor })).await.map(drop)
     }
 
-    /// Calls a custom check on the `rows` rows that the host reads as `table`.
-    pub async fn check(&mut self, name: &str, table: &str, rows: u64) -> Result<(Outcome, Option<String>)> {
+    async fn check(&mut self, name: &str, table: &str, rows: u64) -> Result<(Outcome, Option<String>)> {
         let verdict = self.obey(json!({ "type": "check", "name": name, "table": table, "rows": rows })).await?;
         Ok((Outcome::failed_if(verdict["result"] != "pass"), verdict["detail"].as_str().map(String::from)))
     }
 
-    /// Fails if the code threw, or went on using its `ctx`, after its function had returned.
-    pub async fn end(mut self) -> Result<Traces> {
+    async fn end(mut self: Box<Self>) -> Result<Traces> {
         serde_json::from_value(self.obey(json!({ "type": "end" })).await?).context("cannot tell what the code read")
     }
 
-    /// Aborts `ctx.signal`, gives the code a moment to clean up, and kills the worker.
-    pub async fn abort(mut self) {
+    async fn abort(mut self: Box<Self>) {
         if !self.busy {
             return;
         }
@@ -90,7 +90,9 @@ impl Session {
         };
         let _ = tokio::time::timeout(GRACE, settle).await;
     }
+}
 
+impl NodeSession {
     /// Gives a command, and serves the worker's requests until it is done.
     async fn obey(&mut self, command: Value) -> Result<Value> {
         self.worker.command(command);
@@ -105,12 +107,12 @@ impl Session {
         loop {
             match self.worker.next(&mut |level, line| host.log(level, line)).await? {
                 Message::Done(value) => return Ok(value),
-                Message::Emit(cells) => host.emit(cells).await?,
+                Message::Emit(cells) => host.emit(cells.into_chunk(self.schema.as_ref())?).await?,
                 Message::Progress(rows) => host.emitted(rows),
                 Message::Open { stream, table, sql, parameters } => self.open(
                     stream,
                     match sql {
-                        Some(sql) => Read::Query { sql, parameters },
+                        Some(sql) => Read::Query { sql, parameters: parameters.first_row() },
                         None => Read::Table { name: table.unwrap_or_default(), from: 0 },
                     },
                 ),
@@ -137,7 +139,7 @@ impl Session {
         let (host, commands) = (self.host.clone(), self.worker.commands.clone());
         let (sender, mut requests) = mpsc::unbounded_channel();
         let task = tokio::spawn(async move {
-            let mut batches = std::pin::pin!(futures::stream::once(host.read(read)).try_flatten());
+            let mut batches = std::pin::pin!(futures::stream::once(host.read(read)).try_flatten().map_ok(Cells::of));
             loop {
                 // A batch is read before it is asked for.
                 let batch = batches.try_next().await;
@@ -154,7 +156,7 @@ impl Session {
     async fn page(&mut self, table: String, from: u64) -> Result<Option<Cells>> {
         let mut rows = match self.pages.get_mut().take() {
             Some((next, rows)) if next == from => rows,
-            _ => self.host.read(Read::Table { name: table, from }).await?,
+            _ => self.host.read(Read::Table { name: table, from }).await?.map_ok(Cells::of).boxed(),
         };
         let page = rows.next().await.transpose()?.ok_or_else(|| Error::failed(format!("there is no row {from}")))?;
         *self.pages.get_mut() = Some((from + page.rows as u64, rows));

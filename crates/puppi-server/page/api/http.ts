@@ -1,16 +1,17 @@
 /** Requests to the API, and what can go wrong with them. */
 
+import type { Step } from "./shapes.ts";
 import { noteRefusal, token } from "./token.ts";
 
 export class Failure extends Error {
   /** 0 when there was no answer. */
   readonly status: number;
-  readonly hint: string | null;
+  readonly steps: Step[];
 
-  constructor(status: number, message: string, hint: string | null = null) {
+  constructor(status: number, message: string, steps: Step[] = []) {
     super(message);
     this.status = status;
-    this.hint = hint;
+    this.steps = steps;
   }
 
   /** Whether the same request might work later. */
@@ -46,7 +47,9 @@ export async function request(path: string, body?: object): Promise<Answer> {
     });
     text = await response.text();
   } catch {
-    throw new Failure(0, "the server does not answer", "check that `puppi serve` is still running");
+    throw new Failure(0, "the server does not answer", [
+      { action: null, text: "check that `puppi serve` is still running" },
+    ]);
   }
   if (response.status === 401) noteRefusal(sent);
   if (!response.ok) throw refusal(response.status, text);
@@ -55,8 +58,8 @@ export async function request(path: string, body?: object): Promise<Answer> {
 
 function refusal(status: number, text: string): Failure {
   try {
-    const { error } = JSON.parse(text) as { error: { message: string; hint: string | null } };
-    return new Failure(status, error.message, error.hint);
+    const { error } = JSON.parse(text) as { error: { message: string; steps: Step[] } };
+    return new Failure(status, error.message, error.steps);
   } catch {
     // A proxy in front of the server has error pages of its own.
     return new Failure(status, `the server answered with status ${status}`);

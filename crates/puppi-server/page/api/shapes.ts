@@ -88,13 +88,31 @@ export interface Case {
   downstream: string[];
 }
 
+/** Something that puppi can do about an error. */
+export type Action =
+  | { type: "list_assets" | "list_deployments" | "list_runs" | "list_quarantine" }
+  | {
+      type: "show_asset" | "show_schema" | "show_quarantine" | "run_with_inputs" | "rollback" | "rollback_to";
+      key: string;
+    }
+  | { type: "show_run"; id: string }
+  | { type: "run"; selector: string | null; force: boolean; full_refresh: boolean; adopt: boolean }
+  | { type: "release"; key: string; with_reason: boolean; waive: string[]; drop_offending: boolean }
+  | { type: "run_locally" | "deploy" | "init" | "migrate" | "restore" | "verify" | "adopt_storage" };
+
+/** One step of a hint. With an action, the text says what that does. */
+export interface Step {
+  action: Action | null;
+  text: string;
+}
+
 export interface Finding extends Omit<Check, "name"> {
   check: string;
   count: number | null;
   rows: Record<string, unknown>[];
   places: string[];
   columns: string[];
-  hint: string | null;
+  steps: Step[];
   query: string | null;
 }
 
@@ -150,6 +168,8 @@ export interface Attempt {
   batch: number | null;
   delivered?: boolean;
   error: string | null;
+  /** The hint that `error` ends with, if it has an action. */
+  steps: Step[];
   checks: Check[];
   number: number;
   started_at: string;

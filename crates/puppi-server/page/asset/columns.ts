@@ -4,7 +4,7 @@ import type { AssetDetail, DeclaredColumn, Materialization } from "../api/shapes
 import { type Child, h } from "../dom/tree.ts";
 import { badge } from "../widgets/badges.ts";
 import { card } from "../widgets/frames.ts";
-import { withCode } from "../widgets/notices.ts";
+import { withCode } from "../widgets/hints.ts";
 import { table } from "../widgets/table.ts";
 
 export function columnsCard(asset: AssetDetail, write: Materialization | undefined): Child {

@@ -6,11 +6,12 @@ import { type Child, h, type Tree } from "../dom/tree.ts";
 import { here, parameter } from "../shell/address.ts";
 import { badge, checkState } from "../widgets/badges.ts";
 import { iconButton } from "../widgets/buttons.ts";
-import { empty, loaded, withCode } from "../widgets/notices.ts";
+import { hint } from "../widgets/hints.ts";
+import { empty, loaded } from "../widgets/notices.ts";
 import { type TableColumn, table } from "../widgets/table.ts";
 import { toast } from "../widgets/toast.ts";
 import { jsonValue } from "../widgets/values.ts";
-import { count, number, sentence } from "../wording.ts";
+import { count, number } from "../wording.ts";
 import { noWrite, shownWrite } from "./writes.ts";
 
 const [FEW, MANY] = [10, 200];
@@ -26,7 +27,7 @@ export function offendingTab(asset: AssetDetail): Child {
 }
 
 function findingCard(finding: Finding, write: Materialization): Tree {
-  const { check, detail, hint, rows, query } = finding;
+  const { check, detail, steps, rows, query } = finding;
   return h(
     "section.card.finding",
     { "aria-label": check },
@@ -35,7 +36,7 @@ function findingCard(finding: Finding, write: Materialization): Tree {
       h("div.title", h("h2", check), badge(checkState(finding))),
       finding.count !== null && h("span.muted", `${number(finding.count)} of ${count(write.rows, "row")}`),
     ),
-    (detail || hint) && h("div.explanation", h("p.verbatim", detail), hint && h("p.muted", withCode(sentence(hint)))),
+    (detail || steps.length > 0) && h("div.explanation", h("p.verbatim", detail), hint(steps)),
     rows.length > 0 && table(`Rows that fail ${check}`, rows, columns(finding, write)),
     rows.length > 0 &&
       rows.length < (finding.count ?? 0) &&

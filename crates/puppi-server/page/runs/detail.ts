@@ -9,6 +9,7 @@ import { button } from "../widgets/buttons.ts";
 import { checkList, unpassed } from "../widgets/checks.ts";
 import { confirmCommand } from "../widgets/dialog.ts";
 import { heading } from "../widgets/frames.ts";
+import { hint } from "../widgets/hints.ts";
 import { assetAddress, assetLink, deploymentLink, writeLink } from "../widgets/links.ts";
 import { loaded } from "../widgets/notices.ts";
 import { ago } from "../widgets/time.ts";
@@ -76,7 +77,8 @@ function attemptCard(attempt: Attempt): Tree {
       h("div.title", h("h2", assetLink(asset)), badge(attemptState(attempt)), retry),
       h("span.muted", product(attempt)),
     ),
-    error && h("pre.error", error),
+    error && h("pre.error", attempt.steps.length > 0 ? error.replace(/\nhint: .*$/, "") : error),
+    hint(attempt.steps),
     shown.length > 0 && checkList(shown),
   );
 }

@@ -4,7 +4,7 @@ import { type Child, h } from "../dom/tree.ts";
 import { go } from "../shell/address.ts";
 import { confirmCommand } from "../widgets/dialog.ts";
 import { field, formText, option } from "../widgets/fields.ts";
-import { withCode } from "../widgets/notices.ts";
+import { withCode } from "../widgets/hints.ts";
 
 export function askToRun(selectors: string[]): void {
   const input = h("input", {

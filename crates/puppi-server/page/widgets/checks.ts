@@ -2,7 +2,7 @@ import type { Check } from "../api/shapes.ts";
 import { h, type Tree } from "../dom/tree.ts";
 import { sentence } from "../wording.ts";
 import { badge, checkState } from "./badges.ts";
-import { withCode } from "./notices.ts";
+import { withCode } from "./hints.ts";
 
 export function checkList(checks: Check[]): Tree {
   const line = (check: Check) =>

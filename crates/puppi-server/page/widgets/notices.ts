@@ -5,6 +5,7 @@ import { type Live, refresh } from "../api/live.ts";
 import { type Child, h, type Tree } from "../dom/tree.ts";
 import { sentence } from "../wording.ts";
 import { button } from "./buttons.ts";
+import { hint, withCode } from "./hints.ts";
 import { type IconName, icon } from "./icons.ts";
 
 export function loaded<Value>({ value, failure }: Live<Value>, draw: (value: Value) => Child): Child {
@@ -15,7 +16,7 @@ export function loaded<Value>({ value, failure }: Live<Value>, draw: (value: Val
     { key: "failure", role: "alert" },
     icon("alert"),
     h("h2", sentence(failure.message)),
-    failure.hint && h("p", withCode(sentence(failure.hint))),
+    hint(failure.steps),
     failure.passing && button("undo", "Try again", refresh),
   );
 }
@@ -29,11 +30,6 @@ export function refusal(failure: Failure): Tree {
     "div.callout.bad",
     { role: "alert", key: failure.message, mounted: (element) => element.scrollIntoView({ block: "nearest" }) },
     icon("alert"),
-    h("div", h("p.verbatim", failure.message), failure.hint && h("p.muted", withCode(failure.hint))),
+    h("div", h("p.verbatim", failure.message), hint(failure.steps)),
   );
-}
-
-/** The engine's hints put commands between backticks. */
-export function withCode(text: string): Child {
-  return text.split("`").map((piece, index) => (index % 2 === 1 ? h("code", piece) : piece));
 }

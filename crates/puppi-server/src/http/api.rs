@@ -1,4 +1,4 @@
-//! The routes under `/api/v1`. `docs/serve.md` lists them.
+//! The routes under `/api/v1`. `docs/reference/routes.md` lists them.
 
 use std::sync::Arc;
 
@@ -55,10 +55,7 @@ pub fn routes() -> Router<Arc<Service>> {
             get(async |on: On, Asked(paging): Asked<Paging>| paging.page(on.project.deployments().await?)),
         )
         .route("/deployments/{id}", get(async |on: On, id: Named| ok(on.project.deployment(id.parse()?).await?)))
-        .route(
-            "/deployments/{id}/forecast",
-            get(async |on: On, id: Named| ok(on.project.forecast_activation(id.parse()?).await?)),
-        )
+        .route("/deployments/{id}/forecast", get(forecast))
         .route("/deployments/{id}/activate", post(activate))
         .fallback(async || no_route())
         .method_not_allowed_fallback(async || {
@@ -108,17 +105,17 @@ async fn asset(on: On, key: Named, Asked(paging): Asked<Paging>) -> Reply {
 
 async fn evidence(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
     let limit = paging.limit(10, ROWS) as usize;
-    ok(on.visit(async move |project| project.evidence(&key, filter.materialization, limit).await).await?)
+    ok(on.operate(async move |project| project.evidence(&key, filter.materialization, limit).await).await?)
 }
 
 async fn diff(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
     let columns = filter.key.split(',').filter(|name| !name.is_empty()).map(String::from).collect_vec();
-    ok(on.visit(async move |project| project.diff(&key, &columns, paging.limit(10, ROWS) as usize).await).await?)
+    ok(on.operate(async move |project| project.diff(&key, &columns, paging.limit(10, ROWS) as usize).await).await?)
 }
 
 async fn preview(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
     let (offset, limit) = (paging.offset.into(), paging.limit(100, ROWS).into());
-    ok(on.visit(async move |project| project.preview(&key, filter.materialization, offset, limit).await).await?)
+    ok(on.operate(async move |project| project.preview(&key, filter.materialization, offset, limit).await).await?)
 }
 
 #[derive(Default, Deserialize)]
@@ -136,7 +133,7 @@ async fn release(
     Body(ReleaseRequest { id, reason, waive, drop_offending }): Body<ReleaseRequest>,
 ) -> Reply {
     let options = Release { id, reason, waive, drop_offending };
-    ok(on.visit(async move |project| project.release(&key, options).await).await?)
+    ok(on.operate(async move |project| project.release(&key, options).await).await?)
 }
 
 #[derive(Deserialize)]
@@ -146,12 +143,17 @@ struct RollbackRequest {
 }
 
 async fn rollback(on: On, key: Named, Body(asked): Body<RollbackRequest>) -> Reply {
-    ok(on.visit(async move |project| project.rollback(&key, asked.to).await).await?)
+    ok(on.operate(async move |project| project.rollback(&key, asked.to).await).await?)
+}
+
+async fn forecast(on: On, id: Named) -> Reply {
+    let id = id.parse()?;
+    ok(on.operate(async move |project| project.forecast_activation(id).await).await?)
 }
 
 async fn activate(on: On, id: Named, _: Body<Nothing>) -> Reply {
     let target = DeploymentChoice::Id(id.parse()?);
-    ok(on.visit(async move |project| project.activate(target).await).await?)
+    ok(on.operate(async move |project| project.activate(target).await).await?)
 }
 
 async fn runs(on: On, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
@@ -181,13 +183,13 @@ async fn start_run(on: On, Body(RunRequest { selectors, force, full_refresh, ado
     let (service, cancel) = (on.0.clone(), on.stop.clone());
     let options =
         RunOptions { selectors, force, full_refresh, adopt, trigger: Trigger::Api, cancel, ..RunOptions::default() };
-    // The run outlives the request, and so has a visit of its own.
+    // The run outlives the request, and so is an operation of its own.
     let start = async move |_| {
-        let project = service.project.for_operation();
+        let project = service.for_operation();
         let started = project.start_run(options).await?;
         let id = started.id();
         service.follow(project, started);
         Ok(id)
     };
-    Ok((StatusCode::ACCEPTED, Json(json!({ "id": on.visit(start).await? }))).into_response())
+    Ok((StatusCode::ACCEPTED, Json(json!({ "id": on.operate(start).await? }))).into_response())
 }

@@ -20,7 +20,7 @@ impl From<Error> for Refusal {
             ErrorKind::Usage => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Project => StatusCode::UNPROCESSABLE_ENTITY,
-            ErrorKind::Failed => StatusCode::CONFLICT,
+            ErrorKind::Failed | ErrorKind::Invalid => StatusCode::CONFLICT,
             ErrorKind::Unavailable | ErrorKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self(status, error)

@@ -55,8 +55,8 @@ pub async fn survivors(table: &Table, first: u64, declared: &Incremental) -> Res
 }
 
 fn beats((row, cursor): &(u64, Value), (other_row, other_cursor): &(u64, Value)) -> bool {
-    let by_presence = (*cursor != Value::Null).cmp(&(*other_cursor != Value::Null));
-    order(cursor, other_cursor).unwrap_or(by_presence).then(row.cmp(other_row)) == Ordering::Greater
+    let nulls_lose = (*cursor != Value::Null).cmp(&(*other_cursor != Value::Null));
+    order(cursor, other_cursor).unwrap_or(nulls_lose).then(row.cmp(other_row)) == Ordering::Greater
 }
 
 fn cell(batch: &Batch, column: usize, row: usize) -> Value<'_> {

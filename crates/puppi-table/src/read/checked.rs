@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use puppi_core::{Error, Result};
+use puppi_core::{Action, Error, Result};
 
 use crate::checksum::{BLOCK, Checksums};
 use crate::storage::StoredFile;
@@ -50,9 +50,13 @@ impl CheckedFile {
     }
 
     fn damaged(&self, how: impl std::fmt::Display) -> Error {
-        Error::failed(format!("the data file {} {how}", self.stored().storage.locate(&self.stored().data.path))).hint(
-            "`puppi verify` lists all damage; restore the file from a backup, or rebuild with `puppi run --force`",
-        )
+        Error::failed(format!("the data file {} {how}", self.stored().storage.locate(&self.stored().data.path)))
+            .hint("restore the file from a backup")
+            .action(Action::Verify, "lists all damage")
+            .action(
+                Action::Run { selector: None, force: true, full_refresh: false, adopt: false },
+                "builds the data again",
+            )
     }
 
     fn unreadable(&self, error: object_store::Error) -> Error {

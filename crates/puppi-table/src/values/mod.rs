@@ -2,7 +2,6 @@
 
 pub mod arrays;
 mod batch;
-mod cells;
 mod chunk;
 pub mod from_arrow;
 mod nested;
@@ -12,4 +11,4 @@ mod value;
 pub use batch::{Batch, BatchColumn};
 pub use chunk::{Chunk, Column};
 pub use puppi_core::columns::extent::Extent;
-pub use value::Value;
+pub use value::{Value, is_safe_integer};

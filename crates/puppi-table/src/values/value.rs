@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use puppi_core::columns::cells::MAX_SAFE_INTEGER;
+use puppi_core::columns::extent::MAX_SAFE_INTEGER;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::limits;
 

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 use puppi_core::state::attempt::Trigger;
 use puppi_core::{Context, Error, Result};
-use puppi_engine::{Project, Release, Report, RunOptions};
+use puppi_engine::{OperationContext, Project, Release, Report, RunOptions};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -39,7 +39,9 @@ pub async fn execute(Arguments { directory, command, .. }: Arguments, terminal: 
                 .map(|()| Exit::Done)
         }
         command => {
-            let project = Project::find(&Path::new(".").join(&here), terminal.reporter())?;
+            let context =
+                OperationContext { environment: Default::default(), user: user(), reporter: terminal.reporter() };
+            let project = Project::find(&Path::new(".").join(&here), context)?;
             let cancel = cancel_on_signal(terminal.clone())?;
             // A run winds down by itself, and records that it was cancelled.
             let winds_down = matches!(command, Command::Run { .. } | Command::Serve { .. });
@@ -89,8 +91,10 @@ async fn on_project(
                 .map(|()| failed_if(!forecast.activation.quarantined.is_empty()));
         }
         Command::Verify => {
-            let audit = project.verify().await?;
-            return terminal.show(&audit, storage::audit).map(|()| failed_if(!audit.problems.is_empty()));
+            let verification = project.verify().await?;
+            return terminal
+                .show(&verification, storage::verification)
+                .map(|()| failed_if(!verification.problems.is_empty()));
         }
         Command::Deploy { no_activate, .. } => {
             terminal.show(&project.deploy(!no_activate).await?, |done, page| deploy::deployed(done, no_activate, page))
@@ -169,4 +173,15 @@ fn cancel_on_signal(terminal: Terminal) -> Result<CancellationToken> {
         std::process::exit(Exit::Interrupted as i32);
     });
     Ok(token)
+}
+
+/// Whom the history names for what this process does.
+fn user() -> String {
+    let named = ["PUPPI_USER", "USER", "LOGNAME"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
+    named.unwrap_or_else(|| match rustix::process::getuid() {
+        id if id.is_root() => "root".into(),
+        id => format!("user {}", id.as_raw()),
+    })
 }

@@ -73,7 +73,7 @@ pub fn evidence(evidence: &Evidence, page: &mut Page) {
 }
 
 fn draw(finding: &Finding, page: &mut Page) {
-    let detail = [finding.detail.clone(), finding.hint.as_ref().map(|hint| format!("hint: {hint}"))]
+    let detail = [finding.detail.clone(), finding.hint.text().map(|hint| format!("hint: {hint}"))]
         .into_iter()
         .flatten()
         .reduce(|a, b| format!("{a}\n{b}"));

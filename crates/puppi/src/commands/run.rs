@@ -1,6 +1,7 @@
 //! `run`, and its closing summary.
 
 use itertools::Itertools;
+use puppi_core::Action;
 use puppi_core::Result;
 use puppi_core::judge::history_check;
 use puppi_core::judge::result::Outcome;
@@ -54,7 +55,7 @@ fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
         (AttemptStatus::Success, Some(_)) if !checks.is_empty() => {
             format!("{key} was {}, with a warning.", state("published"))
         }
-        (AttemptStatus::Blocked, _) if attempt.error.as_deref().is_some_and(has_remedy) => {
+        (AttemptStatus::Blocked, _) if has_remedy(attempt) => {
             format!("{key} is {}.", state("blocked"))
         }
         _ => return,
@@ -70,9 +71,13 @@ fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
     }
 }
 
-/// A reason that names a command gets lines of its own.
-fn has_remedy(reason: &str) -> bool {
-    reason.contains("`puppi ")
+fn actions(attempt: &Attempt) -> impl Iterator<Item = &Action> {
+    attempt.steps.iter().filter_map(|step| step.action.as_ref())
+}
+
+/// A reason with an action of its own gets lines of its own. Those about an input are summed up at the end.
+fn has_remedy(attempt: &Attempt) -> bool {
+    actions(attempt).any(|action| !matches!(action, Action::ListQuarantine | Action::RunWithInputs { .. }))
 }
 
 fn conclude(RunOutcome { run, attempts, .. }: &RunOutcome, page: &mut Page) {
@@ -94,9 +99,9 @@ fn conclude(RunOutcome { run, attempts, .. }: &RunOutcome, page: &mut Page) {
         // What is blocked only because its input is, needs no reason of its own.
         let reasons = group
             .iter()
-            .filter(|_| word == "blocked")
-            .filter_map(|attempt| attempt.error.as_deref())
-            .filter(|reason| !reason.ends_with("is blocked") && !has_remedy(reason));
+            .filter(|attempt| word == "blocked" && !has_remedy(attempt))
+            .filter_map(|attempt| attempt.error.as_deref()?.lines().next())
+            .filter(|reason| !reason.ends_with("is blocked"));
         let why = Some(listed(reasons.unique()))
             .filter(|why| !why.is_empty())
             .map(|why| format!(" ({})", text::inline(&why)))
@@ -114,16 +119,13 @@ fn next_steps(RunOutcome { run, attempts, .. }: &RunOutcome) -> Vec<(String, &'s
     let first = |wanted: &dyn Fn(&Attempt) -> bool| {
         attempts.iter().find(|attempt| wanted(attempt)).map(|attempt| &attempt.asset)
     };
-    let blocked_as = |word: &str| {
-        first(&|attempt| {
-            attempt.status == AttemptStatus::Blocked
-                && attempt.error.as_ref().is_some_and(|reason| reason.contains(word))
-        })
-    };
+    let calls_for = |wanted: fn(&Action) -> bool| first(&|attempt| actions(attempt).any(wanted));
     let mut steps = Vec::new();
-    steps
-        .extend(blocked_as(" is quarantined").map(|_| ("puppi quarantine".into(), "see what is quarantined, and why")));
-    steps.extend(blocked_as(" is missing").map(|key| {
+    steps.extend(
+        calls_for(|action| *action == Action::ListQuarantine)
+            .map(|_| ("puppi quarantine".into(), "see what is quarantined, and why")),
+    );
+    steps.extend(calls_for(|action| matches!(action, Action::RunWithInputs { .. })).map(|key| {
         (format!("puppi run{} +{key}", if run.id.is_none() { " --local" } else { "" }), "build its inputs too")
     }));
     let Some(id) = run.id else {

@@ -8,8 +8,8 @@ use puppi_engine::{Backup, Collected, Migration, Restored, Verification};
 use crate::terminal::Page;
 use crate::terminal::text::{bold, inline, safe, tone};
 
-pub fn audit(audit: &Verification, page: &mut Page) {
-    for damage in &audit.problems {
+pub fn verification(verification: &Verification, page: &mut Page) {
+    for damage in &verification.problems {
         let whose = damage
             .key
             .iter()
@@ -22,15 +22,15 @@ pub fn audit(audit: &Verification, page: &mut Page) {
     page.gap();
     let read = format!(
         "{} in {} ({})",
-        count(audit.materializations, "materialization"),
-        count(audit.files, "file"),
-        HumanBytes(audit.bytes)
+        count(verification.materializations, "materialization"),
+        count(verification.files, "file"),
+        HumanBytes(verification.bytes)
     );
-    match audit.problems.len() {
+    match verification.problems.len() {
         0 => page.line(bold(format!("Verified {read}: all is whole."))),
         problems => page.line(bold(format!("Verified {read}, and found {}.", count(problems, "problem")))),
     }
-    let damaged = audit
+    let damaged = verification
         .problems
         .iter()
         .filter(|damage| damage.file.is_some())

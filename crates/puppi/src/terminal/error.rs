@@ -12,8 +12,8 @@ pub fn render(error: &Error) -> String {
     if let Some(location) = &error.location {
         out += &format!("\n{}", snippet(location));
     }
-    if let Some(hint) = &error.hint {
-        out += &format!("\n{} {}", style("hint:").for_stderr().cyan().bold(), safe(hint));
+    if let Some(hint) = error.hint.text() {
+        out += &format!("\n{} {}", style("hint:").for_stderr().cyan().bold(), safe(&hint));
     }
     out
 }

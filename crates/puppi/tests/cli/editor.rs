@@ -4,17 +4,17 @@ use serde_json::json;
 
 use crate::harness::*;
 
-pub fn started() -> Project {
+fn started() -> Project {
     let project = Project::empty();
     project.cli("init").exits(0);
     project
 }
 
-pub fn type_check(project: &Project) -> Output {
+fn type_check(project: &Project) -> Output {
     Output::of(project.program(repository().join("node_modules/.bin/tsc")).arg("--noEmit"))
 }
 
-pub fn with_zod(project: &Project) {
+fn with_zod(project: &Project) {
     std::fs::create_dir(project.path("node_modules")).unwrap();
     std::os::unix::fs::symlink(repository().join("node_modules/zod"), project.path("node_modules/zod")).unwrap();
 }

@@ -1,7 +1,7 @@
 //! Text has no types: reading a column of cells as values.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use puppi_core::columns::cells::MAX_SAFE_INTEGER;
+use puppi_core::columns::extent::MAX_SAFE_INTEGER;
 use puppi_core::declare::schema::ColumnType;
 use puppi_table::Value;
 use puppi_table::values::{Column, spelling};
@@ -84,21 +84,13 @@ fn typed<'a>(text: &'a str, kind: ColumnType, reading: Reading, request: &Reques
             "false" | "f" | "no" | "n" | "0" => Some(Value::Boolean(false)),
             _ => None,
         },
-        ColumnType::Date | ColumnType::Timestamp => spelt(text, request)?.value(reading.order, Some(kind)),
+        ColumnType::Date | ColumnType::Timestamp => {
+            Spelt::read(text, request.date_format.as_ref())?.value(reading.order, Some(kind))
+        }
         ColumnType::Time => dates::parse_time(text).filter(|_| !text.contains(['+', '-'])).map(Value::Time),
         ColumnType::Interval => spelling::parse_interval(text),
         ColumnType::Json => Some(Value::json_or_text(text.into())).filter(|value| !matches!(value, Value::Text(_))),
         ColumnType::Binary => BASE64_STANDARD.decode(text).ok().map(|bytes| Value::Binary(bytes.into())),
         ColumnType::String => None,
-    }
-}
-
-/// With a `dateFormat`, a date is in that format or in ISO's.
-pub(super) fn spelt(text: &str, request: &Request) -> Option<Spelt> {
-    match &request.date_format {
-        Some(format) => format
-            .read(text)
-            .or_else(|| Spelt::parse(text).filter(|_| text.get(..10).and_then(spelling::parse_date).is_some())),
-        None => Spelt::parse(text),
     }
 }

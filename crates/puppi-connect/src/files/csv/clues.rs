@@ -5,16 +5,15 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use puppi_core::columns::cells::MAX_SAFE_INTEGER;
+use puppi_core::columns::extent::MAX_SAFE_INTEGER;
 use puppi_core::columns::origin::Lines;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::{Error, Result};
 use puppi_table::Value;
 
-use super::cells::spelt;
 use super::grid::Cell;
 use crate::files::Request;
-use crate::files::dates::{Day, Order};
+use crate::files::dates::{Day, Order, Spelt};
 use crate::files::numbers::{Number, could_be_grouped};
 
 const INTEGER: u16 = 1;
@@ -135,7 +134,7 @@ impl Clues {
     }
 
     fn date(&mut self, text: &str, line: impl FnOnce() -> u64, request: &Request) -> Option<u16> {
-        let spelt = spelt(text, request)?;
+        let spelt = Spelt::read(text, request.date_format.as_ref())?;
         match spelt.day {
             Day::Either(Some(_), None) => self.day_first += 1,
             Day::Either(None, _) => self.month_first += 1,

@@ -8,7 +8,7 @@ use oxc::ast::ast::{
 use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::ScopeFlags;
 
-use super::index::{Binding, Name, Names};
+use super::names::{Binding, Name, Names};
 use super::{Analysis, Referent, StatementId};
 
 const PURE_GLOBALS: &[&str] = &[

@@ -15,17 +15,8 @@ use oxc::span::{GetSpan, SourceType};
 use oxc::syntax::module_record::{ExportExportName, ExportImportName, ImportImportName, ModuleRecord};
 
 use super::effects::Effects;
-use crate::typescript::declaration::byte_offset;
-
-#[derive(Debug, Clone)]
-pub enum Binding {
-    Statement(usize),
-    /// With no name, the whole module.
-    Import {
-        specifier: String,
-        name: Option<String>,
-    },
-}
+use super::names::{Binding, Name, Names};
+use crate::typescript::places::byte_offset;
 
 pub struct Statement {
     pub span: Range<usize>,
@@ -220,39 +211,6 @@ fn describe(statement: &ast::Statement) -> Statement {
             if matches!(export.declaration, ExportDefaultDeclarationKind::FunctionDeclaration(_)));
     let binds_call = matches!(value, Some(Expression::CallExpression(_)));
     Statement { span: range(statement.span()), is_function, binds_call, effects: Effects::default() }
-}
-
-/// Tells top-level names from local and global ones.
-pub struct Names<'s> {
-    scoping: &'s Scoping,
-    bindings: HashMap<SymbolId, Binding>,
-}
-
-pub enum Name<'n> {
-    TopLevel(&'n Binding),
-    /// Declared at this position.
-    Local(usize),
-    Global,
-}
-
-impl Names<'_> {
-    pub fn of(&self, identifier: &IdentifierReference) -> Name<'_> {
-        match self.scoping.get_reference(identifier.reference_id()).symbol_id() {
-            Some(symbol) => self
-                .bindings
-                .get(&symbol)
-                .map_or(Name::Local(self.scoping.symbol_span(symbol).start as usize), Name::TopLevel),
-            None => Name::Global,
-        }
-    }
-
-    pub fn is_redeclared(&self, identifier: &ast::BindingIdentifier) -> bool {
-        !self.scoping.symbol_redeclarations(identifier.symbol_id()).is_empty()
-    }
-
-    pub fn is_written(&self, identifier: &IdentifierReference) -> bool {
-        self.scoping.get_reference(identifier.reference_id()).is_write()
-    }
 }
 
 struct Indexer<'i, 'a> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::index::within;
 use super::{Declared, Referent, Span};
-use crate::typescript::declaration::Declaration;
+use crate::declaration::Declaration;
 
 impl Declared<'_> {
     /// The keys given to `ctx.input` in the asset's own functions, and in top-level functions that they name.

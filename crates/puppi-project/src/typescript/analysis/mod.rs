@@ -6,6 +6,7 @@
 mod effects;
 mod index;
 mod inputs;
+mod names;
 mod reach;
 
 use std::collections::{HashMap, HashSet};
@@ -16,10 +17,12 @@ use itertools::Itertools;
 use puppi_core::{Error, Result};
 use puppi_runtime::node::sdk;
 
-use self::index::{Binding, Call, ModuleIndex};
+use self::index::{Call, ModuleIndex};
+use self::names::Binding;
 pub use self::reach::Fingerprints;
-use super::declaration::{Declaration, Site, locate_word};
+use super::places::locate_word;
 use super::snapshot::Snapshot;
+use crate::declaration::{Declaration, Site};
 
 /// A module, and a byte range of its compiled code.
 type Span = (usize, Range<usize>);

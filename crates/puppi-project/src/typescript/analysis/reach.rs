@@ -9,7 +9,7 @@ use puppi_core::{Digest, Digester};
 
 use super::index::{Object, Property, within};
 use super::{Declared, Referent, Span, StatementId};
-use crate::typescript::declaration::{Declaration, OPERATIONAL_OPTIONS};
+use crate::declaration::{Declaration, OPERATIONAL_OPTIONS};
 
 /// All the code that something reaches.
 #[derive(Default)]

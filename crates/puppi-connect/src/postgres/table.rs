@@ -5,7 +5,8 @@ use std::ops::Range;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
-use puppi_core::declare::destination::{PostgresDestination, WriteMode};
+use puppi_core::declare::producer::WriteMode;
+use puppi_core::declare::setting::Setting;
 use puppi_core::fail_point::step;
 use puppi_core::sql_text::identifier;
 use puppi_core::state::place::{Content, Place};
@@ -21,6 +22,13 @@ const RECEIPTS: &str = "puppi_deliveries";
 pub(super) const INCOMING: &str = "pg_temp.puppi_incoming";
 const LOCK: &str = "select pg_advisory_xact_lock(hashtext('puppi'), hashtext($1))";
 const PLACE: &str = "puppi_place";
+
+pub struct PostgresDestination {
+    pub url: Setting,
+    pub schema: Option<String>,
+    pub table: String,
+    pub write: WriteMode,
+}
 
 pub struct TableDelivery<'a> {
     pub(super) server: Server,

@@ -10,12 +10,16 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use async_trait::async_trait;
+use puppi_catalog::Transaction;
 use puppi_core::{AssetKey, Context, Digest, MaterializationId, Result};
+
+use super::{AssetLock, Locks};
 
 const PREFIX: &str = "live-";
 const PINS: &str = "pins";
 
-pub struct LocalLocks {
+pub struct FileLocks {
     state: PathBuf,
     name: String,
     pins: File,
@@ -24,7 +28,7 @@ pub struct LocalLocks {
 /// Held until dropped.
 pub struct Lock(#[expect(dead_code, reason = "closing the file is what unlocks it")] File);
 
-impl LocalLocks {
+impl FileLocks {
     pub async fn announce(state: PathBuf) -> Result<Self> {
         let name = uuid::Uuid::new_v4().simple().to_string()[..16].to_owned();
         let failed = || format!("cannot write in {}", state.display());
@@ -38,43 +42,57 @@ impl LocalLocks {
         Ok(Self { state, name, pins })
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// A folder, two levels below the project, that goes when this process does.
-    pub fn scratch(&self) -> PathBuf {
-        folder_of(&self.state, &self.name)
-    }
-
-    /// Keeps `gc` waiting, from before a reader looks in the catalog until it has pinned what it found.
-    pub async fn hold_off_gc(&self) -> Result<Lock> {
-        gate(&self.state, File::try_lock_shared).await
-    }
-
-    /// `gc` spares these for as long as this process lives.
-    pub fn pin(&self, _: &Lock, ids: &[MaterializationId]) -> Result<()> {
-        let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
-        (&self.pins).write_all(lines.as_bytes()).context("cannot record what is being read")
-    }
-
-    /// The right to make an attempt at an asset. `waiting` is called if another process has it.
-    pub async fn lock_asset(&self, key: &AssetKey, waiting: impl FnOnce()) -> Result<Lock> {
-        let path = self.state.join("locks").join(Digest::of(key.as_str()).to_string());
-        let open = || File::options().append(true).create(true).open(&path);
-        let file = open().or_else(|_| fs::create_dir_all(self.state.join("locks")).and_then(|()| open()));
-        lock(file.with_context(|| format!("cannot open {}", path.display()))?, File::try_lock, waiting).await
-    }
-
-    pub fn leave(&self) {
+    fn remove_folder(&self) {
         // What stays behind is debris for `gc`. The state folder goes only if nothing else is in it.
         let _ = fs::remove_dir_all(self.scratch()).and_then(|()| fs::remove_dir(&self.state));
     }
 }
 
-impl Drop for LocalLocks {
+#[async_trait]
+impl Locks for FileLocks {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn scratch(&self) -> PathBuf {
+        folder_of(&self.state, &self.name)
+    }
+
+    async fn lock_asset(&self, key: &AssetKey, waiting: &(dyn Fn() + Sync)) -> Result<AssetLock> {
+        let path = self.state.join("locks").join(Digest::of(key.as_str()).to_string());
+        let open = || File::options().append(true).create(true).open(&path);
+        let file = open().or_else(|_| fs::create_dir_all(self.state.join("locks")).and_then(|()| open()));
+        let held =
+            lock(file.with_context(|| format!("cannot open {}", path.display()))?, File::try_lock, waiting).await?;
+        Ok(Box::pin(async move { drop(held) }))
+    }
+
+    async fn hold_off_gc(&self) -> Result<Lock> {
+        gate(&self.state, File::try_lock_shared).await
+    }
+
+    async fn pin(&self, _: &mut Transaction, ids: &[MaterializationId]) -> Result<()> {
+        let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
+        (&self.pins).write_all(lines.as_bytes()).context("cannot record what is being read")
+    }
+
+    async fn save_pins(&self, _: Transaction) -> Result<()> {
+        Ok(())
+    }
+
+    /// A file lock lasts for as long as its process does.
+    async fn confirm(&self, _: &mut Transaction) -> Result<()> {
+        Ok(())
+    }
+
+    async fn leave(&self) {
+        self.remove_folder();
+    }
+}
+
+impl Drop for FileLocks {
     fn drop(&mut self) {
-        self.leave();
+        self.remove_folder();
     }
 }
 

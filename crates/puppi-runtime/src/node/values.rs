@@ -6,32 +6,35 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Float64Type, Int64Type};
-use puppi_core::columns::cells::{CellColumn, Cells, MAX_SAFE_INTEGER, Tag};
 use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::extent::MAX_SAFE_INTEGER;
 use puppi_core::columns::observed::Tally;
 use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::{Context, Result};
+use puppi_table::values::{BatchColumn, Column, arrays, is_safe_integer};
+use puppi_table::{Batch, Chunk, Value};
 
-use super::value::is_safe_integer;
-use super::{Batch, BatchColumn, Chunk, Column, Value, arrays};
+use super::cells::{CellColumn, Cells, Tag};
 
 const MILLISECOND_NANOS: i128 = 1_000_000;
 
-impl Chunk {
+impl Cells {
     /// Observes every emitted value.
-    pub fn from_cells(cells: Cells, schema: Option<&Schema>) -> Result<Self> {
+    pub fn into_chunk(self, schema: Option<&Schema>) -> Result<Chunk> {
         let observe = |column: CellColumn| {
             let declared = schema.and_then(|schema| schema.kind_of(&column.name));
             observe(column, declared)
         };
-        Ok(Self { rows: cells.rows, columns: cells.columns.into_iter().map(observe).collect::<Result<_>>()? })
+        Ok(Chunk { rows: self.rows, columns: self.columns.into_iter().map(observe).collect::<Result<_>>()? })
     }
-}
 
-impl Value<'static> {
     /// The values of the first row, which is how a query's parameters arrive.
-    pub fn from_cells(cells: &Cells) -> Vec<Self> {
-        cells.columns.iter().filter(|_| cells.rows > 0).map(|column| value(column, 0, None).into_owned()).collect()
+    pub fn first_row(&self) -> Vec<Value<'static>> {
+        self.columns.iter().filter(|_| self.rows > 0).map(|column| value(column, 0, None).into_owned()).collect()
+    }
+
+    pub fn of(batch: Batch) -> Self {
+        Self { rows: batch.rows, columns: batch.columns.iter().map(to_cells).collect() }
     }
 }
 
@@ -98,12 +101,6 @@ fn numbers(name: &str, numbers: &[f64], nulls: Option<NullBuffer>) -> Column {
         Value::Integer(largest.unwrap_or(0)).widen(&mut column.extent);
     }
     column
-}
-
-impl Batch {
-    pub fn to_cells(&self) -> Cells {
-        Cells { rows: self.rows, columns: self.columns.iter().map(to_cells).collect() }
-    }
 }
 
 fn to_cells(BatchColumn { name, encoding, array }: &BatchColumn) -> CellColumn {

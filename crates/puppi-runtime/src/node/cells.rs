@@ -34,9 +34,6 @@ impl Tag {
     }
 }
 
-/// The largest whole number that a JavaScript number holds with no neighbour rounding to it.
-pub const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
-
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct CellColumn {
     pub name: String,

@@ -1,0 +1,163 @@
+//! What to do about an error. A step that puppi can take is an [`Action`], which each front end words in its own way:
+//! the command line as a command, and the page as a link.
+
+use std::fmt::{self, Display};
+
+use itertools::Itertools;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::{AssetKey, RunId};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Action {
+    ListAssets,
+    ListDeployments,
+    ListRuns,
+    ListQuarantine,
+    ShowAsset {
+        key: AssetKey,
+    },
+    ShowSchema {
+        key: AssetKey,
+    },
+    ShowQuarantine {
+        key: AssetKey,
+    },
+    ShowRun {
+        id: RunId,
+    },
+    /// With no selector, it builds the whole project.
+    Run {
+        selector: Option<String>,
+        force: bool,
+        full_refresh: bool,
+        adopt: bool,
+    },
+    RunWithInputs {
+        key: AssetKey,
+    },
+    RunLocally,
+    Deploy,
+    Release {
+        key: AssetKey,
+        with_reason: bool,
+        waive: Vec<String>,
+        drop_offending: bool,
+    },
+    Rollback {
+        key: AssetKey,
+    },
+    /// To a write that the user names.
+    RollbackTo {
+        key: AssetKey,
+    },
+    Init,
+    Migrate,
+    Restore,
+    Verify,
+    AdoptStorage,
+}
+
+impl Action {
+    pub const RUN_ALL: Self = Self::Run { selector: None, force: false, full_refresh: false, adopt: false };
+
+    pub fn run(selector: impl Display) -> Self {
+        Self::Run { selector: Some(selector.to_string()), force: false, full_refresh: false, adopt: false }
+    }
+
+    pub fn full_refresh(key: &AssetKey) -> Self {
+        Self::Run { selector: Some(key.to_string()), force: false, full_refresh: true, adopt: false }
+    }
+
+    pub fn adopt(key: &AssetKey, full_refresh: bool) -> Self {
+        Self::Run { selector: Some(key.to_string()), force: false, full_refresh, adopt: true }
+    }
+
+    pub fn release(key: &AssetKey) -> Self {
+        Self::Release { key: key.clone(), with_reason: false, waive: Vec::new(), drop_offending: false }
+    }
+}
+
+/// One thing to do. With an action, the text says what that does.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Step {
+    pub action: Option<Action>,
+    pub text: String,
+}
+
+/// The steps that mend an error, of which there may be none.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Hint(pub Vec<Step>);
+
+impl Hint {
+    /// Advice that only a person can follow, such as an edit.
+    pub fn advice(text: Option<impl Display>) -> Self {
+        Self(text.map(|text| Step { action: None, text: text.to_string() }).into_iter().collect())
+    }
+
+    pub fn action(action: Action, effect: impl Display) -> Self {
+        Self(vec![Step { action: Some(action), text: effect.to_string() }])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// As plain text, with each action as its command.
+    pub fn text(&self) -> Option<String> {
+        let step =
+            |Step { action, text }: &Step| action.as_ref().map_or(text.clone(), |action| format!("{action} {text}"));
+        (!self.is_empty()).then(|| self.0.iter().map(step).join("; "))
+    }
+}
+
+/// Two fields: `hint`, as text, and `steps`.
+impl Serialize for Hint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(Some(2))?;
+        fields.serialize_entry("hint", &self.text())?;
+        fields.serialize_entry("steps", &self.0)?;
+        fields.end()
+    }
+}
+
+/// The command that takes the action, between backticks. Logs, alerts and JSON are plain text, so they use it too.
+impl Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flag = |is_set: &bool, flag: &str| if *is_set { format!(" {flag}") } else { String::new() };
+        let command = match self {
+            Self::ListAssets => "assets".into(),
+            Self::ListDeployments => "deployments".into(),
+            Self::ListRuns => "runs".into(),
+            Self::ListQuarantine => "quarantine".into(),
+            Self::ShowAsset { key } => format!("assets {key}"),
+            Self::ShowSchema { key } => format!("schema {key}"),
+            Self::ShowQuarantine { key } => format!("quarantine {key}"),
+            Self::ShowRun { id } => format!("runs {id}"),
+            Self::Run { selector, force, full_refresh, adopt } => {
+                let selector = selector.iter().map(|selector| format!(" {selector}")).join("");
+                let flags = [flag(force, "--force"), flag(full_refresh, "--full-refresh"), flag(adopt, "--adopt")];
+                format!("run{selector}{}", flags.concat())
+            }
+            Self::RunWithInputs { key } => format!("run +{key}"),
+            Self::RunLocally => "run --local".into(),
+            Self::Deploy => "deploy".into(),
+            Self::Release { key, with_reason, waive, drop_offending } => {
+                let waive = waive.iter().map(|check| format!(" --waive {check}")).join("");
+                let (dropping, reason) =
+                    (flag(drop_offending, "--drop-offending"), flag(with_reason, "--reason \"...\""));
+                format!("release {key}{dropping}{waive}{reason}")
+            }
+            Self::Rollback { key } => format!("rollback {key}"),
+            Self::RollbackTo { key } => format!("rollback {key} --to ID"),
+            Self::Init => "init DIR".into(),
+            Self::Migrate => "migrate".into(),
+            Self::Restore => "restore FILE".into(),
+            Self::Verify => "verify".into(),
+            Self::AdoptStorage => "gc --adopt".into(),
+        };
+        write!(f, "`puppi {command}`")
+    }
+}

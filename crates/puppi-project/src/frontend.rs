@@ -1,0 +1,87 @@
+//! What every language does to declare assets.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use async_trait::async_trait;
+use puppi_core::declare::asset::Asset;
+use puppi_core::declare::deployment::{Config, Locations};
+use puppi_core::declare::schema::Schema;
+use puppi_core::{AssetKey, Digest, Result, SourceLocation};
+use puppi_runtime::Bundle;
+use puppi_sql::Sql;
+
+#[async_trait]
+pub trait Frontend: Sync {
+    /// The name that its assets, and the runtime that runs their functions, go by.
+    fn language(&self) -> &'static str;
+
+    /// The file that marks a project's folder, and holds its settings.
+    fn config_file(&self) -> &'static str;
+
+    /// Reads `catalog` and `storage` from the config file. Every command asks, so it runs none of the user's code.
+    fn locations(&self, root: &Path) -> Result<Locations>;
+
+    /// What the folder declares in this language, if anything.
+    async fn load(&self, folder: &Folder<'_>) -> Result<Option<Part>>;
+
+    /// The files of a new project, by their paths. The first two must not exist yet.
+    fn scaffold(&self, name: &str, source: Option<&StartingSource>) -> Vec<(&'static str, String)>;
+
+    /// The files that tell editors about the SDK. A deploy refreshes those that the project has.
+    fn editor_files(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// A stored bundle with what was left out of it, as the working tree has that now.
+    fn complete(&self, bundle: Bundle, _root: &Path) -> Result<Bundle> {
+        Ok(bundle)
+    }
+
+    /// Each string that a file which was left out gives a name to, with that name. Any of them may be a secret.
+    fn named_strings(&self, _file: &Path) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// Fingerprints an installed package. With `None`, no run skips an asset that uses it.
+    fn package_digest(&self, _root: &Path, _name: &str) -> Option<Digest> {
+        None
+    }
+
+    fn lock_file_digest(&self, _root: &Path) -> Option<Digest> {
+        None
+    }
+}
+
+/// A project that is being loaded.
+pub struct Folder<'a> {
+    pub root: &'a Path,
+    /// An empty folder, three levels below the root.
+    pub scratch: &'a Path,
+    pub sql: &'a Sql,
+}
+
+/// What a project declares in one language.
+pub struct Part {
+    /// From the language whose config file the project has.
+    pub config: Option<Config>,
+    pub assets: Vec<Asset>,
+    /// Where a word stands in the declaration of the asset at a position.
+    pub locate: Box<dyn Fn(usize, &str) -> Option<SourceLocation> + Send + Sync>,
+    /// The code that its runtime runs.
+    pub bundle: Bundle,
+    /// The files that it was made from, by their path from the project's folder.
+    pub sources: BTreeMap<String, Digest>,
+    /// The variables that the code names.
+    pub variables: Vec<String>,
+    /// What the code printed while it loaded.
+    pub printed: Vec<String>,
+}
+
+/// The source of a project that is started from a file.
+pub struct StartingSource {
+    pub key: AssetKey,
+    pub path: String,
+    pub nulls: Vec<String>,
+    pub schema: Schema,
+}

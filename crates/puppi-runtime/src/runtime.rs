@@ -1,0 +1,50 @@
+//! What every language's runtime does.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use puppi_core::Result;
+use puppi_core::declare::asset::Asset;
+use puppi_core::judge::result::Outcome;
+use puppi_core::state::increment::Cursor;
+
+use crate::Host;
+
+/// One deployment's code in one language, ready to run.
+#[async_trait]
+pub trait Runtime: Send + Sync {
+    /// Loads the code for one attempt at `asset`. Nothing carries over from another attempt.
+    async fn begin(&self, asset: &Asset, host: Arc<dyn Host>) -> Result<Box<dyn Session>>;
+}
+
+/// One attempt's use of the code. Dropping it stops whatever is still running.
+#[async_trait]
+pub trait Session: Send + Sync {
+    /// The asset's declaration, as the code gave it once it had loaded.
+    fn declared(&self) -> &serde_json::Value;
+
+    /// Calls the asset's `run`. On return, all that it emitted has reached the host.
+    async fn run(&mut self, cursor: Option<&Cursor>) -> Result<()>;
+
+    /// Calls a custom check on the `rows` rows that the host reads as `table`, and gives its verdict and detail.
+    async fn check(&mut self, name: &str, table: &str, rows: u64) -> Result<(Outcome, Option<String>)>;
+
+    /// Fails if the code threw, or went on using its `ctx`, after its function had returned.
+    async fn end(self: Box<Self>) -> Result<Traces>;
+
+    /// Tells code that is still running to stop, and gives it a moment to clean up.
+    async fn abort(self: Box<Self>);
+}
+
+/// What the code read besides its inputs.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Traces {
+    pub variables: BTreeSet<String>,
+    pub files: BTreeSet<String>,
+    pub file_times: BTreeSet<String>,
+    /// Whether its functions read what changes by itself, such as the clock; and whether any top-level code did.
+    pub volatile: bool,
+    pub volatile_at_load: bool,
+}

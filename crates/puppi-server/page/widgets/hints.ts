@@ -1,0 +1,70 @@
+/** The engine's hints, with each action named as the page has it and linked to where it is taken. */
+
+import type { Action, Step } from "../api/shapes.ts";
+import { type Child, h } from "../dom/tree.ts";
+import { sentence } from "../wording.ts";
+import { assetAddress } from "./links.ts";
+
+export function hint(steps: Step[]): Child {
+  return steps.map(({ action, text }) =>
+    h("p.muted", action ? [named(action), " ", withCode(text), "."] : withCode(sentence(text))),
+  );
+}
+
+/** Text in which code stands between backticks. */
+export function withCode(text: string): Child {
+  return text.split("`").map((piece, index) => (index % 2 === 1 ? h("code", piece) : piece));
+}
+
+const link = (href: string, label: string): Child => h("a", { href }, label);
+/** For what only the command line can do. */
+const command = (words: string): Child => h("code", `puppi ${words}`);
+const choices = (chosen: Record<string, boolean>): string => {
+  const names = Object.keys(chosen).filter((name) => chosen[name]);
+  return names.length > 0 ? ` with ${names.join(" and ")}` : "";
+};
+
+function named(action: Action): Child {
+  switch (action.type) {
+    case "list_assets":
+    case "list_quarantine":
+      return link("/", "The overview");
+    case "list_deployments":
+      return link("/deployments", "The Deployments page");
+    case "list_runs":
+      return link("/runs", "The Runs page");
+    case "show_run":
+      return link(`/runs/${action.id}`, `The page of run ${action.id}`);
+    case "show_asset":
+    case "show_schema":
+    case "show_quarantine":
+      return link(assetAddress(action.key), `The page of ${action.key}`);
+    case "run": {
+      const how = choices({ Force: action.force, "Full refresh": action.full_refresh, Adopt: action.adopt });
+      return action.selector === null
+        ? link("/runs", `A run${how}`)
+        : link(assetAddress(action.selector), `Running ${action.selector}${how}`);
+    }
+    case "run_with_inputs":
+      return link(assetAddress(action.key), `Running ${action.key} with everything upstream`);
+    case "release": {
+      const waived = Object.fromEntries(action.waive.map((check) => [`${check} waived`, true]));
+      const how = choices({
+        "the offending rows left out": action.drop_offending,
+        ...waived,
+        "a reason": action.with_reason,
+      });
+      return link(assetAddress(action.key), `Releasing ${action.key}${how}`);
+    }
+    case "rollback":
+      return link(assetAddress(action.key), `Rolling back ${action.key}`);
+    case "rollback_to":
+      return link(assetAddress(action.key, { tab: "history" }), "Rolling back from the history");
+    case "run_locally":
+      return command("run --local");
+    case "adopt_storage":
+      return command("gc --adopt");
+    default:
+      return command(action.type);
+  }
+}
