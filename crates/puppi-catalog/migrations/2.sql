@@ -1,4 +1,4 @@
--- Columns named `json`, and `status` and `contents`, hold the records of `src/records`.
+-- Columns named `json`, `status`, `changes`, `listing` and `origins` hold the records of `src/records`.
 -- A process of format 1 that is still running knows them by their old names, and so can no longer read or write them.
 alter table deployments rename column manifest to json;
 alter table runs rename column record to json;
@@ -11,7 +11,62 @@ alter table ticks rename column record to json;
 alter table outbox rename column message to json;
 alter table turns rename to asset_locks;
 
-create index rolled_back_of_asset on materializations (asset, id) where status like '%"rolled_back":true%';
+-- Each transaction that changed an asset's state or the active deployment, in order. What format 1 stored has commit 0.
+create table commits (
+  id bigint primary key,
+  environment text not null,
+  committed_at text not null,
+  committed_by text not null
+);
+alter table events add column environment text not null default 'prod';
+alter table events add column commit_id bigint not null default 0;
+alter table activations add column environment text not null default 'prod';
+alter table activations add column commit_id bigint not null default 0;
+
+-- Each environment's latest and held write of each asset.
+create table refs (
+  environment text not null,
+  asset text not null,
+  latest bigint references materializations,
+  held bigint references materializations,
+  -- The commit that last moved `latest`.
+  moved_in bigint not null,
+  primary key (environment, asset)
+);
+insert into refs select 'prod', asset, latest, held, 0 from assets;
+drop table assets;
+
+-- A write keeps the status that it was stored with. What an environment has decided about it since is here.
+create table statuses (
+  environment text not null,
+  materialization bigint not null references materializations,
+  asset text not null,
+  json text not null,
+  primary key (environment, materialization)
+);
+create index rolled_back_of_asset on statuses (environment, asset) where json like '%"rolled_back":true%';
+insert into statuses select 'prod', id, asset, status from materializations where status like '%"rolled_back":true%';
+
+-- Each data file, once, however many writes have it.
+create table files (
+  -- Fingerprints `json`.
+  id text primary key,
+  asset text not null,
+  bytes_digest text not null,
+  -- The newest write that added it.
+  added_by bigint not null,
+  json text not null
+);
+create index files_by_bytes on files (bytes_digest);
+
+-- A write is its `changes` to its `parent`. Now and then one has a `listing` too, which has no need of the parent.
+alter table materializations add column parent bigint;
+alter table materializations add column changes text not null default '';
+alter table materializations add column listing text;
+alter table materializations rename column contents to origins;
+-- 1 once `gc` has given up its files, in every environment.
+alter table materializations add column removed bigint not null default 0;
+update materializations set removed = 1 where status like '%"removed":true%';
 
 -- Each process that has set out to write data files, whose names start with its own.
 create table writers (

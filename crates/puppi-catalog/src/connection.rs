@@ -152,7 +152,13 @@ impl Catalog {
             }
             None => self.backend.call(begin).await?,
         };
-        Ok(Transaction { inner, writing: None, backend: self.backend.clone(), actor: self.actor.clone() })
+        Ok(Transaction {
+            inner,
+            writing: None,
+            commit_id: None,
+            backend: self.backend.clone(),
+            actor: self.actor.clone(),
+        })
     }
 
     /// Saves a local catalog beside itself, before it is migrated from `format`. The caller holds the write lock.

@@ -81,7 +81,11 @@ impl Transaction {
 
     async fn activated(&mut self, ago: i64) -> Result<Option<DeploymentId>> {
         let found = self
-            .first(query("select deployment from activations order by id desc limit 1 offset $1").bind(ago))
+            .first(
+                query("select deployment from activations where environment = $1 order by id desc limit 1 offset $2")
+                    .bind(self.environment())
+                    .bind(ago),
+            )
             .await?;
         Ok(found.map(|(id,)| DeploymentId(id)))
     }
@@ -95,10 +99,12 @@ impl Transaction {
 
     pub async fn set_active(&mut self, id: DeploymentId) -> Result<()> {
         let insert = query(
-            "insert into activations (id, deployment, activated_at, activated_by)
-             select coalesce(max(id), 0) + 1, $1, $2, $3 from activations",
+            "insert into activations (id, deployment, environment, commit_id, activated_at, activated_by)
+             select coalesce(max(id), 0) + 1, $1, $2, $3, $4, $5 from activations",
         );
-        self.execute(insert.bind(id.0).bind(now()).bind(self.actor.user.clone())).await
+        let commit = self.numbered().await?;
+        self.execute(insert.bind(id.0).bind(self.environment()).bind(commit).bind(now()).bind(self.actor.user.clone()))
+            .await
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod assets;
 mod connection;
+mod contents;
 mod copy;
 mod deployments;
 mod leases;
@@ -20,6 +21,7 @@ mod transaction;
 mod writers;
 
 pub use connection::Catalog;
+pub use contents::StoredData;
 pub use deployments::{DeploymentSummary, stored_text};
 pub use outbox::Alert;
 pub use ticks::Tick;

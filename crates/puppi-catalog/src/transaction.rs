@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use puppi_core::fail_point::step;
-use puppi_core::{Context, Environment, Error, Result, Timestamp};
+use puppi_core::{CommitId, Context, Environment, Error, Result, Timestamp};
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, FromRow};
 use tokio::sync::OwnedMutexGuard;
@@ -51,6 +51,8 @@ pub struct Transaction {
     /// Keeps this process's other writers waiting.
     pub(crate) writing: Option<OwnedMutexGuard<()>>,
     pub(crate) actor: Arc<Actor>,
+    /// Its number, once it has changed an asset's state or the active deployment.
+    pub(crate) commit_id: Option<CommitId>,
     pub(crate) backend: Arc<Backend>,
 }
 
@@ -66,6 +68,28 @@ impl Transaction {
     pub async fn finish(self) -> Result<()> {
         let Self { inner, writing, backend, .. } = self;
         (backend.call(inner.commit()).await, drop(writing)).0
+    }
+
+    /// Its number among the commits, if it has made a change that gets one.
+    pub fn commit_id(&self) -> Option<CommitId> {
+        self.commit_id
+    }
+
+    /// Numbers the transaction. It holds the write lock, so the numbers are in the order of the commits.
+    pub(crate) async fn numbered(&mut self) -> Result<i64> {
+        if let Some(id) = self.commit_id {
+            return Ok(id.0);
+        }
+        let insert = sqlx::query(
+            "insert into commits (id, environment, committed_at, committed_by)
+             select coalesce(max(id), 0) + 1, $1, $2, $3 from commits returning id",
+        );
+        let id = self.number(insert.bind(self.environment()).bind(now()).bind(self.actor.user.clone())).await?;
+        Ok(self.commit_id.insert(CommitId(id)).0)
+    }
+
+    pub(crate) fn environment(&self) -> String {
+        self.actor.environment.name().to_owned()
     }
 
     pub(crate) async fn execute(&mut self, statement: Statement<'_>) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::Error;
 macro_rules! id {
     ($name:ident, $prefix:literal, $noun:literal) => {
         #[doc = concat!("Names a ", $noun, ".")]
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub i64);
 
         impl fmt::Display for $name {
@@ -44,5 +44,6 @@ macro_rules! id {
 }
 
 id!(DeploymentId, "d", "deployment");
+id!(CommitId, "c", "commit");
 id!(RunId, "r", "run");
 id!(MaterializationId, "m", "materialization");

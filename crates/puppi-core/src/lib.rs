@@ -27,7 +27,7 @@ pub use digest::{Digest, Digester};
 pub use environment::Environment;
 pub use error::{Context, Error, ErrorKind, Result, SourceLocation, Stop, root_cause};
 pub use hint::{Action, Hint, Step};
-pub use id::{DeploymentId, MaterializationId, RunId};
+pub use id::{CommitId, DeploymentId, MaterializationId, RunId};
 pub use key::AssetKey;
 
 /// A moment, in UTC.

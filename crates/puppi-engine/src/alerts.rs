@@ -22,82 +22,60 @@ use crate::{Activation, Project, Report};
 const CLAIM: Duration = Duration::from_secs(30);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 86_400);
 
-/// Adds alerts to the outbox, if this config has a webhook.
-pub(crate) struct Alerts<'a>(pub &'a Config);
-
-impl Alerts<'_> {
-    pub async fn changed(
-        &self,
-        catalog: &mut Transaction,
-        key: &AssetKey,
-        was_quarantined: bool,
-        change: &Change,
-    ) -> Result<()> {
-        for Event { materialization: id, kind } in &change.events {
-            let message = match kind {
-                EventKind::Held { checks, .. } => {
-                    format!(
-                        "a write of {key} is held by {} ({id}). See {}.",
-                        listed(blocking(checks)),
-                        Action::ShowQuarantine { key: key.clone() }
-                    )
-                }
-                moved if was_quarantined && moved.moves_latest() => {
-                    format!("the quarantine of {key} is cleared. Its latest is {id}.")
-                }
-                _ => continue,
-            };
-            self.add(catalog, message).await?;
-        }
-        Ok(())
+/// Puts alerts in the outbox, if the active deployment has a webhook.
+pub(crate) async fn add(catalog: &mut Transaction, alerts: Vec<String>) -> Result<()> {
+    let active = if alerts.is_empty() { None } else { catalog.active().await? };
+    let Some(config) = active.map(|active| active.manifest.config).filter(|config| config.webhook.is_some()) else {
+        return Ok(());
+    };
+    for alert in alerts {
+        catalog.add_alert(&format!("{}: {alert}", config.name.as_deref().unwrap_or("puppi"))).await?;
     }
+    Ok(())
+}
 
-    pub async fn activated(&self, catalog: &mut Transaction, id: DeploymentId, activation: &Activation) -> Result<()> {
-        let Activation { quarantined, cleared, .. } = activation;
-        if !quarantined.is_empty() {
-            let message = format!(
-                "deployment {id} quarantined the latest of {}. See {}.",
-                listed(quarantined),
-                Action::ListQuarantine
-            );
-            self.add(catalog, message).await?;
+pub(crate) fn of_change(key: &AssetKey, change: &Change) -> Vec<String> {
+    let alert = |Event { materialization: id, kind }: &Event| match kind {
+        EventKind::Held { checks, .. } => {
+            let show = Action::ShowQuarantine { key: key.clone() };
+            Some(format!("a write of {key} is held by {} ({id}). See {show}.", listed(blocking(checks))))
         }
-        if !cleared.is_empty() {
-            self.add(catalog, format!("deployment {id} cleared the quarantine of {}.", listed(cleared))).await?;
+        moved if change.clears_quarantine && moved.moves_latest() => {
+            Some(format!("the quarantine of {key} is cleared. Its latest is {id}."))
         }
-        Ok(())
-    }
+        _ => None,
+    };
+    change.events.iter().filter_map(alert).collect()
+}
 
-    pub async fn run_ended(
-        &self,
-        catalog: &mut Transaction,
-        id: RunId,
-        status: RunStatus,
-        attempts: &[Attempt],
-    ) -> Result<()> {
-        let groups = [
-            (AttemptStatus::Failed, "Failed"),
-            (AttemptStatus::FailedByCheck, "Held"),
-            (AttemptStatus::Blocked, "Blocked"),
-        ];
-        let group = |(status, word): (AttemptStatus, &str)| {
-            let keys = listed(attempts.iter().filter(|attempt| attempt.status == status).map(|attempt| &attempt.asset));
-            if keys.is_empty() { keys } else { format!(" {word}: {keys}.") }
-        };
-        let how = match status {
-            RunStatus::Failed => groups.map(group).concat(),
-            RunStatus::Interrupted => " Its process died.".into(),
-            _ => return Ok(()),
-        };
-        self.add(catalog, format!("run {id} failed.{how} See {}.", Action::ShowRun { id })).await
-    }
+pub(crate) fn of_activation(id: DeploymentId, Activation { quarantined, cleared, .. }: &Activation) -> Vec<String> {
+    let alerts = [
+        (quarantined, format!("quarantined the latest of {}. See {}", listed(quarantined), Action::ListQuarantine)),
+        (cleared, format!("cleared the quarantine of {}", listed(cleared))),
+    ];
+    alerts
+        .into_iter()
+        .filter(|(keys, _)| !keys.is_empty())
+        .map(|(_, what)| format!("deployment {id} {what}."))
+        .collect()
+}
 
-    async fn add(&self, catalog: &mut Transaction, message: String) -> Result<()> {
-        if self.0.webhook.is_none() {
-            return Ok(());
-        }
-        catalog.add_alert(&format!("{}: {message}", self.0.name.as_deref().unwrap_or("puppi"))).await
-    }
+pub(crate) fn of_run(id: RunId, status: RunStatus, attempts: &[Attempt]) -> Vec<String> {
+    let groups = [
+        (AttemptStatus::Failed, "Failed"),
+        (AttemptStatus::FailedByCheck, "Held"),
+        (AttemptStatus::Blocked, "Blocked"),
+    ];
+    let group = |(status, word): (AttemptStatus, &str)| {
+        let keys = listed(attempts.iter().filter(|attempt| attempt.status == status).map(|attempt| &attempt.asset));
+        if keys.is_empty() { keys } else { format!(" {word}: {keys}.") }
+    };
+    let how = match status {
+        RunStatus::Failed => groups.map(group).concat(),
+        RunStatus::Interrupted => " Its process died.".into(),
+        _ => return Vec::new(),
+    };
+    vec![format!("run {id} failed.{how} See {}.", Action::ShowRun { id })]
 }
 
 impl Project {

@@ -6,6 +6,7 @@
 
 mod alerts;
 mod change;
+mod commit;
 mod init;
 mod inspect;
 mod locks;

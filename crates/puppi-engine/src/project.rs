@@ -107,7 +107,7 @@ impl Project {
     }
 
     pub async fn leave(&self) {
-        if let Some(locks) = self.1.locks.get() {
+        if let Some(locks) = self.locks_if_taken() {
             locks.leave().await;
         }
     }
@@ -169,12 +169,6 @@ impl Project {
         Ok(self.1.catalog.get_or_init(|| async { shared.for_actor(self.actor()) }).await)
     }
 
-    /// The write lock, for a process that must still count as alive.
-    pub(crate) async fn write_while_alive(&self) -> Result<Transaction> {
-        let (locks, mut catalog) = (self.locks().await?, self.catalog().await?.write().await?);
-        locks.confirm(&mut catalog).await.map(|()| catalog)
-    }
-
     /// A view of the catalog, or `None` before the first deploy. Looking creates nothing.
     pub(crate) async fn look(&self) -> Result<Option<Transaction>> {
         match self.has_catalog() {
@@ -197,13 +191,8 @@ impl Project {
         Ok((catalog, deployment))
     }
 
-    /// Like [`Project::look_deployed`], with the write lock.
-    pub(crate) async fn change_deployed(&self) -> Result<(Transaction, Deployment)> {
-        self.check_not_moved()?;
-        self.look().await?.ok_or_else(nothing_deployed)?;
-        let mut catalog = self.catalog().await?.write().await?;
-        let deployment = catalog.active().await?.ok_or_else(nothing_deployed)?;
-        Ok((catalog, deployment))
+    pub(crate) fn locks_if_taken(&self) -> Option<&dyn Locks> {
+        self.1.locks.get().map(Box::as_ref)
     }
 
     pub(crate) async fn locks(&self) -> Result<&dyn Locks> {

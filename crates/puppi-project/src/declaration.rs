@@ -5,8 +5,11 @@ use puppi_core::{Action, Context, Digest, Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Options that say when and how to run an asset, and have no bearing on its rows.
-pub const OPERATIONAL_OPTIONS: [&str; 5] = ["compute", "schedule", "retries", "timeout", "retention"];
+/// The options that each fingerprint leaves out. All leave out those that only say when and how to run the asset.
+pub const NOT_IN_VERSION_1: &[&str] = &["compute", "schedule", "retries", "timeout", "retention"];
+pub const NOT_IN_CHECKED: &[&str] = &["compute", "schedule", "retries", "timeout", "retention", "description"];
+pub const NOT_IN_ROWS: &[&str] =
+    &["compute", "schedule", "retries", "timeout", "retention", "description", "checks", "always"];
 
 #[derive(Debug, Deserialize)]
 pub struct Declaration {
@@ -39,9 +42,9 @@ impl Declaration {
     }
 
     /// Fingerprints the declared values.
-    pub fn digest(&self) -> Digest {
+    pub fn digest(&self, left_out: &[&str]) -> Digest {
         let options = self.options.as_object().into_iter().flatten();
-        let significant: Vec<_> = options.filter(|(name, _)| !OPERATIONAL_OPTIONS.contains(&name.as_str())).collect();
+        let significant: Vec<_> = options.filter(|(name, _)| !left_out.contains(&name.as_str())).collect();
         Digest::of_value(&(self.role, significant))
     }
 
@@ -59,7 +62,7 @@ pub fn function_text(value: &Value) -> Option<&str> {
 /// Fails unless a runtime's description of an asset is the one that was deployed.
 pub fn check_declared(asset: &Asset, described: &Value) -> Result<()> {
     let declared = Option::<Declaration>::deserialize(described).context("cannot read the declaration")?;
-    if declared.map(|declared| declared.digest()) == Some(asset.declaration) {
+    if declared.map(|declared| declared.digest(NOT_IN_VERSION_1)) == Some(asset.declaration) {
         return Ok(());
     }
     Err(Error::invalid("once loaded, the code declares this asset differently from the deployment's record of it")

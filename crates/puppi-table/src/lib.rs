@@ -9,6 +9,7 @@ pub mod compare;
 mod export;
 mod formula;
 pub mod increment;
+mod origins;
 pub mod read;
 mod staging;
 mod storage;
@@ -18,8 +19,9 @@ pub mod write;
 
 pub use bucket::S3Access;
 pub use export::{ExportFormat, Exporter};
+pub use origins::Origins;
 pub use read::Table;
 pub use staging::Staging;
-pub use storage::Storage;
+pub use storage::{Storage, StoredFile};
 pub use values::{Batch, Chunk, Value};
 pub use write::{Progress, RowFilter, TableWriter, Written};

@@ -197,6 +197,7 @@ impl FileWriter {
             checksums: self.summer.finish(),
             etag: None,
             columns: None,
+            statistics: Vec::new(),
         })
     }
 }

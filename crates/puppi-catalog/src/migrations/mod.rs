@@ -1,5 +1,6 @@
 //! The catalog's format version, and the steps from each version to the next.
 
+mod change_sets;
 mod records_of_format_1;
 
 use puppi_core::{Error, Result};
@@ -37,6 +38,7 @@ pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
         catalog.backend.call(raw_sql(*step).execute(&mut *transaction.inner)).await?;
         if version == 2 && found > 0 {
             records_of_format_1::convert(&mut transaction).await?;
+            change_sets::convert(&mut transaction).await?;
         }
         transaction.execute(query("insert into format (version) values ($1)").bind(version)).await?;
     }

@@ -19,7 +19,8 @@ const CONVERSIONS: &[Conversion] = &[
     ("attempts", &["run", "place", "number"], "json", attempt),
     ("materializations", &["id"], "json", write),
     ("materializations", &["id"], "status", status),
-    ("materializations", &["id"], "contents", contents),
+    ("statuses", &["materialization"], "json", status),
+    ("materializations", &["id"], "origins", contents),
     ("events", &["id"], "json", event),
 ];
 /// A page is this many values of the first column that tells rows apart.
@@ -95,6 +96,7 @@ fn asset(record: &mut Value) {
         fill(column, json!({ "nullable": false, "optional": false }));
     });
     each(record, "/checks", |check| fill(check, json!({ "on_batch": false })));
+    at(record, "/code", fingerprint);
     record["language"] = json!("typescript");
     record["producer"] = producer(&record["producer"]);
 }
@@ -129,6 +131,10 @@ fn options(record: &Value) -> Value {
     record.as_object().into_iter().flatten().filter_map(option).collect()
 }
 
+fn fingerprint(code: &mut Value) {
+    *code = json!({ "version_1": code.take(), "version_2": null });
+}
+
 fn result(record: &mut Value) {
     fill(record, json!({ "waived": false }));
 }
@@ -140,6 +146,7 @@ fn attempt(record: &mut Value) {
 
 fn write(record: &mut Value) {
     fill(record, json!({ "volatile": false, "reads": null, "increment": null, "derived_from": null }));
+    at(record, "/code", fingerprint);
     pairs(record, "/inputs", |_| {});
     at(record, "/increment/cursor", |cursor| rename(cursor, "type", "kind"));
     at(record, "/observed", |observed| fill(observed, json!({ "absent": [] })));
@@ -157,7 +164,8 @@ fn observed_column(record: &mut Value) {
 }
 
 fn status(record: &mut Value) {
-    fill(record, json!({ "rolled_back": false, "removed": false, "overwritten": false }));
+    fill(record, json!({ "rolled_back": false, "overwritten": false }));
+    record.as_object_mut().map(|fields| fields.shift_remove("removed"));
     rename(record, "judgement", "verdicts");
     at(record, "/verdicts", |verdicts| {
         rename(verdicts, "waived_breaches", "waived_faults");
@@ -172,7 +180,7 @@ fn contents(record: &mut Value) {
     pairs(record, "/read", |stamp| fill(stamp, json!({ "digest": null })));
     at(record, "/arrived", contents);
     each(record, "/files", |file| {
-        fill(file, json!({ "etag": null, "columns": null }));
+        fill(file, json!({ "etag": null, "columns": null, "statistics": [] }));
         each(file, "/columns", |column| {
             let flags = ["unsafe_integer", "needs_nanos", "beyond_nanos", "calendar_interval", "tagged"];
             at(column, "/0", observed_column);

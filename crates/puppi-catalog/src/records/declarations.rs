@@ -6,6 +6,7 @@ use std::time::Duration;
 use puppi_core::declare::asset::{Asset, Compute, Role};
 use puppi_core::declare::check::{Check, CheckKind, Freshness, Reference, Severity, Volume};
 use puppi_core::declare::deployment::{Config, Manifest};
+use puppi_core::declare::fingerprint::{Fingerprint, Version2};
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::incremental::Incremental;
 use puppi_core::declare::producer::{Connector, Destination, Mending, Producer, WriteMode};
@@ -54,7 +55,7 @@ record!(Asset {
     inputs: Vec<AssetKey>,
     declared_at: String,
     declaration: Digest,
-    code: Digest,
+    code: Fingerprint,
     description: Option<String>,
     contract: Option<Contract>,
     checks: Vec<Check>,
@@ -67,6 +68,8 @@ record!(Asset {
     compute: Option<Compute>,
     packages: Option<Vec<String>>,
 });
+record!(Fingerprint { version_1: Digest, version_2: Option<Version2> });
+record!(Version2 { rows: Digest, checked: Digest });
 choice!(Role { Source, Model, Destination });
 choice!(Producer {
     Code,

@@ -114,7 +114,7 @@ macro_rules! stored_as_they_are {
     )*};
 }
 
-stored_as_they_are!(bool, u8, u16, u32, u64, usize, f64, String, BTreeSet<String>, Duration, Timestamp);
+stored_as_they_are!(bool, u8, u16, u32, u64, i64, usize, f64, String, BTreeSet<String>, Duration, Timestamp);
 stored_as_they_are!(AssetKey, Digest, DeploymentId, MaterializationId, RunId, serde_json::Value);
 
 impl<T: Stored> Stored for Option<T> {
@@ -190,7 +190,7 @@ mod tests {
         let check = json!({ "name": "unique", "severity": "block", "result": "fail", "detail": null, "waived": false });
         let stored = json!({
             "verdicts": { "checks": [check], "fingerprints": [], "waived_faults": [] },
-            "published": false, "replaced": null, "rolled_back": false, "removed": false, "overwritten": false,
+            "published": false, "replaced": null, "rolled_back": false, "overwritten": false,
         });
         let read = |record: &Value| decode::<WriteStatus>(&record.to_string());
         assert!(read(&stored).unwrap().verdicts.quarantined());

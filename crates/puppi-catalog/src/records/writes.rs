@@ -6,15 +6,18 @@ use puppi_core::columns::encoding::Encoding;
 use puppi_core::columns::extent::Extent;
 use puppi_core::columns::observed::{Absence, Observed, ObservedColumn, Place, Tally};
 use puppi_core::columns::origin::{Lines, Origin};
+use puppi_core::columns::statistics::ColumnStatistics;
 use puppi_core::declare::check::Severity;
+use puppi_core::declare::fingerprint::Fingerprint;
 use puppi_core::declare::incremental::Incremental;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::judge::contract::{ColumnFault, Fault};
 use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::judge::verdicts::Verdicts;
+use puppi_core::state::change_set::ChangeSet;
 use puppi_core::state::event::{Event, EventKind};
 use puppi_core::state::increment::{Cursor, Increment, Stamp};
-use puppi_core::state::materialization::{Contents, DataFile, InputVersion, Write, WriteStatus};
+use puppi_core::state::materialization::{DataFile, InputVersion, Write, WriteStatus};
 use puppi_core::state::place::{Content, PlaceRecord};
 use puppi_core::state::reads::Reads;
 use puppi_core::{AssetKey, DeploymentId, Digest, MaterializationId, RunId, Timestamp};
@@ -26,7 +29,7 @@ record!(Write {
     run: Option<RunId>,
     observed: Observed,
     content: Digest,
-    code: Digest,
+    code: Fingerprint,
     inputs: BTreeMap<AssetKey, InputVersion>,
     volatile: bool,
     reads: Option<Reads>,
@@ -55,12 +58,7 @@ choice!(Encoding {
     Decimal(scale: u8), WideDecimal(scale: u8), Duration, Interval, Tagged,
 });
 
-record!(Contents {
-    files: Vec<DataFile>,
-    origins: Vec<Origin>,
-    read: BTreeMap<String, Stamp>,
-    arrived: Option<Box<Contents>>,
-});
+record!(ChangeSet { added: Vec<(usize, Digest)>, removed: Vec<Digest>, read: BTreeMap<String, Stamp>, forgotten: Vec<String> });
 record!(DataFile {
     path: String,
     rows: u64,
@@ -68,7 +66,9 @@ record!(DataFile {
     checksums: String,
     etag: Option<String>,
     columns: Option<Vec<(ObservedColumn, Extent)>>,
+    statistics: Vec<ColumnStatistics>,
 });
+record!(ColumnStatistics { nulls: u64, distinct: u64, range: Option<(i64, i64)> });
 record!(Extent {
     kinds: u16,
     unsafe_integer: bool,
@@ -94,14 +94,31 @@ impl Stored for Lines {
     }
 }
 
-record!(WriteStatus {
+/// A status but for `removed`, which holds in every environment and is a column of its own.
+pub(crate) struct Decided {
     verdicts: Verdicts,
     published: bool,
     replaced: Option<MaterializationId>,
     rolled_back: bool,
-    removed: bool,
     overwritten: bool,
-});
+}
+
+record!(Decided { verdicts: Verdicts, published: bool, replaced: Option<MaterializationId>, rolled_back: bool, overwritten: bool });
+
+impl Stored for WriteStatus {
+    type Record = <Decided as Stored>::Record;
+
+    fn to_record(&self) -> Self::Record {
+        let Self { verdicts, published, replaced, rolled_back, overwritten, removed: _ } = self.clone();
+        Decided { verdicts, published, replaced, rolled_back, overwritten }.to_record()
+    }
+
+    fn from_record(record: Self::Record) -> Self {
+        let Decided { verdicts, published, replaced, rolled_back, overwritten } = Decided::from_record(record);
+        Self { verdicts, published, replaced, rolled_back, overwritten, removed: false }
+    }
+}
+
 record!(Verdicts { checks: Vec<CheckResult>, fingerprints: BTreeMap<String, Digest>, waived_faults: Vec<ColumnFault> });
 record!(CheckResult { name: String, severity: Severity, result: Outcome, detail: Option<String>, waived: bool });
 choice!(Outcome { Pass, Fail, NotRun });

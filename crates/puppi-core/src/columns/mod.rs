@@ -5,3 +5,4 @@ pub mod extent;
 pub mod observed;
 pub mod origin;
 pub mod reading;
+pub mod statistics;

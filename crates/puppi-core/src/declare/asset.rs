@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckKind};
+use super::fingerprint::Fingerprint;
 use super::incremental::Incremental;
 use super::producer::Producer;
 use super::retention::Retention;
@@ -52,8 +53,8 @@ pub struct Asset {
     pub declared_at: String,
     /// Fingerprints the declaration's values, to notice code that declares otherwise when it loads.
     pub declaration: Digest,
-    /// Fingerprints the declaration and all the code that it reaches.
-    pub code: Digest,
+    /// Of the declaration, and of the code that it reaches.
+    pub code: Fingerprint,
     pub description: Option<String>,
     pub contract: Option<Contract>,
     pub checks: Vec<Check>,

@@ -65,7 +65,8 @@ impl Candidate {
         let identity = |input: &InputVersion| input.identity;
         self.batch.rows == 0
             && !self.has_news
-            && (write.code, write.volatile, &write.reads) == (asset.code, self.write.volatile, &self.write.reads)
+            && write.code.has_same_rows_and_checks(&asset.code)
+            && (write.volatile, &write.reads) == (self.write.volatile, &self.write.reads)
             && write.inputs.values().map(identity).eq(self.write.inputs.values().map(identity))
             && !self.verdicts.quarantined()
             && self.verdicts.checks().iter().all(is_as_before)

@@ -6,7 +6,7 @@ use crate::{Action, Error, MaterializationId};
 
 /// Whether a change of code makes the asset start again from nothing. A source may not be able to.
 pub fn is_rebuilt(asset: &Asset, latest: &Materialization) -> bool {
-    asset.role != Role::Source && latest.write.code != asset.code
+    asset.role != Role::Source && !latest.write.code.gives_same_rows(&asset.code)
 }
 
 /// The write that `later` carries on from: the base of a batch, or what a whole table replaced.

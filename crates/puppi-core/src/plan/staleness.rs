@@ -21,6 +21,7 @@ pub enum Staleness {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reason {
     CodeChanged,
+    ChecksChanged,
     InputChanged(AssetKey),
     InputStale(AssetKey),
     InputMissing(AssetKey),
@@ -42,6 +43,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CodeChanged => write!(f, "its code changed"),
+            Self::ChecksChanged => write!(f, "its checks changed"),
             Self::InputChanged(input) => write!(f, "{input} changed"),
             Self::InputStale(input) => write!(f, "{input} is stale"),
             Self::InputMissing(input) => write!(f, "{input} is missing"),
@@ -70,8 +72,12 @@ fn outdated(
     read_again: impl Fn(&Reads) -> Option<Digest>,
 ) -> Option<Reason> {
     // Inputs are part of the code's fingerprint, so with the same code the keys are the same.
-    if latest.write.code != asset.code {
-        return Some(Reason::CodeChanged);
+    if !latest.write.code.has_same_rows_and_checks(&asset.code) {
+        return Some(if latest.write.code.gives_same_rows(&asset.code) {
+            Reason::ChecksChanged
+        } else {
+            Reason::CodeChanged
+        });
     }
     let unfinished = latest.status.overwritten.then_some(Reason::DeliveryUnfinished);
     let changed = asset.inputs.iter().find_map(|input| match (now(input), latest.write.inputs.get(input)) {
@@ -137,7 +143,7 @@ mod tests {
             let mut latest = written(id, "integer");
             latest.write.inputs = std::mem::take(&mut inputs);
             inputs.insert(asset.key.clone(), version(asset, &latest));
-            states.insert(asset.key.clone(), AssetState { latest: Some(latest), held: None });
+            states.insert(asset.key.clone(), AssetState { latest: Some(latest), ..AssetState::default() });
         }
         (assets, states)
     }
@@ -167,7 +173,7 @@ mod tests {
 
     #[test]
     fn code_types_and_absence_count() {
-        assert_eq!(after(|assets, _| assets[1].code.0 = 9), ["current", "its code changed", "b is stale"]);
+        assert_eq!(after(|assets, _| assets[1].code.version_1.0 = 9), ["current", "its code changed", "b is stale"]);
         assert_eq!(
             after(|assets, _| assets[0] = asset("a", &[("v", "float")])),
             ["current", "a changed", "b is stale"]

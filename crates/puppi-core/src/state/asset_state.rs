@@ -5,12 +5,14 @@ use super::materialization::Materialization;
 use crate::declare::asset::Asset;
 use crate::judge::contract;
 use crate::judge::verdicts::{Verdicts, Waiver};
-use crate::{DeploymentId, MaterializationId, RunId};
+use crate::{CommitId, DeploymentId, MaterializationId, RunId};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct AssetState {
     pub latest: Option<Materialization>,
     pub held: Option<Materialization>,
+    /// The commit that last moved latest, as the catalog gave it. Whoever looked earlier compares it to see if latest has moved.
+    pub moved_in: CommitId,
 }
 
 /// What the catalog must record, beside the new state, in the same transaction.
@@ -20,6 +22,8 @@ pub struct Change {
     pub events: Vec<Event>,
     /// Materializations whose status is new or has changed.
     pub updated: Vec<Materialization>,
+    /// Whether a quarantined latest was replaced or waived.
+    pub clears_quarantine: bool,
 }
 
 impl Change {
@@ -27,6 +31,7 @@ impl Change {
         Self {
             events: vec![Event { materialization: materialization.id, kind }],
             updated: vec![materialization.clone()],
+            clears_quarantine: false,
         }
     }
 }
@@ -60,21 +65,21 @@ impl AssetState {
         if new.quarantined() {
             return Change::of(self.held.insert(new), EventKind::Held { run, checks });
         }
-        let replaced = self.latest_id();
-        Change::of(self.publish(new), EventKind::Published { run, replaced, checks })
+        let (replaced, clears_quarantine) = (self.latest_id(), self.quarantined());
+        Change { clears_quarantine, ..Change::of(self.publish(new), EventKind::Published { run, replaced, checks }) }
     }
 
     /// A run found nothing to build.
     pub fn skip(&mut self, run: RunId) -> Change {
         let events =
             self.held.take().map(|held| Event { materialization: held.id, kind: EventKind::HoldEnded { run } });
-        Change { events: events.into_iter().collect(), updated: Vec::new() }
+        Change { events: events.into_iter().collect(), ..Change::default() }
     }
 
     /// A destination is about to be written. If its process dies meanwhile, it is left stale.
     pub fn begin_delivery(&mut self) -> Change {
         self.latest.iter_mut().for_each(|latest| latest.status.overwritten = true);
-        Change { events: Vec::new(), updated: self.latest.iter().cloned().collect() }
+        Change { updated: self.latest.iter().cloned().collect(), ..Change::default() }
     }
 
     /// A deployment became active: latest is judged against its contract, and stays latest.
@@ -115,9 +120,9 @@ impl AssetState {
             return Err(StillBlocked(examined.status.verdicts));
         }
         let reason = waiver.map(|waiver| waiver.reason.to_owned());
-        let replaced = self.latest_id().filter(|_| !is_latest);
+        let (replaced, clears_quarantine) = (self.latest_id().filter(|_| !is_latest), self.quarantined());
         let latest = if is_latest { self.latest.insert(examined) } else { self.publish(examined) };
-        Ok(Change::of(latest, EventKind::Released { replaced, reason, waived }))
+        Ok(Change { clears_quarantine, ..Change::of(latest, EventKind::Released { replaced, reason, waived }) })
     }
 
     /// Moves latest to `target`, which [`crate::state::rollback`] chose.
@@ -126,6 +131,7 @@ impl AssetState {
         // Going forward again, to undo a rollback, says nothing against the write that it leaves.
         (left.status.rolled_back, target.status.rolled_back) = (target.id < left.id, false);
         let mut change = Change::of(self.latest.insert(target), EventKind::RolledBack { replaced: left.id });
+        change.clears_quarantine = left.quarantined();
         change.updated.push(left);
         change
     }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::judge::result::CheckResult;
-use crate::{DeploymentId, MaterializationId, RunId, Timestamp};
+use crate::{CommitId, DeploymentId, MaterializationId, RunId, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Event {
@@ -68,6 +68,8 @@ impl EventKind {
 /// An event as the catalog keeps it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct LoggedEvent {
+    /// Events with one commit happened at once. Those of format 1 all have `c0`.
+    pub commit: CommitId,
     pub at: Timestamp,
     /// The user whose command caused it.
     pub by: String,

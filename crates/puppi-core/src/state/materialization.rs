@@ -7,6 +7,8 @@ use super::reads::Reads;
 use crate::columns::extent::Extent;
 use crate::columns::observed::{Observed, ObservedColumn};
 use crate::columns::origin::Origin;
+use crate::columns::statistics::ColumnStatistics;
+use crate::declare::fingerprint::Fingerprint;
 use crate::judge::verdicts::Verdicts;
 use crate::{AssetKey, Digest, Error, MaterializationId, Result, RunId, Timestamp};
 
@@ -24,11 +26,14 @@ impl Materialization {
 
     /// Fails if its files are gone.
     pub fn check_kept(&self) -> Result<()> {
-        if self.status.removed {
-            Err(Error::failed(format!("{} was removed by gc, as it was past retention", self.id)))
-        } else {
-            Ok(())
-        }
+        if self.status.removed { Err(self.id.removed()) } else { Ok(()) }
+    }
+}
+
+impl MaterializationId {
+    /// The error for reading it once its files are gone.
+    pub fn removed(self) -> Error {
+        Error::failed(format!("{self} was removed by gc, as it was past retention"))
     }
 }
 
@@ -41,7 +46,7 @@ pub struct Write {
     /// Fingerprints the rows, in order.
     pub content: Digest,
     /// The asset's code fingerprint when it was built.
-    pub code: Digest,
+    pub code: Fingerprint,
     pub inputs: BTreeMap<AssetKey, InputVersion>,
     /// Its code read what changes by itself, such as the clock or the network.
     pub volatile: bool,
@@ -98,6 +103,8 @@ pub struct Contents {
     pub files: Vec<DataFile>,
     /// Of the batch's rows.
     pub origins: Vec<Origin>,
+    /// In their place, a file of them, where they are too many for the catalog.
+    pub origins_file: Option<DataFile>,
     /// Every file that an incremental file source has read so far.
     pub read: BTreeMap<String, Stamp>,
     /// A held batch as it came, where its primary key then left rows out. If the row that replaced one
@@ -107,8 +114,8 @@ pub struct Contents {
 
 impl Contents {
     /// Every file that it needs.
-    pub fn all_files(&self) -> impl DoubleEndedIterator<Item = &DataFile> {
-        self.files.iter().chain(self.arrived.iter().flat_map(|arrived| &arrived.files))
+    pub fn all_files(&self) -> impl Iterator<Item = &DataFile> {
+        [self].into_iter().chain(self.arrived.as_deref()).flat_map(|part| part.files.iter().chain(&part.origins_file))
     }
 }
 
@@ -124,4 +131,13 @@ pub struct DataFile {
     pub etag: Option<String>,
     /// The file's own columns, kept where it may become part of other tables. Without them, it has its table's.
     pub columns: Option<Vec<(ObservedColumn, Extent)>>,
+    /// One for each of the file's columns. Files of format 1, and those that a cluster wrote, have none.
+    pub statistics: Vec<ColumnStatistics>,
+}
+
+impl DataFile {
+    /// Equal for two files that have the same bytes.
+    pub fn bytes_digest(&self) -> Digest {
+        Digest::of_value(&(self.bytes, &self.checksums, &self.etag))
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod asset_state;
 pub mod attempt;
+pub mod change_set;
 pub mod debris;
 pub mod event;
 pub mod increment;

@@ -15,9 +15,9 @@ use puppi_core::{Action, AssetKey, DeploymentId, Error, MaterializationId, Resul
 use puppi_project::{FRONTENDS, Folder, Loaded};
 use serde::Serialize;
 
-use crate::alerts::Alerts;
+use crate::commit::Commit;
 use crate::secrets::Secrets;
-use crate::{Project, Report};
+use crate::{Project, Report, alerts};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Activation {
@@ -62,7 +62,8 @@ impl Project {
     pub async fn deploy(&self, activate: bool) -> Result<Activation> {
         let Loaded { manifest, code, .. } = self.load().await?;
         self.refresh_editor_files();
-        let mut catalog = self.catalog().await?.write().await?;
+        let mut commit = self.begin_commit().await?;
+        let catalog = &mut commit.catalog;
         let newest = catalog.deployments().await?.first().map(|newest| newest.id);
         if newest.is_none() && self.is_shared() && self.catalog_file().exists() {
             self.check_nothing_stays_behind().await?;
@@ -84,14 +85,14 @@ impl Project {
         };
         let deployment = Deployment { id, manifest };
         let activation = match activate {
-            true => make_active(&mut catalog, &deployment).await?,
+            true => make_active(&mut commit, &deployment).await?,
             false => Activation {
                 deployment: Some(id),
                 assets: deployment.manifest.assets.iter().len(),
                 ..Activation::default()
             },
         };
-        catalog.commit("activate").await?;
+        commit.finish("activate").await?;
         Ok(Activation { created: same.is_none(), ..activation })
     }
 
@@ -118,16 +119,17 @@ impl Project {
     /// Makes a stored deployment the active one. No asset runs, and no data file is opened.
     pub async fn activate(&self, target: DeploymentChoice) -> Result<Activation> {
         self.look().await?.ok_or_else(crate::project::nothing_deployed)?;
-        let mut catalog = self.catalog().await?.write().await?;
+        let mut commit = self.begin_commit().await?;
+        let catalog = &mut commit.catalog;
         let id = match target {
             DeploymentChoice::Id(id) => id,
             DeploymentChoice::Previous => catalog.previous_id().await?.ok_or_else(|| {
                 Error::failed("no deployment was active before this one").action(Action::ListDeployments, "lists them")
             })?,
         };
-        let deployment = find_deployment(&mut catalog, id).await?;
-        let activation = make_active(&mut catalog, &deployment).await?;
-        catalog.commit("activate").await?;
+        let deployment = find_deployment(catalog, id).await?;
+        let activation = make_active(&mut commit, &deployment).await?;
+        commit.finish("activate").await?;
         Ok(activation)
     }
 
@@ -176,7 +178,8 @@ pub(crate) async fn find_deployment(catalog: &mut Transaction, id: DeploymentId)
     })
 }
 
-async fn make_active(catalog: &mut Transaction, deployment: &Deployment) -> Result<Activation> {
+async fn make_active(commit: &mut Commit, deployment: &Deployment) -> Result<Activation> {
+    let catalog = &mut commit.catalog;
     let activated = catalog.active_id().await? != Some(deployment.id);
     if activated {
         catalog.set_active(deployment.id).await?;
@@ -184,9 +187,9 @@ async fn make_active(catalog: &mut Transaction, deployment: &Deployment) -> Resu
     let mut states = catalog.states().await?;
     let (activation, changes) = recheck(&deployment.manifest.assets, &mut states, deployment.id);
     for (key, change) in changes {
-        catalog.save(key, &states[key], &change).await?;
+        commit.apply(key, &states[key], &change).await?;
     }
-    Alerts(&deployment.manifest.config).activated(catalog, deployment.id, &activation).await?;
+    alerts::add(&mut commit.catalog, alerts::of_activation(deployment.id, &activation)).await?;
     Ok(Activation { deployment: Some(deployment.id), activated, ..activation })
 }
 

@@ -67,16 +67,19 @@ impl<'a> Recheck<'a> {
         let rows = if base.opened.is_some() { write.batch() } else { write.observed.rows };
         let (batch, origins) = match &opened.arrived {
             Some((arrived, origins)) if rows == write.batch() && !opened.materialization.status.published => {
-                (arrived.clone(), &origins[..])
+                (arrived.clone(), origins.read().await?)
             }
-            _ => (opened.table.batch(rows, schema)?, if rows == write.batch() { &opened.origins[..] } else { &[] }),
+            _ => (
+                opened.table.batch(rows, schema)?,
+                if rows == write.batch() { opened.origins.read().await? } else { Vec::new() },
+            ),
         };
-        let rows = batch.rows();
+        let (rows, origins) = (batch.rows(), &origins[..]);
         let project = &context.project;
         let staging = project.stage(project.storage_to_change().await?, &asset.key).await?;
-        let mut catalog = project.write_while_alive().await?;
-        catalog.add_writer(project.locks().await?.name()).await?;
-        catalog.commit("writer").await?;
+        let mut commit = project.begin_commit().await?;
+        commit.catalog.add_writer(project.locks().await?.name()).await?;
+        commit.finish("writer").await?;
 
         let sound = self.filter_rows(&self.subject(&opened.table, &batch).await?, origins, true, &staging).await?;
         let rest = sound.as_ref().map_or(batch, |sound| sound.table(schema));

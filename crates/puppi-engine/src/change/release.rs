@@ -10,12 +10,11 @@ use puppi_core::judge::{contract, history_check};
 use puppi_core::state::asset_state::StillBlocked;
 use puppi_core::state::event::{Event, EventKind};
 use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
-use puppi_core::{Action, AssetKey, Error, MaterializationId, Result, Stop};
+use puppi_core::{Action, AssetKey, CommitId, Error, MaterializationId, Result, Stop};
 use puppi_table::increment::Merged;
 use serde::Serialize;
 
 use super::recheck::{Derived, Recheck};
-use crate::alerts::Alerts;
 use crate::run::Inputs;
 use crate::run::base::BaseWrite;
 use crate::run::context::RunContext;
@@ -67,6 +66,7 @@ pub struct Released {
     pub waived: Vec<CheckResult>,
     pub checks: Vec<CheckResult>,
     pub downstream: Vec<AssetKey>,
+    pub commit: Option<CommitId>,
 }
 
 impl Project {
@@ -127,48 +127,47 @@ impl Project {
             None if unsettled => recheck.settle(&opened, examined.status.verdicts.clone()).await?,
             None => examined.status.verdicts.clone(),
         };
-        self.publish_examined(&asset.key, &examined, state.latest_id(), verdicts, derived, &options).await
+        self.publish_examined(&asset.key, &examined, state.moved_in, verdicts, derived, &options).await
     }
 
     async fn publish_examined(
         &self,
         key: &AssetKey,
         examined: &Materialization,
-        latest_then: Option<MaterializationId>,
+        moved_in: CommitId,
         verdicts: Verdicts,
-        derived: Option<Derived>,
+        mut derived: Option<Derived>,
         options: &Release,
     ) -> Result<Released> {
-        let (mut catalog, deployment) = self.change_deployed().await?;
-        self.locks().await?.confirm(&mut catalog).await?;
+        if let Some(derived) = &mut derived {
+            self.prepare_files(key, &mut derived.table.written, true).await?;
+        }
+        let (mut commit, deployment) = self.begin_commit_deployed().await?;
         let asset = deployment.manifest.assets.find(key.as_str())?;
-        let mut state = catalog.state(key).await?;
-        if state.latest_id() != latest_then || ![state.held_id(), latest_then].contains(&Some(examined.id)) {
+        let mut state = commit.catalog.state(key).await?;
+        if state.moved_in != moved_in || ![state.held_id(), state.latest_id()].contains(&Some(examined.id)) {
             return Err(superseded(key, examined.id));
         }
         let mut candidate =
             Materialization { status: WriteStatus { verdicts, ..examined.status.clone() }, ..examined.clone() };
         let mut events = Vec::new();
         let dropped = derived.as_ref().map_or(0, |derived| derived.dropped);
-        if let Some(Merged { written, increment, .. }) = derived.as_ref().map(|derived| &derived.table) {
-            let (observed, content, increment) = (written.observed.clone(), written.content, increment.clone());
-            let contents = written.contents(increment.is_some());
+        if let Some(Merged { written, increment, .. }) = derived.map(|derived| derived.table) {
+            let (observed, content) = (written.observed.clone(), written.content);
             let (at, derived_from) = (Utc::now(), Some(examined.id));
             candidate.write = Write { at, run: None, observed, content, increment, derived_from, ..candidate.write };
-            candidate.id = catalog.add_materialization(key, &candidate.write, &contents).await?;
+            candidate.id = commit.add_write(key, &candidate.write, written).await?;
             events
                 .push(Event { materialization: candidate.id, kind: EventKind::Derived { from: examined.id, dropped } });
         }
         let (latest, rows) = (candidate.id, candidate.write.observed.rows);
-        let (was_quarantined, other_held) = (state.quarantined(), state.held_id().filter(|held| *held != examined.id));
+        let other_held = state.held_id().filter(|held| *held != examined.id);
         let mut change = state
             .release(candidate, asset, options.waiver())
             .map_err(|blocked| refusal(key, examined.id, &blocked, options))?;
         change.events.splice(..0, events);
-        catalog.save(key, &state, &change).await?;
-        Alerts(&deployment.manifest.config).changed(&mut catalog, key, was_quarantined, &change).await?;
-        derived.inspect(|derived| derived.table.written.keep());
-        catalog.commit("release").await?;
+        commit.apply(key, &state, &change).await?;
+        let commit = commit.finish("release").await?;
 
         let checks =
             change.updated.iter().flat_map(|released| released.status.verdicts.checks()).cloned().collect_vec();
@@ -182,7 +181,17 @@ impl Project {
             )));
         }
         let downstream = deployment.manifest.assets.dependents(key);
-        Ok(Released { key: key.clone(), latest, examined: examined.id, rows, dropped, waived, checks, downstream })
+        Ok(Released {
+            key: key.clone(),
+            latest,
+            examined: examined.id,
+            rows,
+            dropped,
+            waived,
+            checks,
+            downstream,
+            commit,
+        })
     }
 
     /// One waived value changes what every row of its column reads as.

@@ -1,11 +1,10 @@
 //! Moving latest back. It is one catalog transaction, and copies no data.
 
 use puppi_core::state::rollback;
-use puppi_core::{Action, AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, CommitId, Error, MaterializationId, Result};
 use serde::Serialize;
 
 use crate::Project;
-use crate::alerts::Alerts;
 use crate::store::reading::{find, never_built};
 
 #[derive(Debug, Serialize)]
@@ -15,18 +14,20 @@ pub struct RolledBack {
     pub replaced: MaterializationId,
     pub rows: u64,
     pub downstream: Vec<AssetKey>,
+    pub commit: Option<CommitId>,
 }
 
 impl Project {
     pub async fn rollback(&self, key: &str, to: Option<MaterializationId>) -> Result<RolledBack> {
-        let (mut catalog, deployment) = self.change_deployed().await?;
+        let (mut commit, deployment) = self.begin_commit_deployed().await?;
+        let catalog = &mut commit.catalog;
         let asset = deployment.manifest.assets.find_table(key)?;
         let key = &asset.key;
         let mut state = catalog.state(key).await?;
         let latest = state.latest.as_ref().ok_or_else(|| never_built(key))?;
         let target = match to {
             Some(id) if id == latest.id => return Err(Error::failed(format!("{id} is already the latest of {key}"))),
-            Some(id) => rollback::admit(&find(&mut catalog, key, id).await?, asset)?,
+            Some(id) => rollback::admit(&find(catalog, key, id).await?, asset)?,
             None => {
                 let (history, events) = (catalog.history(key).await?, catalog.events(key).await?);
                 rollback::target(&history, &events, latest, asset).ok_or_else(|| {
@@ -39,17 +40,16 @@ impl Project {
             }
         };
         let downstream = deployment.manifest.assets.dependents(key);
-        let outcome = RolledBack {
+        let (replaced, latest, rows) = (latest.id, target.id, target.write.observed.rows);
+        let change = state.roll_back(target);
+        commit.apply(key, &state, &change).await?;
+        Ok(RolledBack {
             key: key.clone(),
-            latest: target.id,
-            replaced: latest.id,
-            rows: target.write.observed.rows,
+            latest,
+            replaced,
+            rows,
             downstream,
-        };
-        let (was_quarantined, change) = (state.quarantined(), state.roll_back(target));
-        catalog.save(key, &state, &change).await?;
-        Alerts(&deployment.manifest.config).changed(&mut catalog, key, was_quarantined, &change).await?;
-        catalog.commit("rollback").await?;
-        Ok(outcome)
+            commit: commit.finish("rollback").await?,
+        })
     }
 }

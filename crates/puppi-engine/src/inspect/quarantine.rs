@@ -93,7 +93,7 @@ impl Project {
         let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
         let Some(deployment) = catalog.active().await? else { return Ok(Vec::new()) };
         let (graph, states) = (&deployment.manifest.assets, catalog.states().await?);
-        let mut cases = Vec::new();
+        let mut entries = Vec::new();
         for (key, state) in
             graph.keys().filter_map(|key| states.get_key_value(key)).filter(|(_, state)| state.in_question().is_some())
         {
@@ -114,7 +114,7 @@ impl Project {
             for (write, name, since) in
                 [(quarantined, "quarantined", quarantined_since), (state.held.as_ref(), "held", held_since)]
             {
-                cases.extend(write.map(|write| QuarantineEntry {
+                entries.extend(write.map(|write| QuarantineEntry {
                     key: key.clone(),
                     materialization: write.id,
                     state: name,
@@ -125,7 +125,7 @@ impl Project {
                 }));
             }
         }
-        Ok(cases)
+        Ok(entries)
     }
 
     /// What is wrong with the write named, or else the held one, or else latest; with up to `limit` rows for each finding.
@@ -142,7 +142,8 @@ impl Project {
         let examined = &opened.materialization;
         let batch = opened.table.batch(examined.write.batch(), asset.schema())?;
         let subject = Subject::new(self.sql().await?, asset, tables, &opened.table, &batch);
-        let search = FindingSearch { subject, asset, opened: &opened, versions, limit };
+        let search =
+            FindingSearch { subject, asset, opened: &opened, origins: opened.origins.read().await?, versions, limit };
         let mut findings = search.contract().await?;
         for result in examined
             .status
@@ -202,6 +203,7 @@ struct FindingSearch<'a> {
     subject: Subject,
     asset: &'a Asset,
     opened: &'a Opened,
+    origins: Vec<origin::Origin>,
     versions: Vec<(AssetKey, MaterializationId)>,
     limit: usize,
 }
@@ -311,7 +313,7 @@ impl FindingSearch<'_> {
         let (columns, rows) = self.subject.examine(whole).offenders().sample(query, numbered, self.limit).await?;
         let place = |row: u64| {
             let row = if whole { row } else { row + self.older_rows() };
-            let origin = row.checked_sub(self.older_rows()).and_then(|row| origin::locate(&self.opened.origins, row));
+            let origin = row.checked_sub(self.older_rows()).and_then(|row| origin::locate(&self.origins, row));
             origin.unwrap_or_else(|| format!("row {}", row + 1))
         };
         finding.places = rows.iter().filter_map(|(row, _)| row.map(place)).collect();

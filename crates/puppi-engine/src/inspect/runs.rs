@@ -9,8 +9,7 @@ use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLine, Run, RunStatus
 use puppi_core::{Action, Error, Result, RunId};
 use serde::Serialize;
 
-use crate::alerts::Alerts;
-use crate::{Project, locks};
+use crate::{Project, alerts, locks};
 
 #[derive(Debug, Serialize)]
 pub struct RunDetail {
@@ -123,7 +122,6 @@ pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<(
     }
     // Asked again under the write lock: a run may have ended in good order in between.
     let (is_shared, mut catalog) = (catalog.lease().is_some(), catalog.write().await?);
-    let config = catalog.active().await?.map(|active| active.manifest.config).unwrap_or_default();
     for (id, owner) in dead(&mut catalog).await? {
         // A process that died left its folder. One that did not ended its run in another copy of this catalog.
         if !is_shared && !locks::left_folder(state, &owner) {
@@ -138,7 +136,7 @@ pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<(
         }
         if let Some(run) = catalog.run(id).await? {
             catalog.end_run(id, &Run { status: RunStatus::Interrupted, finished_at, ..run }).await?;
-            Alerts(&config).run_ended(&mut catalog, id, RunStatus::Interrupted, &[]).await?;
+            alerts::add(&mut catalog, alerts::of_run(id, RunStatus::Interrupted, &[])).await?;
         }
     }
     catalog.commit("recover").await

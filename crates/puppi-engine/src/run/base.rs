@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use puppi_core::columns::observed::{Observed, ObservedColumn};
 use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::plan::rebuild;
+use puppi_core::state::asset_state::AssetState;
 use puppi_core::state::increment::{Cursor, Stamp};
 use puppi_core::state::materialization::Materialization;
-use puppi_core::{Action, Result};
+use puppi_core::{Action, CommitId, Result};
 use puppi_table::increment::{Merged, Merger};
 use puppi_table::{Staging, Written};
 
@@ -18,6 +19,10 @@ use crate::store::reading::{Opened, Reading};
 #[derive(Default)]
 pub(crate) struct BaseWrite {
     pub latest: Option<Materialization>,
+    /// The commit that made it latest.
+    pub moved_in: CommitId,
+    /// Whether the asset has a latest or a held write.
+    pub has_writes: bool,
     pub opened: Option<Opened>,
     /// Why latest is not the base, or is in spite of a change.
     pub note: Option<String>,
@@ -27,8 +32,10 @@ pub(crate) struct BaseWrite {
 
 impl BaseWrite {
     pub async fn find(reading: &mut Reading<'_>, asset: &Asset, inputs: &Inputs, full_refresh: bool) -> Result<Self> {
-        let latest = reading.catalog.state(&asset.key).await?.latest;
-        let mut base = Self { latest, rolled_back: reading.catalog.rolled_back(&asset.key).await?, ..Self::default() };
+        let AssetState { latest, held, moved_in } = reading.catalog.state(&asset.key).await?;
+        let (has_writes, rolled_back) =
+            (latest.is_some() || held.is_some(), reading.catalog.rolled_back(&asset.key).await?);
+        let mut base = Self { latest, moved_in, has_writes, rolled_back, ..Self::default() };
         // The write will be compared with these, by when latest may have moved on.
         let compared = base.rolled_back.iter().chain(&base.latest).map(|write| write.id).collect::<Vec<_>>();
         if !base.rolled_back.is_empty() || base.latest.as_ref().is_some_and(|latest| latest.write.increment.is_some()) {
@@ -43,7 +50,7 @@ impl BaseWrite {
         }
         base.note = match &rebuilt {
             Some(why) => Some(format!("{why}, so it is rebuilt in full")),
-            None => (latest.write.code != asset.code).then(|| {
+            None => (!latest.write.code.gives_same_rows(&asset.code)).then(|| {
                 format!("its code changed, and it keeps its history; {} starts again", Action::full_refresh(&asset.key))
             }),
         };
@@ -63,10 +70,15 @@ impl BaseWrite {
     }
 
     /// The files that the base was read from.
-    pub fn files_read(&self) -> BTreeMap<String, Stamp> {
-        let Some(base) = &self.opened else { return BTreeMap::new() };
-        let unstamped = base.origins.iter().map(|origin| (origin.file.clone(), Stamp::default()));
-        unstamped.chain(base.read.clone()).collect()
+    pub async fn files_read(&self) -> Result<BTreeMap<String, Stamp>> {
+        Ok(match &self.opened {
+            // A write that was not incremental stamped none of them.
+            Some(base) if base.read.is_empty() => {
+                base.origins.read().await?.into_iter().map(|origin| (origin.file, Stamp::default())).collect()
+            }
+            Some(base) => base.read.clone(),
+            None => BTreeMap::new(),
+        })
     }
 
     /// What a batch does to the table that its contract does not show.

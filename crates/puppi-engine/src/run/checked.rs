@@ -51,7 +51,7 @@ pub(super) async fn check(work: &mut AttemptContext<'_>, table: Merged) -> Resul
         increment,
         derived_from: None,
     };
-    let has_news = written.read.len() > work.base.files_read().len() || thrown.is_some();
+    let has_news = written.read.len() > work.base.files_read().await?.len() || thrown.is_some();
     Ok(CheckedWrite {
         candidate: Candidate { write, batch: batch.observed().clone(), verdicts, has_news },
         written,

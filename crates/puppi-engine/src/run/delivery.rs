@@ -129,12 +129,12 @@ impl DeliveryRecords for DeliveryAttempt<'_> {
             before,
             after,
         };
-        let mut catalog = self.project.write_while_alive().await?;
-        let mut state = catalog.state(self.key).await?;
+        let mut commit = self.project.begin_commit().await?;
+        let mut state = commit.catalog.state(self.key).await?;
         let change = state.begin_delivery();
-        catalog.save(self.key, &state, &change).await?;
-        catalog.put_place(place, &record).await?;
-        catalog.commit("deliver_start").await
+        commit.apply(self.key, &state, &change).await?;
+        commit.catalog.put_place(place, &record).await?;
+        commit.finish("deliver_start").await.map(drop)
     }
 
     async fn write(&self, id: MaterializationId) -> Result<Option<Materialization>> {

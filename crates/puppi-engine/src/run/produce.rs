@@ -86,7 +86,7 @@ async fn from_source(work: &AttemptContext<'_>, connector: &Connector, staging: 
         access: &work.context.access().await?,
         stored: work.base.opened.as_ref().map(|base| base.table.observed()),
         cursor: work.host.cursor.as_ref(),
-        files_read: work.base.files_read(),
+        files_read: work.base.files_read().await?,
         staging,
         progress: work.progress.clone(),
         log: &*work.host.log,

@@ -6,6 +6,7 @@ use puppi_core::{AssetKey, DeploymentId, Result, RunId, Timestamp};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use crate::commit::Commit;
 use crate::{Project, RunOptions, Started};
 
 #[derive(Debug, Serialize)]
@@ -50,7 +51,7 @@ impl Project {
     }
 
     async fn enter_schedules(&self, now: Timestamp) -> Result<Option<DeploymentId>> {
-        let (mut catalog, active) = self.change_deployed().await?;
+        let (Commit { mut catalog, .. }, active) = self.begin_commit_deployed().await?;
         let mut ticks = catalog.ticks().await?;
         for (key, schedule) in
             active.manifest.assets.iter().filter_map(|asset| Some((&asset.key, asset.schedule.as_ref()?)))

@@ -6,8 +6,7 @@ use chrono::Utc;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use puppi_core::declare::asset::{Asset, Role};
-use puppi_core::plan::decision::Decision;
-use puppi_core::state::asset_state::Change;
+use puppi_core::plan::decision::{Candidate, Decision};
 use puppi_core::state::attempt::{Attempt, AttemptStatus, Run};
 use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
 use puppi_core::{Action, AssetKey, DeploymentId, Error, Result, RunId, Stop};
@@ -20,9 +19,8 @@ use super::context::RunContext;
 use super::inputs::Built;
 use super::record::AttemptRecord;
 use super::{ActiveRun, Inputs};
-use crate::alerts::Alerts;
 use crate::locks::AssetLock;
-use crate::{Project, Report, Sample};
+use crate::{Project, Report, Sample, alerts};
 
 const PREVIEW_ROWS: u64 = 5;
 
@@ -94,12 +92,12 @@ impl RunStore {
     pub async fn skip(&self, project: &Project, asset: &Asset, record: &mut AttemptRecord) -> Result<()> {
         record.end(AttemptStatus::Skipped);
         let Self::Catalog { run, .. } = self else { return Ok(()) };
-        let mut catalog = project.catalog().await?.write().await?;
-        let mut state = catalog.state(&asset.key).await?;
+        let mut commit = project.begin_commit().await?;
+        let mut state = commit.catalog.state(&asset.key).await?;
         let change = state.skip(*run);
-        catalog.save(&asset.key, &state, &change).await?;
-        record.save(&mut catalog, *run).await?;
-        catalog.commit("attempt").await
+        commit.apply(&asset.key, &state, &change).await?;
+        record.save(&mut commit.catalog, *run).await?;
+        commit.finish("attempt").await.map(drop)
     }
 
     /// Ends an attempt with its write. In the catalog, that and all that it changes are one transaction.
@@ -135,13 +133,13 @@ impl RunStore {
         record: &Run,
         attempts: &[Attempt],
     ) -> Result<Vec<(AssetKey, Sample)>> {
-        let ActiveRun { context: RunContext { project, manifest, .. }, selection: order, options, .. } = active;
+        let ActiveRun { context: RunContext { project, .. }, selection: order, options, .. } = active;
         let mut previews = Vec::new();
         match self {
             Self::Catalog { run, .. } => {
                 let mut catalog = project.catalog().await?.write().await?;
                 catalog.end_run(*run, record).await?;
-                Alerts(&manifest.config).run_ended(&mut catalog, *run, record.status, attempts).await?;
+                alerts::add(&mut catalog, alerts::of_run(*run, record.status, attempts)).await?;
                 catalog.commit("run_end").await?;
             }
             Self::Scratch { built, .. } => {
@@ -169,48 +167,46 @@ impl RunStore {
 
 /// Publishes or holds a write, under the write lock and by the deployment that is active now.
 async fn store(
-    AttemptContext { context: RunContext { project, manifest, .. }, asset, base, .. }: &AttemptContext<'_>,
+    AttemptContext { context: RunContext { project, .. }, asset, base, .. }: &AttemptContext<'_>,
     run: RunId,
     deployment: DeploymentId,
     record: &mut AttemptRecord,
     mut checked: CheckedWrite,
 ) -> Result<(), Stop> {
-    let (replaces, show) =
-        (base.latest.as_ref().map(|latest| latest.id), || Action::ShowAsset { key: asset.key.clone() });
-    let mut catalog = project.write_while_alive().await?;
-    let newer = if catalog.active_id().await? == Some(deployment) { None } else { catalog.active().await? };
-    let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(asset.key.as_str())).unwrap_or(asset);
-    let mut state = catalog.state(&asset.key).await?;
-    if state.latest_id() != replaces {
-        return Err(Error::failed(
+    let (key, show) = (&asset.key, || Action::ShowAsset { key: asset.key.clone() });
+    project.prepare_files(key, &mut checked.written, base.has_writes).await?;
+    let mut commit = project.begin_commit().await?;
+    let newer =
+        if commit.catalog.active_id().await? == Some(deployment) { None } else { commit.catalog.active().await? };
+    let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(key.as_str())).unwrap_or(asset);
+    let mut state = commit.catalog.state(key).await?;
+    if state.moved_in != base.moved_in {
+        let error = Error::failed(
             "latest was moved by a release or a rollback while this attempt ran, so its write was not stored",
-        )
-        .action(show(), "shows what happened")
-        .action(Action::run(&asset.key), "builds it again, if that is still wanted")
-        .into());
+        );
+        return Err(error
+            .action(show(), "shows what happened")
+            .action(Action::run(key), "builds it again, if that is still wanted")
+            .into());
     }
     let decision = checked.candidate.decide(declared, state.latest.as_ref());
     record.judged(&checked, &decision)?;
-    let was_quarantined = state.quarantined();
+    let CheckedWrite { candidate: Candidate { write, verdicts, .. }, mut written, .. } = checked;
     let change = match decision {
         Decision::Store { .. } => {
-            checked.written.arrived.take_if(|_| !checked.candidate.verdicts.quarantined());
-            let write = Write { at: Utc::now(), run: Some(run), ..checked.candidate.write };
-            let contents = checked.written.contents(write.increment.is_some());
-            let id = catalog.add_materialization(&asset.key, &write, &contents).await?;
+            written.arrived.take_if(|_| !verdicts.quarantined());
+            let write = Write { at: Utc::now(), run: Some(run), ..write };
+            let id = commit.add_write(key, &write, written).await?;
             (record.attempt.materialization, record.attempt.delivered) = (Some(id), asset.role == Role::Destination);
-            let status = WriteStatus { verdicts: checked.candidate.verdicts, ..WriteStatus::default() };
-            state.store(Materialization { id, write, status }, declared)
+            state.store(
+                Materialization { id, write, status: WriteStatus { verdicts, ..WriteStatus::default() } },
+                declared,
+            )
         }
-        Decision::Unchanged => state.skip(run),
-        Decision::Blocked(_) => Change::default(),
+        _ => state.skip(run),
     };
-    catalog.save(&asset.key, &state, &change).await?;
-    let config = newer.as_ref().map_or(&manifest.config, |newer| &newer.manifest.config);
-    Alerts(config).changed(&mut catalog, &asset.key, was_quarantined, &change).await?;
-    record.save(&mut catalog, run).await?;
-    if record.attempt.materialization.is_some() {
-        checked.written.keep();
-    }
-    catalog.commit("store").await.map_err(|error| error.action(show(), "tells whether the write was stored").into())
+    commit.apply(key, &state, &change).await?;
+    record.save(&mut commit.catalog, run).await?;
+    commit.finish("store").await.map_err(|error| error.action(show(), "tells whether the write was stored"))?;
+    Ok(())
 }

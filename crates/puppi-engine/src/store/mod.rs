@@ -1,5 +1,6 @@
 //! Opening the catalog and the storage, and reading writes from them.
 
 pub(crate) mod continuity;
+mod files;
 pub(crate) mod locations;
 pub(crate) mod reading;

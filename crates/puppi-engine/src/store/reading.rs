@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use puppi_catalog::Transaction;
-use puppi_core::columns::origin::Origin;
 use puppi_core::declare::schema::Schema;
 use puppi_core::state::increment::Stamp;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, AssetKey, Error, MaterializationId, Result};
-use puppi_table::{Storage, Table};
+use puppi_table::{Origins, Storage, Table};
 
 use crate::Project;
 use crate::locks::{Lock, Locks};
@@ -26,10 +25,10 @@ pub(crate) struct Reading<'a> {
 pub(crate) struct Opened {
     pub materialization: Materialization,
     pub table: Table,
-    pub origins: Vec<Origin>,
+    pub origins: Origins,
     pub read: BTreeMap<String, Stamp>,
     /// A held batch before its primary key left rows out, and its origins.
-    pub arrived: Option<(Table, Vec<Origin>)>,
+    pub arrived: Option<(Table, Origins)>,
 }
 
 impl Project {
@@ -61,15 +60,18 @@ impl Reading<'_> {
     }
 
     pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {
-        materialization.check_kept()?;
         self.pin(&[materialization.id]).await?;
         let contents = self.catalog.contents(materialization.id).await?;
+        let origins = Origins::of(self.storage, &contents);
         let table = Table::new(self.storage, &materialization.write.observed, contents.files, schema);
         let arrived = match contents.arrived {
-            Some(arrived) => Some((Table::described(self.storage, arrived.files, schema)?, arrived.origins)),
+            Some(arrived) => Some((
+                Table::described(self.storage, arrived.files.clone(), schema)?,
+                Origins::of(self.storage, &arrived),
+            )),
             None => None,
         };
-        Ok(Opened { materialization, table, origins: contents.origins, read: contents.read, arrived })
+        Ok(Opened { materialization, table, origins, read: contents.read, arrived })
     }
 }
 

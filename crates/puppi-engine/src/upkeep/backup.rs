@@ -8,12 +8,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use chrono::Utc;
-use itertools::Itertools;
-use puppi_catalog::{Catalog, Transaction};
+use puppi_catalog::{Catalog, StoredData, Transaction};
 use puppi_core::fail_point::step;
 use puppi_core::state::debris::FileUse;
-use puppi_core::state::materialization::{Contents, DataFile};
-use puppi_core::{AssetKey, Context, Error, ErrorKind, MaterializationId, Result};
+use puppi_core::{Context, Error, ErrorKind, Result};
 use puppi_table::Storage;
 use serde::Serialize;
 use tokio::task::block_in_place;
@@ -42,17 +40,10 @@ pub struct Restored {
     pub replaced: Option<PathBuf>,
 }
 
-type Stored = [(AssetKey, MaterializationId, Contents)];
-
-fn files_of(stored: &Stored) -> Vec<&DataFile> {
-    stored.iter().flat_map(|(_, _, contents)| contents.all_files()).unique_by(|file| &file.path).collect()
-}
-
 impl Backup {
-    fn of(file: &Path, stored: &Stored) -> Self {
-        let files = files_of(stored);
-        let bytes = files.iter().map(|file| file.bytes).sum();
-        Self { file: file.to_owned(), materializations: stored.len(), files: files.len(), bytes }
+    fn of(file: &Path, stored: &StoredData) -> Self {
+        let bytes = stored.files.iter().map(|(_, _, file)| file.bytes).sum();
+        Self { file: file.to_owned(), materializations: stored.writes.len(), files: stored.files.len(), bytes }
     }
 }
 
@@ -67,14 +58,14 @@ impl Project {
         let (mut reading, _) = self.reading().await?;
         // This view is begun while `gc` is held off, and unlike the reading's own it holds up no writer.
         let mut view = self.catalog().await?.read().await?;
-        let stored = view.all_contents().await?;
-        reading.pin(&stored.iter().map(|(_, id, _)| *id).collect_vec()).await?;
+        let stored = view.stored_data().await?;
+        reading.pin(&stored.writes).await?;
         reading.close().await?;
         let mut archive = self.archive_history(&mut view, file).await?;
         drop(view);
 
         let (storage, copy) = (self.storage().await?, self.locks().await?.scratch().join("backup.parquet"));
-        for data in files_of(&stored) {
+        for (_, _, data) in &stored.files {
             storage.verify(data).await?;
             storage.download(&data.path, &copy).await?;
             archive.add(&format!("data/{}", data.path), &copy)?;
@@ -107,7 +98,7 @@ impl Project {
         extract(&mut archive, CATALOG, &scratch.join(CATALOG)).with_context(unreadable)?;
         let saved = Catalog::open(&scratch.join(CATALOG), self.actor()).await?;
         let mut source = saved.read().await?;
-        let (stored, id) = (source.all_contents().await?, source.setting(ID).await?);
+        let (stored, id) = (source.stored_data().await?, source.setting(ID).await?);
 
         // The bucket may be taken from the catalog that the backup was made of, and from no other.
         let (catalog, storage) = (self.catalog().await?, self.open_storage().await?);
@@ -118,7 +109,7 @@ impl Project {
         mender.mend(&stored).await.map_err(|error| error.within(format!("cannot restore {}", file.display())))?;
 
         let mut inventory = Inventory::list(&storage).await?;
-        let mut target = self.write_while_alive().await?;
+        let mut target = self.begin_commit().await?.catalog;
         if let Some((run, _)) = target.unfinished_runs().await?.first() {
             return Err(Error::failed(format!("run {run} is still going")).hint("restore again when it has ended"));
         }
@@ -131,7 +122,7 @@ impl Project {
         target.clear().await?;
         source.copy(Some(&mut target)).await?;
         // Destinations still hold what they were last given. The ids of newer writes will be given out again.
-        let newest = stored.iter().map(|(_, id, _)| *id).max();
+        let newest = stored.writes.last().copied();
         for (place, mut record) in places {
             for left in [&mut record.before, &mut record.after] {
                 left.sent.retain(|(_, id)| Some(*id) <= newest);
@@ -230,8 +221,8 @@ struct Mender<'a> {
 }
 
 impl Mender<'_> {
-    async fn mend(&mut self, stored: &Stored) -> Result<()> {
-        for data in files_of(stored) {
+    async fn mend(&mut self, stored: &StoredData) -> Result<()> {
+        for (_, _, data) in &stored.files {
             if self.storage.verify(data).await.is_err() {
                 extract(&mut self.archive, &format!("data/{}", data.path), &self.copy).context(&data.path)?;
                 self.storage.upload(&self.copy, &data.path).await?;

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use chrono::Utc;
-use puppi_catalog::Transaction;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::producer::WriteMode;
 use puppi_core::state::debris::{FileUse, writer_of};
@@ -13,6 +12,7 @@ use serde::Serialize;
 
 use super::inventory::Inventory;
 use crate::Project;
+use crate::commit::Commit;
 use crate::locks::LiveProcesses;
 
 #[derive(Debug, Default, Serialize)]
@@ -42,15 +42,16 @@ impl Project {
             return self.check_no_data().await.map(|()| collected);
         }
         // The order matters. A listed file whose writer is found dead has been committed by then, or never will be.
-        let (catalog, storage) = (self.catalog().await?, self.storage().await?);
+        let storage = self.storage().await?;
         let mut inventory = Inventory::list(storage).await?;
         let mut live_processes = LiveProcesses::take(&self.state_folder()).await?;
-        let mut catalog = catalog.write().await?;
+        let mut commit = self.begin_commit().await?;
         if self.is_shared() {
-            (live_processes.alive, live_processes.pinned) = catalog.live_processes().await?;
+            (live_processes.alive, live_processes.pinned) = commit.catalog.live_processes().await?;
         }
-        collected.removed = expire(&mut catalog, &live_processes.pinned).await?;
-        inventory.ask(&mut catalog).await?;
+        collected.removed = expire(&mut commit, &live_processes.pinned).await?;
+        let catalog = &mut commit.catalog;
+        inventory.ask(catalog).await?;
         inventory.check_not_ahead()?;
         if !collected.removed.is_empty() && catalog.is_copy().await? {
             return Err(Error::failed(
@@ -58,14 +59,14 @@ impl Project {
             )
             .action(Action::AdoptStorage, "says that this one has taken the original's place"));
         }
-        inventory.keep(&mut catalog, &[FileUse::Kept]).await?;
+        inventory.keep(catalog, &[FileUse::Kept]).await?;
         // A run's folder shows that its process died, until that is on record.
         let unfinished = catalog.unfinished_runs().await?;
         live_processes.abandoned.retain(|name, _| unfinished.iter().all(|(_, owner)| owner != name));
         if dry_run {
-            drop(catalog)
+            drop(commit);
         } else {
-            catalog.commit("gc").await?
+            commit.finish("gc").await?;
         }
         live_processes.open_gate();
 
@@ -104,12 +105,13 @@ impl Project {
     }
 }
 
-async fn expire(catalog: &mut Transaction, pinned: &HashSet<MaterializationId>) -> Result<Vec<Removed>> {
+async fn expire(commit: &mut Commit, pinned: &HashSet<MaterializationId>) -> Result<Vec<Removed>> {
     let mut removed = Vec::new();
-    let Some(active) = catalog.active().await? else { return Ok(removed) };
+    let Some(active) = commit.catalog.active().await? else { return Ok(removed) };
     let appending: Vec<_> = active.manifest.assets.iter().filter(|asset| appends(asset)).collect();
     for asset in active.manifest.assets.iter() {
         let Some(retention) = asset.retention.or(active.manifest.config.retention) else { continue };
+        let catalog = &mut commit.catalog;
         let (state, mut history) = (catalog.state(&asset.key).await?, catalog.history(&asset.key).await?);
         let mut needed = retention::needed(&history, &catalog.events(&asset.key).await?, &state, asset);
         for destination in appending.iter().filter(|destination| destination.inputs.contains(&asset.key)) {
@@ -120,7 +122,7 @@ async fn expire(catalog: &mut Transaction, pinned: &HashSet<MaterializationId>) 
         needed.extend(pinned);
         let expired = retention.expired(&history, &needed, Utc::now());
         let change = state.remove(expired.into_iter().filter_map(|id| history.remove(&id)));
-        catalog.save(&asset.key, &state, &change).await?;
+        commit.apply(&asset.key, &state, &change).await?;
         removed.extend(change.updated.iter().map(|gone| Removed { key: asset.key.clone(), materialization: gone.id }));
     }
     Ok(removed)

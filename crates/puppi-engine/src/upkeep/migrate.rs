@@ -7,10 +7,10 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use puppi_catalog::{Catalog, Transaction};
-use puppi_core::state::materialization::{Contents, DataFile};
+use puppi_catalog::{Catalog, StoredData, Transaction};
+use puppi_core::state::materialization::DataFile;
 use puppi_core::wording::count;
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Error, Result};
 use puppi_table::Storage;
 use serde::Serialize;
 
@@ -90,7 +90,7 @@ impl Project {
         moves: bool,
         migration: &mut Migration,
     ) -> Result<()> {
-        let stored = source.read().await?.all_contents().await?;
+        let stored = source.read().await?.stored_data().await?;
         let mut copier = Copier { project: self, storage, moves, done: HashSet::new() };
         copier.copy(&stored, migration).await?;
         // The write lock keeps the history still from here on, and what was stored meanwhile is copied under it.
@@ -98,7 +98,7 @@ impl Project {
         if let Some((run, _)) = source.unfinished_runs().await?.first() {
             return Err(Error::failed(format!("run {run} is still going")).hint("migrate again when it has ended"));
         }
-        copier.copy(&source.all_contents().await?, migration).await?;
+        copier.copy(&source.stored_data().await?, migration).await?;
         let mut target = match target {
             Some(target) => copy_history(&mut source, target.write().await?).await?,
             None => source,
@@ -117,19 +117,15 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    async fn copy(
-        &mut self,
-        stored: &[(AssetKey, MaterializationId, Contents)],
-        migration: &mut Migration,
-    ) -> Result<()> {
-        let all = stored.iter().flat_map(|(_, _, contents)| contents.all_files());
+    async fn copy(&mut self, stored: &StoredData, migration: &mut Migration) -> Result<()> {
+        let all = stored.files.iter().map(|(_, _, file)| file);
         let files = all.filter(|file| self.done.insert(file.path.clone())).collect_vec();
         if !files.is_empty() {
             self.project.report(Report::Notice(&format!("copying and verifying {}", count(files.len(), "data file"))));
         }
         let copies = files.iter().map(|file| self.copy_file(file)).collect_vec();
         let copied: Vec<_> = futures::stream::iter(copies).buffer_unordered(FILES_AT_ONCE).try_collect().await?;
-        migration.materializations = stored.len();
+        migration.materializations = stored.writes.len();
         migration.files += files.len();
         migration.bytes += files.iter().map(|file| file.bytes).sum::<u64>();
         migration.files_copied += copied.into_iter().filter(|copied| *copied).count();

@@ -1,7 +1,6 @@
 //! Checking storage and the catalog against each other.
 
 use futures::StreamExt;
-use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::state::asset_state::AssetState;
 use puppi_core::state::event::LoggedEvent;
@@ -44,8 +43,8 @@ impl Project {
         let Some(mut reading) = self.try_reading().await? else { return Ok(verification) };
         inventory.ask(&mut reading.catalog).await?;
         verification.problems.extend(inventory.check_not_ahead().err().map(of_storage));
-        let stored = reading.catalog.all_contents().await?;
-        reading.pin(&stored.iter().map(|(_, id, _)| *id).collect_vec()).await?;
+        let stored = reading.catalog.stored_data().await?;
+        reading.pin(&stored.writes).await?;
         let graph = reading.catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default();
         for (key, state) in reading.catalog.states().await? {
             let broken = broken_invariants(&state, &reading.catalog.events(&key).await?, graph.get(key.as_str()));
@@ -66,16 +65,9 @@ impl Project {
         }));
 
         let storage = self.storage().await?;
-        // A file that several materializations share is read once, and put down to the newest.
-        let mut files: Vec<_> = stored
-            .iter()
-            .flat_map(|(key, id, contents)| contents.all_files().map(move |file| (key, *id, file)))
-            .rev()
-            .unique_by(|(_, _, file)| &file.path)
-            .collect();
-        files.reverse();
+        let files = stored.files;
         (verification.materializations, verification.files, verification.bytes) =
-            (stored.len(), files.len(), files.iter().map(|(_, _, file)| file.bytes).sum());
+            (stored.writes.len(), files.len(), files.iter().map(|(_, _, file)| file.bytes).sum());
         let checks: Vec<_> = files.iter().map(|(_, _, file)| storage.verify(file)).collect();
         let outcomes: Vec<_> = futures::stream::iter(checks).buffered(FILES_AT_ONCE).collect().await;
         for ((key, id, file), outcome) in files.into_iter().zip(outcomes) {

@@ -11,17 +11,17 @@ mod schema;
 mod table;
 mod values;
 
+use puppi_core::Error;
 use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::options::values::Length;
 use puppi_core::declare::options::{OptionError, Parsed, check_names, names, part};
 use puppi_core::declare::producer::Producer;
-use puppi_core::{Digest, Error};
 use puppi_sql::Sql;
 use serde::Deserialize;
 
 pub use self::config::{config, locations};
 use self::values::{Retries, ScheduleOptions, key};
-use crate::declaration::Declaration;
+use crate::declaration::{Declaration, NOT_IN_VERSION_1};
 
 #[derive(Deserialize)]
 struct Options {
@@ -53,8 +53,8 @@ pub fn asset(declaration: &Declaration, language: &str, named: &[String], sql: &
         language: language.to_owned(),
         inputs: Vec::new(),
         declared_at: String::new(),
-        declaration: declaration.digest(),
-        code: Digest::default(),
+        declaration: declaration.digest(NOT_IN_VERSION_1),
+        code: Default::default(),
         description: options.description,
         incremental: None,
         contract: None,

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::CheckKind;
 use puppi_core::declare::deployment::Config;
+use puppi_core::declare::fingerprint::{Fingerprint, Version2};
 use puppi_core::declare::options::OptionError;
 use puppi_core::{Context, Digest, Error, ErrorKind, Result};
 use puppi_runtime::node::{LANGUAGE, Worker, cache};
@@ -15,7 +17,7 @@ use super::analysis::{Analysis, Declared, Fingerprints};
 use super::places::{locate, locate_word, place};
 use super::snapshot::Snapshot;
 use super::{CONFIG_FILE, DEFAULT_ENTRY, bundling, locations};
-use crate::declaration::{Declaration, Site, function_text};
+use crate::declaration::{Declaration, NOT_IN_CHECKED, NOT_IN_ROWS, NOT_IN_VERSION_1, Site, function_text};
 use crate::frontend::{Folder, Part};
 use crate::options;
 
@@ -94,16 +96,26 @@ fn assets(
     // A read that was traced to no place could be any asset's.
     let (is_untraced, volatile) =
         (volatile.iter().any(Vec::is_empty), declared.statements_at(volatile.iter().flatten()));
-    let mut fingerprints = Fingerprints::new(declared, &volatile);
+    let [mut whole, mut checked, mut rows] = [NOT_IN_VERSION_1, NOT_IN_CHECKED, NOT_IN_ROWS]
+        .map(|left_out| Fingerprints::new(declared, &volatile, left_out));
     let asset = |declaration: &Declaration| {
         let refuse = |OptionError { error, word }| {
             declaration.refusal(error).at(word.and_then(|word| locate(declaration, snapshot, &word)))
         };
-        let mut asset =
-            options::asset(declaration, LANGUAGE, &declared.named_inputs(declaration), sql).map_err(refuse)?;
+        let named = declared.named_inputs(declaration, &declaration.functions());
+        let mut asset = options::asset(declaration, LANGUAGE, &named, sql).map_err(refuse)?;
         asset.declared_at = place(declaration, snapshot);
-        let reach = fingerprints.asset(declaration, Digest::of_value(&(asset.declaration, &asset.inputs)));
-        asset.code = reach.digest;
+        // The inputs that SQL and `deps` name are among the declared values. Those that only checks read cannot change rows.
+        let read_by_run = declared.named_inputs(declaration, function_text(&declaration.options["run"]).as_slice());
+        let values = |left_out, inputs: Vec<&str>| Digest::of_value(&(declaration.digest(left_out), inputs));
+        let inputs = || asset.inputs.iter().map(|input| input.as_str()).collect();
+        let reach = checked.asset(declaration, values(NOT_IN_CHECKED, inputs()));
+        let of_rows = rows
+            .asset(declaration, values(NOT_IN_ROWS, read_by_run.iter().map(String::as_str).sorted().dedup().collect()));
+        asset.code = Fingerprint {
+            version_1: whole.asset(declaration, values(NOT_IN_VERSION_1, inputs())).digest,
+            version_2: Some(Version2 { rows: of_rows.digest, checked: reach.digest }),
+        };
         if asset.has_code() {
             asset.always |= is_untraced || reach.is_volatile;
             asset.packages = Some(reach.packages.into_iter().collect());
@@ -112,7 +124,7 @@ fn assets(
             if let CheckKind::Custom { code } = &mut check.kind {
                 let function =
                     function_text(&declaration.options["checks"]["custom"][&check.name]["run"]).unwrap_or_default();
-                *code = fingerprints.check(declaration, &check.name, function).unwrap_or(reach.digest);
+                *code = whole.check(declaration, &check.name, function).unwrap_or(reach.digest);
             }
         }
         Ok(asset)

@@ -29,6 +29,7 @@ pub async fn observe(staging: &Arc<Staging>, path: String, layout: &[ReadColumn]
         checksums: String::new(),
         etag: Some(etag),
         columns: None,
+        statistics: Vec::new(),
     });
     let footer = CheckedFile::new(file.clone()).get_metadata(None).await.context("cannot read the cluster's file")?;
     if (footer.file_metadata().num_rows() as u64, footer.file_metadata().schema_descr().num_columns())

@@ -7,8 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, IntervalMonthDayNano, IntervalUnit, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::stats::Precision;
-use datafusion::common::{DataFusionError, ScalarValue, Statistics};
+use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
@@ -134,9 +133,8 @@ impl Provider {
         columns: Vec<usize>,
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let rows: u64 = files.iter().map(|index| self.table.checked_files()[*index].rows()).sum();
-        let statistics =
-            Statistics::new_unknown(source.table_schema().file_schema()).with_num_rows(Precision::Exact(rows as usize));
+        let data = files.iter().map(|index| &self.table.checked_files()[*index].stored().data).collect_vec();
+        let statistics = super::statistics::of_files(&data, source.table_schema().file_schema());
         // Each file is named by its position, and opened by the factory below.
         let files = files
             .iter()

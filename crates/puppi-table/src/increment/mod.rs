@@ -96,7 +96,7 @@ impl Merger<'_> {
         let (mut observed, files) = (table.observed().clone(), table.files().cloned().collect());
         self.note_absent(&mut observed, &batch);
         Ok(Merged {
-            written: Written { observed, content, origins, files, read: batch.read, arrived },
+            written: Written { observed, content, origins, files, read: batch.read, arrived, origins_file: None },
             increment: Some(Increment { base: id, batch: added, cursor, declared: self.declared.clone() }),
             key_error,
         })

@@ -4,6 +4,7 @@ mod content;
 mod part;
 mod row_filter;
 mod seen;
+mod statistics;
 mod unify;
 mod written;
 
@@ -21,6 +22,7 @@ use self::part::{Part, PartWriter};
 pub use self::part::{has_range, properties};
 pub use self::row_filter::RowFilter;
 pub use self::seen::Seen;
+use self::statistics::Sample;
 pub use self::written::Written;
 use crate::Staging;
 use crate::values::{Chunk, Column, arrays};
@@ -51,13 +53,22 @@ pub struct TableWriter {
     seen: Seen,
     /// Each column's hash, while it has had one encoding since the first row.
     hashers: Vec<Option<ColumnHasher>>,
+    sample: Sample,
     current: Option<PartWriter>,
     parts: Vec<Part>,
 }
 
 impl TableWriter {
     pub fn new(staging: Arc<Staging>, progress: Progress) -> Self {
-        Self { staging, progress, seen: Seen::default(), hashers: Vec::new(), current: None, parts: Vec::new() }
+        Self {
+            staging,
+            progress,
+            seen: Seen::default(),
+            hashers: Vec::new(),
+            sample: Sample::default(),
+            current: None,
+            parts: Vec::new(),
+        }
     }
 
     pub fn rows(&self) -> u64 {
@@ -84,10 +95,11 @@ impl TableWriter {
         }
         let part = match self.current.take() {
             Some(part) if part.layout() == layout => self.current.insert(part),
-            previous => self.start_part(previous, layout, before).await?,
+            previous => self.start_part(previous, layout.clone(), before).await?,
         };
         let arrays = conform(&chunk, part.layout())?;
         part.write(arrays.clone()).await?;
+        self.sample.add(before, &layout, &arrays);
         for (hasher, array) in self.hashers.iter_mut().zip(&arrays) {
             hasher.as_mut().map(|hasher| hasher.update(array)).transpose()?;
         }
@@ -168,7 +180,15 @@ impl TableWriter {
         let own = self.seen.layout();
         let known = |column| Some(self.hashers[own.iter().position(|own| own == column)?].as_ref()?.finish());
         let hashes = layout.iter().map(known).collect();
-        unify::unify(&self.staging, self.parts, layout, hashes).await
+        let (mut file, hashes) = unify::unify(&self.staging, self.parts, layout, hashes).await?;
+        for (statistics, column) in file.statistics.iter_mut().zip(layout) {
+            statistics.nulls = file.rows;
+            if let Some((place, _, (own, _))) = self.seen.columns.get_full(&column.name) {
+                (statistics.nulls, statistics.distinct) =
+                    (own.nulls.rows, self.sample.distinct(place, file.rows - own.nulls.rows));
+            }
+        }
+        Ok((file, hashes))
     }
 }
 

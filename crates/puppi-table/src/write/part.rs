@@ -13,6 +13,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::statistics::ColumnStatistics;
 use puppi_core::state::materialization::DataFile;
 use puppi_core::{Context, Error, Result};
 use tokio::task::JoinHandle;
@@ -115,8 +116,17 @@ impl ParquetFile {
         group.close().map(drop)
     }
 
+    /// Of the file's statistics, only the ranges are filled in.
     pub fn close(self, rows: u64) -> Result<DataFile> {
-        self.writer.into_inner().map_err(cannot_write)?.finish(rows).context("cannot write a data file")
+        let (mut statistics, mut leaf) = (Vec::new(), 0);
+        for field in self.schema.fields() {
+            let range = super::statistics::range(self.writer.flushed_row_groups(), leaf)
+                .filter(|_| !field.data_type().is_nested());
+            statistics.push(ColumnStatistics { range, ..Default::default() });
+            leaf += leaves(field);
+        }
+        let file = self.writer.into_inner().map_err(cannot_write)?.finish(rows).context("cannot write a data file")?;
+        Ok(DataFile { statistics, ..file })
     }
 }
 

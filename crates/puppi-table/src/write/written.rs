@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use puppi_core::Digest;
 use puppi_core::columns::observed::Observed;
 use puppi_core::columns::origin::Origin;
 use puppi_core::declare::schema::Schema;
 use puppi_core::state::increment::Stamp;
 use puppi_core::state::materialization::{Contents, DataFile};
+use puppi_core::{Digest, Result};
 
-use crate::Table;
 use crate::storage::StoredFile;
+use crate::{Staging, Table, origins};
 
 /// Durable files, and the columns observed in them. Dropping it removes the new files, unless they were kept.
 #[derive(Debug, Clone, Default)]
@@ -19,6 +19,8 @@ pub struct Written {
     /// Fingerprints the rows in order, however they were split into chunks.
     pub content: Digest,
     pub origins: Vec<Origin>,
+    /// The same, in a file, once [`Written::store_origins`] has found them too many for the catalog.
+    pub origins_file: Option<StoredFile>,
     /// The files that an incremental file source has read.
     pub read: BTreeMap<String, Stamp>,
     /// The batch before its primary key left rows out, if it did.
@@ -44,15 +46,31 @@ impl Written {
         };
         Contents {
             files: self.files.iter().map(file).collect(),
-            origins: self.origins.clone(),
+            origins: if self.origins_file.is_some() { Vec::new() } else { self.origins.clone() },
+            origins_file: self.origins_file.as_ref().map(|file| file.data.clone()),
             read: self.read.clone(),
             arrived: self.arrived.as_ref().map(|arrived| Box::new(arrived.contents(true))),
         }
     }
 
+    pub async fn store_origins(&mut self, staging: &Staging) -> Result<()> {
+        self.origins_file = origins::write_if_many(&self.origins, staging.another()).await?;
+        if let Some(arrived) = &mut self.arrived {
+            arrived.origins_file = origins::write_if_many(&arrived.origins, staging.another()).await?;
+        }
+        Ok(())
+    }
+
+    /// Every file that it needs.
+    pub fn all_files(&mut self) -> impl Iterator<Item = &mut StoredFile> {
+        let arrived =
+            self.arrived.iter_mut().flat_map(|arrived| arrived.files.iter_mut().chain(&mut arrived.origins_file));
+        self.files.iter_mut().chain(&mut self.origins_file).chain(arrived)
+    }
+
     /// Call before the commit that names the files: if its outcome is unknown, nothing is deleted.
     pub fn keep(&self) {
-        self.files.iter().flat_map(|file| &file.staging).for_each(|staging| staging.keep());
+        self.files.iter().chain(&self.origins_file).flat_map(|file| &file.staging).for_each(|staging| staging.keep());
         self.arrived.iter().for_each(|arrived| arrived.keep());
     }
 

@@ -7,10 +7,10 @@ use super::{Declared, Referent, Span};
 use crate::declaration::Declaration;
 
 impl Declared<'_> {
-    /// The keys given to `ctx.input` in the asset's own functions, and in top-level functions that they name.
-    pub fn named_inputs(&self, declaration: &Declaration) -> Vec<String> {
+    /// The keys given to `ctx.input` in these functions of the asset's, and in top-level functions that they name.
+    pub fn named_inputs(&self, declaration: &Declaration, functions: &[&str]) -> Vec<String> {
         let analysis = self.analysis;
-        let mut pending = self.own_code(declaration);
+        let mut pending = self.own_code(declaration, functions);
         let (mut keys, mut followed) = (Vec::new(), HashSet::new());
         while let Some((module, span)) = pending.pop() {
             let index = &analysis.modules[module];
@@ -42,9 +42,8 @@ impl Declared<'_> {
         }
     }
 
-    fn own_code(&self, declaration: &Declaration) -> Vec<Span> {
+    fn own_code(&self, declaration: &Declaration, functions: &[&str]) -> Vec<Span> {
         let analysis = self.analysis;
-        let functions = declaration.functions();
         let mut spans: Vec<_> = functions.iter().flat_map(|text| self.find_function(declaration, text)).collect();
         // A function that a wrapper hides is still among the arguments of the declaration, or of its factory.
         let hidden = |(module, span): &Span| {

@@ -9,7 +9,7 @@ use puppi_core::{Digest, Digester};
 
 use super::index::{Object, Property, within};
 use super::{Declared, Referent, Span, StatementId};
-use crate::declaration::{Declaration, OPERATIONAL_OPTIONS};
+use crate::declaration::Declaration;
 
 /// All the code that something reaches.
 #[derive(Default)]
@@ -26,6 +26,8 @@ pub struct Fingerprints<'a> {
     declared: &'a Declared<'a>,
     /// The statements that read something volatile as they loaded.
     volatile: &'a HashSet<StatementId>,
+    /// The options whose code does not count.
+    left_out: &'a [&'a str],
     /// The options objects of declarations, by the statement that they are written in.
     options: HashMap<StatementId, Vec<&'a Object>>,
     /// Each statement's own hash, and what it refers to.
@@ -37,7 +39,7 @@ pub struct Fingerprints<'a> {
 }
 
 impl<'a> Fingerprints<'a> {
-    pub fn new(declared: &'a Declared<'a>, volatile: &'a HashSet<StatementId>) -> Self {
+    pub fn new(declared: &'a Declared<'a>, volatile: &'a HashSet<StatementId>, left_out: &'a [&'a str]) -> Self {
         let analysis = declared.analysis;
         let objects = declared.declarations.iter().filter_map(|declaration| {
             let (module, call) = analysis.declaring_call(declaration)?;
@@ -51,8 +53,15 @@ impl<'a> Fingerprints<'a> {
             analysis.changed_by(*holder).into_iter().map(|changed| (changed, *holder)).collect_vec()
         };
         let changers = declared.held.keys().sorted().flat_map(changes).into_group_map();
-        let mut this =
-            Self { declared, volatile, options, changers, statements: HashMap::new(), shared: Reach::default() };
+        let mut this = Self {
+            declared,
+            volatile,
+            left_out,
+            options,
+            changers,
+            statements: HashMap::new(),
+            shared: Reach::default(),
+        };
         let all = (0..analysis.modules.len()).flat_map(|module| this.statements_of(module));
         let effects = all
             .filter(|id| !declared.held.contains_key(id) && analysis.has_effects(*id))
@@ -151,21 +160,20 @@ impl<'a> Fingerprints<'a> {
         Reach { digest: hash.finish(), statements: reached.into_iter().collect(), packages, is_volatile: false }
     }
 
-    /// A statement's code, less the options that say how to run an asset and not what it gives.
+    /// A statement's code, less the options that are left out.
     fn significant(&self, id: StatementId) -> Vec<Range<usize>> {
         let (_, mut rest): Span = self.declared.span_of(id);
         let mut spans = Vec::new();
         for object in self.options.get(&id).into_iter().flatten() {
             if object.span.start >= rest.start {
-                let operational = |property: &&Property| {
-                    property.name.as_deref().is_some_and(|name| OPERATIONAL_OPTIONS.contains(&name))
-                };
+                let is_left_out =
+                    |property: &&Property| property.name.as_deref().is_some_and(|name| self.left_out.contains(&name));
                 spans.push(rest.start..object.span.start);
                 spans.extend(
                     object
                         .properties
                         .iter()
-                        .filter(|property| !operational(property))
+                        .filter(|property| !is_left_out(property))
                         .map(|property| property.span.clone()),
                 );
                 rest.start = object.span.end;

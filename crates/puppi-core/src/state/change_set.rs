@@ -1,0 +1,92 @@
+//! A write as what it changes of its parent, so that storing one costs what it adds.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::increment::Stamp;
+use crate::Digest;
+
+/// All that a write has.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Listing {
+    /// The ids of its data files, in row order.
+    pub files: Vec<Digest>,
+    /// The files that an incremental file source has read.
+    pub read: BTreeMap<String, Stamp>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ChangeSet {
+    /// Each with its position among the write's files, in that order.
+    pub added: Vec<(usize, Digest)>,
+    pub removed: Vec<Digest>,
+    /// The source's files that are newly read, and those that no longer count as read.
+    pub read: BTreeMap<String, Stamp>,
+    pub forgotten: Vec<String>,
+}
+
+impl ChangeSet {
+    pub fn between(parent: &Listing, write: &Listing) -> Self {
+        let (old, new): (HashSet<_>, HashSet<_>) = (parent.files.iter().collect(), write.files.iter().collect());
+        let mut kept: HashSet<_> = old.intersection(&new).copied().collect();
+        // A file that moves among the others is removed, and added in its new place.
+        if !parent.files.iter().filter(|id| kept.contains(id)).eq(write.files.iter().filter(|id| kept.contains(id))) {
+            kept.clear();
+        }
+        let is_news = |(name, stamp): &(&String, &Stamp)| parent.read.get(*name) != Some(stamp);
+        Self {
+            added: write.files.iter().copied().enumerate().filter(|(_, id)| !kept.contains(id)).collect(),
+            removed: parent.files.iter().copied().filter(|id| !kept.contains(id)).collect(),
+            read: write.read.iter().filter(is_news).map(|(name, stamp)| (name.clone(), stamp.clone())).collect(),
+            forgotten: parent.read.keys().filter(|name| !write.read.contains_key(*name)).cloned().collect(),
+        }
+    }
+
+    /// Turns the parent's listing into the write's.
+    pub fn apply(self, listing: &mut Listing) {
+        let removed: HashSet<_> = self.removed.into_iter().collect();
+        listing.files.retain(|id| !removed.contains(id));
+        for (position, id) in self.added {
+            listing.files.insert(position.min(listing.files.len()), id);
+        }
+        self.forgotten.iter().for_each(|name| _ = listing.read.remove(name));
+        listing.read.extend(self.read);
+    }
+}
+
+impl Listing {
+    /// Whether to store it whole, beside its change set, when reading it would otherwise take this many change sets.
+    /// Listings then take no more room than the change sets do, and reading a write costs about what it has.
+    pub fn is_worth_storing(&self, change_sets: usize) -> bool {
+        change_sets > 16 + self.files.len() + self.read.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn listings() -> impl Strategy<Value = Listing> {
+        let stamp = (0..2_u64).prop_map(|bytes| Stamp { bytes, ..Stamp::default() });
+        (vec((0..8_u128).prop_map(Digest), 0..6), btree_map("[a-d]", stamp, 0..4))
+            .prop_map(|(files, read)| Listing { files, read })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn applying_the_change_set_gives_the_write(mut parent in listings(), write in listings()) {
+            ChangeSet::between(&parent, &write).apply(&mut parent);
+            prop_assert_eq!(parent, write);
+        }
+    }
+
+    #[test]
+    fn it_names_only_what_changed() {
+        let of = |files: &[u128]| Listing { files: files.iter().copied().map(Digest).collect(), ..Listing::default() };
+        let ChangeSet { added, removed, .. } = ChangeSet::between(&of(&[1, 2, 3]), &of(&[1, 4, 3, 5]));
+        assert_eq!((added, removed), (vec![(1, Digest(4)), (3, Digest(5))], vec![Digest(2)]));
+    }
+}
