@@ -1,13 +1,20 @@
 //! Comparing two tables.
 
+use std::ops::Range;
+
+use arrow::datatypes::DataType;
+use datafusion::functions::core::expr_fn::coalesce;
+use datafusion::functions_aggregate::min_max::{max, min};
+use datafusion::logical_expr::{Expr, JoinType, Operator, binary_expr, cast, ident, lit, when};
+use datafusion_functions_json::udfs::json_as_text_udf;
 use itertools::Itertools;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
-use puppi_core::sql_text::identifier;
 use puppi_core::{Error, Result};
 use puppi_table::{Table, Value};
 use serde::Serialize;
 
-use crate::{Sql, Tables};
+use crate::plan::{NO_GROUPS, column_of, count_rows};
+use crate::{Plan, Sql, Tables};
 
 #[derive(Debug, Serialize)]
 pub struct Diff {
@@ -62,8 +69,8 @@ impl Sql {
     /// With a `key`, rows are matched by those columns, and up to `samples` of each sort of change are shown.
     pub async fn diff(&self, before: &Table, after: &Table, key: &[String], samples: usize) -> Result<Diff> {
         let mut tables = Tables::default();
-        tables.insert("old", before);
-        tables.insert("new", after);
+        tables.insert("old", &before.in_general_form());
+        tables.insert("new", &after.in_general_form());
         let (mut old, mut new) =
             (self.profile(before, "old", &tables).await?, self.profile(after, "new", &tables).await?);
         let names =
@@ -86,17 +93,13 @@ impl Sql {
     ) -> Result<std::collections::HashMap<String, Profile>> {
         let ordered =
             |column: &ReadColumn| !matches!(column.encoding, Encoding::Null | Encoding::Json | Encoding::Binary);
-        let range = |(index, column): (usize, &ReadColumn)| match ordered(column) {
-            true => format!("min({0}) as min{index}, max({0}) as max{index}", identifier(&column.name)),
-            false => format!("null as min{index}, null as max{index}"),
-        };
-        let list = table.columns().iter().enumerate().map(range).chain(["count(*)".into()]).join(", ");
-        let ranges = self
-            .fetch(&format!("select {list} from {}", identifier(name)), tables)
-            .await?
-            .concat()
-            .into_iter()
-            .tuples();
+        let ends = |column: &ReadColumn| [min(ident(&column.name)), max(ident(&column.name))];
+        let ranged = table.columns().iter().filter(|column| ordered(column));
+        let measures = ranged.flat_map(ends).chain([count_rows()]).collect_vec();
+        let plan = Plan::table(name).then(move |rows| rows.aggregate(NO_GROUPS, measures.clone()));
+        let mut found = self.fetch(&plan, tables).await?.concat().into_iter().tuples();
+        let range = |column| ordered(column).then(|| found.next()).flatten().unwrap_or((Value::Null, Value::Null));
+        let ranges = table.columns().iter().map(range);
         let profile = |(column, (min, max)): (&puppi_core::columns::observed::ObservedColumn, _)| {
             (column.name.clone(), Profile { kind: column.spelling(), nulls: column.nulls.rows, min, max })
         };
@@ -107,7 +110,7 @@ impl Sql {
 /// The columns that both tables have, keys first, each as an expression for either side.
 struct Matching<'a> {
     key: &'a [String],
-    columns: Vec<(&'a str, [String; 2])>,
+    columns: Vec<(&'a str, [Expr; 2])>,
 }
 
 impl<'a> Matching<'a> {
@@ -130,64 +133,39 @@ impl<'a> Matching<'a> {
 
     async fn diff(&self, sql: &Sql, tables: &Tables, samples: usize) -> Result<RowDiff> {
         let (keys, rest) = (0..self.key.len(), self.key.len()..self.columns.len());
-        let side = |side: usize| {
-            let list = self
-                .columns
-                .iter()
-                .enumerate()
-                .map(|(index, (_, expressions))| format!("{} as c{index}", expressions[side]))
-                .join(", ");
-            format!("(select {list}, true as here from {})", ["\"old\"", "\"new\""][side])
-        };
-        for (index, which) in ["earlier", "later"].into_iter().enumerate() {
-            let list = keys.clone().map(|key| format!("c{key}")).join(", ");
-            let repeated = sql
-                .fetch(
-                    &format!("select {list} from {} group by {list} having count(*) > 1 limit 1", side(index)),
-                    tables,
-                )
-                .await?;
-            if let Some(values) = repeated.first() {
+        let [old, new] = [0, 1].map(|side| {
+            let own = self.columns.iter().enumerate().map(|(index, (_, sides))| sides[side].clone().alias(cell(index)));
+            let columns = own.chain([lit(true).alias("here")]).collect_vec();
+            Plan::table(["old", "new"][side]).then(move |rows| rows.project(columns.clone()))
+        });
+        for (side, which) in [(&old, "earlier"), (&new, "later")] {
+            let key = keys.clone().map(|key| ident(cell(key))).collect_vec();
+            let repeated = side.then(move |rows| {
+                let groups = rows.aggregate(key.clone(), [count_rows().alias("copies")])?;
+                groups.filter(ident("copies").gt(lit(1)))?.project(key.clone())?.limit(0, Some(1))
+            });
+            if let Some(values) = sql.fetch(&repeated, tables).await?.first() {
+                let (key, values) = (self.key.join(", "), values.iter().join(", "));
                 return Err(Error::failed(format!(
-                    "{} does not identify a row: the {which} write repeats {}",
-                    self.key.join(", "),
-                    values.iter().join(", ")
+                    "{key} does not identify a row: the {which} write repeats {values}"
                 ))
                 .hint("add columns to the key that rows are matched by"));
             }
         }
-        let on = keys.clone().map(|key| format!("(a.c{key} is not distinct from b.c{key})")).join(" and ");
-        let differs = rest
-            .clone()
-            .map(|column| format!("when (a.c{column} is distinct from b.c{column}) then 'changed'"))
-            .join(" ");
-        let change = format!(
-            "case when a.here is null then 'added' when b.here is null then 'removed' {differs} else 'unchanged' end"
-        );
-        let key_values = keys.clone().map(|key| format!(", coalesce(b.c{key}, a.c{key}) as k{key}"));
-        let cells = rest.clone().map(|column| format!(", a.c{column} as a{column}, b.c{column} as b{column}"));
-        let joined = format!(
-            "(select {change} as change{} from {} a full join {} b on {on})",
-            key_values.chain(cells).join(""),
-            side(0),
-            side(1)
-        );
+        let joined = join(&old, &new, keys.clone(), rest.clone());
 
-        let counts = sql.fetch(&format!("select change, count(*) from {joined} group by change"), tables).await?;
+        let counts = sql.fetch(&joined.then(|rows| rows.aggregate([ident("change")], [count_rows()])), tables).await?;
         let count = |change: &str| {
             let found = counts.iter().find(|row| row[0] == Value::Text(change.into()));
             found.map_or(0, |row| if let Value::Integer(count) = row[1] { count as u64 } else { 0 })
         };
         let mut shown = Vec::new();
         for change in ["added", "removed", "changed"].into_iter().filter(|change| count(change) > 0) {
-            let order = keys.clone().map(|key| format!("k{key}")).join(", ");
-            for row in sql
-                .fetch(
-                    &format!("select * from {joined} where change = '{change}' order by {order} limit {samples}"),
-                    tables,
-                )
-                .await?
-            {
+            let order = keys.clone().map(|key| ident(format!("k{key}"))).collect_vec();
+            let first = joined.then(move |rows| {
+                rows.filter(ident("change").eq(lit(change)))?.sort_by(order.clone())?.limit(0, Some(samples))
+            });
+            for row in sql.fetch(&first, tables).await? {
                 let mut values = row.into_iter().skip(1);
                 let key = values.by_ref().take(self.key.len()).collect();
                 let cells = self.columns[rest.clone()]
@@ -208,14 +186,37 @@ impl<'a> Matching<'a> {
     }
 }
 
+fn cell(column: usize) -> String {
+    format!("c{column}")
+}
+
+/// For each key: how its row changed, the key, and each other column before and after.
+fn join(old: &Plan, new: &Plan, keys: Range<usize>, rest: Range<usize>) -> Plan {
+    old.with(new, move |old, new| {
+        let both = |column| [column_of("a", &cell(column)), column_of("b", &cell(column))];
+        let compare = |operator| move |[before, after]: [Expr; 2]| binary_expr(before, operator, after);
+        let mut change =
+            when(column_of("a", "here").is_null(), lit("added")).when(column_of("b", "here").is_null(), lit("removed"));
+        for differs in rest.clone().map(both).map(compare(Operator::IsDistinctFrom)) {
+            change = change.when(differs, lit("changed"));
+        }
+        let key_values =
+            keys.clone().map(|key| coalesce(both(key).into_iter().rev().collect()).alias(format!("k{key}")));
+        let cells = rest.clone().flat_map(both).enumerate().map(|(place, value)| value.alias(format!("v{place}")));
+        let on = keys.clone().map(both).map(compare(Operator::IsNotDistinctFrom));
+        let columns = [change.otherwise(lit("unchanged"))?.alias("change")].into_iter().chain(key_values).chain(cells);
+        old.alias("a")?.join_on(new.alias("b")?.build()?, JoinType::Full, on)?.project(columns)
+    })
+}
+
 /// A column as an expression that can be compared with `other`, whose type may have changed.
-fn comparable(column: &ReadColumn, other: &ReadColumn) -> String {
+fn comparable(column: &ReadColumn, other: &ReadColumn) -> Expr {
     use puppi_core::declare::schema::ColumnType::{Decimal, Float, Integer, Json};
-    let name = identifier(&column.name);
+    let value = ident(&column.name);
     match (column.encoding.kind(), other.encoding.kind()) {
-        (own, theirs) if own == theirs || own.is_none() || theirs.is_none() => name,
-        (Some(Integer | Float | Decimal), Some(Integer | Float | Decimal)) => name,
-        (Some(Json), _) => format!("json_as_text({name})"),
-        _ => format!("cast({name} as varchar)"),
+        (own, theirs) if own == theirs || own.is_none() || theirs.is_none() => value,
+        (Some(Integer | Float | Decimal), Some(Integer | Float | Decimal)) => value,
+        (Some(Json), _) => json_as_text_udf().call(vec![value]),
+        _ => cast(value, DataType::Utf8View),
     }
 }

@@ -12,7 +12,10 @@ use puppi_core::{Error, Result, limits};
 
 use crate::cursor::CursorQuery;
 use crate::tokens::tokenize;
-use crate::{Sql, corrections, explain};
+use crate::{Sql, corrections, explain, functions};
+
+/// The table that a parsed predicate is about.
+pub const CHECKED_ROWS: &str = "puppi_checked_rows";
 
 #[derive(Debug, Clone)]
 pub struct Query {
@@ -63,13 +66,13 @@ impl Query {
 }
 
 impl Sql {
-    /// Parses one expression, as the query that would select by it.
+    /// Parses one expression, as the query that would select by it from [`CHECKED_ROWS`].
     pub fn parse_predicate(&self, text: &str) -> Result<Query> {
         let mut parser = Parser::new(&GenericDialect)
             .with_recursion_limit(limits::SQL_DEPTH)
             .with_tokens_with_locations(tokenize(text)?);
         parser.parse_expr().and_then(|_| parser.expect_token(&Token::EOF)).map_err(|error| explain(error.into()))?;
-        self.parse(&format!("select 1 where {text}"))
+        self.parse(&format!("select 1 from {CHECKED_ROWS} where {text}"))
     }
 
     pub fn parse(&self, text: &str) -> Result<Query> {
@@ -95,6 +98,7 @@ impl Sql {
                 corrections::regroup(expression);
                 match expression {
                     Expr::Function(call) => {
+                        functions::wrap_json_argument(call);
                         let known = self.state.scalar_functions().get(&call.name.to_string().to_lowercase());
                         volatile |=
                             known.is_some_and(|function| function.signature().volatility != Volatility::Immutable);

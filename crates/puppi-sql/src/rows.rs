@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -11,10 +11,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream, execute_stream_partitioned};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::encoding::{Encoding, ReadColumn, general};
 use puppi_core::declare::schema;
 use puppi_core::{Context, Error, Result};
-use puppi_table::values::{Chunk, arrays, from_arrow};
+use puppi_table::values::{Chunk, Column, arrays, from_arrow};
 use puppi_table::{Batch, TableWriter, Value, Written};
 use tokio::task::JoinSet;
 
@@ -54,10 +54,15 @@ impl Rows {
     }
 
     fn no_rows(&self, declared: Option<&schema::Schema>) -> Result<Chunk> {
-        observe(&self.schema, &RecordBatch::new_empty(self.schema.clone()), declared)
+        observe(&self.schema, &RecordBatch::new_empty(self.schema.clone()), declared, from_arrow::observe_to_store)
     }
 
+    /// As [`Rows::batches`] gives them.
     pub fn columns(&self) -> Result<Vec<ReadColumn>> {
+        self.stored_columns().map(|columns| general(&columns))
+    }
+
+    pub(super) fn stored_columns(&self) -> Result<Vec<ReadColumn>> {
         let columns = self.no_rows(None)?.columns.into_iter();
         Ok(columns
             .map(|column| ReadColumn { name: column.observed.name, encoding: column.observed.encoding })
@@ -96,14 +101,14 @@ impl Rows {
         let schema = self.schema.clone();
         Ok(self
             .in_order()?
-            .map(move |batch| Ok(observe(&schema, &batch.map_err(explain)?, None)?.into()))
+            .map(move |batch| Ok(observe(&schema, &batch.map_err(explain)?, None, from_arrow::observe)?.into()))
             .fuse()
             .boxed())
     }
 
     fn in_order(&self) -> Result<SendableRecordBatchStream> {
         let (plan, context) = (self.plan.clone(), self.state.task_ctx());
-        // Partitions that only read their own stretch can wait their turn. Those that exchange rows cannot.
+        // Partitions that only read their own stretch can run one after another. Those that exchange rows cannot.
         let partitions = match exchanges_rows(&self.plan) {
             true => execute_stream(plan, context).map(|merged| vec![merged]),
             false => execute_stream_partitioned(plan, context),
@@ -121,7 +126,7 @@ impl Rows {
     /// A batch of this query's that was computed elsewhere.
     #[cfg(feature = "ballista")]
     pub(super) fn values(&self, batch: &RecordBatch) -> Result<Vec<Vec<Value<'static>>>> {
-        Ok(Batch::from(observe(&self.schema, batch, None)?).to_rows().collect())
+        Ok(Batch::from(observe(&self.schema, batch, None, from_arrow::observe)?).to_rows().collect())
     }
 
     /// A result can be shown with two columns of one name, but not stored.
@@ -131,13 +136,13 @@ impl Rows {
         })
     }
 
-    pub(super) async fn write(self, target: &Output<'_>) -> Result<Written> {
-        match self.write_once(target).await {
+    pub(super) async fn write(self, output: &Output<'_>) -> Result<Written> {
+        match self.write_once(output).await {
             Err(error) if is_exhausted(&error) => {
                 let again = self.frugally().await?;
                 drop(self);
-                target.progress.reset();
-                again.write_once(target).await
+                output.progress.reset();
+                again.write_once(output).await
             }
             written => written,
         }
@@ -150,8 +155,8 @@ impl Rows {
         writer.finish(*declared).await
     }
 
-    async fn write_once(&self, target: &Output<'_>) -> Result<Written> {
-        let Output { ref staging, ref progress, declared, in_one_piece } = *target;
+    async fn write_once(&self, output: &Output<'_>) -> Result<Written> {
+        let Output { ref staging, ref progress, declared, in_one_piece } = *output;
         let mut tasks = JoinSet::new();
         let partitions = if in_one_piece {
             vec![self.in_order()?]
@@ -176,7 +181,7 @@ impl Rows {
         }
         writers.sort_by_key(|(index, _)| *index);
         let mut writers = writers.into_iter().map(|(_, writer)| writer).filter(|writer| !writer.is_blank());
-        let Some(first) = writers.next() else { return self.write_none(target).await };
+        let Some(first) = writers.next() else { return self.write_none(output).await };
         let mut written = TableWriter::finish_all(first, writers.collect(), declared).await?;
         // A query's rows have no numbers that a user could look up.
         written.locate(|_| None);
@@ -198,15 +203,17 @@ async fn write_partition(
 ) -> Result<TableWriter> {
     while let Some(batch) = partition.try_next().await.map_err(explain)? {
         if batch.num_rows() > 0 {
-            writer.write(observe(&schema, &batch, declared.as_ref())?).await?;
+            writer.write(observe(&schema, &batch, declared.as_ref(), from_arrow::observe_to_store)?).await?;
         }
     }
     Ok(writer)
 }
 
-fn observe(schema: &Schema, batch: &RecordBatch, declared: Option<&schema::Schema>) -> Result<Chunk> {
+type Observe = fn(&Field, &ArrayRef, Option<schema::ColumnType>) -> Result<Column>;
+
+fn observe(schema: &Schema, batch: &RecordBatch, declared: Option<&schema::Schema>, observe: Observe) -> Result<Chunk> {
     let column = |(field, array): (&Arc<Field>, _)| {
-        from_arrow::observe(field, array, declared.and_then(|declared| declared.kind_of(field.name())))
+        observe(field, array, declared.and_then(|declared| declared.kind_of(field.name())))
             .map_err(|error| error.within(format!("column \"{}\"", field.name())))
     };
     Ok(Chunk {

@@ -1,16 +1,14 @@
 //! Planning and running a query over tables.
 
-use crate::{cluster, corrections, memory};
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
+use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
+use itertools::Itertools;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
 use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::sql_text::literal;
@@ -22,10 +20,12 @@ use puppi_table::{Progress, Staging, Table, Value, Written};
 
 use crate::cluster::Cluster;
 use crate::errors::explain;
+use crate::plan::Plan;
 use crate::query::Query;
 use crate::rows::Rows;
 use crate::tables::annotated::{self, ANNOTATED};
-use crate::tables::provider::{Provider, sql_array, sql_field};
+use crate::tables::provider::{Provider, external, sql_array, sql_field};
+use crate::{cluster, corrections, functions, memory};
 
 /// Below this many rows for each core, splitting a query costs more than it saves.
 const PARTITION_ROWS: u64 = 100_000;
@@ -47,11 +47,12 @@ impl Tables {
         })
     }
 
-    fn provider(&self, name: &str) -> Result<(Arc<dyn TableProvider>, u64)> {
-        let table = self.get(name.trim_end_matches(ANNOTATED))?;
-        Ok(match name.ends_with(ANNOTATED) {
-            true => (Arc::new(annotated::provider(table).map_err(explain)?), table.rows()),
-            false => (Arc::new(Provider::new(table)), table.rows()),
+    fn provider(&self, name: &str) -> datafusion::error::Result<Arc<dyn TableProvider>> {
+        let table = self.get(name.trim_end_matches(ANNOTATED)).map_err(external)?;
+        Ok(if name.ends_with(ANNOTATED) {
+            Arc::new(annotated::provider(table)?)
+        } else {
+            Arc::new(Provider::new(table))
         })
     }
 }
@@ -60,7 +61,6 @@ impl Tables {
 #[derive(Clone)]
 pub struct Sql {
     pub(crate) state: Arc<SessionState>,
-    pub(crate) catalog: Arc<dyn CatalogProvider>,
     /// The expression that `$cursorFrom` stands for.
     pub(crate) cursor: Arc<str>,
     cluster: Option<Cluster>,
@@ -78,7 +78,7 @@ pub struct Output<'a> {
 /// A query that is ready to run here, and what it takes to run it elsewhere.
 #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a cluster needs the query again"))]
 pub(crate) struct Planned<'a> {
-    pub(crate) query: &'a Query,
+    pub(crate) plan: &'a Plan,
     pub(crate) tables: &'a Tables,
     pub(crate) rows: Rows,
 }
@@ -99,9 +99,8 @@ impl Sql {
             .with_runtime_env(memory::runtime()?)
             .with_default_features()
             .build();
-        datafusion_functions_json::register_all(&mut state).map_err(explain)?;
-        let catalog = state.catalog_list().catalog("puppi").ok_or_else(|| Error::failed("SQL did not start"))?;
-        Ok(Self { state: Arc::new(state), catalog, cursor: "null".into(), cluster: None })
+        functions::register(&mut state).map_err(explain)?;
+        Ok(Self { state: Arc::new(state), cursor: "null".into(), cluster: None })
     }
 
     /// With `$cursorFrom` bound. With no value yet it is a null, of the type `declared` if there is one.
@@ -121,9 +120,9 @@ impl Sql {
         Self { cursor: expression.into(), ..self.clone() }
     }
 
-    /// The columns that a query would give, if it plans against these tables. Nothing is read.
+    /// The columns that a query would store, if it plans against these tables. Nothing is read.
     pub async fn check(&self, query: &Query, tables: &Tables) -> Result<Vec<ReadColumn>> {
-        self.run(query, tables, &[]).await?.columns()
+        self.run(query, tables, &[]).await?.stored_columns()
     }
 
     /// With its queries sent to `cluster` where they can be.
@@ -133,15 +132,15 @@ impl Sql {
 
     /// Starts a query here, with `$1` and so on bound to `parameters`.
     pub async fn run(&self, query: &Query, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {
-        self.prepare(query, tables, parameters).await.map(|planned| planned.rows)
+        query.check_only_reads()?;
+        self.start(&query.into(), tables, parameters).await
     }
 
-    /// Parses and runs a query, and gives all its rows.
-    pub async fn fetch(&self, text: &str, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
-        let query = self.parse(text)?;
-        let planned = self.prepare(&query, tables, &[]).await?;
+    /// Runs a plan, and gives all its rows.
+    pub(crate) async fn fetch(&self, plan: &Plan, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
+        let planned = Planned { plan, tables, rows: self.start(plan, tables, &[]).await? };
         if let Some(cluster) = &self.cluster
-            && let Some(rows) = cluster.told(cluster::fetch(cluster, &planned).await?)
+            && let Some(rows) = cluster.told(cluster::fetch(cluster, &planned).await)?
         {
             return Ok(rows);
         }
@@ -149,50 +148,35 @@ impl Sql {
     }
 
     /// Runs a query, and stores its result.
-    pub async fn write(&self, query: &Query, tables: &Tables, target: &Output<'_>) -> Result<Written> {
-        let planned = self.prepare(query, tables, &[]).await?;
+    pub async fn write(&self, query: &Query, tables: &Tables, output: &Output<'_>) -> Result<Written> {
+        let planned = Planned { plan: &query.into(), tables, rows: self.run(query, tables, &[]).await? };
         planned.rows.check_names()?;
         if let Some(cluster) = &self.cluster
-            && let Some(written) = cluster.told(cluster::write(cluster, &planned, target).await?)
+            && let Some(written) = cluster.told(cluster::write(cluster, &planned, output).await)?
         {
             return Ok(written);
         }
-        planned.rows.write(target).await
+        planned.rows.write(output).await
     }
 
-    async fn prepare<'a>(&self, query: &'a Query, tables: &'a Tables, parameters: &[Value<'_>]) -> Result<Planned<'a>> {
-        let (state, mut logical) = self.plan(query, tables).await?;
+    pub(crate) async fn start(&self, plan: &Plan, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {
+        let sizes = plan
+            .tables()
+            .into_iter()
+            .unique()
+            .map(|name| tables.get(name.trim_end_matches(ANNOTATED)).map(Table::rows));
+        let mut state = SessionState::clone(&self.state);
+        state.mark_start_execution();
+        let partitions = (sizes.sum::<Result<u64>>()? / PARTITION_ROWS) as usize;
+        state.config_mut().options_mut().execution.target_partitions = partitions.clamp(1, cores());
+        let mut logical = plan.logical(&state, &|name| tables.provider(name)).await.map_err(explain)?;
+        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        read_only.verify_plan(&logical).map_err(|error| explain(error).within("SQL here is read-only"))?;
         if !parameters.is_empty() {
             let values = parameters.iter().map(scalar).collect::<Result<Vec<_>>>()?;
             logical = logical.with_param_values(values).map_err(explain)?;
         }
-        Ok(Planned { query, tables, rows: Rows::plan(logical, state).await? })
-    }
-
-    async fn plan(&self, query: &Query, tables: &Tables) -> Result<(SessionState, LogicalPlan)> {
-        query.check_only_reads()?;
-        let schema = MemorySchemaProvider::new();
-        let mut rows = 0;
-        for name in query.tables() {
-            let (provider, size) = tables.provider(name)?;
-            schema.register_table(name.clone(), provider).map_err(explain)?;
-            rows += size;
-        }
-        // Each query gets a schema of its own in the shared catalog, for as long as it is being planned.
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let name = format!("inputs{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        let mut state = SessionState::clone(&self.state);
-        state.mark_start_execution();
-        let options = state.config_mut().options_mut();
-        options.catalog.default_schema = name.clone();
-        options.execution.target_partitions = ((rows / PARTITION_ROWS) as usize).clamp(1, cores());
-        self.catalog.register_schema(&name, Arc::new(schema)).map_err(explain)?;
-        let plan = corrections::logical_plan(&state, query.statement()).await;
-        self.catalog.deregister_schema(&name, true).map_err(explain)?;
-        let plan = plan.map_err(explain)?;
-        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        read_only.verify_plan(&plan).map_err(|error| explain(error).within("SQL here is read-only"))?;
-        Ok((state, plan))
+        Rows::plan(logical, state).await
     }
 }
 

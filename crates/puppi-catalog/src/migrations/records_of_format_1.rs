@@ -184,6 +184,7 @@ fn contents(record: &mut Value) {
         each(file, "/columns", |column| {
             let flags = ["unsafe_integer", "needs_nanos", "beyond_nanos", "calendar_interval", "tagged"];
             at(column, "/0", observed_column);
+            at(column, "/1", |extent| fill(extent, json!({ "form": "general" })));
             at(column, "/1", |extent| fill(extent, flags.into_iter().map(|flag| (flag, false)).collect()));
         });
     });

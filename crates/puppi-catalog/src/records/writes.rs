@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::encoding::{Encoding, Form, NestedType};
 use puppi_core::columns::extent::Extent;
 use puppi_core::columns::observed::{Absence, Observed, ObservedColumn, Place, Tally};
 use puppi_core::columns::origin::{Lines, Origin};
@@ -56,7 +56,21 @@ record!(Absence { rows: u64, files: u64, first_file: Option<String> });
 choice!(Encoding {
     Null, Boolean, Integer, Float, Text, Json, Binary, Date, Time, TimestampMicros, TimestampNanos,
     Decimal(scale: u8), WideDecimal(scale: u8), Duration, Interval, Tagged,
+    LocalMicros, LocalNanos, Numeric { precision: u8, scale: u8 }, Nested(kind: NestedType),
 });
+choice!(Form { General, Local, Precision(digits: u8), Nested(kind: NestedType) });
+
+impl Stored for NestedType {
+    type Record = String;
+
+    fn to_record(&self) -> String {
+        self.spelling().to_owned()
+    }
+
+    fn from_record(spelling: String) -> Self {
+        Self::new(&spelling)
+    }
+}
 
 record!(ChangeSet { added: Vec<(usize, Digest)>, removed: Vec<Digest>, read: BTreeMap<String, Stamp>, forgotten: Vec<String> });
 record!(DataFile {
@@ -78,6 +92,7 @@ record!(Extent {
     beyond_nanos: bool,
     calendar_interval: bool,
     tagged: bool,
+    form: Form,
 });
 record!(Origin { file: String, has_lines: bool, lines: Lines });
 record!(Stamp { bytes: u64, version: String, digest: Option<Digest> });

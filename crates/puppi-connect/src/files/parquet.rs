@@ -99,7 +99,7 @@ fn observe(
     };
     let logical = stored.get_basic_info().logical_type_ref();
     let is_json = matches!(logical, Some(LogicalType::Json));
-    let column = from_arrow::observe(field, array, is_json.then_some(ColumnType::Json))?;
+    let column = from_arrow::observe_to_store(field, array, is_json.then_some(ColumnType::Json))?;
     let array = column.array.clone();
     let strings_stand_for_more = matches!(
         declared,

@@ -1,5 +1,8 @@
 //! How a column's values are laid out.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 use serde::Serialize;
 
 use crate::declare::schema::ColumnType;
@@ -29,6 +32,46 @@ pub enum Encoding {
     Interval,
     /// Each value as text beside its type, for values that no one encoding above holds.
     Tagged,
+    /// The encodings from here on keep a SQL type that the contract does not tell apart from a general one above.
+    /// These two are timestamps with no zone, which count as UTC wherever a zone is needed.
+    LocalMicros,
+    LocalNanos,
+    /// A decimal of fewer than 38 digits.
+    Numeric {
+        precision: u8,
+        scale: u8,
+    },
+    /// A list or a struct, which is `json` to all but SQL.
+    Nested(NestedType),
+}
+
+/// The Arrow type of a list or a struct, as Arrow spells it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub struct NestedType(&'static str);
+
+impl NestedType {
+    /// Each spelling is kept for the life of the process, so that encodings stay cheap to copy and compare.
+    pub fn new(spelling: &str) -> Self {
+        static KNOWN: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = known.get(spelling).copied().unwrap_or_else(|| spelling.to_owned().leak());
+        known.insert(kept);
+        Self(kept)
+    }
+
+    pub fn spelling(self) -> &'static str {
+        self.0
+    }
+}
+
+/// What an encoding keeps of a SQL type beyond its general encoding.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    General,
+    Local,
+    Precision(u8),
+    Nested(NestedType),
 }
 
 impl Encoding {
@@ -49,6 +92,37 @@ impl Encoding {
         }
     }
 
+    /// The encoding that everything but SQL reads it in.
+    pub fn general(self) -> Self {
+        match self {
+            Self::LocalMicros => Self::TimestampMicros,
+            Self::LocalNanos => Self::TimestampNanos,
+            Self::Numeric { scale, .. } => Self::Decimal(scale),
+            Self::Nested(_) => Self::Json,
+            general => general,
+        }
+    }
+
+    pub fn form(self) -> Form {
+        match self {
+            Self::LocalMicros | Self::LocalNanos => Form::Local,
+            Self::Numeric { precision, .. } => Form::Precision(precision),
+            Self::Nested(kind) => Form::Nested(kind),
+            _ => Form::General,
+        }
+    }
+
+    /// The same encoding in another form, if it can take that one.
+    pub fn with_form(self, form: Form) -> Self {
+        match (self.general(), form) {
+            (Self::TimestampMicros, Form::Local) => Self::LocalMicros,
+            (Self::TimestampNanos, Form::Local) => Self::LocalNanos,
+            (Self::Decimal(scale), Form::Precision(precision)) => Self::Numeric { precision, scale },
+            (Self::Json, Form::Nested(kind)) => Self::Nested(kind),
+            (general, _) => general,
+        }
+    }
+
     /// The one type that this encoding holds, if there is one.
     pub fn kind(self) -> Option<ColumnType> {
         Some(match self {
@@ -57,12 +131,14 @@ impl Encoding {
             Self::Integer => ColumnType::Integer,
             Self::Float => ColumnType::Float,
             Self::Text => ColumnType::String,
-            Self::Json => ColumnType::Json,
+            Self::Json | Self::Nested(_) => ColumnType::Json,
             Self::Binary => ColumnType::Binary,
             Self::Date => ColumnType::Date,
             Self::Time => ColumnType::Time,
-            Self::TimestampMicros | Self::TimestampNanos => ColumnType::Timestamp,
-            Self::Decimal(_) | Self::WideDecimal(_) => ColumnType::Decimal,
+            Self::TimestampMicros | Self::TimestampNanos | Self::LocalMicros | Self::LocalNanos => {
+                ColumnType::Timestamp
+            }
+            Self::Decimal(_) | Self::WideDecimal(_) | Self::Numeric { .. } => ColumnType::Decimal,
             Self::Duration | Self::Interval => ColumnType::Interval,
         })
     }
@@ -73,4 +149,9 @@ impl Encoding {
 pub struct ReadColumn {
     pub name: String,
     pub encoding: Encoding,
+}
+
+/// The same columns, in their general encodings.
+pub fn general(columns: &[ReadColumn]) -> Vec<ReadColumn> {
+    columns.iter().map(|column| ReadColumn { name: column.name.clone(), encoding: column.encoding.general() }).collect()
 }

@@ -1,6 +1,6 @@
 //! What a column's encoding must be able to hold.
 
-use super::encoding::Encoding;
+use super::encoding::{Encoding, Form};
 use crate::declare::schema::ColumnType;
 
 /// The largest whole number that a float holds with no neighbour rounding to it.
@@ -20,12 +20,16 @@ pub struct Extent {
     pub beyond_nanos: bool,
     pub calendar_interval: bool,
     pub tagged: bool,
+    /// Values that came in different forms have the general one.
+    pub form: Form,
 }
 
 impl Extent {
     /// The extent of a column in this encoding, before any value is seen.
     pub fn of(encoding: Encoding) -> Self {
+        let (form, encoding) = (encoding.form(), encoding.general());
         Self {
+            form,
             kinds: encoding.kind().map_or(0, bit),
             scale: match encoding {
                 Encoding::Decimal(scale) | Encoding::WideDecimal(scale) => scale.into(),
@@ -66,6 +70,12 @@ impl Extent {
     }
 
     pub fn merge(&mut self, other: Self) {
+        self.form = match (self.kinds, other.kinds) {
+            (0, _) => other.form,
+            (_, 0) => self.form,
+            _ if self.form == other.form => self.form,
+            _ => Form::General,
+        };
         self.kinds |= other.kinds;
         self.unsafe_integer |= other.unsafe_integer;
         self.whole_digits = self.whole_digits.max(other.whole_digits);
@@ -77,6 +87,14 @@ impl Extent {
     }
 
     pub fn encoding(&self) -> Encoding {
+        match self.form {
+            // SQL can give a decimal more digits than its type has.
+            Form::Precision(digits) if self.whole_digits + self.scale > digits.into() => self.general_encoding(),
+            form => self.general_encoding().with_form(form),
+        }
+    }
+
+    fn general_encoding(&self) -> Encoding {
         use ColumnType::*;
         let mut kinds = ColumnType::ALL.into_iter().filter(|kind| self.kinds & bit(*kind) != 0);
         match (kinds.next(), kinds.next(), kinds.next()) {

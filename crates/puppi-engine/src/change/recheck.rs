@@ -11,7 +11,8 @@ use puppi_core::judge::contract::{self, Fault};
 use puppi_core::judge::result::Outcome;
 use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::{Action, Error, Result};
-use puppi_sql::checks::{Subject, contract_query};
+use puppi_sql::Plan;
+use puppi_sql::checks::Subject;
 use puppi_table::increment::Merged;
 use puppi_table::{RowFilter, Staging, Table, Written};
 
@@ -108,11 +109,11 @@ impl<'a> Recheck<'a> {
         staging: &Staging,
     ) -> Result<Option<Written>> {
         let (asset, table) = (self.0.asset, &subject.batch);
-        let queries =
+        let plans =
             if by_contract { contract_offenders(asset, subject)? } else { rule_offenders(asset, subject).await? };
         let mut kept_rows = RowFilter::keeping_all(table);
-        for query in queries {
-            subject.examine(false).offenders().mark(&query, &mut kept_rows).await?;
+        for plan in plans {
+            subject.examine(false).offenders().mark(&plan, &mut kept_rows).await?;
         }
         match kept_rows.dropped() {
             0 => Ok(None),
@@ -129,30 +130,30 @@ impl<'a> Recheck<'a> {
     }
 }
 
-fn contract_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<String>> {
+fn contract_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<Plan>> {
     let observed = subject.batch.observed();
     let problems = contract::judge(asset, observed)
         .filter(|verdict| verdict.severity == Severity::Block)
         .into_iter()
         .flat_map(|verdict| verdict.problems);
-    let query = |problem: contract::Problem| match problem.column_fault.fault {
+    let plan = |problem: contract::Problem| match problem.column_fault.fault {
         Fault::Missing => Err(Error::failed(format!("{}, which leaving out rows cannot mend", problem.message))),
-        _ => Ok(contract_query(&problem.column_fault, observed, subject.examine(false).name, true)),
+        _ => Ok(subject.examine(false).offenders().of_contract(&problem.column_fault)),
     };
-    problems.map(query).collect()
+    problems.map(plan).collect()
 }
 
 /// Only what blocks is left out: a warning, or a share within tolerance, would have been published anyway.
-async fn rule_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<String>> {
+async fn rule_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<Plan>> {
     let by_row = |kind: &CheckKind| {
         matches!(kind, CheckKind::Expect { .. } | CheckKind::Offenders { .. } | CheckKind::References(_))
     };
     let checks =
         asset.checks.iter().filter(|check| check.severity == Severity::Block && by_row(&check.kind)).collect_vec();
-    let mut queries = Vec::new();
+    let mut plans = Vec::new();
     for (check, verdict) in checks.iter().zip(subject.judge(&checks, None).await) {
         if verdict.is_ok_and(|(outcome, _)| outcome == Outcome::Fail) {
-            queries.push(subject.examine(false).offenders().numbered(&check.kind).await?.ok_or_else(|| {
+            plans.push(subject.examine(false).offenders().numbered(&check.kind).await?.ok_or_else(|| {
                 Error::failed(format!(
                     "the rows that the rule \"{}\" selects cannot be matched to rows of the write",
                     check.name
@@ -161,5 +162,5 @@ async fn rule_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<String>>
             })?);
         }
     }
-    Ok(queries)
+    Ok(plans)
 }

@@ -13,7 +13,7 @@ use puppi_core::state::event::EventKind;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, AssetKey, Hint, MaterializationId, Result, Timestamp};
 use puppi_sql::checks::{Examination, Subject, contract_query, offending_query};
-use puppi_sql::{Sql, Tables};
+use puppi_sql::{Plan, Sql, Tables};
 use serde::Serialize;
 
 use super::query::BATCH;
@@ -243,14 +243,13 @@ impl FindingSearch<'_> {
             let (examination, problem) = (self.subject.examine(whole), own.filter(|_| !whole).unwrap_or(&problem));
             let (column_fault, observed) = (&problem.column_fault, examination.table.observed());
             let mut finding = Finding::new(result, vec![column_fault.column.clone()]);
-            self.sample(&mut finding, whole, &contract_query(column_fault, observed, examination.name, true), true)
-                .await?;
+            self.sample(&mut finding, whole, &examination.offenders().of_contract(column_fault), true).await?;
             findings.push(Finding {
                 count: Some(problem.rows),
                 waived: verdicts.has_waived(column_fault),
                 detail: missing.or(Some(problem.message.clone())),
                 hint: Hint::advice(problem.hint.as_ref()),
-                query: Some(contract_query(column_fault, observed, &self.table(whole), false)),
+                query: Some(contract_query(column_fault, observed, &self.table(whole))),
                 ..finding
             });
         }
@@ -284,7 +283,7 @@ impl FindingSearch<'_> {
             (finding.count, finding.query) = (Some(offenders.count(&check.kind).await?), Some(query));
             match offenders.numbered(&check.kind).await? {
                 Some(numbered) => self.sample(&mut finding, whole, &numbered, true).await?,
-                None => self.sample(&mut finding, whole, &offenders.query(&check.kind, "")?, false).await?,
+                None => self.sample(&mut finding, whole, &offenders.plan(&check.kind, false)?, false).await?,
             }
         }
         Ok(Some(finding))
@@ -309,8 +308,8 @@ impl FindingSearch<'_> {
         Ok(Some(if inputs.is_empty() { query } else { format!("with {inputs} select * from ({query}\n)") }))
     }
 
-    async fn sample(&self, finding: &mut Finding, whole: bool, query: &str, numbered: bool) -> Result<()> {
-        let (columns, rows) = self.subject.examine(whole).offenders().sample(query, numbered, self.limit).await?;
+    async fn sample(&self, finding: &mut Finding, whole: bool, plan: &Plan, numbered: bool) -> Result<()> {
+        let (columns, rows) = self.subject.examine(whole).offenders().sample(plan, numbered, self.limit).await?;
         let place = |row: u64| {
             let row = if whole { row } else { row + self.older_rows() };
             let origin = row.checked_sub(self.older_rows()).and_then(|row| origin::locate(&self.origins, row));

@@ -6,7 +6,7 @@ use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::CheckKind;
 use puppi_core::declare::incremental::CURSOR_PARAMETER;
 use puppi_core::declare::options::{OptionError, Parsed};
-use puppi_sql::{ANNOTATED, Sql};
+use puppi_sql::{ANNOTATED, CHECKED_ROWS, Sql};
 
 use super::values::key;
 
@@ -42,7 +42,7 @@ pub fn complete<'a>(asset: &mut Asset, named: impl Iterator<Item = &'a String>, 
     for query in queries {
         asset.always |= query.is_volatile();
         let read = query.tables().iter().map(|table| table.trim_end_matches(ANNOTATED).to_owned());
-        tables.extend(read.filter(|table| *table != asset.output_table()));
+        tables.extend(read.filter(|table| *table != asset.output_table() && table != CHECKED_ROWS));
     }
     let keys: Vec<_> = tables.iter().map(|table| key(table)).try_collect()?;
     asset.inputs = asset.inputs.drain(..).chain(keys).unique().collect();

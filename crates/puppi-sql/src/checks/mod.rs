@@ -1,7 +1,10 @@
 //! The checks that need no code, run in SQL on a stored write.
 
 mod offenders;
+mod text;
 
+use datafusion::functions_aggregate::min_max::max;
+use datafusion::logical_expr::{ExprFunctionExt, LogicalPlanBuilder, ident};
 use futures::future::join_all;
 use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
@@ -9,14 +12,15 @@ use puppi_core::declare::check::{Check, CheckKind, Reference};
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::judge::result::Outcome;
 use puppi_core::judge::thresholds::judge_share;
-use puppi_core::sql_text::identifier;
 use puppi_core::state::materialization::Write;
 use puppi_core::{Error, Result, Timestamp};
 use puppi_table::values::spelling::DAY_NANOS;
 use puppi_table::{Table, Value};
 
-pub use self::offenders::{Offenders, contract_query, offending_query};
-use crate::{Sql, Tables};
+pub use self::offenders::Offenders;
+pub use self::text::{contract_query, offending_query};
+use crate::plan::{NO_GROUPS, count_rows};
+use crate::{CHECKED_ROWS, Plan, Sql, Tables};
 
 pub type Verdict = (Outcome, Option<String>);
 
@@ -73,14 +77,12 @@ pub struct Examination<'a> {
 impl Examination<'_> {
     async fn judge(&self, checks: &[&Check], latest: Option<&Write>) -> Vec<Result<Verdict>> {
         // Rules and freshness share one scan. If that fails, each is tried alone, to find whose fault it is.
-        let shared: Vec<_> =
-            checks.iter().enumerate().filter_map(|(index, check)| Some((index, aggregate(&check.kind)?))).collect();
+        let shared = checks.iter().positions(|check| is_measured(&check.kind)).collect_vec();
         let mut measured = vec![None; checks.len()];
-        let list = shared.iter().map(|(index, aggregate)| format!("{aggregate} as m{index}")).join(", ");
         if shared.len() > 1
-            && let Ok(values) = self.select(&list).await
+            && let Ok(values) = self.measure(shared.iter().map(|index| &checks[*index].kind).collect()).await
         {
-            shared.iter().zip(values).for_each(|((index, _), value)| measured[*index] = Some(value));
+            shared.iter().zip(values).for_each(|(index, value)| measured[*index] = Some(value));
         }
         let verdicts =
             checks.iter().zip(measured).map(|(check, measured)| self.judge_one(check, measured, latest)).collect_vec();
@@ -101,10 +103,9 @@ impl Examination<'_> {
         let (tolerance, fault) = match kind {
             CheckKind::Volume(volume) => return Ok(volume.judge(rows, baseline)),
             CheckKind::Freshness(freshness) => {
-                let newest = match (measured, aggregate(kind)) {
-                    (Some(newest), _) => Some(newest),
-                    (None, Some(newest)) if rows > 0 => self.select(&newest).await?.pop(),
-                    _ => None,
+                let newest = match measured {
+                    None if rows > 0 => self.measure(vec![kind]).await?.pop(),
+                    measured => measured,
                 };
                 return Ok(
                     freshness.judge(moment(newest.unwrap_or(Value::Null), &freshness.column)?, chrono::Utc::now())
@@ -152,19 +153,35 @@ impl Examination<'_> {
         Offenders(self)
     }
 
-    async fn select(&self, list: &str) -> Result<Vec<Value<'static>>> {
-        Ok(self.sql.fetch(&format!("select {list} from {}", identifier(self.name)), self.tables).await?.concat())
+    /// In one scan: for each rule the number of rows that break it, and for freshness the newest value.
+    async fn measure(&self, kinds: Vec<&CheckKind>) -> Result<Vec<Value<'static>>> {
+        let (mut inputs, mut newest) = (Vec::new(), Vec::new());
+        for kind in kinds {
+            let (predicate, column) = match kind {
+                CheckKind::Expect { predicate, .. } => (predicate.as_str(), None),
+                CheckKind::Freshness(freshness) => ("true", Some(freshness.column.clone())),
+                _ => return Err(Error::failed("this check cannot share a scan")),
+            };
+            inputs.push(Plan::query_on(self.sql.parse_predicate(predicate)?, CHECKED_ROWS, self.name));
+            newest.push(column);
+        }
+        let plan = Plan::of(inputs, move |predicates| {
+            let (mut rows, mut measures) = (LogicalPlanBuilder::empty(false), Vec::new());
+            for (predicate, newest) in predicates.into_iter().zip(&newest) {
+                let is_false;
+                (rows, is_false) = offenders::falsified(predicate)?;
+                let measure =
+                    newest.as_ref().map_or(count_rows().filter(is_false).build(), |name| Ok(max(ident(name))))?;
+                measures.push(measure.alias(format!("m{}", measures.len())));
+            }
+            rows.aggregate(NO_GROUPS, measures)
+        });
+        Ok(self.sql.fetch(&plan, self.tables).await?.concat())
     }
 }
 
-fn aggregate(kind: &CheckKind) -> Option<String> {
-    match kind {
-        CheckKind::Expect { predicate, .. } => {
-            Some(format!("count(*) filter (where {})", offenders::falsifies(predicate)))
-        }
-        CheckKind::Freshness(freshness) => Some(format!("max({})", identifier(&freshness.column))),
-        _ => None,
-    }
+fn is_measured(kind: &CheckKind) -> bool {
+    matches!(kind, CheckKind::Expect { .. } | CheckKind::Freshness(_))
 }
 
 fn moment(value: Value, column: &str) -> Result<Option<Timestamp>> {

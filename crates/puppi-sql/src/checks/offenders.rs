@@ -1,156 +1,191 @@
-//! The query that selects a check's offending rows. Counts, samples and `--drop-offending` all use it.
+//! The plan that selects a check's offending rows. Counts, samples and leaving out offending rows all use it.
 
+use datafusion::common::plan_err;
+use datafusion::functions_aggregate::sum::sum;
+use datafusion::logical_expr::{
+    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident, lit, not,
+};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use puppi_core::columns::observed::Observed;
-use puppi_core::declare::check::CheckKind;
+use puppi_core::declare::check::{CheckKind, Reference};
 use puppi_core::judge::contract::{ColumnFault, Fault};
-use puppi_core::sql_text::{identifier, literal};
 use puppi_core::{Error, Result};
 use puppi_table::{RowFilter, Value};
 
 use super::Examination;
-use crate::Tables;
+use crate::plan::{NO_GROUPS, column_of, count_rows};
 use crate::tables::annotated::{ANNOTATED, ROW_COLUMN, type_column};
+use crate::{CHECKED_ROWS, Plan};
 
-pub(super) fn falsifies(predicate: &str) -> String {
-    // A line break keeps a closing `--` comment from swallowing the parenthesis.
-    format!("not ({}{})", predicate.trim(), if predicate.contains("--") { "\n" } else { "" })
+const COPIES: &str = "@copies";
+
+/// Which rows have a fault of the contract.
+pub(super) enum FaultyRows {
+    All,
+    Nulls,
+    Values,
+    /// In a column of several types, those whose value has one of these.
+    OfTypes(Vec<&'static str>),
 }
 
-/// Selects the offending rows of `table`, if the check is one that finds rows. A rule's own SQL calls
-/// the write `output`, and `input` gives the name under which to read an asset.
-pub fn offending_query(kind: &CheckKind, table: &str, output: &str, input: impl Fn(&str) -> String) -> Option<String> {
-    let own = identifier(table);
-    let pairs = |left: &[String], right: &[String]| {
-        left.iter().zip(right).map(|(l, r)| format!("t.{} = k.{}", identifier(l), identifier(r))).join(" and ")
-    };
-    Some(match kind {
-        CheckKind::Expect { predicate, .. } => format!("select * from {own} where {}", falsifies(predicate)),
-        CheckKind::Offenders { sql, .. } => sql.trim().trim_end_matches(';').replace(&identifier(output), &own),
-        CheckKind::Unique { columns } => {
-            let list = columns.iter().map(|column| identifier(column)).join(", ");
-            format!(
-                "select t.* from {own} t join (select {list} from {own} group by {list} having count(*) > 1) k on {}",
-                pairs(columns, columns)
-            )
+impl FaultyRows {
+    pub fn of(fault: &ColumnFault, observed: &Observed) -> Self {
+        match (fault.fault, observed.column(&fault.column)) {
+            (Fault::Type(declared), Some(column)) if column.types.len() > 1 => Self::OfTypes(
+                column.types.keys().filter(|kind| !declared.accepts(**kind)).map(|kind| kind.name()).collect(),
+            ),
+            (Fault::Type(_), _) => Self::Values,
+            (Fault::Nulls, _) | (Fault::Missing, Some(_)) => Self::Nulls,
+            (Fault::Missing, None) => Self::All,
         }
-        CheckKind::References(to) => {
-            let given = to.columns.iter().map(|column| format!("t.{} is not null", identifier(column))).join(" and ");
-            let other = identifier(&input(to.asset.as_str()));
-            format!(
-                "select t.* from {own} t where {given} and not exists (select 1 from {other} k where {})",
-                pairs(&to.columns, &to.targets)
-            )
-        }
-        CheckKind::Custom { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_) => return None,
+    }
+}
+
+/// The rows that a parsed predicate is about, and the condition under which one of them makes it false.
+pub(super) fn falsified(predicate: LogicalPlanBuilder) -> datafusion::error::Result<(LogicalPlanBuilder, Expr)> {
+    match predicate.plan().inputs()[..] {
+        [LogicalPlan::Filter(filter)] => Ok((filter.input.clone().into(), not(filter.predicate.clone()))),
+        _ => plan_err!("the rule is not a condition on one row"),
+    }
+}
+
+/// Each value of the columns that several rows have, and how many.
+fn repeated(rows: &Plan, columns: &[String]) -> Plan {
+    let columns = columns.to_vec();
+    rows.then(move |rows| {
+        let groups = given(rows, &columns)?.aggregate(columns.iter().map(ident), [count_rows().alias(COPIES)])?;
+        groups.filter(ident(COPIES).gt(lit(1)))
     })
 }
 
-/// Selects the rows of `table` that have this fault of the contract. With `annotate`, or where only
-/// each value's own type tells them apart, it reads the annotated table.
-pub fn contract_query(fault: &ColumnFault, observed: &Observed, table: &str, mut annotate: bool) -> String {
-    let name = identifier(&fault.column);
-    let filter = match (fault.fault, observed.column(&fault.column)) {
-        (Fault::Type(declared), Some(column)) if column.types.len() > 1 => {
-            annotate = true;
-            let wrong = column
-                .types
-                .keys()
-                .filter(|kind| !declared.accepts(**kind))
-                .map(|kind| literal(kind.name()))
-                .join(", ");
-            format!(" where {} in ({wrong})", identifier(&type_column(&fault.column)))
-        }
-        (Fault::Type(_), _) => format!(" where {name} is not null"),
-        (Fault::Nulls, _) | (Fault::Missing, Some(_)) => format!(" where {name} is null"),
-        (Fault::Missing, None) => String::new(),
-    };
-    format!("select * from {}{filter}", identifier(&format!("{table}{}", if annotate { ANNOTATED } else { "" })))
+/// The rows that have no null in these columns.
+fn given(rows: LogicalPlanBuilder, columns: &[String]) -> datafusion::error::Result<LogicalPlanBuilder> {
+    rows.filter(columns.iter().map(|name| ident(name).is_not_null()).reduce(Expr::and).unwrap_or(lit(true)))
+}
+
+/// The rows that have a match among `others`, or with an anti join, those that have none.
+fn matching(rows: &Plan, join: JoinType, others: &Plan, operator: Operator, [own, theirs]: [&[String]; 2]) -> Plan {
+    let pair = |(own, theirs): (&String, &String)| binary_expr(column_of("t", own), operator, column_of("k", theirs));
+    let on = own.iter().zip(theirs).map(pair).collect_vec();
+    rows.with(others, move |rows, others| rows.alias("t")?.join_on(others.alias("k")?.build()?, join, on.clone()))
 }
 
 pub struct Offenders<'a>(pub(super) &'a Examination<'a>);
 
 impl Offenders<'_> {
-    /// The check's query on the write, or with [`ANNOTATED`] as `suffix`, on its annotated form.
-    pub fn query(&self, kind: &CheckKind, suffix: &str) -> Result<String> {
-        let Examination { name, subject, .. } = self.0;
-        let input = |asset: &str| if asset == subject.key { subject.whole_name.as_str() } else { asset }.to_owned();
-        offending_query(kind, &format!("{name}{suffix}"), name, input)
-            .ok_or_else(|| Error::failed("this check finds no rows"))
+    /// The check's offending rows. With `numbered`, it reads the write's annotated form.
+    pub fn plan(&self, kind: &CheckKind, numbered: bool) -> Result<Plan> {
+        let Examination { sql, name, subject, .. } = self.0;
+        let table = if numbered { self.annotated() } else { name.to_string() };
+        Ok(match kind {
+            CheckKind::Expect { predicate, .. } => {
+                Plan::query_on(sql.parse_predicate(predicate)?, CHECKED_ROWS, &table)
+                    .then(|predicate| falsified(predicate).and_then(|(rows, is_false)| rows.filter(is_false)))
+            }
+            CheckKind::Offenders { sql: text, .. } => {
+                let query = sql.parse(text)?;
+                query.check_only_reads().map(|()| Plan::query_on(query, name, &table))?
+            }
+            CheckKind::Unique { columns } => {
+                let keys = repeated(&Plan::table(*name), columns);
+                matching(&Plan::table(table), JoinType::LeftSemi, &keys, Operator::Eq, [columns, columns])
+            }
+            CheckKind::References(Reference { asset, columns, targets, .. }) => {
+                let known =
+                    Plan::table(if asset.as_str() == subject.key { &subject.whole_name } else { asset.as_str() });
+                let own = columns.clone();
+                let rows = Plan::table(table).then(move |rows| given(rows, &own));
+                matching(&rows, JoinType::LeftAnti, &known, Operator::Eq, [columns, targets])
+            }
+            CheckKind::Custom { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_) => {
+                return Err(Error::failed("this check finds no rows"));
+            }
+        })
     }
 
-    async fn count_of(&self, query: &str, tables: &Tables) -> Result<u64> {
-        match self.0.sql.fetch(&format!("select count(*) from ({query}\n)"), tables).await?.concat()[..] {
+    /// The rows that have a fault of the contract, numbered.
+    pub fn of_contract(&self, fault: &ColumnFault) -> Plan {
+        let condition = match FaultyRows::of(fault, self.0.table.observed()) {
+            FaultyRows::All => lit(true),
+            FaultyRows::Nulls => ident(&fault.column).is_null(),
+            FaultyRows::Values => ident(&fault.column).is_not_null(),
+            FaultyRows::OfTypes(types) => {
+                ident(type_column(&fault.column)).in_list(types.into_iter().map(lit).collect(), false)
+            }
+        };
+        Plan::table(self.annotated()).then(move |rows| rows.filter(condition.clone()))
+    }
+
+    fn annotated(&self) -> String {
+        format!("{}{ANNOTATED}", self.0.name)
+    }
+
+    /// The one number that a plan gives. A sum of nothing is 0.
+    async fn number(&self, plan: &Plan) -> Result<u64> {
+        match self.0.sql.fetch(plan, self.0.tables).await?.concat()[..] {
             [Value::Integer(count)] => Ok(count as u64),
+            [Value::Null] => Ok(0),
             _ => Err(Error::failed("the count of offending rows is not a number")),
         }
     }
 
     pub async fn count(&self, kind: &CheckKind) -> Result<u64> {
-        let query = match kind {
+        let count = match kind {
             // One scan and no join, which a large table needs.
-            CheckKind::Unique { columns } => {
-                let (table, list) =
-                    (identifier(self.0.name), columns.iter().map(|column| identifier(column)).collect_vec());
-                let given = list.iter().map(|column| format!("{column} is not null")).join(" and ");
-                let repeated = format!(
-                    "select count(*) as copies from {table} where {given} group by {} having count(*) > 1",
-                    list.join(", ")
-                );
-                let total = self.0.sql.fetch(&format!("select sum(copies) from ({repeated})"), self.0.tables).await?;
-                return Ok(if let [Value::Integer(rows)] = total.concat()[..] { rows as u64 } else { 0 });
-            }
-            _ => self.query(kind, "")?,
+            CheckKind::Unique { columns } => repeated(&Plan::table(self.0.name), columns)
+                .then(|keys| keys.aggregate(NO_GROUPS, [sum(ident(COPIES))])),
+            _ => self.plan(kind, false)?.counted(),
         };
-        self.count_of(&query, self.0.tables).await
+        self.number(&count).await
     }
 
     /// How many of the offending rows come after the first `rows`.
     pub async fn count_after(&self, kind: &CheckKind, rows: u64) -> Result<u64> {
-        let query =
-            format!("select 1 from ({}\n) where {} > {rows}", self.query(kind, ANNOTATED)?, identifier(ROW_COLUMN));
-        self.count_of(&query, self.0.tables).await
+        let later = self.plan(kind, true)?.then(move |all| all.filter(ident(ROW_COLUMN).gt(lit(rows as i64))));
+        self.number(&later.counted()).await
     }
 
-    /// A query for the offending rows that gives each one's number too, if they can be told.
-    pub async fn numbered(&self, kind: &CheckKind) -> Result<Option<String>> {
-        let numbered = self.query(kind, ANNOTATED)?;
+    /// A plan for the offending rows that gives each one's number too, if they can be told.
+    pub async fn numbered(&self, kind: &CheckKind) -> Result<Option<Plan>> {
+        let numbered = self.plan(kind, true)?;
         if !matches!(kind, CheckKind::Offenders { .. }) {
             return Ok(Some(numbered));
         }
         // A rule's own SQL may select any columns, or group them. Its rows are taken to be the write's
         // rows only where that gives as many as the rule found.
-        let Examination { sql, tables, table, name, .. } = self.0;
-        let (plain, row) = (self.query(kind, "")?, identifier(ROW_COLUMN));
-        let selected = sql.check(&sql.parse(&plain)?, tables).await?;
-        let shared =
-            selected.iter().filter(|column| table.columns().contains(column)).map(|column| identifier(&column.name));
-        let same = shared.map(|column| format!("(t.{column} is not distinct from k.{column})")).join(" and ");
-        let matched = format!(
-            "select t.* from {} t left semi join ({plain}\n) k on {same}",
-            identifier(&format!("{name}{ANNOTATED}"))
-        );
+        let (Examination { sql, tables, table, .. }, plain) = (self.0, self.plan(kind, false)?);
+        let selected = sql.start(&plain, tables, &[]).await?.columns()?;
+        let shared = selected
+            .into_iter()
+            .filter(|column| table.columns().contains(column))
+            .map(|column| column.name)
+            .collect_vec();
+        let all = Plan::table(self.annotated());
+        let matched = matching(&all, JoinType::LeftSemi, &plain, Operator::IsNotDistinctFrom, [&shared, &shared]);
         let found = self.count(kind).await?;
-        for candidate in [numbered, matched] {
-            if self.count_of(&format!("select distinct {row} from ({candidate}\n)"), tables).await.ok() == Some(found) {
+        for candidate in [numbered].into_iter().chain((!shared.is_empty()).then_some(matched)) {
+            let rows = candidate.then(|rows| rows.project([ident(ROW_COLUMN)])?.distinct());
+            if self.number(&rows.counted()).await.ok() == Some(found) {
                 return Ok(Some(candidate));
             }
         }
         Ok(None)
     }
 
-    /// The first rows of a query, in the write's order if `numbered`; and each one's number, counted from 0.
+    /// The first rows of a plan, in the write's order if `numbered`; and each one's number, counted from 0.
     pub async fn sample(
         &self,
-        query: &str,
+        plan: &Plan,
         numbered: bool,
         limit: usize,
     ) -> Result<(Vec<String>, Vec<(Option<u64>, Vec<Value<'static>>)>)> {
         let Examination { sql, tables, table, .. } = self.0;
-        let order = if numbered { format!(" order by {}", identifier(ROW_COLUMN)) } else { String::new() };
-        let result =
-            sql.run(&sql.parse(&format!("select * from ({query}\n){order} limit {limit}"))?, tables, &[]).await?;
+        let first = plan.then(move |rows| {
+            let rows = if numbered { rows.sort_by([ident(ROW_COLUMN)])? } else { rows };
+            rows.limit(0, Some(limit))
+        });
+        let result = sql.start(&first, tables, &[]).await?;
         let names = result.columns()?.into_iter().map(|column| column.name).collect_vec();
         let added = |name: &String| {
             numbered && (name == ROW_COLUMN || table.columns().iter().any(|column| *name == type_column(&column.name)))
@@ -166,11 +201,10 @@ impl Offenders<'_> {
         Ok((names.iter().filter(|name| !added(name)).cloned().collect(), rows))
     }
 
-    /// Marks every row that a numbered query selects.
-    pub async fn mark(&self, numbered: &str, kept_rows: &mut RowFilter) -> Result<()> {
-        let Examination { sql, tables, .. } = self.0;
-        let query = sql.parse(&format!("select {} from ({numbered}\n)", identifier(ROW_COLUMN)))?;
-        let mut batches = sql.run(&query, tables, &[]).await?.batches();
+    /// Marks every row that a numbered plan selects.
+    pub async fn mark(&self, numbered: &Plan, kept_rows: &mut RowFilter) -> Result<()> {
+        let numbers = numbered.then(|rows| rows.project([ident(ROW_COLUMN)]));
+        let mut batches = self.0.sql.start(&numbers, self.0.tables, &[]).await?.batches();
         while let Some(batch) = batches.try_next().await? {
             for value in (0..batch.rows()).flat_map(|row| batch.row(row)) {
                 if let Value::Integer(number) = value {

@@ -60,7 +60,7 @@ fn observe_column(
         nulls += if encoding == Encoding::Null { group.num_rows() as u64 } else { statistics?.null_count_opt()? };
         let Some(Statistics::Int64(range)) = statistics else { continue };
         for end in range.min_opt().into_iter().chain(range.max_opt()) {
-            match encoding {
+            match encoding.general() {
                 Encoding::Integer => extent.include_integer(*end),
                 Encoding::TimestampMicros => extent.include_timestamp(i128::from(*end) * 1000),
                 _ => {}
@@ -69,6 +69,7 @@ fn observe_column(
     }
     match encoding {
         Encoding::Decimal(scale) => extent.include_digits(38 - usize::from(scale), scale.into()),
+        Encoding::Numeric { precision, scale } => extent.include_digits((precision - scale).into(), scale.into()),
         Encoding::WideDecimal(scale) => extent.include_digits(76 - usize::from(scale), scale.into()),
         _ => {}
     }

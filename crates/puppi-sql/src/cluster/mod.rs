@@ -8,6 +8,7 @@ mod remote;
 
 use std::sync::Arc;
 
+use puppi_core::Error;
 use url::Url;
 
 #[cfg(feature = "ballista")]
@@ -26,14 +27,33 @@ pub enum Ran {
     Locally(String),
 }
 
-/// What the cluster gave, or why it cannot run the query.
-pub(super) type Tried<T> = puppi_core::Result<Result<T, String>>;
+/// Why the cluster gave no result.
+pub(super) enum NoResult {
+    /// It cannot run the query, for this reason.
+    Unable(String),
+    #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a real cluster fails"))]
+    Failed(Error),
+}
+
+#[cfg(feature = "ballista")]
+impl From<Error> for NoResult {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(super) type Tried<T> = Result<T, NoResult>;
 
 impl Cluster {
     /// `None` if the query is to run here.
-    pub(super) fn told<T>(&self, tried: Result<T, String>) -> Option<T> {
-        (self.tell)(tried.as_ref().map_or_else(|why| Ran::Locally(why.clone()), |_| Ran::Remotely));
-        tried.ok()
+    pub(super) fn told<T>(&self, tried: Tried<T>) -> Result<Option<T>, Error> {
+        let (ran, result) = match tried {
+            Ok(result) => (Ran::Remotely, Some(result)),
+            Err(NoResult::Unable(why)) => (Ran::Locally(why), None),
+            Err(NoResult::Failed(error)) => return Err(error),
+        };
+        (self.tell)(ran);
+        Ok(result)
     }
 }
 
@@ -49,10 +69,10 @@ mod absent {
     const WHY: &str = "this puppi was built without `--features ballista`";
 
     pub async fn fetch(_: &super::Cluster, _: &Planned<'_>) -> Tried<Vec<Vec<Value<'static>>>> {
-        Ok(Err(WHY.into()))
+        Err(super::NoResult::Unable(WHY.into()))
     }
 
     pub async fn write(_: &super::Cluster, _: &Planned<'_>, _: &Output<'_>) -> Tried<Written> {
-        Ok(Err(WHY.into()))
+        Err(super::NoResult::Unable(WHY.into()))
     }
 }

@@ -1,11 +1,12 @@
 //! A query as the cluster needs it: over files that it can list, with none of our functions or providers.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use ballista::prelude::{SessionConfigExt, SessionContextExt};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DataFusionError, ScalarValue, TableReference};
+use datafusion::common::{Column, DataFusionError, ScalarValue};
 use datafusion::config::TableParquetOptions;
 use datafusion::dataframe::DataFrameWriteOptions;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
@@ -21,81 +22,79 @@ use puppi_core::{Error, Result, limits};
 use puppi_table::values::arrays;
 use puppi_table::{Table, Value, Written};
 
+use super::NoResult::Unable;
 use super::{Cluster, Tried, footer};
 use crate::{Output, Planned, corrections, explain};
 
-/// Passes on why the cluster cannot run the query.
-macro_rules! unless_lacking {
-    ($tried:expr) => {
-        match $tried {
-            Ok(value) => value,
-            Err(why) => return Ok(Err(why)),
-        }
-    };
-}
-
 pub async fn fetch(cluster: &Cluster, planned: &Planned<'_>) -> Tried<Vec<Vec<Value<'static>>>> {
-    let frame = unless_lacking!(frame(cluster, planned).await?);
-    let batches = unless_lacking!(outcome(cluster, frame.collect().await)?);
-    batches.iter().map(|batch| planned.rows.values(batch)).flatten_ok().collect::<Result<_>>().map(Ok)
+    let frame = frame(cluster, planned).await?;
+    let batches = outcome(cluster, frame.collect().await)?;
+    Ok(batches.iter().map(|batch| planned.rows.values(batch)).flatten_ok().collect::<Result<_>>()?)
 }
 
-pub async fn write(cluster: &Cluster, planned: &Planned<'_>, target: &Output<'_>) -> Tried<Written> {
-    let storage = target.staging.storage();
+pub async fn write(cluster: &Cluster, planned: &Planned<'_>, output: &Output<'_>) -> Tried<Written> {
+    let storage = output.staging.storage();
     if storage.url().is_none() {
-        return Ok(Err("the cluster can write only to `storage` in S3".into()));
+        return Err(Unable("the cluster can write only to `storage` in S3".into()));
     }
-    let layout = unless_lacking!(layout(planned, target)?);
-    let frame = unless_lacking!(frame(cluster, planned).await?);
+    let layout = layout(planned, output)?;
+    let frame = frame(cluster, planned).await?;
     let stored = |(column, own): (Column, &ReadColumn)| {
-        cast(Expr::Column(column), arrays::data_type(own.encoding)).alias(&own.name)
+        // A cast to the type that a column already has would not check that each decimal fits it.
+        cast(cast(Expr::Column(column), arrays::data_type(own.encoding.general())), arrays::data_type(own.encoding))
+            .alias(&own.name)
     };
     let columns = frame.schema().columns().into_iter().zip(&layout).map(stored).collect_vec();
-    let (path, mut parquet) = (target.staging.reserve(), TableParquetOptions::default());
+    let (path, mut parquet) = (output.staging.reserve(), TableParquetOptions::default());
     (parquet.global.compression, parquet.global.max_row_group_size) = (Some("snappy".into()), 128 << 10);
     let (url, options) = (storage.locate(&path), DataFrameWriteOptions::new().with_single_file_output(true));
     let copy = frame.select(columns).map_err(explain)?.write_parquet(&url, options, Some(parquet));
-    let counts = unless_lacking!(outcome(cluster, copy.await)?);
+    let counts = outcome(cluster, copy.await)?;
     let rows = match counts
         .iter()
         .find(|batch| batch.num_rows() > 0)
         .map(|batch| ScalarValue::try_from_array(batch.column(0), 0))
     {
         Some(Ok(ScalarValue::UInt64(Some(rows)))) => rows,
-        _ => return Err(Error::failed("the cluster did not say how many rows it wrote")),
+        _ => return Err(Error::failed("the cluster did not say how many rows it wrote").into()),
     };
     if rows == 0 {
         // The cluster makes no file for no rows.
-        return planned.rows.write_none(target).await.map(Ok);
+        return Ok(planned.rows.write_none(output).await?);
     }
-    target.progress.add(rows);
-    footer::observe(&target.staging, path, &layout, rows).await.map(Ok)
+    output.progress.add(rows);
+    Ok(footer::observe(&output.staging, path, &layout, rows).await?)
 }
 
 /// How the result is to be stored, if a cast is all that it takes.
-fn layout(planned: &Planned, target: &Output) -> Tried<Vec<ReadColumn>> {
-    let mut layout = planned.rows.columns()?;
+fn layout(planned: &Planned, output: &Output) -> Tried<Vec<ReadColumn>> {
+    let mut layout = planned.rows.stored_columns()?;
     limits::check_columns(layout.len())?;
     for (ReadColumn { name, encoding }, field) in layout.iter_mut().zip(planned.rows.logical.schema().fields()) {
-        let declared_json = target.declared.and_then(|schema| schema.kind_of(name)) == Some(ColumnType::Json);
+        let declared_json = output.declared.and_then(|schema| schema.kind_of(name)) == Some(ColumnType::Json);
         let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
         match (*encoding, field.data_type()) {
             (Encoding::Json, _) if is_text => {}
             (Encoding::Text, _) if !declared_json => {}
             (Encoding::Json | Encoding::Text, _) => {
-                return Ok(Err(format!("the cluster cannot make JSON of the column \"{name}\"")));
+                return Err(Unable(format!("the cluster cannot make JSON of the column \"{name}\"")));
+            }
+            (Encoding::Nested(_), _) => {
+                return Err(Unable(format!("the cluster cannot store the nested column \"{name}\"")));
             }
             (Encoding::Interval, _) => {
-                return Ok(Err(format!("the cluster cannot store the interval column \"{name}\"")));
+                return Err(Unable(format!("the cluster cannot store the interval column \"{name}\"")));
             }
-            (_, DataType::Timestamp(TimeUnit::Nanosecond, _)) => *encoding = Encoding::TimestampNanos,
+            (_, DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
+                *encoding = Encoding::TimestampNanos.with_form(encoding.form())
+            }
             _ => {}
         }
     }
-    Ok(Ok(layout))
+    Ok(layout)
 }
 
-async fn frame(cluster: &Cluster, Planned { query, tables, rows }: &Planned<'_>) -> Tried<DataFrame> {
+async fn frame(cluster: &Cluster, Planned { plan, tables, rows }: &Planned<'_>) -> Tried<DataFrame> {
     let mut config = SessionConfig::new_with_ballista();
     config.options_mut().sql_parser.enable_ident_normalization = false;
     // A task that runs alone must not take its siblings' files.
@@ -109,40 +108,39 @@ async fn frame(cluster: &Cluster, Planned { query, tables, rows }: &Planned<'_>)
     }
     let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
     let context = SessionContext::remote_with_state(cluster.scheduler.as_str(), state).await.map_err(explain)?;
-    if let Some(what) = lacks(&rows.logical, query.tables(), &context).map_err(explain)? {
-        return Ok(Err(format!("the cluster lacks {what}")));
+    if let Some(what) = lacks(&rows.logical, &context).map_err(explain)? {
+        return Err(Unable(format!("the cluster lacks {what}")));
     }
-    for name in query.tables() {
-        let Ok(table) = tables.get(name) else { return Ok(Err(format!("the cluster cannot read \"{name}\""))) };
-        let listing = unless_lacking!(listing(table).map_err(explain)?.map_err(|why| format!("{name} {why}")));
-        context.register_table(TableReference::bare(name.as_str()), Arc::new(listing)).map_err(explain)?;
+    let mut listings = HashMap::new();
+    for name in plan.tables() {
+        let table = tables.get(name).map_err(|_| Unable(format!("the cluster cannot read \"{name}\"")))?;
+        listings.insert(name, Arc::new(listing(name, table)?));
     }
     let state = context.state();
-    let plan = corrections::logical_plan(&state, query.statement()).await.map_err(explain)?;
+    let plan = plan.logical(&state, &|name| Ok(listings[name].clone())).await.map_err(explain)?;
     if has_a_keyless_outer_join(&state.optimize(&plan).map_err(explain)?).map_err(explain)? {
-        return Ok(Err("the cluster needs an equality in an outer join, `in` or `exists`".into()));
+        return Err(Unable("the cluster needs an equality in an outer join, `in` or `exists`".into()));
     }
     match tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::TcpStream::connect(setting::address(&cluster.scheduler)))
         .await
     {
-        Ok(Ok(_)) => Ok(Ok(DataFrame::new(state, plan))),
+        Ok(Ok(_)) => Ok(DataFrame::new(state, plan)),
         failed => {
-            Err(setting::unreachable("the Ballista scheduler", &cluster.scheduler, failed.ok().and_then(Result::err)))
+            Err(setting::unreachable("the Ballista scheduler", &cluster.scheduler, failed.ok().and_then(Result::err))
+                .into())
         }
     }
 }
 
 /// What a plan uses that stock servers do not have.
-fn lacks(plan: &LogicalPlan, tables: &[String], stock: &SessionContext) -> datafusion::error::Result<Option<String>> {
+fn lacks(plan: &LogicalPlan, stock: &SessionContext) -> datafusion::error::Result<Option<String>> {
     let (state, mut lacked) = (stock.state(), None);
     plan.apply_with_subqueries(|node| {
         match node {
             LogicalPlan::RecursiveQuery(_) => lacked = Some("recursive queries".into()),
             // Ballista 55 repeats or loses the rows of a branch that sorts, limits or aggregates, or hangs on it.
             LogicalPlan::Union(_) => lacked = Some("a `union` that can be trusted".into()),
-            LogicalPlan::TableScan(scan)
-                if lacked.is_none() && !tables.iter().any(|name| name == scan.table_name.table()) =>
-            {
+            LogicalPlan::TableScan(scan) if lacked.is_none() && scan.table_name.table().ends_with("()") => {
                 lacked = Some(format!("the table function {}", scan.table_name))
             }
             _ => {}
@@ -173,24 +171,28 @@ fn has_a_keyless_outer_join(optimized: &LogicalPlan) -> datafusion::error::Resul
 }
 
 /// The table as its readers get it, over its own files and no others.
-fn listing(table: &Table) -> datafusion::error::Result<Result<ListingTable, String>> {
+fn listing(name: &str, table: &Table) -> Tried<ListingTable> {
     if table.files().any(|file| file.storage.url().is_none()) {
-        return Ok(Err("is not in S3".into()));
+        return Err(Unable(format!("{name} is not in S3")));
     }
     for layout in table.stretches().map(|(layout, _)| layout) {
         let unreadable = |own: &&ReadColumn| {
-            table.columns().iter().any(|read| read.name == own.name && !is_a_cast(own.encoding, read.encoding))
+            table.sql_columns().iter().any(|read| read.name == own.name && !is_a_cast(own.encoding, read.encoding))
         };
         if let Some(column) = layout.iter().find(unreadable) {
-            return Ok(Err(format!("has a column, \"{}\", that only puppi can read", column.name)));
+            return Err(Unable(format!("{name} has a column, \"{}\", that only puppi can read", column.name)));
         }
     }
     if table.files().next().is_none() {
-        return Ok(Err("has no files".into()));
+        return Err(Unable(format!("{name} has no files")));
     }
     // The scan casts each file's columns to these, and fills in those that it lacks.
-    let fields = table.columns().iter().map(|read| Field::new(&read.name, arrays::data_type(read.encoding), true));
-    let urls = table.files().map(|file| ListingTableUrl::parse(file.storage.locate(&file.data.path))).try_collect()?;
+    let fields = table.sql_columns().iter().map(|read| Field::new(&read.name, arrays::data_type(read.encoding), true));
+    let urls = table
+        .files()
+        .map(|file| ListingTableUrl::parse(file.storage.locate(&file.data.path)))
+        .try_collect()
+        .map_err(explain)?;
     let mut parquet = TableParquetOptions::default();
     parquet.global.schema_force_view_types = false;
     // Pruning would trust a filter that was pushed down by name, and ranges that leave NaN out.
@@ -198,18 +200,19 @@ fn listing(table: &Table) -> datafusion::error::Result<Result<ListingTable, Stri
     let listing = ListingTableConfig::new_with_multi_paths(urls)
         .with_listing_options(ListingOptions::new(Arc::new(ParquetFormat::default().with_options(parquet))))
         .with_schema(Arc::new(Schema::new(fields.collect_vec())));
-    ListingTable::try_new(listing).map(Ok)
+    Ok(ListingTable::try_new(listing).map_err(explain)?)
 }
 
 fn is_a_cast(from: Encoding, to: Encoding) -> bool {
     use Encoding::*;
     (from == to && from != Interval)
         || matches!(
-            (from, to),
+            (from.general(), to.general()),
             (Null, _)
                 | (Integer, Float)
                 | (Integer | Decimal(_) | WideDecimal(_), Decimal(_) | WideDecimal(_))
-                | (TimestampMicros, TimestampNanos)
+                | (TimestampMicros | TimestampNanos, TimestampNanos)
+                | (TimestampMicros, TimestampMicros)
         )
 }
 
@@ -217,12 +220,13 @@ fn is_a_cast(from: Encoding, to: Encoding) -> bool {
 fn outcome<T>(cluster: &Cluster, outcome: Result<T, DataFusionError>) -> Tried<T> {
     let cannot_carry = ["failed to serialize", "Unsupported plan", "LogicalExtensionCodec", "PhysicalExtensionCodec"];
     match outcome.map_err(|error| explain(error).message) {
-        Ok(value) => Ok(Ok(value)),
+        Ok(value) => Ok(value),
         Err(text) if cannot_carry.iter().any(|words| text.contains(words)) => {
-            Ok(Err("the cluster cannot run its plan".into()))
+            Err(Unable("the cluster cannot run its plan".into()))
         }
         Err(text) => {
-            Err(Error::failed(format!("on the Ballista cluster at {}: {text}", setting::address(&cluster.scheduler))))
+            Err(Error::failed(format!("on the Ballista cluster at {}: {text}", setting::address(&cluster.scheduler)))
+                .into())
         }
     }
 }

@@ -9,10 +9,9 @@ mod set_operation;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::sql::parser::Statement;
 
 pub use self::precedence::regroup;
 
@@ -29,12 +28,12 @@ pub fn configure(options: &mut ConfigOptions) {
     options.execution.skip_physical_aggregate_schema_check = true;
 }
 
-pub async fn logical_plan(state: &SessionState, statement: &Statement) -> Result<LogicalPlan> {
+pub fn correct(plan: LogicalPlan) -> Result<LogicalPlan> {
     let correct = |node| match node {
         LogicalPlan::Join(join) if set_operation::keeps_repeats(&join) => {
             set_operation::counting_repeats(join).map(Transformed::yes)
         }
         other => in_subquery::minding_nulls(other),
     };
-    Ok(state.statement_to_plan(statement.clone()).await?.transform_up_with_subqueries(correct)?.data)
+    Ok(plan.transform_up_with_subqueries(correct)?.data)
 }

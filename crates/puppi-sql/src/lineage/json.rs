@@ -17,7 +17,9 @@ pub fn is_json(plan: &LogicalPlan, index: usize) -> bool {
         .map(|given| given.unalias_nested().data)
     {
         Some(Expr::Column(column)) => through(input, &column).unwrap_or(false),
-        Some(Expr::ScalarFunction(call)) => call.name() == "json_get_json",
+        Some(Expr::ScalarFunction(call)) => {
+            call.name() == "json_get_json" || call.name() == "as_json" && arrays::is_json(field)
+        }
         _ => false,
     };
     match plan {

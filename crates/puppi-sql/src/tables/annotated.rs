@@ -37,7 +37,7 @@ struct Annotated {
 pub fn provider(table: &Table) -> datafusion::error::Result<StreamingTable> {
     let stored = &table.observed().columns;
     let varied: Vec<_> = (0..stored.len()).filter(|index| stored[*index].types.len() > 1).collect();
-    let own = table.columns().iter().map(|column| sql_field(&column.name, column.encoding));
+    let own = table.sql_columns().iter().map(|column| sql_field(&column.name, column.encoding));
     let types = varied.iter().map(|index| sql_field(&type_column(&stored[*index].name), Encoding::Text));
     let schema =
         Arc::new(Schema::new(own.chain(types).chain([sql_field(ROW_COLUMN, Encoding::Integer)]).collect::<Vec<_>>()));
@@ -46,7 +46,7 @@ pub fn provider(table: &Table) -> datafusion::error::Result<StreamingTable> {
 
 impl Annotated {
     fn annotate(&self, stored: &Batch, first: i64) -> Result<RecordBatch> {
-        let own = self.table.present(stored)?;
+        let own = stored.read_as(self.table.sql_columns())?;
         let mut columns =
             own.columns.iter().map(|column| sql_array(&column.array, column.encoding)).collect::<Result<Vec<_>>>()?;
         for column in self.varied.iter().map(|index| &stored.columns[*index]) {

@@ -72,7 +72,8 @@ pub struct Provider {
 
 impl Provider {
     pub fn new(table: &Table) -> Self {
-        let fields: Vec<_> = table.columns().iter().map(|column| sql_field(&column.name, column.encoding)).collect();
+        let fields: Vec<_> =
+            table.sql_columns().iter().map(|column| sql_field(&column.name, column.encoding)).collect();
         Self { table: table.clone(), schema: Arc::new(Schema::new(fields)) }
     }
 
@@ -87,7 +88,8 @@ impl Provider {
         state: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let places: HashMap<_, _> = layout.iter().zip(0_usize..).map(|(own, place)| (&own.name, place)).collect();
-        let stored = wanted.iter().map(|index| places.get(&self.table.columns()[*index].name).copied()).collect_vec();
+        let stored =
+            wanted.iter().map(|index| places.get(&self.table.sql_columns()[*index].name).copied()).collect_vec();
         let scan = match files.is_empty() {
             true => rows_without_columns(self.table.rows())?,
             false => {
@@ -115,7 +117,7 @@ impl Provider {
             .with_enable_page_index(false)
             .with_parquet_file_reader_factory(Arc::new(Files(self.table.clone())));
         let can_skip_by = |name: &str| {
-            let read = self.table.columns().iter().find(|column| column.name == name);
+            let read = self.table.sql_columns().iter().find(|column| column.name == name);
             read.is_some_and(|read| has_range(read.encoding) && layout.contains(read))
         };
         let usable =
@@ -154,7 +156,7 @@ impl Provider {
         scanned: Option<(usize, Encoding)>,
         state: &dyn Session,
     ) -> Result<Arc<dyn PhysicalExpr>> {
-        let (field, to) = (self.schema.fields()[index].clone(), self.table.columns()[index].encoding);
+        let (field, to) = (self.schema.fields()[index].clone(), self.table.sql_columns()[index].encoding);
         let Some((position, from)) = scanned else {
             let null = ScalarValue::try_new_null(field.data_type())?;
             return Ok(Arc::new(Literal::new_with_metadata(null, Some(field.metadata().into()))));

@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::encoding::{Encoding, ReadColumn, general};
 use puppi_core::columns::observed::{Observed, ObservedColumn};
 use puppi_core::columns::reading::read_columns;
 use puppi_core::declare::schema::Schema;
@@ -35,6 +35,8 @@ pub struct Table(Arc<Stored>);
 #[derive(Debug)]
 struct Stored {
     observed: Observed,
+    /// As SQL reads them, and as all else does.
+    sql_columns: Vec<ReadColumn>,
     columns: Vec<ReadColumn>,
     files: Vec<CheckedFile>,
     /// Each file's columns. An incremental table's older files may have fewer, or narrower ones.
@@ -62,7 +64,13 @@ impl Table {
             None => shared.clone(),
         };
         let layouts = files.iter().map(layout).collect();
-        Self(Arc::new(Stored { observed, columns, layouts, files: files.into_iter().map(CheckedFile::new).collect() }))
+        Self(Arc::new(Stored {
+            observed,
+            columns: general(&columns),
+            sql_columns: columns,
+            layouts,
+            files: files.into_iter().map(CheckedFile::new).collect(),
+        }))
     }
 
     /// Files that each know their own columns, as one table. Nothing is read.
@@ -88,8 +96,8 @@ impl Table {
         let own =
             overlaps(lengths, self.rows() - rows..self.rows()).map(|(file, _)| self.0.files[file].stored().clone());
         let batch = Self::joining(own.collect(), schema)?;
-        let mut columns = if rows == 0 { Vec::new() } else { batch.columns().to_vec() };
-        for whole in self.columns() {
+        let mut columns = if rows == 0 { Vec::new() } else { batch.sql_columns().to_vec() };
+        for whole in self.sql_columns() {
             match columns.iter_mut().find(|column| column.name == whole.name) {
                 Some(column) if column.encoding == Encoding::Null => column.encoding = whole.encoding,
                 Some(_) => {}
@@ -104,15 +112,23 @@ impl Table {
     pub fn select(&self, names: &[&String]) -> Self {
         let columns = names.iter().unique().filter_map(|name| self.observed().column(name)).cloned().collect();
         let observed = Observed::new(self.rows(), columns);
+        self.viewed_as(observed.layout(), observed)
+    }
+
+    /// The same table, which SQL too reads in the general encodings.
+    pub fn in_general_form(&self) -> Self {
+        self.viewed_as(self.columns().to_vec(), self.observed().clone())
+    }
+
+    fn viewed_as(&self, sql_columns: Vec<ReadColumn>, observed: Observed) -> Self {
         let (files, layouts) = (self.0.files.clone(), self.0.layouts.clone());
-        Self(Arc::new(Stored { columns: observed.layout(), observed, files, layouts }))
+        Self(Arc::new(Stored { columns: general(&sql_columns), sql_columns, observed, files, layouts }))
     }
 
     /// Like [`Table::select`], as readers get those columns.
     pub fn project(&self, names: &[String]) -> Self {
-        let Stored { observed, files, layouts, .. } = &*self.select(&names.iter().collect_vec()).0;
-        let (columns, observed) = (read_columns(observed, None), observed.clone());
-        Self(Arc::new(Stored { columns, observed, files: files.clone(), layouts: layouts.clone() }))
+        let observed = self.select(&names.iter().collect_vec()).observed().clone();
+        self.viewed_as(read_columns(&observed, None), observed)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
@@ -143,10 +159,14 @@ impl Table {
         &self.0.columns
     }
 
+    pub fn sql_columns(&self) -> &[ReadColumn] {
+        &self.0.sql_columns
+    }
+
     /// The rows in this range, in order.
     pub fn read(&self, rows: Range<u64>) -> BoxStream<'static, Result<Batch>> {
         let table = self.clone();
-        self.read_stored(rows).and_then(move |stored| std::future::ready(table.present(&stored))).boxed()
+        self.read_stored(rows).and_then(move |stored| std::future::ready(stored.read_as(table.columns()))).boxed()
     }
 
     /// Like [`Table::read`], in the encodings that were observed.
@@ -197,18 +217,6 @@ impl Table {
         };
         let columns = self.0.observed.columns.iter().map(column).collect::<Result<_>>()?;
         Ok(Batch { rows: batch.num_rows(), columns })
-    }
-
-    /// Stored rows as readers get them.
-    pub fn present(&self, stored: &Batch) -> Result<Batch> {
-        let column = |(index, ReadColumn { name, encoding }): (usize, &ReadColumn)| {
-            let array = match stored.columns.get(index) {
-                Some(column) => arrays::convert(&column.array, column.encoding, *encoding)?,
-                None => new_null_array(&arrays::data_type(*encoding), stored.rows),
-            };
-            Ok(BatchColumn { name: name.clone(), encoding: *encoding, array })
-        };
-        Ok(Batch { rows: stored.rows, columns: self.columns().iter().enumerate().map(column).collect::<Result<_>>()? })
     }
 }
 

@@ -11,8 +11,8 @@ use arrow::datatypes::*;
 use puppi_core::columns::encoding::Encoding;
 use puppi_core::{Context, Result};
 
-use super::Value;
 use super::spelling::decimal_parts;
+use super::{Value, nested};
 
 const EXTENSION: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";
@@ -35,6 +35,11 @@ pub fn data_type(encoding: Encoding) -> DataType {
         // Parquet's own interval has only milliseconds.
         Encoding::Interval => DataType::Struct(interval_fields()),
         Encoding::Tagged => DataType::Struct(tagged_fields()),
+        Encoding::LocalMicros => DataType::Timestamp(TimeUnit::Microsecond, None),
+        Encoding::LocalNanos => DataType::Timestamp(TimeUnit::Nanosecond, None),
+        Encoding::Numeric { precision, scale } => DataType::Decimal128(precision, scale as i8),
+        // Only a spelling that parses is ever stored. With any other, a file fails to read as the type.
+        Encoding::Nested(kind) => kind.spelling().parse().unwrap_or(DataType::Null),
     }
 }
 
@@ -77,12 +82,18 @@ pub fn value_at(array: &dyn Array, encoding: Encoding, row: usize) -> Value<'_> 
         Encoding::Float => Value::Float(at::<Float64Type>(array, row)),
         Encoding::Text => Value::Text(array.as_string::<i32>().value(row).into()),
         Encoding::Json => Value::Json(array.as_string::<i32>().value(row).into()),
+        Encoding::Nested(_) => nested::to_json(&array.slice(row, 1))
+            .map_or(Value::Null, |json| Value::Json(json.value(0).to_owned().into())),
         Encoding::Binary => Value::Binary(array.as_binary::<i32>().value(row).into()),
         Encoding::Date => Value::Date(at::<Date32Type>(array, row)),
         Encoding::Time => Value::Time(at::<Time64NanosecondType>(array, row)),
-        Encoding::TimestampMicros => Value::Timestamp(i128::from(at::<TimestampMicrosecondType>(array, row)) * 1000),
-        Encoding::TimestampNanos => Value::Timestamp(at::<TimestampNanosecondType>(array, row).into()),
-        Encoding::Decimal(scale) => decimal(at::<Decimal128Type>(array, row), scale),
+        Encoding::TimestampMicros | Encoding::LocalMicros => {
+            Value::Timestamp(i128::from(at::<TimestampMicrosecondType>(array, row)) * 1000)
+        }
+        Encoding::TimestampNanos | Encoding::LocalNanos => {
+            Value::Timestamp(at::<TimestampNanosecondType>(array, row).into())
+        }
+        Encoding::Decimal(scale) | Encoding::Numeric { scale, .. } => decimal(at::<Decimal128Type>(array, row), scale),
         Encoding::WideDecimal(scale) => decimal(at::<Decimal256Type>(array, row), scale),
         Encoding::Duration => Value::Interval { months: 0, days: 0, nanos: at::<DurationNanosecondType>(array, row) },
         Encoding::Interval => {
@@ -131,7 +142,8 @@ pub fn build<'v>(values: &[Value<'v>], encoding: Encoding) -> ArrayRef {
     }
     let nulls = || Some(values.iter().map(|value| *value != Value::Null).collect::<NullBuffer>());
     match encoding {
-        Encoding::Null => Arc::new(NullArray::new(values.len())),
+        // No loose value has the form of a list or a struct, so such a column is built only of nulls.
+        Encoding::Null | Encoding::Nested(_) => new_null_array(&data_type(encoding), values.len()),
         Encoding::Boolean => {
             Arc::new(BooleanArray::new(values.iter().map(|value| *value == Value::Boolean(true)).collect(), nulls()))
         }
@@ -147,11 +159,15 @@ pub fn build<'v>(values: &[Value<'v>], encoding: Encoding) -> ArrayRef {
         }
         Encoding::Date => primitive!(Date32Type, Value::Date(days) => *days),
         Encoding::Time => primitive!(Time64NanosecondType, Value::Time(nanos) => *nanos),
-        Encoding::TimestampMicros => {
+        Encoding::TimestampMicros | Encoding::LocalMicros => {
             primitive!(TimestampMicrosecondType, Value::Timestamp(nanos) => nanos.div_euclid(1000) as i64)
         }
-        Encoding::TimestampNanos => primitive!(TimestampNanosecondType, Value::Timestamp(nanos) => *nanos as i64),
-        Encoding::Decimal(scale) => primitive!(Decimal128Type, value => unscaled(value, scale, i128::from)),
+        Encoding::TimestampNanos | Encoding::LocalNanos => {
+            primitive!(TimestampNanosecondType, Value::Timestamp(nanos) => *nanos as i64)
+        }
+        Encoding::Decimal(scale) | Encoding::Numeric { scale, .. } => {
+            primitive!(Decimal128Type, value => unscaled(value, scale, i128::from))
+        }
         Encoding::WideDecimal(scale) => primitive!(Decimal256Type, value => unscaled(value, scale, i256::from)),
         Encoding::Duration => primitive!(DurationNanosecondType, Value::Interval { nanos, .. } => *nanos),
         Encoding::Interval => {
@@ -199,6 +215,11 @@ pub fn convert(array: &ArrayRef, from: Encoding, to: Encoding) -> Result<ArrayRe
     Ok(match (from, to) {
         _ if from == to => array.clone(),
         (Encoding::Null, _) => new_null_array(&data_type(to), array.len()),
+        (Encoding::Nested(_), _) => convert(&(Arc::new(nested::to_json(array)?) as ArrayRef), Encoding::Json, to)?,
+        // The numbers are the same in every form.
+        _ if from.general() == to.general() => {
+            make_array(array.to_data().into_builder().data_type(data_type(to)).build().context("a value does not fit")?)
+        }
         (Encoding::Integer, Encoding::Float) => cast(array, &DataType::Float64)?,
         (_, Encoding::Json | Encoding::Tagged) => build(&loose_values(array, from), to),
         _ => build(&values(array, from), to),
@@ -213,7 +234,7 @@ pub fn values(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
 pub fn loose_values(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
     let loosen = |value| match value {
         Value::Float(float) if encoding == Encoding::Float => Value::number(float),
-        Value::Decimal(text) if matches!(encoding, Encoding::Decimal(0) | Encoding::WideDecimal(0)) => {
+        Value::Decimal(text) if matches!(encoding.general(), Encoding::Decimal(0) | Encoding::WideDecimal(0)) => {
             Value::whole(text)
         }
         other => other,

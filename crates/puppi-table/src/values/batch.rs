@@ -1,7 +1,8 @@
 //! Rows that have been read.
 
-use arrow::array::ArrayRef;
-use puppi_core::columns::encoding::Encoding;
+use arrow::array::{ArrayRef, new_null_array};
+use puppi_core::Result;
+use puppi_core::columns::encoding::{Encoding, ReadColumn};
 
 use super::{Chunk, Value, arrays};
 
@@ -29,6 +30,18 @@ impl Batch {
 
     pub fn row(&self, row: usize) -> impl Iterator<Item = Value<'_>> {
         self.columns.iter().map(move |column| arrays::value_at(&column.array, column.encoding, row))
+    }
+
+    /// Stored rows as these columns, which are the stored ones and then those that read as nulls.
+    pub fn read_as(&self, columns: &[ReadColumn]) -> Result<Self> {
+        let column = |(index, ReadColumn { name, encoding }): (usize, &ReadColumn)| {
+            let array = match self.columns.get(index) {
+                Some(column) => arrays::convert(&column.array, column.encoding, *encoding)?,
+                None => new_null_array(&arrays::data_type(*encoding), self.rows),
+            };
+            Ok(BatchColumn { name: name.clone(), encoding: *encoding, array })
+        };
+        Ok(Self { rows: self.rows, columns: columns.iter().enumerate().map(column).collect::<Result<_>>()? })
     }
 
     /// Every row, as values that outlive the batch.

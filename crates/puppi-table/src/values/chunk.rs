@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{max, min};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
-use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::encoding::{Encoding, Form};
 use puppi_core::columns::observed::{ObservedColumn, Tally};
 use puppi_core::declare::schema::ColumnType;
 
@@ -60,6 +60,18 @@ impl Column {
         Self { observed: ObservedColumn { name: name.to_owned(), encoding, types, nulls }, extent, array }
     }
 
+    /// The same values, in this form if they fit it.
+    pub fn in_form(mut self, form: Form) -> puppi_core::Result<Self> {
+        self.extent.form = form;
+        let from = self.observed.encoding;
+        if self.extent.encoding().general() == from {
+            self.observed.encoding = self.extent.encoding();
+            self.array = arrays::convert(&self.array, from, self.observed.encoding)?;
+        }
+        self.extent.form = self.observed.encoding.form();
+        Ok(self)
+    }
+
     /// A column with no rows has the type that was declared for it, if one was.
     pub fn without_rows(name: &str, declared: Option<ColumnType>) -> Self {
         let encoding = declared.map_or(Encoding::Null, Encoding::plain);
@@ -83,7 +95,7 @@ fn extremes(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
             [min(array), max(array)].into_iter().flatten().map($value).collect()
         }};
     }
-    match encoding {
+    match encoding.general() {
         // Only the size counts, and one plain pass finds it sooner than the two kernels do.
         Encoding::Integer if array.null_count() == 0 => {
             let integers = array.as_primitive::<Int64Type>().values().iter().copied();

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, UnionArray};
 use arrow::datatypes::{Float64Type, Int64Type, *};
-use puppi_core::columns::encoding::Encoding;
+use itertools::Itertools;
+use puppi_core::columns::encoding::{Encoding, Form, NestedType};
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::{Error, Result};
 
@@ -81,8 +82,49 @@ pub fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) ->
                 values.ok_or_else(|| Error::failed("a union of types cannot be stored").hint("cast it to one type"))?;
             Ok(Column::typed(name, arrays::build(&values, Encoding::Json), Encoding::Json))
         }
-        _ => Ok(Column::typed(name, Arc::new(nested::to_json(field, array)?), Encoding::Json)),
+        _ => Ok(Column::typed(name, Arc::new(nested::to_json(array)?), Encoding::Json)),
     }
+}
+
+/// Like [`observe`], for a column that is to be stored, and so keeps the form of its SQL type.
+pub fn observe_to_store(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) -> Result<Column> {
+    let form = match array.data_type() {
+        DataType::Timestamp(_, None) => Form::Local,
+        DataType::Decimal32(digits, 0..)
+        | DataType::Decimal64(digits, 0..)
+        | DataType::Decimal128(digits @ ..38, 0..) => Form::Precision(*digits),
+        kind => match storable(kind)
+            .filter(|stored| stored.is_nested() && stored.to_string().parse().ok().as_ref() == Some(stored))
+        {
+            Some(stored) => {
+                let encoding = Encoding::Nested(NestedType::new(&stored.to_string()));
+                return Ok(Column::typed(field.name(), arrays::cast(array, &stored)?, encoding));
+            }
+            None => return observe(field, array, declared),
+        },
+    };
+    observe(field, array, declared)?.in_form(form)
+}
+
+/// The type in which Parquet holds every value of this one. A list or a struct with no such type is stored as JSON.
+fn storable(kind: &DataType) -> Option<DataType> {
+    use DataType::*;
+    let member = |name: &str, field: &Field| {
+        Some(Arc::new(Field::new(name, storable(field.data_type()).filter(|_| !arrays::is_json(field))?, true)))
+    };
+    Some(match kind {
+        List(item) | LargeList(item) | FixedSizeList(item, _) => List(member(Field::LIST_FIELD_DEFAULT_NAME, item)?),
+        Struct(fields) if !fields.is_empty() && fields.iter().map(|field| field.name()).all_unique() => {
+            Struct(fields.iter().map(|field| member(field.name(), field)).collect::<Option<_>>()?)
+        }
+        Utf8 | LargeUtf8 | Utf8View => Utf8,
+        Binary | LargeBinary | BinaryView => Binary,
+        Decimal128(_, scale @ 0..) => Decimal128(38, *scale),
+        Timestamp(TimeUnit::Second, zone) => Timestamp(TimeUnit::Millisecond, zone.clone()),
+        Null | Boolean | Float32 | Float64 | Date32 | Time64(_) | Timestamp(..) => kind.clone(),
+        _ if kind.is_integer() => kind.clone(),
+        _ => return None,
+    })
 }
 
 /// A value of the union that SQL's `->` and `json_get` give. `None` for any other union.

@@ -7,8 +7,8 @@ use puppi_core::Result;
 
 use super::{Column, Value, arrays, from_arrow};
 
-pub(super) fn to_json(field: &Field, array: &ArrayRef) -> Result<StringArray> {
-    let node = Node::new(field, array)?;
+pub(super) fn to_json(array: &ArrayRef) -> Result<StringArray> {
+    let node = Node::new(&Field::new("", array.data_type().clone(), true), array)?;
     let json = |row| {
         array.is_valid(row).then(|| {
             let mut out = String::new();

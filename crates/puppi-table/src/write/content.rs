@@ -3,8 +3,11 @@
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::filter;
 use arrow::datatypes::{DataType, ToByteSlice};
+use puppi_core::columns::encoding::Encoding;
 use puppi_core::{Context, Digest, Digester, Result};
 use twox_hash::XxHash3_128;
+
+use crate::values::arrays;
 
 /// Values, lengths and the rows of nulls are three streams, each unbroken from one array to the next.
 #[derive(Default)]
@@ -17,7 +20,12 @@ pub struct ColumnHasher {
 }
 
 impl ColumnHasher {
-    pub fn update(&mut self, array: &ArrayRef) -> Result<()> {
+    /// Values hash alike in every form of an encoding.
+    pub fn add(&mut self, array: &ArrayRef, encoding: Encoding) -> Result<()> {
+        self.update(&arrays::convert(array, encoding, encoding.general())?)
+    }
+
+    fn update(&mut self, array: &ArrayRef) -> Result<()> {
         let first = self.rows;
         self.rows += array.len() as u64;
         let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, new_null_array};
 use indexmap::IndexMap;
-use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::encoding::{Encoding, ReadColumn, general};
 use puppi_core::declare::schema::Schema;
 use puppi_core::{Digest, Digester, Result};
 
@@ -100,8 +100,8 @@ impl TableWriter {
         let arrays = conform(&chunk, part.layout())?;
         part.write(arrays.clone()).await?;
         self.sample.add(before, &layout, &arrays);
-        for (hasher, array) in self.hashers.iter_mut().zip(&arrays) {
-            hasher.as_mut().map(|hasher| hasher.update(array)).transpose()?;
+        for ((hasher, array), column) in self.hashers.iter_mut().zip(&arrays).zip(&layout) {
+            hasher.as_mut().map(|hasher| hasher.add(array, column.encoding)).transpose()?;
         }
         Ok(())
     }
@@ -154,7 +154,7 @@ impl TableWriter {
         let stretches = futures::future::try_join_all(writers.into_iter().map(|writer| writer.close(&layout))).await?;
 
         let mut content = Digester::default();
-        content.add_digest(Digest::of_value(&(seen.rows, &layout)));
+        content.add_digest(Digest::of_value(&(seen.rows, general(&layout))));
         let mut files = Vec::new();
         for (file, columns) in stretches {
             columns.into_iter().for_each(|column| _ = content.add_digest(column));

@@ -48,7 +48,7 @@ impl Part {
 /// comparison for each value and rarely help. Those of floats leave out NaN, whose rows would be skipped.
 pub fn has_range(encoding: Encoding) -> bool {
     use Encoding::*;
-    !matches!(encoding, Text | Json | Binary | Float | Interval | Tagged)
+    !matches!(encoding.general(), Text | Json | Binary | Float | Interval | Tagged)
 }
 
 pub fn properties(layout: &[ReadColumn], compression: Compression) -> WriterProperties {
@@ -72,7 +72,7 @@ pub fn properties(layout: &[ReadColumn], compression: Compression) -> WriterProp
                 .set_column_compression(ColumnPath::new(vec![column.name.clone()]), Compression::UNCOMPRESSED);
         }
         if matches!(
-            column.encoding,
+            column.encoding.general(),
             Encoding::Integer | Encoding::TimestampMicros | Encoding::TimestampNanos | Encoding::Date
         ) {
             let path = ColumnPath::new(vec![column.name.clone()]);
@@ -219,7 +219,8 @@ fn encode(
 /// How many Parquet columns a field of ours takes.
 pub fn leaves(field: &Field) -> usize {
     match field.data_type() {
-        DataType::Struct(members) => members.len(),
+        DataType::Struct(members) => members.iter().map(|member| leaves(member)).sum(),
+        DataType::List(item) => leaves(item),
         _ => 1,
     }
 }

@@ -49,8 +49,8 @@ pub async fn unify(
         };
         let mut groups = stream::iter(RowGroup::all_of(part, staging)?).map(recast).buffered(groups_at_once()).boxed();
         while let Some(columns) = groups.try_next().await? {
-            for (column, hasher) in columns.iter().zip(&mut hashers) {
-                column.unhashed.iter().try_for_each(|array| hasher.update(array))?;
+            for ((column, hasher), own) in columns.iter().zip(&mut hashers).zip(layout) {
+                column.unhashed.iter().try_for_each(|array| hasher.add(array, own.encoding))?;
             }
             append(&mut file.writer, columns).map_err(cannot_write)?;
         }

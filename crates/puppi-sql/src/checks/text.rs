@@ -1,0 +1,59 @@
+//! The SQL that users are shown, with which they can select a check's offending rows themselves. No verdict rests on it.
+
+use itertools::Itertools;
+use puppi_core::columns::observed::Observed;
+use puppi_core::declare::check::CheckKind;
+use puppi_core::judge::contract::ColumnFault;
+use puppi_core::sql_text::{identifier, literal};
+
+use super::offenders::FaultyRows;
+use crate::tables::annotated::{ANNOTATED, type_column};
+
+fn falsifies(predicate: &str) -> String {
+    // A line break keeps a closing `--` comment from swallowing the parenthesis.
+    format!("not ({}{})", predicate.trim(), if predicate.contains("--") { "\n" } else { "" })
+}
+
+/// Selects the offending rows of `table`, if the check is one that finds rows. A rule's own SQL calls
+/// the write `output`, and `input` gives the name under which to read an asset.
+pub fn offending_query(kind: &CheckKind, table: &str, output: &str, input: impl Fn(&str) -> String) -> Option<String> {
+    let own = identifier(table);
+    let pairs = |left: &[String], right: &[String]| {
+        left.iter().zip(right).map(|(l, r)| format!("t.{} = k.{}", identifier(l), identifier(r))).join(" and ")
+    };
+    Some(match kind {
+        CheckKind::Expect { predicate, .. } => format!("select * from {own} where {}", falsifies(predicate)),
+        CheckKind::Offenders { sql, .. } => sql.trim().trim_end_matches(';').replace(&identifier(output), &own),
+        CheckKind::Unique { columns } => {
+            let list = columns.iter().map(|column| identifier(column)).join(", ");
+            format!(
+                "select t.* from {own} t join (select {list} from {own} group by {list} having count(*) > 1) k on {}",
+                pairs(columns, columns)
+            )
+        }
+        CheckKind::References(to) => {
+            let given = to.columns.iter().map(|column| format!("t.{} is not null", identifier(column))).join(" and ");
+            let other = identifier(&input(to.asset.as_str()));
+            format!(
+                "select t.* from {own} t where {given} and not exists (select 1 from {other} k where {})",
+                pairs(&to.columns, &to.targets)
+            )
+        }
+        CheckKind::Custom { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_) => return None,
+    })
+}
+
+/// Selects the rows of `table` that have this fault of the contract.
+pub fn contract_query(fault: &ColumnFault, observed: &Observed, table: &str) -> String {
+    let (own, name) = (identifier(table), identifier(&fault.column));
+    match FaultyRows::of(fault, observed) {
+        FaultyRows::All => format!("select * from {own}"),
+        FaultyRows::Nulls => format!("select * from {own} where {name} is null"),
+        FaultyRows::Values => format!("select * from {own} where {name} is not null"),
+        FaultyRows::OfTypes(types) => {
+            let (annotated, column) =
+                (identifier(&format!("{table}{ANNOTATED}")), identifier(&type_column(&fault.column)));
+            format!("select * from {annotated} where {column} in ({})", types.into_iter().map(literal).join(", "))
+        }
+    }
+}
