@@ -1,4 +1,4 @@
-"""The `catalog` workload: commands that read only the catalog, in a project with a long history."""
+"""The workloads `catalog` and `growth`: how quick the catalog is with a long history, and how it grows."""
 
 import json
 import sqlite3
@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .environments import CACHE, cached
-from .measure import Contender, Session, measure
+from .measure import Contender, Result, Results, Session, measure
 from .peers import chains
 from .pipeline import Column
 from .process import Command, Failure, call, say
@@ -58,3 +58,31 @@ def _catalog_layout(session: Session) -> list[str]:
     puppi.deploy(session.puppi, folder, [puppi.declaration(asset) for asset in chains(1, 1)])
     with closing(sqlite3.connect(f"{(folder / '.puppi' / 'catalog.db').as_uri()}?mode=ro", uri=True)) as db:
         return [sql for (sql,) in db.execute("select sql from sqlite_master where sql is not null order by name")]
+
+
+def growth(session: Session) -> Iterator[Report]:
+    """One new file for each run of an incremental source. Each quarter of the runs should add as much as the first."""
+    folder, quarter = session.scratch / "growth", session.scaled(1000)
+    source = 'source({ key: "ev", mode: "incremental", file: "in/*.csv", schema: { id: "integer" } });'
+    puppi.deploy(session.puppi, folder, [source])
+    (folder / "in").mkdir()
+
+    def size() -> int:
+        return sum(file.stat().st_size for file in (folder / ".puppi").glob("catalog.db*"))
+
+    results: Results = {}
+    sizes = [size()]
+    for first in range(1, 4 * quarter, quarter):
+        times = []
+        for number in range(first, first + quarter):
+            (folder / "in" / f"events-{number:05}.csv").write_text(f"id\n{number}\n")
+            times.append(puppi.run(session.puppi, folder).seconds())
+        sizes.append(size())
+        name = f"runs {first:,} to {first + quarter - 1:,}, which leave {sizes[-1] / 1e6:.1f} MB"
+        results[name] = Result(times, None)
+        say(f"  {name}")
+    ids = json.loads(call([session.puppi, "query", "--json", "select count(distinct id) as n from ev"], folder))[0]["n"]
+    if ids != 4 * quarter:
+        raise Failure(f"{folder} has {ids} ids")
+    added = Target("bytes added by the last quarter / by the first", (sizes[4] - sizes[3]) / (sizes[1] - sizes[0]), "under", 1.2)
+    yield Report(f"`growth`: the catalog over {4 * quarter:,} runs", results, [added])

@@ -4,9 +4,13 @@
 
 use std::time::Duration;
 
-use puppi_catalog::{Actor, Catalog};
+use puppi_catalog::{Actor, Catalog, Transaction};
+use puppi_core::state::asset_state::{AssetState, Change};
 use puppi_core::state::attempt::{Run, RunStatus};
-use puppi_core::{AssetKey, Result};
+use puppi_core::state::event::{Event, EventKind};
+use puppi_core::state::increment::Increment;
+use puppi_core::state::materialization::{Contents, DataFile, Materialization, Write};
+use puppi_core::{AssetKey, CommitId, Environment, MaterializationId, Result};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 enum Home {
@@ -90,6 +94,75 @@ async fn writers_of_several_processes_take_turns() {
         };
         tokio::join!(count_up(), count_up(), count_up());
         assert_eq!(home.open().await.unwrap().read().await.unwrap().setting("count").await.unwrap().unwrap(), "30");
+    }
+}
+
+/// A batch whose table has the files with these numbers.
+fn batch(base: Option<MaterializationId>, files: std::ops::Range<u64>) -> (Write, Contents) {
+    let (at, run, observed, content, code, inputs, volatile, reads, derived_from) = Default::default();
+    let increment = Some(Increment { base, batch: 1, cursor: None, declared: Default::default() });
+    let file = |bytes| {
+        let (rows, checksums, etag, columns, statistics) = Default::default();
+        DataFile { path: format!("{bytes}.parquet"), rows, bytes, checksums, etag, columns, statistics }
+    };
+    let write = Write { at, run, observed, content, code, inputs, volatile, reads, increment, derived_from };
+    (write, Contents { files: files.map(file).collect(), ..Contents::default() })
+}
+
+/// Stores a write, and makes it latest.
+async fn publish(catalog: &mut Transaction, (write, contents): &(Write, Contents)) -> Materialization {
+    let key = "a".parse().unwrap();
+    let id = catalog.add_materialization(&key, write, contents).await.unwrap();
+    let latest = Materialization { id, write: write.clone(), status: Default::default() };
+    point_at(catalog, &latest).await;
+    latest
+}
+
+async fn point_at(catalog: &mut Transaction, latest: &Materialization) {
+    let events = vec![Event { materialization: latest.id, kind: EventKind::RolledBack { replaced: latest.id } }];
+    let (state, updated) = (AssetState { latest: Some(latest.clone()), ..AssetState::default() }, vec![latest.clone()]);
+    catalog.save(&"a".parse().unwrap(), &state, &Change { events, updated, ..Change::default() }).await.unwrap();
+}
+
+#[tokio::test]
+async fn each_of_a_long_chain_of_change_sets_gives_its_own_files() {
+    for home in Home::both() {
+        let (mut catalog, mut writes) = (home.open().await.unwrap().write().await.unwrap(), Vec::new());
+        for number in 0..60 {
+            let next = batch(writes.last().map(|(id, _)| *id), number / 2..number / 2 + 3 + number % 2);
+            writes.push((publish(&mut catalog, &next).await.id, next.1));
+        }
+        for (id, contents) in &writes {
+            assert_eq!(&catalog.contents(*id).await.unwrap(), contents);
+        }
+        assert_eq!(catalog.stored_data().await.unwrap().files.len(), 33);
+    }
+}
+
+#[tokio::test]
+async fn an_environment_has_its_own_latest_statuses_and_history() {
+    for home in Home::both() {
+        let (prod, key) = (home.open().await.unwrap(), "a".parse().unwrap());
+        let mut catalog = prod.write().await.unwrap();
+        let first = publish(&mut catalog, &batch(None, 0..1)).await;
+        catalog.commit("test").await.unwrap();
+
+        let mut catalog =
+            prod.for_actor(Actor { environment: Environment::named("dev"), ..tester() }).write().await.unwrap();
+        assert_eq!(catalog.state(&key).await.unwrap(), AssetState::default());
+        let mut decided = first.clone();
+        decided.status.rolled_back = true;
+        point_at(&mut catalog, &decided).await;
+        publish(&mut catalog, &batch(None, 1..2)).await;
+        assert_eq!((catalog.rolled_back(&key).await.unwrap(), catalog.commit_id()), (vec![decided], Some(CommitId(2))));
+        catalog.commit("test").await.unwrap();
+
+        let mut catalog = prod.read().await.unwrap();
+        assert_eq!(
+            catalog.state(&key).await.unwrap(),
+            AssetState { latest: Some(first), held: None, moved_in: CommitId(1) }
+        );
+        assert_eq!((catalog.events(&key).await.unwrap().len(), catalog.rolled_back(&key).await.unwrap().len()), (1, 0));
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use puppi_core::{DeploymentId, MaterializationId};
 use puppi_engine::{DeploymentChoice, Release, RunOptions};
 
-use crate::open;
+use crate::{histories, open, seeded};
 
 const STEPS: usize = 14;
 /// Each write is one row holding one of these, with its observed type.
@@ -172,14 +172,10 @@ async fn play(seed: u64, template: &Path, postgres: Option<&str>) {
         .unwrap();
     }
     declare(folder.path(), 0);
-    let (mut project, mut model, mut state) = (open(folder.path()), Model::default(), seed * 7919 + 1);
+    let (mut project, mut model, mut below) = (open(folder.path()), Model::default(), seeded(seed));
     if postgres.is_some() {
         project.migrate().await.unwrap();
     }
-    let mut below = |bound: usize| {
-        state = state * 48271 % 2_147_483_647;
-        (state >> 4) as usize % bound
-    };
     let run = |key: &str| RunOptions { selectors: vec![key.into()], ..RunOptions::default() };
     for step in 0..STEPS {
         let choice = below(100);
@@ -285,9 +281,8 @@ async fn play_all(postgres: Option<&str>, usual: u64) {
         project.deploy(contract == 0).await.unwrap();
         project.close().await;
     }
-    let histories = std::env::var("PUPPI_HISTORIES").map_or(usual, |count| count.parse().unwrap());
     let template = template.path();
-    futures::StreamExt::for_each_concurrent(futures::stream::iter(0..histories), 4, |seed| {
+    futures::StreamExt::for_each_concurrent(futures::stream::iter(histories(usual)), 4, |seed| {
         play(seed, template, postgres)
     })
     .await;

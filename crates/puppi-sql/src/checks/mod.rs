@@ -40,7 +40,7 @@ pub struct Subject {
 impl Subject {
     pub fn new(sql: &Sql, asset: &Asset, mut inputs: Tables, whole: &Table, batch: &Table) -> Self {
         let (batch, batch_name) = (batch.clone(), asset.output_table());
-        let whole_name = if batch.rows() == whole.rows() { batch_name.clone() } else { format!("{}@table", asset.key) };
+        let whole_name = if batch.is(whole) { batch_name.clone() } else { format!("{}@table", asset.key) };
         inputs.insert(&batch_name, &batch);
         inputs.insert(&whole_name, whole);
         let (sql, key) = (sql.clone(), asset.key.to_string());

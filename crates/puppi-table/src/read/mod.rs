@@ -131,6 +131,11 @@ impl Table {
         self.viewed_as(read_columns(&observed, None), observed)
     }
 
+    /// Whether the two are one opened table, and not merely alike.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
         self.0.files.iter().map(CheckedFile::stored)
     }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{max, min};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
-use puppi_core::columns::encoding::{Encoding, Form};
+use puppi_core::columns::encoding::Encoding;
 use puppi_core::columns::observed::{ObservedColumn, Tally};
 use puppi_core::declare::schema::ColumnType;
 
-use super::{Extent, Value, arrays};
+use super::{Extent, Value, flat};
 
 /// What every producer hands to the writer. Chunks of one write may differ in columns and types.
 #[derive(Debug, Clone, Default)]
@@ -44,7 +44,7 @@ impl Column {
         let types = ColumnType::ALL.into_iter().zip(types).filter(|(_, tally)| tally.rows > 0).collect();
         let encoding = extent.encoding();
         let observed = ObservedColumn { name: name.to_owned(), encoding, types, nulls };
-        Self { observed, extent, array: arrays::build(values, encoding) }
+        Self { observed, extent, array: flat::build(values, encoding) }
     }
 
     /// Observes an array whose values are all of the one type that `encoding` holds.
@@ -60,22 +60,10 @@ impl Column {
         Self { observed: ObservedColumn { name: name.to_owned(), encoding, types, nulls }, extent, array }
     }
 
-    /// The same values, in this form if they fit it.
-    pub fn in_form(mut self, form: Form) -> puppi_core::Result<Self> {
-        self.extent.form = form;
-        let from = self.observed.encoding;
-        if self.extent.encoding().general() == from {
-            self.observed.encoding = self.extent.encoding();
-            self.array = arrays::convert(&self.array, from, self.observed.encoding)?;
-        }
-        self.extent.form = self.observed.encoding.form();
-        Ok(self)
-    }
-
     /// A column with no rows has the type that was declared for it, if one was.
     pub fn without_rows(name: &str, declared: Option<ColumnType>) -> Self {
         let encoding = declared.map_or(Encoding::Null, Encoding::plain);
-        Self::typed(name, arrays::build(&[], encoding), encoding)
+        Self::typed(name, flat::build(&[], encoding), encoding)
     }
 
     /// Like [`Column::typed`], for a producer whose columns have no type but that of their values.
@@ -102,11 +90,11 @@ fn extremes(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
             integers.max_by_key(|integer| integer.unsigned_abs()).map(Value::Integer).into_iter().collect()
         }
         Encoding::Integer => ends!(Int64Type, Value::Integer),
-        Encoding::Decimal(scale) => ends!(Decimal128Type, |unscaled| arrays::decimal(unscaled, scale)),
+        Encoding::Decimal(scale) => ends!(Decimal128Type, |unscaled| flat::decimal(unscaled, scale)),
         Encoding::TimestampMicros => {
             ends!(TimestampMicrosecondType, |micros| Value::Timestamp(i128::from(micros) * 1000))
         }
-        Encoding::WideDecimal(_) => arrays::values(array, encoding),
+        Encoding::WideDecimal(_) => (0..array.len()).map(|row| flat::value_at(array, encoding, row)).collect(),
         _ => Vec::new(),
     }
 }

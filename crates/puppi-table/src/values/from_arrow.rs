@@ -2,87 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, UnionArray};
-use arrow::datatypes::{Float64Type, Int64Type, *};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use itertools::Itertools;
+use puppi_core::Result;
 use puppi_core::columns::encoding::{Encoding, Form, NestedType};
 use puppi_core::declare::schema::ColumnType;
-use puppi_core::{Error, Result};
 
-use super::{Column, Value, arrays, nested};
+use super::{Column, arrays, from_flat, nested};
 
 /// Observes an array by its Arrow type, whatever its width or layout, and by its real nulls.
 pub fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) -> Result<Column> {
-    let name = field.name();
-    let as_encoding = |encoding| Ok(Column::typed(name, arrays::cast(array, &arrays::data_type(encoding))?, encoding));
-    let from_values = |values: Vec<Value>, encoding| match values.iter().all(|value| *value == Value::Null) {
-        true => Column::typed(name, arrays::build(&values, encoding), encoding),
-        false => Column::from_values(name, &values),
-    };
-    match array.data_type() {
-        DataType::Null => as_encoding(Encoding::Null),
-        DataType::Boolean => as_encoding(Encoding::Boolean),
-        DataType::UInt64 => as_encoding(Encoding::Integer).or_else(|_: Error| {
-            let whole =
-                |number: Option<u64>| number.map_or(Value::Null, |number| Value::whole(number.to_string().into()));
-            Ok(from_values(array.as_primitive::<UInt64Type>().iter().map(whole).collect(), Encoding::Integer))
-        }),
-        kind if kind.is_integer() => as_encoding(Encoding::Integer),
-        kind if kind.is_floating() => as_encoding(Encoding::Float),
-        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View
-            if arrays::is_json(field) || declared == Some(ColumnType::Json) =>
-        {
-            // SQL can put any text in a column that is marked as JSON, so the mark is not trusted.
-            let text = arrays::cast(array, &DataType::Utf8)?;
-            let values = text
-                .as_string::<i32>()
-                .iter()
-                .map(|text| text.map_or(Value::Null, |text| Value::json_or_text(text.into())));
-            Ok(from_values(values.collect(), Encoding::Json))
-        }
-        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => as_encoding(Encoding::Text),
-        DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
-            as_encoding(Encoding::Binary)
-        }
-        DataType::Date32 | DataType::Date64 => as_encoding(Encoding::Date),
-        DataType::Time32(_) | DataType::Time64(_) => as_encoding(Encoding::Time),
-        DataType::Timestamp(unit, _) => {
-            let fine = *unit == TimeUnit::Nanosecond
-                && array.as_primitive::<TimestampNanosecondType>().iter().flatten().any(|nanos| nanos % 1000 != 0);
-            // With or without a zone, the number counts from 1970 in UTC.
-            let encoding = if fine { Encoding::TimestampNanos } else { Encoding::TimestampMicros };
-            let in_utc =
-                arrays::cast(&arrays::cast(array, &DataType::Int64)?, &DataType::Timestamp(*unit, Some("UTC".into())))?;
-            Ok(Column::typed(name, arrays::cast(&in_utc, &arrays::data_type(encoding))?, encoding))
-        }
-        DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale) => {
-            as_encoding(Encoding::Decimal((*scale).max(0) as u8))
-        }
-        DataType::Decimal256(_, scale) => as_encoding(Encoding::WideDecimal((*scale).max(0) as u8)),
-        DataType::Duration(_) => as_encoding(Encoding::Duration),
-        DataType::Interval(_) => {
-            let intervals = arrays::cast(array, &DataType::Interval(IntervalUnit::MonthDayNano))?;
-            let value = |IntervalMonthDayNano { months, days, nanoseconds }| Value::Interval {
-                months,
-                days,
-                nanos: nanoseconds,
-            };
-            let values: Vec<_> = intervals
-                .as_primitive::<IntervalMonthDayNanoType>()
-                .iter()
-                .map(|v| v.map_or(Value::Null, value))
-                .collect();
-            Ok(Column::typed(name, arrays::build(&values, Encoding::Interval), Encoding::Interval))
-        }
-        DataType::Dictionary(_, values) => observe(field, &arrays::cast(array, values)?, declared),
-        DataType::RunEndEncoded(_, values) => observe(field, &arrays::cast(array, values.data_type())?, declared),
-        DataType::Union(..) => {
-            let values: Option<Vec<_>> = (0..array.len()).map(|row| accessed(array.as_union(), row)).collect();
-            let values =
-                values.ok_or_else(|| Error::failed("a union of types cannot be stored").hint("cast it to one type"))?;
-            Ok(Column::typed(name, arrays::build(&values, Encoding::Json), Encoding::Json))
-        }
-        _ => Ok(Column::typed(name, Arc::new(nested::to_json(array)?), Encoding::Json)),
+    let array = from_flat::expanded(array)?;
+    match array.data_type().is_nested() && !matches!(array.data_type(), DataType::Union(..)) {
+        true => Ok(Column::typed(field.name(), Arc::new(nested::to_json(&array)?), Encoding::Json)),
+        false => from_flat::observe(field, &array, declared),
     }
 }
 
@@ -103,7 +37,7 @@ pub fn observe_to_store(field: &Field, array: &ArrayRef, declared: Option<Column
             None => return observe(field, array, declared),
         },
     };
-    observe(field, array, declared)?.in_form(form)
+    in_form(observe(field, array, declared)?, form)
 }
 
 /// The type in which Parquet holds every value of this one. A list or a struct with no such type is stored as JSON.
@@ -127,18 +61,14 @@ fn storable(kind: &DataType) -> Option<DataType> {
     })
 }
 
-/// A value of the union that SQL's `->` and `json_get` give. `None` for any other union.
-fn accessed(union: &UnionArray, row: usize) -> Option<Value<'_>> {
-    let (kind, at) = (union.type_id(row), union.value_offset(row));
-    let (member, (_, field)) = (union.child(kind), union.fields().iter().find(|(own, _)| *own == kind)?);
-    Some(match field.name().as_str() {
-        "null" => Value::Null,
-        _ if member.is_null(at) => Value::Null,
-        "bool" => Value::Boolean(member.as_boolean_opt()?.value(at)),
-        "int" => Value::Integer(member.as_primitive_opt::<Int64Type>()?.value(at)),
-        "float" => Value::Float(member.as_primitive_opt::<Float64Type>()?.value(at)),
-        "str" => Value::Text(member.as_string_opt::<i32>()?.value(at).into()),
-        "array" | "object" => Value::Json(member.as_string_opt::<i32>()?.value(at).into()),
-        _ => return None,
-    })
+/// The same values, in this form if they fit it.
+fn in_form(mut column: Column, form: Form) -> Result<Column> {
+    column.extent.form = form;
+    let from = column.observed.encoding;
+    if column.extent.encoding().general() == from {
+        column.observed.encoding = column.extent.encoding();
+        column.array = arrays::convert(&column.array, from, column.observed.encoding)?;
+    }
+    column.extent.form = column.observed.encoding.form();
+    Ok(column)
 }

@@ -3,7 +3,9 @@
 pub mod arrays;
 mod batch;
 mod chunk;
+mod flat;
 pub mod from_arrow;
+mod from_flat;
 mod nested;
 pub mod spelling;
 mod value;

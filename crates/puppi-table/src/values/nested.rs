@@ -5,7 +5,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field};
 use puppi_core::Result;
 
-use super::{Column, Value, arrays, from_arrow};
+use super::{Column, Value, flat, from_flat};
 
 pub(super) fn to_json(array: &ArrayRef) -> Result<StringArray> {
     let node = Node::new(&Field::new("", array.data_type().clone(), true), array)?;
@@ -28,18 +28,19 @@ enum Shape {
     Leaf(Column),
     List { offsets: Vec<usize>, items: Box<Node> },
     Struct(Vec<(String, Node)>),
-    Map { offsets: Vec<usize>, keys: Column, values: Box<Node> },
+    Map { offsets: Vec<usize>, keys: Box<Node>, values: Box<Node> },
 }
 
 impl Node {
     fn new(field: &Field, array: &ArrayRef) -> Result<Self> {
+        let array = &from_flat::expanded(array)?;
         let shape = match array.data_type() {
             DataType::List(item)
             | DataType::LargeList(item)
             | DataType::ListView(item)
             | DataType::LargeListView(item)
             | DataType::FixedSizeList(item, _) => {
-                let list = arrays::cast(array, &DataType::LargeList(item.clone()))?;
+                let list = flat::cast(array, &DataType::LargeList(item.clone()))?;
                 let list = list.as_list::<i64>();
                 let offsets = list.value_offsets().iter().map(|at| *at as usize).collect();
                 Shape::List { offsets, items: Box::new(Self::new(item, list.values())?) }
@@ -56,13 +57,23 @@ impl Node {
                 let (key, value) = map.entries_fields();
                 Shape::Map {
                     offsets: map.value_offsets().iter().map(|at| *at as usize).collect(),
-                    keys: from_arrow::observe(key, map.keys(), None)?,
+                    keys: Box::new(Self::new(key, map.keys())?),
                     values: Box::new(Self::new(value, map.values())?),
                 }
             }
-            _ => Shape::Leaf(from_arrow::observe(field, array, None)?),
+            _ => Shape::Leaf(from_flat::observe(field, array, None)?),
         };
         Ok(Self { nulls: array.nulls().cloned(), shape })
+    }
+
+    /// A value as the name of a member.
+    fn text(&self, row: usize) -> String {
+        let mut json = String::new();
+        match &self.shape {
+            Shape::Leaf(column) => return flat::value_at(&column.array, column.observed.encoding, row).to_string(),
+            _ => self.write(row, &mut json),
+        }
+        json
     }
 
     fn write(&self, row: usize, out: &mut String) {
@@ -70,7 +81,7 @@ impl Node {
             return out.push_str("null");
         }
         match &self.shape {
-            Shape::Leaf(column) => arrays::value_at(&column.array, column.observed.encoding, row).write_json(out),
+            Shape::Leaf(column) => flat::value_at(&column.array, column.observed.encoding, row).write_json(out),
             Shape::List { offsets, items } => {
                 join(out, ['[', ']'], offsets[row]..offsets[row + 1], |item, out| items.write(item, out))
             }
@@ -80,8 +91,7 @@ impl Node {
             }),
             Shape::Map { offsets, keys, values } => {
                 join(out, ['{', '}'], offsets[row]..offsets[row + 1], |entry, out| {
-                    Value::Text(arrays::value_at(&keys.array, keys.observed.encoding, entry).to_string().into())
-                        .write_json(out);
+                    Value::Text(keys.text(entry).into()).write_json(out);
                     out.push(':');
                     values.write(entry, out);
                 })

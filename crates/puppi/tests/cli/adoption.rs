@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::destinations::to_table;
+use crate::faults::{DELIVERING, faults};
 use crate::harness::*;
 use crate::incremental::append;
 use crate::postgres::project_on;
@@ -161,14 +162,13 @@ fn a_delivery_is_made_again_when_its_table_has_gone_or_its_url_has_changed() {
 
 #[test]
 fn a_first_delivery_that_is_killed_leaves_nothing_to_adopt() {
-    for point in crate::destinations::POINTS {
+    for fault in faults(DELIVERING) {
         let database = Database::new();
         let file = r#"destination({ key: "file", from: "a", file: "out.csv" });"#;
         let project = project_on(&database, &format!("{SOURCE}{file}{}", to_table("t", "")));
         project.feed("a", ids(&[1, 2]));
         for key in ["+out", "+file"] {
-            Output::of(project.command(&format!("run {key}")).env("FAILPOINTS", format!("{point}=return(kill)")))
-                .exits(137);
+            fault.fail(&mut project.command(&format!("run {key}")));
         }
         append(&project, ids(&[3]), 0);
         assert_eq!(database.sql("select id from t"), "3");

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use crate::faults::Fault;
 use crate::harness::*;
 use crate::serve::Served;
 
@@ -107,23 +108,48 @@ fn an_alert_waits_in_the_outbox_for_the_next_command_or_a_server_and_fails_no_ru
     Output::of(project.program("grep").args(["-r", "secret-path", ".puppi"])).exits(1);
 }
 
-#[test]
-fn a_crash_around_an_alert_or_a_cancel_loses_nothing() {
-    let project = Project::new(CODE);
-    let receiver = Receiver::of(&project);
-    let breaking =
-        |line, point| Output::of(project.command(line).env("FAILPOINTS", format!("{point}=return(kill)"))).exits(137);
-    project.feed("a", json!([{ "v": null }]));
-    breaking("run", "store.after_commit");
-    breaking("deploy", "alert.before_commit");
-    project.json("deploy", 0);
-    assert_eq!(receiver.take()[1], "run r1 failed. Its process died. See `puppi runs r1`.");
+pub fn while_an_alert_is_posted(faults: Vec<Fault>) {
+    for fault in faults {
+        let project = Project::new(CODE);
+        let receiver = Receiver::of(&project);
+        project.feed("a", json!([{ "v": null }]));
+        Output::of(project.command("run").env("FAILPOINTS", "store.after_commit=return(kill)")).exits(137);
+        fault.run(&mut project.command("deploy"));
+        // An alert that was claimed waits until the claim has lapsed.
+        let mut texts = Vec::new();
+        eventually(|| {
+            project.json("deploy", 0);
+            texts.extend(receiver.take());
+            texts.len() >= 2 || (std::thread::sleep(std::time::Duration::from_secs(2)), false).1
+        });
+        assert!(
+            texts[0].starts_with("a write of a is held") && texts[1].starts_with("run r1 failed"),
+            "{fault}: {texts:?}"
+        );
+    }
+}
 
-    project.deploy(r#"source({ key: "a", run: gate, schedule: { every: "1s" } });"#);
-    breaking("serve --port 0", "tick.before_commit");
-    breaking("serve --port 0", "tick.after_commit");
-    let run = project.start_gated("run");
-    breaking("cancel r2", "cancel.before_commit");
-    breaking("cancel r2", "cancel.after_commit");
-    run.finish().exits(130);
+pub fn while_a_schedule_is_entered(faults: Vec<Fault>) {
+    for fault in faults {
+        let project = Project::new(r#"source({ key: "a", sql: "select 1", schedule: { every: "1s" } });"#);
+        project.json("deploy", 0);
+        match fault.kills {
+            true => fault.fail(&mut project.command("serve --port 0")),
+            false => Background::of(fault.arm(&mut project.command("serve --port 0"))).wait_for_words("os error"),
+        }
+        let served = Served::start(&project);
+        eventually(|| !served.get("assets")[0]["latest"].is_null());
+    }
+}
+
+pub fn while_a_run_is_cancelled(faults: Vec<Fault>) {
+    for fault in faults {
+        let project = Project::new(r#"source({ key: "a", run: gate });"#);
+        let run = project.start_gated("run");
+        fault.fail(&mut project.command("cancel r1"));
+        if !fault.follows_commit() {
+            project.json("cancel r1", 0);
+        }
+        run.finish().exits(130);
+    }
 }

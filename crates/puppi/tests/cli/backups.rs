@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
+use crate::faults::Fault;
 use crate::harness::*;
 use crate::incremental::{append, column};
 use crate::servers::*;
@@ -138,22 +139,24 @@ fn a_restore_mends_a_damaged_store_and_destroys_nothing_newer() {
     project.cli("restore cut.zip").exits(1).says("is not a whole backup");
 }
 
-#[test]
-fn a_kill_or_an_error_leaves_no_half_of_a_backup_or_a_restore() {
-    for (action, code) in [("kill", 137), ("28", 1)] {
+pub fn while_backing_up_or_restoring(faults: Vec<Fault>) {
+    for fault in faults {
         let project = Project::new(CODE);
-        let breaking = |line, point: &str| {
-            Output::of(project.command(line).env("FAILPOINTS", format!("{point}=return({action})"))).exits(code)
-        };
         add(&project, 1);
-        breaking("backup one.zip", "backup.finish");
+        if fault.point == "backup.finish" {
+            fault.fail(&mut project.command("backup one.zip"));
+            assert!(!project.path("one.zip").exists(), "{fault}");
+            continue;
+        }
         project.json("backup one.zip", 0);
         add(&project, 2);
-        for (point, rows) in [("restore.before_commit", json!([1, 2])), ("restore.after_commit", json!([1]))] {
-            breaking("restore one.zip", point);
-            assert_eq!(column(&project, "a", "at"), rows);
-            project.cli("verify").exits(0);
-        }
+        fault.fail(&mut project.command("restore one.zip"));
+        assert_eq!(
+            column(&project, "a", "at"),
+            if fault.follows_commit() { json!([1]) } else { json!([1, 2]) },
+            "{fault}"
+        );
+        project.cli("verify").exits(0);
     }
 }
 

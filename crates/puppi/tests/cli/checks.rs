@@ -123,3 +123,36 @@ fn joins_sorts_and_unique_finish_under_a_memory_limit() {
     limited("query select(array_agg(text))from\"a\"", "1M").exits(1).says("raise PUPPI_SQL_MEMORY");
     limited("run", "lots").exits(1).says("must be a size");
 }
+
+#[test]
+fn the_query_that_is_shown_selects_the_rows_that_were_counted() {
+    let project = Project::new(
+        r#"source({ key: "known", sql: 'select 1 as "Key.Id"' });
+        source({ key: "a", run: feed("a"), schema: { mixed: "integer", empty: "integer", wrong: "string" }, checks: {
+          unique: { columns: ["Odd.Name", "k"] }, references: { "Odd.Name": { asset: "known", column: "Key.Id" } },
+          rules: { small: { expect: "k < 2 -- comment" }, listed: { expect: 'k in (select "Key.Id" from known)' },
+                   own: { sql: (ctx) => `select k from ${ctx.output} where k > 2` } } } });"#,
+    );
+    let row =
+        |name, k, mixed| json!({ "Odd.Name": name, "k": k, "mixed": mixed, "empty": (k > 1).then_some(k), "wrong": 1 });
+    project.feed(
+        "a",
+        json!([
+            row(Some(1), 1, json!(1)),
+            row(Some(1), 1, json!("x")),
+            row(Some(2), 2, json!(1)),
+            row(None, 3, json!(1)),
+            row(None, 3, json!(1))
+        ]),
+    );
+    project.json("run", 1);
+    let findings = &project.json("quarantine a", 0)["findings"];
+    let counts =
+        "schema_contract:1 schema_contract:2 schema_contract:5 unique:2 small:3 listed:3 own:2 references.Odd.Name:1";
+    assert_eq!(pairs(findings, "check", "count"), counts);
+    for finding in findings.as_array().unwrap() {
+        let lengths = [&project.query(finding["query"].as_str().unwrap()), &finding["places"]]
+            .map(|list| list.as_array().unwrap().len());
+        assert_eq!(json!(lengths), json!([finding["count"], finding["count"]]), "{finding}");
+    }
+}

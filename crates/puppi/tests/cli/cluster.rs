@@ -133,7 +133,7 @@ fn verdicts_and_rows_equal_the_local_ones_and_what_the_cluster_lacks_runs_here()
     for (key, why) in [
         ("both", "`union`"),
         ("accessor", "the function json_as_text"),
-        ("list", "make JSON"),
+        ("list", "the nested column"),
         ("series", "the table function range"),
     ] {
         assert_has(&json!(where_it_ran(there, key)), why);
@@ -193,4 +193,12 @@ fn rows_are_those_that_postgres_gives() {
     cluster.take(&project);
     crate::sql::assert_rows_are_those_of_postgres(&project);
     assert_eq!(where_it_ran(&project, "q0"), "ran on the Ballista cluster");
+}
+
+#[test]
+fn types_are_kept_as_on_one_machine() {
+    let (cluster, project) = (Cluster::start(), crate::types::project());
+    cluster.take(&project);
+    crate::types::assert_types_are_kept(&project);
+    assert_eq!(where_it_ran(&project, "flat"), "ran on the Ballista cluster");
 }

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::faults::Fault;
 use crate::harness::*;
 use crate::incremental::{append, source};
 use crate::postgres::{EVERY_TYPE, project_on};
@@ -14,14 +15,6 @@ pub fn to_table(table: &str, options: &str) -> String {
         "destination({{ key: \"out\", from: \"a\", postgres: {{ url: env(\"DB\"), table: {table:?} }}, {options} }});"
     )
 }
-
-fn breaking(project: &Project, point: &str, action: &str) -> Output {
-    Output::of(project.command("run").env("FAILPOINTS", format!("{point}=return({action})")))
-}
-
-/// The steps of a delivery at which a test breaks it.
-pub const POINTS: [&str; 5] =
-    ["deliver_start.before_commit", "deliver_start.after_commit", "deliver.rows", "deliver.commit", "deliver.done"];
 
 #[test]
 fn a_file_gets_published_rows_only_and_is_stale_until_it_has_them() {
@@ -96,9 +89,9 @@ fn gc_keeps_the_batches_that_append_has_yet_to_deliver() {
     assert_eq!(project.json("gc", 0)["removed"].as_array().unwrap().len(), 3);
 }
 
-#[test]
-fn a_file_is_whole_after_any_crash_and_is_delivered_again_even_after_a_rollback() {
-    for (point, action) in itertools::iproduct!(POINTS, ["kill", "28"]) {
+/// The file stays whole, and is delivered again even after a rollback.
+pub fn while_a_file_is_delivered(faults: Vec<Fault>) {
+    for fault in faults {
         let project = Project::new(
             r#"source({ key: "a", file: "a.csv" }); destination({ key: "out", from: "a", file: "out/a.csv" });"#,
         );
@@ -106,11 +99,11 @@ fn a_file_is_whole_after_any_crash_and_is_delivered_again_even_after_a_rollback(
         project.put("a.csv", "v\n1\n");
         project.json("run", 0);
         project.put("a.csv", "v\n2\n");
-        breaking(&project, point, action).exits(if action == "kill" { 137 } else { 1 });
-        assert_eq!(read(), if point == "deliver.done" { "v\n2\n" } else { "v\n1\n" }, "{point}");
+        fault.fail(&mut project.command("run"));
+        assert_eq!(read(), if fault.point == "deliver.done" { "v\n2\n" } else { "v\n1\n" }, "{fault}");
         project.json("rollback a", 0);
         project.json("run out", 0);
-        assert_eq!((read().as_str(), fs::read_dir(project.path("out")).unwrap().count()), ("v\n1\n", 1), "{point}");
+        assert_eq!((read().as_str(), fs::read_dir(project.path("out")).unwrap().count()), ("v\n1\n", 1), "{fault}");
     }
 }
 
@@ -166,8 +159,7 @@ fn a_delivery_that_fails_leaves_the_table_as_it_was() {
     }
 }
 
-#[test]
-fn a_kill_in_mid_delivery_neither_loses_nor_doubles_a_batch() {
+pub fn while_a_batch_is_delivered(faults: Vec<Fault>) {
     let database = Database::new();
     let project = project_on(&database, &format!("{}{}", source(""), to_table("t", "write: \"append\"")));
     let mut at = 0;
@@ -178,13 +170,13 @@ fn a_kill_in_mid_delivery_neither_loses_nor_doubles_a_batch() {
     };
     next();
     project.json("run", 0);
-    for point in POINTS {
+    for fault in faults {
         next();
-        breaking(&project, point, "kill").exits(137);
+        fault.fail(&mut project.command("run"));
         let all = next();
         project.json("run", 0);
         project.json("run out --force", 0);
-        assert_eq!(database.sql("select at from t order by at"), all, "{point}");
+        assert_eq!(database.sql("select at from t order by at"), all, "{fault}");
     }
 }
 
@@ -208,7 +200,7 @@ fn append_and_merge_follow_batches_and_are_blocked_by_a_rollback() {
     project.json("rollback a", 0);
     let run = append(&project, json!([{ "id": 4, "at": 4 }]), 1);
     assert_eq!(statuses(&run), "a:success out:blocked merged:blocked");
-    assert_has(&attempt(&run, "out")["error"], "puppi run --full-refresh out");
+    assert_has(&attempt(&run, "out")["error"], "puppi run out --full-refresh");
     project.json("run out merged --full-refresh", 0);
     assert_eq!(tables(), ["1|3 2|1 4|4"; 2]);
 

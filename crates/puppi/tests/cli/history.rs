@@ -182,7 +182,10 @@ fn dropping_offenders_waives_only_the_checks_that_are_named() {
         Project::new(&format!(r#"source({{ key: "a", schema: {{ id: "integer" }}, {checks}, run: feed("a") }});"#));
     append(&project, json!([{ "id": 1 }, { "id": 1 }, { "id": null }]), 1);
     project.cli("release a --drop-offending --reason known").exits(1).says("--waive unique --waive volume");
-    project.cli("release a --drop-offending --reason known --waive unique").exits(1).says("add --waive volume");
+    project
+        .cli("release a --drop-offending --reason known --waive unique")
+        .exits(1)
+        .says("--waive unique --waive volume");
     project.cli("release a --reason known --waive unique").exits(1).says("schema_contract failed");
     project.cli("release a --reason known --waive uniq").exits(2).says("did you mean \"unique\"");
     let released = project.json("release a --drop-offending --reason known --waive unique --waive volume", 0);

@@ -89,7 +89,7 @@ fn an_append_never_clears_a_quarantine() {
         assert_eq!(run["attempts"][0]["status"], status);
         assert_has(
             &run["attempts"][0]["error"],
-            "`puppi release a`, `puppi rollback a` or `puppi run --full-refresh a`",
+            "`puppi rollback a` goes back to an earlier write; `puppi run a --full-refresh` starts again",
         );
     }
     project.json("run --full-refresh", 0);
@@ -348,4 +348,14 @@ fn rows_that_a_new_key_removed_come_back_with_a_rollback() {
     project.deploy(&source(r#"primaryKey: ["id"],"#));
     assert_eq!(append(&project, json!([]), 0)["attempts"][0]["rows"], 1);
     assert_eq!(project.json("rollback a", 0)["rows"], 2);
+}
+
+#[test]
+fn only_offenders_are_dropped_from_a_batch_that_arrived_with_as_many_rows_as_the_table_has() {
+    let project = Project::new(&source(&format!("{SCHEMA} primaryKey: \"id\",")));
+    append(&project, json!([{ "id": 1, "at": 1, "v": 1 }]), 0);
+    let row = |id, at, v: Option<u32>| json!({ "id": id, "at": at, "v": v });
+    append(&project, json!([row(2, 2, None), row(3, 2, Some(2)), row(3, 3, Some(3))]), 1);
+    assert_eq!(project.json("release a --drop-offending", 0)["dropped"], 1);
+    assert_eq!(pairs(&project.rows("a"), "id", "v"), "1:1 3:3");
 }

@@ -5,6 +5,7 @@
 mod adoption;
 mod alerts;
 mod backups;
+mod catalog;
 mod checks;
 #[cfg(feature = "ballista")]
 mod cluster;
@@ -12,6 +13,7 @@ mod crashes;
 mod deploys;
 mod destinations;
 mod editor;
+mod faults;
 mod harness;
 mod history;
 mod incremental;
@@ -31,6 +33,7 @@ mod shared;
 mod sql;
 mod staleness;
 mod storage;
+mod types;
 mod unfinished;
 mod values;
 mod waivers;

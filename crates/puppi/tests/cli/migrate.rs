@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::faults::Fault;
 use crate::harness::*;
 use crate::incremental::{append, source};
 use crate::servers::*;
@@ -23,27 +24,30 @@ fn everything(project: &Project) -> Vec<Value> {
 }
 
 #[test]
-fn the_whole_history_moves_and_an_interrupted_migration_is_run_again() {
+fn the_whole_history_moves() {
     let project = lived_in();
     let before = everything(&project);
     project.cli("migrate").exits(2).says("names no shared catalog");
     project.share();
     assert_eq!(project.json("assets", 0), json!([]));
-    for point in [
-        "settings.before_commit",
-        "settings.after_commit",
-        "upload.finish=2*off->",
-        "copy.before_commit",
-        "copy.after_commit",
-    ] {
-        let action = if point.contains('=') { format!("{point}return(kill)") } else { format!("{point}=return(kill)") };
-        Output::of(project.command("migrate").env("FAILPOINTS", action)).exits(137);
-    }
+    project.json("migrate", 0);
     assert_eq!(project.json("migrate", 0)["already_done"], true);
     let other = project.elsewhere();
     assert_eq!(everything(&other), before);
     append(&other, json!([{ "at": 2, "v": 2 }, { "at": 3, "v": 3 }]), 0);
     assert_eq!(project.query("select sum(v) as total from b")[0]["total"], 6);
+}
+
+pub fn while_the_history_moves(faults: Vec<Fault>) {
+    let template = lived_in();
+    let before = everything(&template);
+    for fault in faults {
+        let project = Project::copy_of(&template.path(""));
+        project.share();
+        fault.fail(&mut project.command("migrate"));
+        assert_eq!(project.json("migrate", 0)["already_done"], fault.point == "copy.after_commit", "{fault}");
+        assert_eq!(everything(&project.elsewhere()), before, "{fault}");
+    }
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn a_server_stops_writing_once_its_project_has_moved() {
     project.share();
     project.json("migrate", 0);
     assert_has(&served.post("runs", json!({}), 409)["error"]["message"], "has changed since this process started");
-    assert_eq!(project.data_files().len(), 2);
+    assert_eq!(pairs(&project.json("runs", 0), "id", "status"), "r2:success r1:success");
 }
 
 #[test]

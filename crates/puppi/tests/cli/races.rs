@@ -1,7 +1,10 @@
 //! Several processes on one project, with each kind of catalog.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::harness::*;
@@ -18,7 +21,7 @@ macro_rules! on_both_catalogs {
 on_both_catalogs!(
     a_write_is_judged_by_the_deployment_that_is_active_when_it_is_stored,
     an_attempt_fails_if_latest_moved_under_it,
-    a_second_attempt_waits_its_turn_and_gc_spares_the_first,
+    a_second_attempt_waits_and_gc_spares_the_first,
     first_runs_can_start_together,
     eight_processes_race_and_readers_see_only_whole_writes_that_passed
 );
@@ -64,7 +67,7 @@ fn an_attempt_fails_if_latest_moved_under_it(make: Make) {
     assert_eq!((project.rows("a"), project.data_files().len()), (json!([{ "v": 1 }]), 2));
 }
 
-fn a_second_attempt_waits_its_turn_and_gc_spares_the_first(make: Make) {
+fn a_second_attempt_waits_and_gc_spares_the_first(make: Make) {
     let (project, first) = mid_attempt(make);
     let second = project.start("run");
     eventually(|| project.json("runs", 0).as_array().unwrap().len() == 4);
@@ -102,7 +105,7 @@ fn eight_processes_race_and_readers_see_only_whole_writes_that_passed(make: Make
         "nothing to roll back to",
         "is quarantined",
     ];
-    let read = "query --json select(count(*))n,count(v)filled,min(v)=max(v)same/**/from";
+    let read = "query --json select(count(*))n,count(v)filled,min(v)low,max(v)high/**/from";
     let roles = [
         "run",
         "run",
@@ -113,34 +116,51 @@ fn eight_processes_race_and_readers_see_only_whole_writes_that_passed(make: Make
         &format!("{read}\"a\""),
         &format!("{read}\"b\""),
     ];
-    let deadline = Instant::now() + Duration::from_secs(setting("PUPPI_RACE_SECONDS", 8));
-    let race = |role: &str| {
-        let mut done = 0;
-        for line in role.split('|').cycle().take_while(|_| Instant::now() < deadline) {
-            let output = project.cli(line);
-            assert!(
-                output.code == 0
-                    || output.code == 1
-                        && expected.iter().any(|words| output.text().contains(words))
-                        && line != "verify",
-                "{line}:\n{}",
-                output.text()
-            );
-            assert!(!output.text().contains("is locked"), "{line}:\n{}", output.text());
-            if line.starts_with("query") {
-                let seen = &output.json()[0];
-                assert!(
-                    seen["n"] == seen["filled"] && seen["n"].as_u64() >= Some(999) && seen["same"] == true,
-                    "{seen}"
-                );
-            }
-            done += 1;
-        }
-        done
+    // The race goes on for its time, and until each command has worked and each reader has seen three writes.
+    let (worked, seen) = (Mutex::new(BTreeSet::new()), Mutex::new(BTreeSet::new()));
+    let lines: BTreeSet<_> = roles.iter().flat_map(|role| role.split('|')).collect();
+    let has_progressed = || {
+        let by_reader = seen.lock().unwrap().iter().map(|(line, _): &(&str, String)| *line).counts();
+        *worked.lock().unwrap() == lines && by_reader.len() == 2 && by_reader.values().all(|writes| *writes >= 3)
     };
-    let done: Vec<u64> = std::thread::scope(|scope| {
-        roles.map(|role| scope.spawn(move || race(role))).map(|racer| racer.join().unwrap()).into()
+    let (start, usual) = (Instant::now(), Duration::from_secs(setting("PUPPI_RACE_SECONDS", 8)));
+    let goes_on = || start.elapsed() < usual || !has_progressed() && start.elapsed() < usual + Duration::from_secs(240);
+    std::thread::scope(|scope| {
+        for role in roles {
+            scope.spawn(|| {
+                for line in role.split('|').cycle().take_while(|_| goes_on()) {
+                    let output = project.cli(line);
+                    let is_expected = output.code == 1
+                        && line != "verify"
+                        && expected.iter().any(|words| output.text().contains(words));
+                    assert!(output.code == 0 || is_expected, "{line}:\n{}", output.text());
+                    assert!(!output.text().contains("is locked"), "{line}:\n{}", output.text());
+                    worked.lock().unwrap().extend((output.code == 0).then_some(line));
+                    if line.starts_with("query") {
+                        let read = &output.json()[0];
+                        assert!(
+                            read["n"] == read["filled"]
+                                && read["n"].as_u64() >= Some(999)
+                                && read["low"] == read["high"],
+                            "{read}"
+                        );
+                        seen.lock().unwrap().insert((line, read["low"].to_string()));
+                    }
+                }
+            });
+        }
     });
-    println!("commands by each process: {done:?}");
+    assert!(has_progressed(), "only these worked: {worked:?}\nand readers saw: {seen:?}");
     project.cli("verify").exits(0);
+
+    // Each move of latest replaced what the one before it left, in a later commit.
+    let asset = project.asset("a");
+    let moves = asset["history"].as_array().unwrap().iter().rev().filter(|event| event.get("replaced").is_some());
+    for (earlier, later) in moves.tuple_windows() {
+        let number = |event: &serde_json::Value| event["commit"].as_str().unwrap()[1..].parse::<u64>().unwrap();
+        assert!(
+            later["replaced"] == earlier["materialization"] && number(earlier) < number(later),
+            "{earlier} {later}"
+        );
+    }
 }

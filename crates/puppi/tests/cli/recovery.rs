@@ -112,3 +112,15 @@ fn undoing_a_rollback_does_not_reject_the_write_that_it_went_to() {
     assert_eq!(moves, ["m2", "m3", "m2"]);
     project.cli("diff a --key v,v").exits(2).says("twice");
 }
+
+#[test]
+fn a_hint_is_an_action_and_its_text_is_a_command_that_does_what_it_says() {
+    let project = Project::new(r#"source({ key: "a", file: "a.csv", schema: { v: "integer" } });"#);
+    project.put("a.csv", "v\n1\nx\n");
+    project.json("run", 1);
+    let error = &project.json("release a", 1)["error"];
+    let action = json!({ "type": "release", "key": "a", "with_reason": false, "waive": [], "drop_offending": true });
+    assert_eq!(error["steps"][1], json!({ "action": action, "text": "publishes the other rows" }));
+    let command = error["hint"].as_str().unwrap().rsplit("`puppi ").next().unwrap().split('`').next().unwrap();
+    assert_eq!(project.json(command, 0)["rows"], 1);
+}

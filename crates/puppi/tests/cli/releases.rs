@@ -144,5 +144,22 @@ fn every_option_of_a_released_deployment_is_as_it_was() {
     project.json("deploy", 0);
     let read = "import json, sqlite3; print(json.dumps([json.loads(m)['assets'] for m, in sqlite3.connect('.puppi/catalog.db').execute('select json from deployments')]))";
     let assets = Output::of(project.program(variable("PUPPI_TEST_PYTHON")).args(["-c", read])).exits(0).json();
-    assert_eq!(assets[0], assets[1]);
+    for (old, new) in assets[0].as_array().unwrap().iter().zip(assets[1].as_array().unwrap()) {
+        let [mut old, mut new] = [old, new].map(Value::clone);
+        // A new deployment has the newer fingerprint too, and leaves out what the code leaves out.
+        new["code"]["version_2"].take();
+        for asset in [&mut old, &mut new] {
+            for kind in ["source", "sink"] {
+                let Some(options) = asset.pointer_mut(&format!("/producer/{kind}/connector/options")) else { continue };
+                if options.is_string() {
+                    *options = json!({ "path": options });
+                }
+                if kind == "sink" && options["path"].is_string() {
+                    options["format"].take();
+                    options["escapeFormulas"] = json!(options["escapeFormulas"] != false);
+                }
+            }
+        }
+        assert_eq!(old, new);
+    }
 }

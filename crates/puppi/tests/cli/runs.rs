@@ -89,7 +89,7 @@ fn the_deployment_runs_and_a_declaration_that_has_drifted_fails() {
     project.put("package-lock.json", "{}");
     project.cli("run").exits(0).says("working tree differs").says("lock file has changed");
     project.feed("schema", json!({ "v": "float" }));
-    project.cli("run").exits(1).says("run `puppi deploy`");
+    project.cli("run").exits(1).says("`puppi deploy` records it as it is now");
 }
 
 #[test]
@@ -140,4 +140,23 @@ fn independent_assets_build_side_by_side() {
     );
     project.put("closed", "");
     assert_eq!(statuses(&project.json("run --jobs 2", 0)), "waits:success opens:success");
+}
+
+#[test]
+fn only_a_failure_that_may_pass_is_tried_again() {
+    let project = Project::new(
+        r#"source({ key: "typo", sql: "select nothing", retries: 1 }); source({ key: "late", file: "late.csv", retries: 1 });"#,
+    );
+    project.json("run", 1);
+    assert_eq!(pairs(&project.json("runs r1", 0)["attempts"], "asset", "number"), "typo:1 late:1 late:2");
+}
+
+#[test]
+fn a_trace_times_each_part_of_an_attempt() {
+    let project = Project::new(r#"source({ key: "a", sql: "select 1" });"#);
+    assert!(!project.cli("run").exits(0).stderr.contains("time.busy"));
+    let traced = Output::of(project.command("run").env("PUPPI_TRACE", "1")).exits(0).stderr;
+    for part in ["begin", "produce", "check", "commit"] {
+        assert!(traced.contains(&format!("attempt{{asset=a}}:{part}: close time.busy")), "{part} in {traced}");
+    }
 }

@@ -3,6 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::faults::Fault;
 use crate::harness::*;
 use crate::servers::*;
 
@@ -91,14 +92,12 @@ fn a_server_that_cannot_be_reached_is_named_by_host_and_port() {
     Output::of(project.command("assets").env("CATALOG", "")).exits(1).says("CATALOG is not set");
 }
 
-#[test]
-fn a_large_file_goes_up_in_parts_and_a_failed_upload_publishes_nothing() {
+/// The file is large, and goes up in parts.
+pub fn while_a_file_is_uploaded(faults: Vec<Fault>) {
     let project =
         Project::shared(r#"source({ key: "é/a", sql: "select random() as x, random() as y from range(700000)" });"#);
-    for (action, code) in [("5", 1), ("kill", 137)] {
-        let mut run = project.command("run");
-        Output::of(run.env("FAILPOINTS", format!("upload.finish=return({action})")).env("PUPPI_LEASE_SECONDS", "5"))
-            .exits(code);
+    for fault in faults {
+        fault.fail(project.command("run").env("PUPPI_LEASE_SECONDS", "5"));
         assert_eq!((&project.asset("é/a")["latest"], project.data_files().len()), (&json!(null), 0));
     }
     project.json("run", 0);
@@ -119,6 +118,7 @@ fn verify_finds_damage_and_gc_keeps_to_its_own_files() {
     let foreign =
         [format!("{prefix}x/data/{debris}"), format!("{prefix}/{debris}"), format!("{prefix}/data/a/mine-1.parquet")];
     foreign.iter().for_each(|key| put_object(key, "x"));
+    project.feed("a", json!([{ "v": 4 }]));
     let mut killed = project.command("run");
     Output::of(killed.env("FAILPOINTS", "store.before_commit=return(kill)").env("PUPPI_LEASE_SECONDS", "2")).exits(137);
     eventually(|| project.json("runs", 0)[0]["status"] == "interrupted");

@@ -41,7 +41,7 @@ fn gc_keeps_everything_by_default_and_what_recovery_needs_always() {
     assert_eq!(project.json("gc", 0)["files"], 0);
     project.deploy(&code("retention: { keep: 0 }"));
     assert_eq!(pairs(&project.json("gc --dry-run", 0)["removed"], "key", "materialization"), "a:m3 a:m1");
-    assert_eq!(project.data_files().len(), 5);
+    assert_eq!(project.data_files().len(), 4);
     project.json("gc", 0);
     assert_eq!(project.data_files().len(), 3);
     project.cli_with("query", "select * from \"a@m1\"").exits(1).says("removed");

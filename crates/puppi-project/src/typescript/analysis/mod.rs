@@ -8,6 +8,8 @@ mod index;
 mod inputs;
 mod names;
 mod reach;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
