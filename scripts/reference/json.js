@@ -26,12 +26,14 @@ export function samples() {
     cpSync(join(REPOSITORY, "examples/shop"), cwd, { recursive: true, filter: (path) => !path.endsWith(".puppi") });
     appendFileSync(join(cwd, "src/sources.ts"), LOGGING_SOURCE);
     for (const command of ["deploy", "deploy --dry-run", "deployments", "activate d1", "run"]) sample(command);
-    cpSync(join(cwd, "deliveries"), join(cwd, "data/orders"), { recursive: true });
+    cpSync(join(cwd, "deliveries/2025-03-05.csv"), join(cwd, "data/orders/2025-03-05.csv"));
     for (const command of ["run", "run --local"]) sample(command, 1);
     for (const command of ["runs", "runs RUN", "logs", "assets", "assets KEY", "quarantine"]) sample(command);
     for (const command of ["quarantine KEY", "diff KEY --key id", "schema KEY", "files KEY"]) sample(command);
     for (const command of ["release KEY --drop-offending", "rollback KEY", "verify", "gc"]) sample(command);
-    for (const command of ["backup FILE", "restore FILE"]) sample(command);
+    cpSync(join(cwd, "deliveries/2025-03-06.csv"), join(cwd, "data/orders/2025-03-06.csv"));
+    puppi(["run"], { cwd, exit: 1 });
+    for (const command of ["reject KEY", "backup FILE", "restore FILE"]) sample(command);
     sample("assets no/such/key", 2);
   } finally {
     rmSync(cwd, { recursive: true, force: true });

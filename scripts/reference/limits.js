@@ -15,6 +15,8 @@ const LABELS = {
     SQL_DEPTH: "Levels of subqueries and parentheses in SQL",
     SQL_CHAIN: "Operators in one SQL expression, or joins and unions in one query",
     WORKBOOK_UNPACKED_BYTES: "An xlsx workbook, once unpacked",
+    HELD_WRITES: "Held writes of one asset, past which its files wait",
+    DROPPED_ROWS: "Rows left out by a release that a PostgreSQL source keeps leaving out",
     LOG_LINES: "Lines in an attempt's log",
     LOG_BYTES: "The size of an attempt's log",
     MESSAGE_BYTES: "One log line, error message or check detail",

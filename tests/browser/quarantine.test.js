@@ -49,7 +49,7 @@ test("a release is of the write that was shown, and a rollback undoes it", async
 
   const dialog = await openRelease(page);
   await dialog.getByLabel("Reason").fill("Looks fine");
-  await project.puppi("run shop/order", { exit: 1 });
+  await project.puppi("run shop/order --force", { exit: 1 });
   await button(dialog, "Release").click();
   await shows(dialog.getByRole("alert"), "nothing was released");
   assert.equal(await dialog.getByLabel("Reason").inputValue(), "Looks fine");
@@ -67,6 +67,44 @@ test("a release is of the write that was shown, and a rollback undoes it", async
   await button(dialog, "Roll back").click();
   await shows(region(page, "Events"), `${latest} became latest again`);
   assert.equal((await project.puppi("assets shop/order")).latest, latest);
+});
+
+test("a refusal words its steps as the page has them, and a write can be rejected", async (t) => {
+  const project = await Project.shopWithHeldWrite(t);
+  const page = await visit(t, `${await project.serve()}/assets/shop/order`);
+  const dialog = await openRelease(page);
+  await dialog.getByLabel("Only if it passes now").check();
+  await button(dialog, "Release").click();
+  await shows(dialog.getByRole("alert"), "Releasing shop/order with a reason");
+  assert.doesNotMatch(await dialog.getByRole("alert").innerText(), /--reason/);
+  await button(dialog, "Not now").click();
+
+  await button(page, "Reject").click();
+  await shows(dialog, "data/orders/2025-03-05.csv");
+  await dialog.getByLabel(/Reason/).fill("A test of the till");
+  await button(dialog, "Reject").click();
+  await shows(region(page, "Events"), "A test of the till");
+  assert.deepEqual(await project.puppi("quarantine"), []);
+});
+
+test("a changed file is released as a correction, and a renamed column gets a proposal", async (t) => {
+  const project = Project.shop(t);
+  await project.puppi("run");
+  for (const day of ["04", "06"])
+    project.write(`data/orders/2025-03-${day}.csv`, project.read(`deliveries/2025-03-${day}.csv`));
+  await project.puppi("run", { exit: 1 });
+  const page = await visit(t, `${await project.serve()}/assets/shop/order`);
+  await shows(main(page), "Waiting behind it: 1 file");
+
+  const dialog = await openRelease(page);
+  await dialog.getByLabel("A correction").check();
+  await button(dialog, "Release").click();
+  await dialog.waitFor({ state: "detached" });
+  assert.equal((await project.puppi("assets shop/order")).rows, 6);
+
+  await project.puppi("run", { exit: 1 });
+  await link(page, "See why").click();
+  await shows(region(page, "What you can do"), 'renamedFrom: ["qty"]');
 });
 
 test("activating shows the dry run first, and changes nothing until it is confirmed", async (t) => {

@@ -19,7 +19,7 @@ const CLAIMS = {
   [SHOP]: async (page, project) => {
     const held = blocksOf("README.md").find(({ language }) => language === "text");
     assert.ok(held && page.includes(held.body), "README.md shows other output than the example gives");
-    assert.equal(await project.shell(`puppi query --format csv 'select count(*) as n from "core/sale"'`), "n\n10\n");
+    assert.equal(await project.shell(`puppi query --format csv 'select count(*) as n from "core/sale"'`), "n\n11\n");
   },
   "docs/guides/read-with-duckdb-or-polars.md": (page) => {
     const printed = page.split("$ python read.py\n")[1]?.split("```")[0] ?? "";

@@ -93,7 +93,7 @@ test("commands print the types that the JSON page promises", async (t) => {
 test("every route answers, with the type that the routes page gives", async (t) => {
   const project = Project.shop(t);
   project.write("src/sources.ts", LOGGING_SOURCE, { append: true });
-  await project.shell("puppi run && cp deliveries/* data/orders && puppi run", 1);
+  await project.shell("puppi run && cp deliveries/*-05.csv data/orders && puppi run", 1);
   const { address, token } = await project.serve();
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   /** @type {Record<string, number>} */
@@ -105,6 +105,7 @@ test("every route answers, with the type that the routes page gives", async (t) 
     const [method, pattern = ""] = route.split(" ");
     const path = pattern.replace("KEY", "shop/order").replace("runs/ID", "runs/r2").replace("ID", "d1");
     const body = method === "GET" ? null : JSON.stringify(path.startsWith("/release") ? { drop_offending: true } : {});
+    if (path.startsWith("/reject")) await project.shell("cp deliveries/*-06.csv data/orders && puppi run", 1);
     const response = await fetch(`${address}/api/v1${path}`, { method, headers, body });
     const answer = await response.json();
     assert.equal(response.status, statuses[route] ?? 200, `${route}: ${JSON.stringify(answer)}`);

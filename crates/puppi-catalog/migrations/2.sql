@@ -23,17 +23,19 @@ alter table events add column commit_id bigint not null default 0;
 alter table activations add column environment text not null default 'prod';
 alter table activations add column commit_id bigint not null default 0;
 
--- Each environment's latest and held write of each asset.
+-- Each environment's latest and held writes of each asset.
 create table refs (
   environment text not null,
   asset text not null,
-  latest bigint references materializations,
-  held bigint references materializations,
-  -- The commit that last moved `latest`.
+  -- 0 for latest. For a held write, its id.
+  held bigint not null,
+  materialization bigint not null references materializations,
+  -- The commit that pointed it there.
   moved_in bigint not null,
-  primary key (environment, asset)
+  primary key (environment, asset, held)
 );
-insert into refs select 'prod', asset, latest, held, 0 from assets;
+insert into refs select 'prod', asset, 0, latest, 0 from assets where latest is not null;
+insert into refs select 'prod', asset, held, held, 0 from assets where held is not null;
 drop table assets;
 
 -- A write keeps the status that it was stored with. What an environment has decided about it since is here.
@@ -46,6 +48,22 @@ create table statuses (
 );
 create index rolled_back_of_asset on statuses (environment, asset) where json like '%"rolled_back":true%';
 insert into statuses select 'prod', id, asset, status from materializations where status like '%"rolled_back":true%';
+
+-- The files of an incremental file source that wait or were refused.
+create table inboxes (
+  environment text not null,
+  asset text not null,
+  json text not null,
+  primary key (environment, asset)
+);
+
+-- The assets whose last attempt failed.
+create table failures (
+  environment text not null,
+  asset text not null,
+  json text not null,
+  primary key (environment, asset)
+);
 
 -- Each data file, once, however many writes have it.
 create table files (

@@ -1,17 +1,19 @@
-//! Materializations, each asset's latest and held write, and the log of how they came to be.
+//! Materializations, each asset's latest and held writes, and the log of how they came to be.
 //! All but the materializations themselves belong to the transaction's environment.
 
 use std::collections::HashMap;
 
 use puppi_core::state::asset_state::{AssetState, Change};
-use puppi_core::state::event::LoggedEvent;
+use puppi_core::state::attempt::Failure;
+use puppi_core::state::event::{EventKind, LoggedEvent};
+use puppi_core::state::inbox::Inbox;
 use puppi_core::state::materialization::{Contents, Materialization, Write, WriteStatus};
 use puppi_core::state::rollback::History;
 use puppi_core::{AssetKey, CommitId, MaterializationId, Result};
 use sqlx::query;
 
 use crate::Transaction;
-use crate::records::{decode, encode};
+use crate::records::{Stored, decode, encode};
 use crate::transaction::{Statement, moment, now};
 
 /// Selects materializations, as `m`, with their status in the environment `$1`.
@@ -29,8 +31,8 @@ macro_rules! select {
 macro_rules! select_states {
     ($rest:literal) => {
         select!(
-            ", r.asset, coalesce(r.latest, 0), r.moved_in",
-            concat!("join refs r on m.id in (r.latest, r.held) where r.environment = $1 ", $rest)
+            ", r.asset, r.held, r.moved_in",
+            concat!("join refs r on m.id = r.materialization where r.environment = $1 ", $rest)
         )
     };
 }
@@ -53,13 +55,15 @@ impl Transaction {
 
     async fn collect_states(&mut self, statement: Statement<'_>) -> Result<HashMap<AssetKey, AssetState>> {
         let mut states = HashMap::<_, AssetState>::new();
-        for (id, status, write, removed, key, latest, moved_in) in
+        for (id, status, write, removed, key, held, moved_in) in
             self.all::<(_, _, _, _, String, i64, i64)>(statement).await?
         {
-            let state = states.entry(key.parse()?).or_default();
-            state.moved_in = CommitId(moved_in);
-            *(if id == latest { &mut state.latest } else { &mut state.held }) =
-                Some(materialization((id, status, write, removed))?);
+            let (state, write) =
+                (states.entry(key.parse()?).or_default(), materialization((id, status, write, removed))?);
+            match held {
+                0 => (state.latest, state.moved_in) = (Some(write), CommitId(moved_in)),
+                _ => state.held.insert(state.held.partition_point(|held| held.id < write.id), write),
+            }
         }
         Ok(states)
     }
@@ -110,8 +114,8 @@ impl Transaction {
         self.put_contents(key, id, write.base(), contents).await.map(|()| id)
     }
 
-    /// Records an asset's new state together with the events that explain it.
-    pub async fn save(&mut self, key: &AssetKey, state: &AssetState, change: &Change) -> Result<()> {
+    /// Records a change of an asset's state, with the events that explain it.
+    pub async fn save(&mut self, key: &AssetKey, change: &Change) -> Result<()> {
         for updated in &change.updated {
             self.put_status(key, updated).await?;
         }
@@ -127,14 +131,60 @@ impl Transaction {
             let insert = insert.bind(self.environment()).bind(commit).bind(key.as_str());
             self.execute(insert.bind(now()).bind(self.actor.user.clone()).bind(encode(event)?)).await?;
         }
-        let point = query(
-            "insert into refs (environment, asset, latest, held, moved_in)
-             values ($1, $2, nullif($3, 0), nullif($4, 0), case when $3 = 0 then 0 else $5 end)
-             on conflict (environment, asset) do update set latest = excluded.latest, held = excluded.held,
-               moved_in = case when refs.latest = excluded.latest then refs.moved_in else excluded.moved_in end",
+        for ended in &change.ended_holds {
+            let delete = query("delete from refs where environment = $1 and asset = $2 and held = $3");
+            self.execute(delete.bind(self.environment()).bind(key.as_str()).bind(ended.0)).await?;
+        }
+        for event in &change.events {
+            let held = match event.kind {
+                EventKind::Held { .. } => event.materialization.0,
+                _ if event.kind.moves_latest() => 0,
+                _ => continue,
+            };
+            let point = query(
+                "insert into refs (environment, asset, held, materialization, moved_in) values ($1, $2, $3, $4, $5)
+                 on conflict (environment, asset, held) do update set materialization = $4, moved_in = $5
+                 where refs.materialization <> $4",
+            );
+            let point = point.bind(self.environment()).bind(key.as_str()).bind(held);
+            self.execute(point.bind(event.materialization.0).bind(commit)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn inbox(&mut self, key: &AssetKey) -> Result<Inbox> {
+        let select = query("select json from inboxes where environment = $1 and asset = $2");
+        Ok(self.records(select.bind(self.environment()).bind(key.as_str())).await?.pop().unwrap_or_default())
+    }
+
+    /// Of every asset that has had one.
+    pub async fn inboxes(&mut self) -> Result<HashMap<AssetKey, Inbox>> {
+        self.by_asset(query("select asset, json from inboxes where environment = $1")).await
+    }
+
+    pub async fn put_inbox(&mut self, key: &AssetKey, inbox: &Inbox) -> Result<()> {
+        let put = query(
+            "insert into inboxes (environment, asset, json) values ($1, $2, $3)
+             on conflict (environment, asset) do update set json = excluded.json",
         );
-        let [latest, held] = [state.latest_id(), state.held_id()].map(|id| id.unwrap_or_default().0);
-        self.execute(point.bind(self.environment()).bind(key.as_str()).bind(latest).bind(held).bind(commit)).await
+        self.execute(put.bind(self.environment()).bind(key.as_str()).bind(encode(inbox)?)).await
+    }
+
+    pub async fn failures(&mut self) -> Result<HashMap<AssetKey, Failure>> {
+        self.by_asset(query("select asset, json from failures where environment = $1")).await
+    }
+
+    pub async fn put_failure(&mut self, key: &AssetKey, failure: Option<&Failure>) -> Result<()> {
+        let delete = query("delete from failures where environment = $1 and asset = $2");
+        self.execute(delete.bind(self.environment()).bind(key.as_str())).await?;
+        let Some(failure) = failure else { return Ok(()) };
+        let insert = query("insert into failures (environment, asset, json) values ($1, $2, $3)");
+        self.execute(insert.bind(self.environment()).bind(key.as_str()).bind(encode(failure)?)).await
+    }
+
+    async fn by_asset<T: Stored>(&mut self, select: Statement<'_>) -> Result<HashMap<AssetKey, T>> {
+        let rows = self.all::<(String, String)>(select.bind(self.environment())).await?;
+        rows.into_iter().map(|(key, json)| Ok((key.parse()?, decode(&json)?))).collect()
     }
 
     async fn put_status(&mut self, key: &AssetKey, Materialization { id, status, .. }: &Materialization) -> Result<()> {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use puppi_core::columns::origin::Origin;
 use puppi_core::state::change_set::{ChangeSet, Listing};
+use puppi_core::state::files_read::FilesRead;
 use puppi_core::state::materialization::{Contents, DataFile};
 use puppi_core::{AssetKey, Digest, Error, MaterializationId, Result};
 use sqlx::{AssertSqlSafe, query};
@@ -42,8 +43,9 @@ impl Origins {
         let file = |id: Digest| {
             known.get(&id).cloned().ok_or_else(|| Error::failed(format!("{DAMAGED}: it has no file {id}")))
         };
-        let arrived =
-            |(files, origins): (_, Box<Self>)| origins.into_contents(Listing { files, read: [].into() }, known);
+        let arrived = |(files, origins): (_, Box<Self>)| {
+            origins.into_contents(Listing { files, read: FilesRead::default() }, known)
+        };
         Ok(Contents {
             files: files.into_iter().map(file).try_collect()?,
             origins: self.listed,
@@ -78,6 +80,11 @@ impl Transaction {
             known.extend(self.file_rows(select).await?);
         }
         origins.into_contents(listing, &known)
+    }
+
+    /// The files that a write's source had read. This is known even once `gc` has removed the write.
+    pub async fn files_read(&mut self, id: MaterializationId) -> Result<FilesRead> {
+        Ok(self.listing(id).await?.0.read)
     }
 
     /// A write's listing, and how many change sets it took.
@@ -159,7 +166,8 @@ impl Transaction {
         for (id, parent, removed, key, changes, origins) in
             self.all::<(i64, i64, i64, String, String, String)>(select).await?
         {
-            let mut listing = Listing { files: files_of.get(&parent).cloned().unwrap_or_default(), read: [].into() };
+            let mut listing =
+                Listing { files: files_of.get(&parent).cloned().unwrap_or_default(), read: FilesRead::default() };
             decode::<ChangeSet>(&changes)?.apply(&mut listing);
             if removed == 0 {
                 let owner = (key.parse::<AssetKey>()?, MaterializationId(id));

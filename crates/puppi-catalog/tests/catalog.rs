@@ -99,13 +99,12 @@ async fn writers_of_several_processes_take_turns() {
 
 /// A batch whose table has the files with these numbers.
 fn batch(base: Option<MaterializationId>, files: std::ops::Range<u64>) -> (Write, Contents) {
-    let (at, run, observed, content, code, inputs, volatile, reads, derived_from) = Default::default();
-    let increment = Some(Increment { base, batch: 1, cursor: None, declared: Default::default() });
+    let increment = Some(Increment { base, batch: 1, cursor: None, ..Increment::default() });
     let file = |bytes| {
         let (rows, checksums, etag, columns, statistics) = Default::default();
         DataFile { path: format!("{bytes}.parquet"), rows, bytes, checksums, etag, columns, statistics }
     };
-    let write = Write { at, run, observed, content, code, inputs, volatile, reads, increment, derived_from };
+    let write = Write { increment, ..Write::default() };
     (write, Contents { files: files.map(file).collect(), ..Contents::default() })
 }
 
@@ -120,8 +119,8 @@ async fn publish(catalog: &mut Transaction, (write, contents): &(Write, Contents
 
 async fn point_at(catalog: &mut Transaction, latest: &Materialization) {
     let events = vec![Event { materialization: latest.id, kind: EventKind::RolledBack { replaced: latest.id } }];
-    let (state, updated) = (AssetState { latest: Some(latest.clone()), ..AssetState::default() }, vec![latest.clone()]);
-    catalog.save(&"a".parse().unwrap(), &state, &Change { events, updated, ..Change::default() }).await.unwrap();
+    let updated = vec![latest.clone()];
+    catalog.save(&"a".parse().unwrap(), &Change { events, updated, ..Change::default() }).await.unwrap();
 }
 
 #[tokio::test]
@@ -160,7 +159,7 @@ async fn an_environment_has_its_own_latest_statuses_and_history() {
         let mut catalog = prod.read().await.unwrap();
         assert_eq!(
             catalog.state(&key).await.unwrap(),
-            AssetState { latest: Some(first), held: None, moved_in: CommitId(1) }
+            AssetState { latest: Some(first), held: Vec::new(), moved_in: CommitId(1) }
         );
         assert_eq!((catalog.events(&key).await.unwrap().len(), catalog.rolled_back(&key).await.unwrap().len()), (1, 0));
     }

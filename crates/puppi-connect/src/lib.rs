@@ -14,7 +14,7 @@ use puppi_core::Error;
 use puppi_core::declare::options::{OptionError, Parsed};
 use puppi_core::declare::producer::{Connector, Destination, WriteMode};
 use serde_json::Value;
-pub use sink::{Delivery, DeliveryRecords, Sink, Stretch};
+pub use sink::{Delivery, DeliveryRecords, Since, Sink, Stretch};
 pub use source::{Source, SourceLog, SourceRequest};
 
 type OpenSource = fn(&Value) -> Parsed<Box<dyn Source>>;

@@ -66,6 +66,13 @@ impl Delivery<'_> {
 /// Some rows of a table.
 pub type Stretch = (Table, Range<u64>);
 
+/// What has been published since a delivery.
+pub enum Since {
+    Added(Vec<Stretch>),
+    /// Rows were taken out of the table that was delivered, which is given.
+    Corrected(Table),
+}
+
 /// What the catalog knows of a destination's earlier deliveries.
 #[async_trait]
 pub trait DeliveryRecords: Sync {
@@ -87,6 +94,6 @@ pub trait DeliveryRecords: Sync {
     /// The rows of those of these writes that are still stored.
     async fn tables(&self, writes: &[(AssetKey, MaterializationId)]) -> Result<Vec<Table>>;
 
-    /// The rows that have been published since `delivered`. It is blocked if the input no longer carries on from that write.
-    async fn rows_since(&self, delivered: &Materialization) -> Result<Vec<Stretch>, Stop>;
+    /// It is blocked if the input no longer carries on from that write.
+    async fn since(&self, delivered: &Materialization) -> Result<Since, Stop>;
 }

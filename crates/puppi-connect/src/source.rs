@@ -1,23 +1,39 @@
 //! What every source does.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use puppi_core::Result;
-use puppi_core::columns::observed::Observed;
 use puppi_core::declare::asset::Asset;
+use puppi_core::declare::options::Parsed;
 use puppi_core::declare::producer::Mending;
-use puppi_core::state::increment::{Cursor, Stamp};
-use puppi_table::{Progress, Staging, Written};
+use puppi_core::state::increment::Cursor;
+use puppi_table::increment::NewRows;
+use puppi_table::{Progress, Staging};
 
 use crate::Access;
+use crate::files::FileFeed;
 
 #[async_trait]
 pub trait Source: Send + Sync {
     /// Reads rows into one write: for an incremental asset, only the new ones.
-    async fn read(&self, request: SourceRequest<'_>) -> Result<Written>;
+    async fn read(&self, request: SourceRequest<'_>) -> Result<NewRows>;
+
+    /// For an incremental source whose rows come in files: those that are there now. They take the place of `read`.
+    async fn feed(&self, _access: &Access, _may_be_none: bool) -> Result<Option<FileFeed>> {
+        Ok(None)
+    }
+
+    /// Refuses options that do not fit the rest of the declaration.
+    fn check_asset(&self, _asset: &Asset) -> Parsed<()> {
+        Ok(())
+    }
+
+    /// Whether rows can turn up below its cursor. It is then read again from a safe point, and must give the moment of each read.
+    fn rereads(&self) -> bool {
+        false
+    }
 
     /// Whether it needs a cursor to tell which rows are new.
     fn needs_cursor(&self) -> bool {
@@ -42,11 +58,10 @@ pub trait Source: Send + Sync {
 pub struct SourceRequest<'a> {
     pub asset: &'a Asset,
     pub access: &'a Access,
-    /// The columns of the table that the rows will be added to, if there is one.
-    pub stored: Option<&'a Observed>,
-    /// How far that table has got: its greatest cursor value, and the files that it was read from.
+    /// The greatest published value of the cursor column.
     pub cursor: Option<&'a Cursor>,
-    pub files_read: BTreeMap<String, Stamp>,
+    /// For a source that is read again, the value to read from. With none, it is read from the start.
+    pub reread_from: Option<&'a Cursor>,
     pub staging: Arc<Staging>,
     pub progress: Progress,
     pub log: &'a dyn SourceLog,

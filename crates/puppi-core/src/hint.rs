@@ -7,7 +7,9 @@ use itertools::Itertools;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::{AssetKey, RunId};
+use crate::declare::incremental::OnChange;
+use crate::wording::shell_word;
+use crate::{AssetKey, MaterializationId, RunId};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -40,11 +42,18 @@ pub enum Action {
     },
     RunLocally,
     Deploy,
+    Reread {
+        key: AssetKey,
+        file: String,
+    },
     Release {
         key: AssetKey,
-        with_reason: bool,
-        waive: Vec<String>,
-        drop_offending: bool,
+        #[serde(flatten)]
+        how: ReleaseChoices,
+    },
+    Reject {
+        key: AssetKey,
+        id: Option<MaterializationId>,
     },
     Rollback {
         key: AssetKey,
@@ -58,6 +67,17 @@ pub enum Action {
     Restore,
     Verify,
     AdoptStorage,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct ReleaseChoices {
+    pub id: Option<MaterializationId>,
+    pub with_reason: bool,
+    pub waive: Vec<String>,
+    pub drop_offending: bool,
+    pub cast: bool,
+    #[serde(rename = "as")]
+    pub changed_file: Option<OnChange>,
 }
 
 impl Action {
@@ -76,7 +96,7 @@ impl Action {
     }
 
     pub fn release(key: &AssetKey) -> Self {
-        Self::Release { key: key.clone(), with_reason: false, waive: Vec::new(), drop_offending: false }
+        Self::Release { key: key.clone(), how: ReleaseChoices::default() }
     }
 }
 
@@ -126,7 +146,14 @@ impl Serialize for Hint {
 /// The command that takes the action, between backticks. Logs, alerts and JSON are plain text, so they use it too.
 impl Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", self.command())
+    }
+}
+
+impl Action {
+    pub fn command(&self) -> String {
         let flag = |is_set: &bool, flag: &str| if *is_set { format!(" {flag}") } else { String::new() };
+        let naming = |id: Option<MaterializationId>| id.map(|id| format!(" --id {id}")).unwrap_or_default();
         let command = match self {
             Self::ListAssets => "assets".into(),
             Self::ListDeployments => "deployments".into(),
@@ -144,12 +171,20 @@ impl Display for Action {
             Self::RunWithInputs { key } => format!("run +{key}"),
             Self::RunLocally => "run --local".into(),
             Self::Deploy => "deploy".into(),
-            Self::Release { key, with_reason, waive, drop_offending } => {
-                let waive = waive.iter().map(|check| format!(" --waive {check}")).join("");
-                let (dropping, reason) =
-                    (flag(drop_offending, "--drop-offending"), flag(with_reason, "--reason \"...\""));
-                format!("release {key}{dropping}{waive}{reason}")
+            Self::Reread { key, file } => format!("run {key} --reread {}", shell_word(file)),
+            Self::Release { key, how } => {
+                let flags = [
+                    naming(how.id),
+                    flag(&(how.changed_file == Some(OnChange::Replace)), "--as replace"),
+                    flag(&(how.changed_file == Some(OnChange::Append)), "--as append"),
+                    flag(&how.cast, "--cast"),
+                    flag(&how.drop_offending, "--drop-offending"),
+                    how.waive.iter().map(|check| format!(" --waive {}", shell_word(check))).join(""),
+                    flag(&how.with_reason, "--reason \"...\""),
+                ];
+                format!("release {key}{}", flags.concat())
             }
+            Self::Reject { key, id } => format!("reject {key}{}", naming(*id)),
             Self::Rollback { key } => format!("rollback {key}"),
             Self::RollbackTo { key } => format!("rollback {key} --to ID"),
             Self::Init => "init DIR".into(),
@@ -158,6 +193,6 @@ impl Display for Action {
             Self::Verify => "verify".into(),
             Self::AdoptStorage => "gc --adopt".into(),
         };
-        write!(f, "`puppi {command}`")
+        format!("puppi {command}")
     }
 }

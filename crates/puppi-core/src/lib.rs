@@ -26,7 +26,7 @@ mod samples;
 pub use digest::{Digest, Digester};
 pub use environment::Environment;
 pub use error::{Context, Error, ErrorKind, Result, SourceLocation, Stop, root_cause};
-pub use hint::{Action, Hint, Step};
+pub use hint::{Action, Hint, ReleaseChoices, Step};
 pub use id::{CommitId, DeploymentId, MaterializationId, RunId};
 pub use key::AssetKey;
 

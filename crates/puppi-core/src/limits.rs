@@ -13,6 +13,10 @@ pub const SQL_DEPTH: usize = 100;
 /// Operators chained in one expression, or queries in one chain of `union`.
 pub const SQL_CHAIN: usize = 2_000;
 pub const WORKBOOK_UNPACKED_BYTES: u64 = 2 << 30;
+/// Of one asset. Past it, its files wait.
+pub const HELD_WRITES: usize = 100;
+/// The rows that a release left out, and that a source which is read again remembers.
+pub const DROPPED_ROWS: usize = 10_000;
 pub const LOG_LINES: usize = 10_000;
 pub const LOG_BYTES: usize = 2 << 20;
 /// One log line, one error or one check's detail.

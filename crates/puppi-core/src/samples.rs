@@ -75,16 +75,10 @@ pub fn observed(columns: &[(&str, &str)]) -> Observed {
 /// An unjudged write of one column, `v`, made `id` seconds into 1970.
 pub fn written(id: i64, values: &str) -> Materialization {
     let write = Write {
-        derived_from: None,
         at: Timestamp::from_timestamp(id, 0).unwrap(),
-        run: None,
         observed: observed(&[("v", values)]),
         content: Digest(id as u128),
-        code: Default::default(),
-        inputs: [].into(),
-        volatile: false,
-        reads: None,
-        increment: None,
+        ..Write::default()
     };
     Materialization { id: MaterializationId(id), write, status: Default::default() }
 }

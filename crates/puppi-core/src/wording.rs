@@ -34,6 +34,17 @@ pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// A word for a POSIX shell that stays one word.
+pub fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/_-.+@".contains(c)) {
+        text.to_owned()
+    } else if text.contains('\'') && !text.contains(['$', '`', '\\', '!']) {
+        format!("\"{}\"", text.replace('"', "\\\""))
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    }
+}
+
 /// The candidate that `given` is most likely a slip for.
 pub fn nearest<S: AsRef<str>>(given: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let fold = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");

@@ -1,18 +1,20 @@
-//! Telling a webhook what needs a person. An alert names assets and checks, and never holds a value or an error's text.
+//! Telling a webhook what needs a person. An alert names assets, files, checks and columns, and never holds a value or an error's text.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use chrono::Utc;
+use itertools::Itertools;
 use puppi_catalog::{Alert, Transaction};
 use puppi_connect::Variables;
 use puppi_core::declare::deployment::Config;
+use puppi_core::declare::graph::Graph;
 use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
-use puppi_core::judge::result::blocking;
 use puppi_core::state::asset_state::Change;
-use puppi_core::state::attempt::{Attempt, AttemptStatus, RunStatus};
-use puppi_core::state::event::{Event, EventKind};
+use puppi_core::state::attempt::{Attempt, AttemptStatus, Failure};
+use puppi_core::state::incident::{Cause, Notice};
 use puppi_core::wording::listed;
-use puppi_core::{Action, AssetKey, Context, DeploymentId, Error, Result, RunId};
+use puppi_core::{Action, AssetKey, Context, DeploymentId, Error, Result, RunId, Step};
 use serde_json::json;
 
 use crate::secrets::Secrets;
@@ -35,17 +37,24 @@ pub(crate) async fn add(catalog: &mut Transaction, alerts: Vec<String>) -> Resul
 }
 
 pub(crate) fn of_change(key: &AssetKey, change: &Change) -> Vec<String> {
-    let alert = |Event { materialization: id, kind }: &Event| match kind {
-        EventKind::Held { checks, .. } => {
-            let show = Action::ShowQuarantine { key: key.clone() };
-            Some(format!("a write of {key} is held by {} ({id}). See {show}.", listed(blocking(checks))))
-        }
-        moved if change.clears_quarantine && moved.moves_latest() => {
-            Some(format!("the quarantine of {key} is cleared. Its latest is {id}."))
-        }
-        _ => None,
+    let subject = |files: &[String]| {
+        if files.is_empty() { format!("a write of {key}") } else { format!("{} of {key}", listed(files)) }
     };
-    change.events.iter().filter_map(alert).collect()
+    let cause = |Cause { check, columns }: &Cause| {
+        if columns.is_empty() { check.clone() } else { format!("{check} on {}", listed(columns)) }
+    };
+    let alert = |notice: &Notice| match notice {
+        Notice::Held { write, files, causes } => {
+            let show = Action::ShowQuarantine { key: key.clone() };
+            format!("{} is held by {} ({write}). See {show}.", subject(files), causes.iter().map(cause).join(" and "))
+        }
+        Notice::HoldEnded { files } => format!("the hold on {} has ended.", subject(files)),
+        Notice::QuarantineCleared { latest } => format!("the quarantine of {key} is cleared. Its latest is {latest}."),
+        Notice::NewColumns(names) => {
+            format!("{key} has {}: {}.", if names.len() == 1 { "a new column" } else { "new columns" }, listed(names))
+        }
+    };
+    change.notices.iter().map(alert).collect()
 }
 
 pub(crate) fn of_activation(id: DeploymentId, Activation { quarantined, cleared, .. }: &Activation) -> Vec<String> {
@@ -60,22 +69,50 @@ pub(crate) fn of_activation(id: DeploymentId, Activation { quarantined, cleared,
         .collect()
 }
 
-pub(crate) fn of_run(id: RunId, status: RunStatus, attempts: &[Attempt]) -> Vec<String> {
-    let groups = [
-        (AttemptStatus::Failed, "Failed"),
-        (AttemptStatus::FailedByCheck, "Held"),
-        (AttemptStatus::Blocked, "Blocked"),
-    ];
-    let group = |(status, word): (AttemptStatus, &str)| {
-        let keys = listed(attempts.iter().filter(|attempt| attempt.status == status).map(|attempt| &attempt.asset));
-        if keys.is_empty() { keys } else { format!(" {word}: {keys}.") }
+pub(crate) fn of_death(id: RunId) -> Vec<String> {
+    vec![format!("run {id} failed. Its process died. See {}.", Action::ShowRun { id })]
+}
+
+/// Records which assets fail after a run, and tells of those that have begun to or no longer do. A held write has an
+/// alert of its own, and so has whatever an asset is blocked by.
+pub(crate) async fn note_failures(
+    catalog: &mut Transaction,
+    id: RunId,
+    graph: &Graph,
+    attempts: &[Attempt],
+) -> Result<()> {
+    let bad: HashSet<_> =
+        attempts.iter().filter(|attempt| !attempt.status.is_good()).map(|attempt| &attempt.asset).collect();
+    let is_held_up = |attempt: &Attempt| {
+        let is_of_quarantine =
+            |step: &Step| matches!(step.action, Some(Action::ListQuarantine | Action::Rollback { .. }));
+        let mut inputs = graph.get(attempt.asset.as_str()).into_iter().flat_map(|asset| &asset.inputs);
+        inputs.any(|input| bad.contains(input)) || attempt.steps.iter().any(is_of_quarantine)
     };
-    let how = match status {
-        RunStatus::Failed => groups.map(group).concat(),
-        RunStatus::Interrupted => " Its process died.".into(),
-        _ => return Vec::new(),
-    };
-    vec![format!("run {id} failed.{how} See {}.", Action::ShowRun { id })]
+    let (before, [mut failed, mut blocked, mut mended]) = (catalog.failures().await?, [const { Vec::new() }; 3]);
+    for attempt in attempts {
+        let (key, status) = (&attempt.asset, attempt.status);
+        match status {
+            AttemptStatus::Cancelled => {}
+            AttemptStatus::Blocked if is_held_up(attempt) => {}
+            AttemptStatus::Failed | AttemptStatus::Blocked if attempt.materialization.is_none() => {
+                let error = attempt.error.clone().unwrap_or_default();
+                catalog.put_failure(key, Some(&Failure { run: id, status, error })).await?;
+                let group = if status == AttemptStatus::Failed { &mut failed } else { &mut blocked };
+                group.extend((!before.contains_key(key)).then_some(key));
+            }
+            _ if before.contains_key(key) => {
+                catalog.put_failure(key, None).await?;
+                mended.extend(status.is_good().then_some(key));
+            }
+            _ => {}
+        }
+    }
+    let groups = [("Failed", failed), ("Blocked", blocked)].into_iter().filter(|(_, keys)| !keys.is_empty());
+    let how = groups.map(|(word, keys)| format!(" {word}: {}.", listed(keys))).join("");
+    let began = (!how.is_empty()).then(|| format!("run {id} failed.{how} See {}.", Action::ShowRun { id }));
+    let ended = (!mended.is_empty()).then(|| format!("run {id} built {}, which had failed before.", listed(mended)));
+    add(catalog, began.into_iter().chain(ended).collect()).await
 }
 
 impl Project {

@@ -2,7 +2,7 @@
 
 use puppi_catalog::Transaction;
 use puppi_core::declare::deployment::Deployment;
-use puppi_core::state::asset_state::{AssetState, Change};
+use puppi_core::state::asset_state::Change;
 use puppi_core::state::materialization::Write;
 use puppi_core::{AssetKey, CommitId, MaterializationId, Result};
 use puppi_table::Written;
@@ -45,9 +45,9 @@ impl Commit {
         Ok(id)
     }
 
-    /// Records an asset's new state, with the events that explain it and the alerts that they call for.
-    pub async fn apply(&mut self, key: &AssetKey, state: &AssetState, change: &Change) -> Result<()> {
-        self.catalog.save(key, state, change).await?;
+    /// Records a change of an asset's state, with the events that explain it and the alerts that they call for.
+    pub async fn apply(&mut self, key: &AssetKey, change: &Change) -> Result<()> {
+        self.catalog.save(key, change).await?;
         alerts::add(&mut self.catalog, alerts::of_change(key, change)).await
     }
 

@@ -28,9 +28,10 @@ pub use run::{RunOptions, RunOutcome, Started};
 
 pub use crate::change::deploy::{Activation, Affected, DeploymentChoice};
 pub use crate::change::dry_run::{AssetChange, Changes, Forecast};
+pub use crate::change::reject::Rejected;
 pub use crate::change::release::{Release, Released};
 pub use crate::change::rollback::RolledBack;
-pub use crate::inspect::assets::{AssetDetail, AssetSummary, MaterializationSummary};
+pub use crate::inspect::assets::{AssetDetail, AssetSummary, MaterializationSummary, ProposedSchema};
 pub use crate::inspect::diff::Comparison;
 pub use crate::inspect::quarantine::{Evidence, Finding, QuarantineEntry};
 pub use crate::inspect::runs::RunDetail;

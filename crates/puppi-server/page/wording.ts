@@ -37,3 +37,11 @@ export function duration(milliseconds: number): string {
   const rest = Math.floor((milliseconds % large) / small);
   return `${Math.floor(milliseconds / large)}${largeUnit}${rest ? ` ${rest}${smallUnit}` : ""}`;
 }
+
+/** What a decision leaves for the next run, as a sentence to follow another. */
+export const stillWaiting = (files: number): string =>
+  files > 0 ? ` The next run judges the ${count(files, "file")} that waited.` : "";
+
+/** The first few, and how many more there are. */
+export const listed = (names: string[]): string =>
+  names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${number(names.length - 3)} more` : "");

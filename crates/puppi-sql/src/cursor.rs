@@ -12,33 +12,89 @@ use crate::explain;
 
 /// A query, cut at each `$cursorFrom` that is not inside a string, a name or a comment.
 #[derive(Debug, Clone)]
-pub struct CursorQuery(Vec<String>);
+pub struct CursorQuery {
+    pieces: Vec<String>,
+    /// It compares with the cursor, and nowhere says what to do while that is null.
+    ignores_null: bool,
+}
 
 impl CursorQuery {
     pub fn new(text: &str, dialect: &dyn Dialect) -> Result<Self> {
         if !text.contains(CURSOR_PARAMETER) {
-            return Ok(Self(vec![text.to_owned()]));
+            return Ok(Self { pieces: vec![text.to_owned()], ignores_null: false });
         }
         let tokens = Tokenizer::new(dialect, text).tokenize_with_location();
+        let tokens = tokens.map_err(|error| explain(ParserError::from(error).into()))?;
         let (mut pieces, mut start) = (Vec::new(), 0);
-        for token in tokens.map_err(|error| explain(ParserError::from(error).into()))? {
-            if matches!(&token.token, Token::Placeholder(name) if name == CURSOR_PARAMETER) {
+        for token in &tokens {
+            if is_cursor(&token.token) {
                 let at = offset(text, token.span.start);
                 pieces.push(text[start..at].to_owned());
                 start = at + CURSOR_PARAMETER.len();
             }
         }
         pieces.push(text[start..].to_owned());
-        Ok(Self(pieces))
+        let words: Vec<_> = tokens
+            .into_iter()
+            .map(|token| token.token)
+            .filter(|token| !matches!(token, Token::Whitespace(_)))
+            .collect();
+        Ok(Self { pieces, ignores_null: ignores_null(&words) })
     }
 
     pub fn uses_cursor(&self) -> bool {
-        self.0.len() > 1
+        self.pieces.len() > 1
     }
 
     pub fn with(&self, expression: &str) -> String {
-        self.0.join(expression)
+        self.pieces.join(expression)
     }
+
+    /// For a run that has no cursor yet.
+    pub fn check_takes_null(&self) -> Result<()> {
+        if self.ignores_null {
+            return Err(Error::invalid(format!(
+                "{CURSOR_PARAMETER} is null until a row is published, and no row compares with null"
+            ))
+            .hint(format!("write `where {CURSOR_PARAMETER} is null or ...`")));
+        }
+        Ok(())
+    }
+}
+
+fn is_cursor(token: &Token) -> bool {
+    matches!(token, Token::Placeholder(name) if name == CURSOR_PARAMETER)
+}
+
+/// A null is allowed for by an `is` after the cursor, or by a function around it that takes nulls.
+fn ignores_null(tokens: &[Token]) -> bool {
+    const TAKE_NULLS: [&str; 9] = ["coalesce", "ifnull", "nvl", "nvl2", "greatest", "least", "isnull", "if", "concat"];
+    let is_word = |token: &Token, words: &[&str]| matches!(token, Token::Word(word) if words.iter().any(|known| word.value.eq_ignore_ascii_case(known)));
+    let ends_condition =
+        |token: &Token| *token == Token::Comma || is_word(token, &["or", "where", "on", "when", "select", "from"]);
+    let compares = |token: &Token| {
+        matches!(token, Token::Gt | Token::GtEq | Token::Lt | Token::LtEq) || is_word(token, &["between"])
+    };
+    let (mut open, mut is_compared) = (Vec::new(), false);
+    for (at, token) in tokens.iter().enumerate() {
+        match token {
+            Token::LParen => open.push(tokens[..at].last().is_some_and(|name| is_word(name, &TAKE_NULLS))),
+            Token::RParen => _ = open.pop(),
+            cursor if is_cursor(cursor) => {
+                let mut after =
+                    tokens[at..].iter().take_while(|token| !ends_condition(token) && !is_word(token, &["and"]));
+                if open.contains(&true)
+                    || after.clone().any(|token| is_word(token, &["is", "isnull", "notnull", "then"]))
+                {
+                    return false;
+                }
+                is_compared |= after.any(compares)
+                    || tokens[..at].iter().rev().take_while(|token| !ends_condition(token)).any(compares);
+            }
+            _ => {}
+        }
+    }
+    is_compared
 }
 
 /// Lines and columns count from 1, and columns count characters.
@@ -59,15 +115,30 @@ pub fn hint_at_type(asset: &Asset, query: &str, error: Error) -> Error {
     }
 }
 
-/// The warning for a first run whose query gave no rows, as every later run's will.
-pub fn stuck_on_null() -> String {
-    let hint = format!("no row compares with null, so write `where {CURSOR_PARAMETER} is null or ...`");
-    format!("the query gave no rows while {CURSOR_PARAMETER} was null; {hint}")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_comparison_needs_a_guard_for_the_first_null() {
+        for (condition, takes_null) in [
+            ("id > {}", false),
+            ("{} < id and name is not null", false),
+            ("at >= cast({} as date) - interval '1 day'", false),
+            ("{} is null or id > {}", true),
+            ("id > {} or {}::int is null", true),
+            ("id > coalesce(({})::int, 0)", true),
+            ("(id > {}) is not false", true),
+            ("id = 1 order by {}", true),
+        ] {
+            let text = format!("select * from t where {}", condition.replace("{}", CURSOR_PARAMETER));
+            assert_eq!(
+                CursorQuery::new(&text, &PostgreSqlDialect {}).unwrap().check_takes_null().is_ok(),
+                takes_null,
+                "{condition}"
+            );
+        }
+    }
 
     #[test]
     fn only_the_parameter_itself_is_replaced() {

@@ -20,6 +20,7 @@ mod tokens;
 
 pub use cluster::{Cluster, Ran};
 use errors::explain;
+pub use lineage::cursor_filter::CursorFilter;
 pub use plan::Plan;
 pub use query::{CHECKED_ROWS, Query};
 pub use rows::Rows;

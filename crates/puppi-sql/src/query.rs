@@ -22,7 +22,7 @@ pub struct Query {
     statement: Statement,
     tables: Vec<String>,
     volatile: bool,
-    uses_cursor: bool,
+    text: CursorQuery,
     names: Vec<String>,
 }
 
@@ -42,7 +42,12 @@ impl Query {
     }
 
     pub fn uses_cursor(&self) -> bool {
-        self.uses_cursor
+        self.text.uses_cursor()
+    }
+
+    /// For a run that has no cursor yet.
+    pub fn check_takes_null(&self) -> Result<()> {
+        self.text.check_takes_null()
     }
 
     /// Every name that it uses as a column.
@@ -76,8 +81,8 @@ impl Sql {
     }
 
     pub fn parse(&self, text: &str) -> Result<Query> {
-        let query = CursorQuery::new(text, &GenericDialect)?;
-        let (tokens, uses_cursor) = (tokenize(&query.with(&self.cursor))?, query.uses_cursor());
+        let text = CursorQuery::new(text, &GenericDialect)?;
+        let tokens = tokenize(&text.with(&self.cursor))?;
         let parser = DFParserBuilder::new(tokens).with_recursion_limit(limits::SQL_DEPTH).build();
         let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(explain)?;
         let statement = statements.pop_front().filter(|_| statements.is_empty());
@@ -96,9 +101,9 @@ impl Sql {
         if let Statement::Statement(inner) = planned {
             let _ = visit_expressions_mut(inner, |expression| {
                 corrections::regroup(expression);
+                functions::wrap_operands(expression);
                 match expression {
                     Expr::Function(call) => {
-                        functions::wrap_json_argument(call);
                         let known = self.state.scalar_functions().get(&call.name.to_string().to_lowercase());
                         volatile |=
                             known.is_some_and(|function| function.signature().volatility != Volatility::Immutable);
@@ -110,6 +115,6 @@ impl Sql {
                 ControlFlow::<()>::Continue(())
             });
         }
-        Ok(Query { statement, tables, volatile, uses_cursor, names })
+        Ok(Query { statement, tables, volatile, text, names })
     }
 }

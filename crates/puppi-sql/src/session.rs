@@ -7,7 +7,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::prelude::SessionConfig;
+use datafusion::prelude::{SessionConfig, ident, lit};
 use itertools::Itertools;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
 use puppi_core::declare::schema::{ColumnType, Schema};
@@ -63,7 +63,7 @@ pub struct Sql {
     pub(crate) state: Arc<SessionState>,
     /// The expression that `$cursorFrom` stands for.
     pub(crate) cursor: Arc<str>,
-    cluster: Option<Cluster>,
+    pub(crate) cluster: Option<Cluster>,
 }
 
 /// Where a query's result is stored.
@@ -157,6 +157,20 @@ impl Sql {
             return Ok(written);
         }
         planned.rows.write(output).await
+    }
+
+    /// Runs a query here, and stores those of its rows that `column > cursor` would not select.
+    pub async fn write_not_above(
+        &self,
+        query: &Query,
+        (column, cursor): (&str, &Cursor),
+        tables: &Tables,
+        output: &Output<'_>,
+    ) -> Result<Written> {
+        let value = scalar(&Value::from_display(&cursor.text, cursor.kind).unwrap_or(Value::Null))?;
+        let is_low = ident(column).lt_eq(lit(value)).or(ident(column).is_null());
+        let low = Plan::from(query).then(move |rows| rows.filter(is_low.clone()));
+        self.start(&low, tables, &[]).await?.write(output).await
     }
 
     pub(crate) async fn start(&self, plan: &Plan, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {

@@ -1,15 +1,20 @@
 //! Comparing tables as bags of rows: their order does not count, and how often each one occurs does.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
+use std::ops::Range;
+use std::sync::Arc;
 
-use futures::TryStreamExt;
+use arrow::row::{RowConverter, SortField};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use puppi_core::Result;
+use puppi_core::{Context, Result};
 use twox_hash::XxHash3_128;
 
 use crate::values::arrays::value_at;
-use crate::{Table, Value};
+use crate::{Batch, RowFilter, Table, Value};
 
 /// A larger table is taken a share of its rows at a time, which bounds the memory.
 const ROWS_AT_ONCE: u64 = 1_500_000;
@@ -37,47 +42,168 @@ pub async fn brings_back(then: &Table, now: &Table, new: &Table) -> Result<bool>
     Ok(any && all)
 }
 
-fn names(table: &Table) -> Vec<String> {
+pub fn names(table: &Table) -> Vec<String> {
     table.observed().columns.iter().map(|column| column.name.clone()).collect()
+}
+
+/// The rows that only `old` has, and those that only `new` has.
+pub async fn difference(old: &Table, new: &Table) -> Result<[RowFilter; 2]> {
+    let columns = names(old).into_iter().filter(|name| new.observed().column(name).is_some()).collect_vec();
+    let [of_old, of_new] = unshared([old, new]);
+    let [old_pairs, new_pairs] = pair_up([(old, &of_old), (new, &of_new)], &columns).await?;
+    Ok([of_old.and(&old_pairs.inverse()), of_new.and(&new_pairs.inverse())])
+}
+
+/// The rows of a table that a filter keeps.
+pub type Rows<'a> = (&'a Table, &'a RowFilter);
+
+/// For each side, the rows that have an identical one on the other. No row is in two pairs. The two are read in step,
+/// so that tables in much the same order take little memory.
+pub async fn pair_up(sides: [Rows<'_>; 2], columns: &[String]) -> Result<[RowFilter; 2]> {
+    let layout = |(table, _): Rows| table.select(&columns.iter().collect_vec()).observed().layout();
+    let spelling = if layout(sides[0]) == layout(sides[1]) { Spelling::Encoded } else { Spelling::Typed };
+    let mut shares = u64::from(sides.iter().all(|(_, rows)| rows.kept() > 0));
+    'pairing: loop {
+        let mut paired = sides.map(|(table, _)| RowFilter::keeping_none(table));
+        for share in 0..shares {
+            let mut streams = sides.map(|rows| Some(hashes(rows, columns, spelling)));
+            let (mut unpaired, mut seen) = (HashMap::<u128, (usize, Vec<u64>)>::new(), [0; 2]);
+            while let Some(side) = (0..2).filter(|side| streams[*side].is_some()).min_by_key(|side| seen[*side]) {
+                let rows = match &mut streams[side] {
+                    Some(stream) => stream.try_next().await?,
+                    None => None,
+                };
+                streams[side].take_if(|_| rows.is_none());
+                seen[side] += rows.as_ref().map_or(0, Vec::len);
+                for (row, hash) in rows.into_iter().flatten().filter(|(_, hash)| *hash as u64 % shares == share) {
+                    match unpaired.entry(hash) {
+                        Entry::Occupied(mut known) if known.get().0 != side => {
+                            paired[side].keep_row(row);
+                            known.get_mut().1.pop().into_iter().for_each(|other| paired[1 - side].keep_row(other));
+                            known.get().1.is_empty().then(|| known.remove());
+                        }
+                        entry if streams[1 - side].is_some() => entry.or_insert((side, Vec::new())).1.push(row),
+                        _ => {}
+                    }
+                }
+                if unpaired.len() as u64 > ROWS_AT_ONCE {
+                    shares *= 4;
+                    continue 'pairing;
+                }
+            }
+        }
+        return Ok(paired);
+    }
+}
+
+/// For each table, the rows of the files that not all of them have.
+fn unshared<const N: usize>(tables: [&Table; N]) -> [RowFilter; N] {
+    let paths = tables.map(|table| table.files().map(|file| &file.data.path).collect::<HashSet<_>>());
+    tables.map(|table| {
+        let own = table.file_rows().filter(|(file, _)| !paths.iter().all(|paths| paths.contains(&file.data.path)));
+        RowFilter::keeping(table, own.map(|(_, rows)| rows))
+    })
 }
 
 /// For each distinct row of the first table, tells how often each table has it. Files that all of them share are left out.
 async fn count<const N: usize>(tables: [&Table; N], columns: &[String], mut tell: impl FnMut([u64; N])) -> Result<()> {
-    let paths = tables.map(|table| table.files().map(|file| &file.data.path).collect::<HashSet<_>>());
-    let stretches = tables.map(|table| {
-        let starts = table.files().scan(0, |next, file| Some((std::mem::replace(next, *next + file.data.rows), file)));
-        let own = starts.filter(|(_, file)| !paths.iter().all(|paths| paths.contains(&file.data.path)));
-        own.map(|(start, file)| start..start + file.data.rows).collect_vec()
-    });
-    let shares = stretches[0].iter().map(|rows| rows.end - rows.start).sum::<u64>().div_ceil(ROWS_AT_ONCE);
-    let mut spelt = String::new();
+    let rows = unshared(tables);
+    let shares = rows[0].kept().div_ceil(ROWS_AT_ONCE);
     for share in 0..shares {
         let mut counts: HashMap<u128, [u64; N]> = HashMap::new();
         for side in 0..N {
-            let table = tables[side].select(&columns.iter().collect_vec());
-            let place = |name: &String| table.columns().iter().position(|column| column.name == *name);
-            let places = columns.iter().map(place).collect_vec();
-            for rows in stretches[side].clone() {
-                let mut batches = table.read_stored(rows);
-                while let Some(batch) = batches.try_next().await? {
-                    for row in 0..batch.rows() {
-                        spelt.clear();
-                        for column in places.iter().map(|place| place.map(|place| &batch.columns[place])) {
-                            let value = column.map_or(Value::Null, |own| value_at(&own.array, own.encoding, row));
-                            spell(&value, &mut spelt);
-                        }
-                        match XxHash3_128::oneshot(spelt.as_bytes()) {
-                            hash if hash as u64 % shares != share => {}
-                            hash if side == 0 => counts.entry(hash).or_insert([0; N])[0] += 1,
-                            hash => _ = counts.entry(hash).and_modify(|counts| counts[side] += 1),
-                        }
-                    }
-                }
-            }
+            let tally = |_, hash| match hash {
+                hash if hash as u64 % shares != share => {}
+                hash if side == 0 => counts.entry(hash).or_insert([0; N])[0] += 1,
+                hash => _ = counts.entry(hash).and_modify(|counts| counts[side] += 1),
+            };
+            each_hash((tables[side], &rows[side]), columns, Spelling::Loose, tally).await?;
         }
         counts.into_values().for_each(&mut tell);
     }
     Ok(())
+}
+
+/// Which values have one hash.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spelling {
+    /// Equal numbers of any types, and the text that spells them.
+    Loose,
+    /// Equal numbers of any types.
+    Typed,
+    /// Those with the same bytes, which is quick. It compares only columns that have one encoding.
+    Encoded,
+}
+
+/// Tells each row's number, and a hash of its values in these columns. At 128 bits, rows with one hash are taken to be equal.
+pub async fn each_hash(
+    rows: Rows<'_>,
+    columns: &[String],
+    spelling: Spelling,
+    mut tell: impl FnMut(u64, u128),
+) -> Result<()> {
+    let mut batches = hashes(rows, columns, spelling);
+    while let Some(batch) = batches.try_next().await? {
+        batch.into_iter().for_each(|(row, hash)| tell(row, hash));
+    }
+    Ok(())
+}
+
+/// The rows whose values in these columns have a [`Spelling::Typed`] hash that is wanted.
+pub async fn rows_with(table: &Table, columns: &[String], is_wanted: impl Fn(u128) -> bool) -> Result<RowFilter> {
+    let mut found = RowFilter::keeping_none(table);
+    let mark = |row, hash| _ = is_wanted(hash).then(|| found.keep_row(row));
+    each_hash((table, &RowFilter::keeping_all(table)), columns, Spelling::Typed, mark).await?;
+    Ok(found)
+}
+
+fn hashes<'a>(
+    (table, wanted): Rows<'a>,
+    columns: &[String],
+    spelling: Spelling,
+) -> BoxStream<'a, Result<Vec<(u64, u128)>>> {
+    let table = table.select(&columns.iter().collect_vec());
+    let place = |name: &String| table.columns().iter().position(|column| column.name == *name);
+    let places: Arc<[_]> = columns.iter().map(place).collect();
+    let stretches =
+        table.file_rows().map(|(_, rows)| rows).filter(|rows| wanted.kept_in(rows.clone()) > 0).collect_vec();
+    let of_stretch = move |mut numbers: Range<u64>| {
+        let places = places.clone();
+        table.read_stored(numbers.clone()).map(move |batch| {
+            let batch = batch?;
+            let rows = (0..batch.rows()).zip(&mut numbers).filter(|(_, number)| wanted.keeps(*number));
+            hash_rows(&batch, rows, &places, spelling)
+        })
+    };
+    stream::iter(stretches).flat_map(of_stretch).boxed()
+}
+
+/// `rows` are each one's place in the batch, and its number.
+fn hash_rows(
+    batch: &Batch,
+    rows: impl Iterator<Item = (usize, u64)>,
+    places: &[Option<usize>],
+    spelling: Spelling,
+) -> Result<Vec<(u64, u128)>> {
+    if spelling == Spelling::Encoded && !batch.columns.is_empty() {
+        let arrays = batch.columns.iter().map(|column| column.array.clone()).collect_vec();
+        let converter =
+            RowConverter::new(arrays.iter().map(|array| SortField::new(array.data_type().clone())).collect());
+        let encoded =
+            converter.and_then(|converter| converter.convert_columns(&arrays)).context("cannot compare rows")?;
+        return Ok(rows.map(|(row, number)| (number, XxHash3_128::oneshot(encoded.row(row).data()))).collect());
+    }
+    let mut spelt = String::new();
+    let hash = |(row, number)| {
+        spelt.clear();
+        for column in places.iter().map(|place| place.map(|place| &batch.columns[place])) {
+            let value = column.map_or(Value::Null, |own| value_at(&own.array, own.encoding, row));
+            spell(&value, &mut spelt);
+            spelt.extend((spelling == Spelling::Typed && matches!(value, Value::Text(_))).then_some('"'));
+        }
+        (number, XxHash3_128::oneshot(spelt.as_bytes()))
+    };
+    Ok(rows.map(hash).collect())
 }
 
 /// A value as text and its length. A number is spelt the same whatever its type or scale.

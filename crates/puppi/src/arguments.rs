@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use puppi_core::declare::incremental::OnChange;
 use puppi_core::{DeploymentId, MaterializationId, RunId};
 use puppi_engine::DeploymentChoice;
 
@@ -66,6 +67,9 @@ pub enum Command {
         /// Let the destinations named take over a file or table that holds other content
         #[arg(long, conflicts_with = "local")]
         adopt: bool,
+        /// Let the source named read a rejected or rolled-back file again; a pattern names several
+        #[arg(long, value_name = "FILE")]
+        reread: Vec<String>,
         /// Try the working tree's code with all its checks, and store nothing
         #[arg(long)]
         local: bool,
@@ -139,11 +143,11 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 5)]
         limit: usize,
     },
-    /// Print an asset's observed columns as a declaration ready to paste
+    /// Print a schema ready to paste: one that fits both latest and the held write
     Schema {
         /// The asset to describe
         key: String,
-        /// Describe this materialization [default: the held write, or else latest]
+        /// Describe only this materialization
         #[arg(long)]
         id: Option<MaterializationId>,
     },
@@ -168,7 +172,24 @@ pub enum Command {
         /// Publish the write without the rows that the contract, rules and references found
         #[arg(long)]
         drop_offending: bool,
-        /// Refuse unless this is still the write that awaits a decision
+        /// Convert stored values to the declared types, and check the result
+        #[arg(long)]
+        cast: bool,
+        /// Say what a changed file is: a correction of its earlier rows, or a new delivery
+        #[arg(long = "as", value_name = "replace|append", value_parser = on_change)]
+        changed_file: Option<OnChange>,
+        /// Release this write, and refuse if it no longer awaits a decision
+        #[arg(long)]
+        id: Option<MaterializationId>,
+    },
+    /// Close the held write without publishing it; its files are not read again
+    Reject {
+        /// The asset whose write to close
+        key: String,
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        /// Close this held write [default: the one that awaits a decision first]
         #[arg(long)]
         id: Option<MaterializationId>,
     },
@@ -232,6 +253,7 @@ impl Command {
                 | Deploy { dry_run: false, .. }
                 | Activate { .. }
                 | Release { .. }
+                | Reject { .. }
                 | Rollback { .. }
         )
     }
@@ -243,6 +265,10 @@ pub enum Format {
     Csv,
     Jsonl,
     Parquet,
+}
+
+fn on_change(given: &str) -> Result<OnChange, &'static str> {
+    serde_json::from_value(given.into()).map_err(|_| "it must be replace or append")
 }
 
 fn target(text: &str) -> Result<DeploymentChoice, &'static str> {

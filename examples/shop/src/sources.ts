@@ -23,6 +23,7 @@ source({
 source({
   key: "shop/order",
   description: "The till's daily files.",
+  mode: "incremental",
   file: "data/orders/*.csv",
   schema: { id: "integer", day: "date", customer_id: "integer", sku: "string", quantity: "integer" },
   checks: {

@@ -93,7 +93,7 @@ fn asset(record: &mut Value) {
     fill(record, defaults);
     each(record, "/contract/schema/columns", |column| {
         rename(column, "type", "kind");
-        fill(column, json!({ "nullable": false, "optional": false }));
+        fill(column, json!({ "nullable": false, "optional": false, "renamed_from": [] }));
     });
     each(record, "/checks", |check| fill(check, json!({ "on_batch": false })));
     at(record, "/code", fingerprint);
@@ -140,12 +140,16 @@ fn result(record: &mut Value) {
 }
 
 fn attempt(record: &mut Value) {
-    fill(record, json!({ "batch": null, "delivered": false, "steps": [] }));
+    fill(record, json!({ "batch": null, "files": null, "delivered": false, "steps": [] }));
     each(record, "/checks", result);
 }
 
 fn write(record: &mut Value) {
     fill(record, json!({ "volatile": false, "reads": null, "increment": null, "derived_from": null }));
+    fill(record, json!({ "arrivals": [], "is_copy": false }));
+    at(record, "/increment", |own| {
+        fill(own, json!({ "removed": 0, "last_delivery": own["batch"], "safe_point": null }))
+    });
     at(record, "/code", fingerprint);
     pairs(record, "/inputs", |_| {});
     at(record, "/increment/cursor", |cursor| rename(cursor, "type", "kind"));

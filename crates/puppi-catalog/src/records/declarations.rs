@@ -85,7 +85,7 @@ record!(Incremental { cursor: Option<String>, primary_key: Vec<String> });
 
 record!(Contract { schema: Schema, severity: Severity });
 record!(Schema { columns: Vec<Column> });
-record!(Column { name: String, kind: ColumnType, nullable: bool, optional: bool });
+record!(Column { name: String, kind: ColumnType, nullable: bool, optional: bool, renamed_from: Vec<String> });
 choice!(ColumnType { String, Integer, Float, Boolean, Timestamp, Date, Decimal, Binary, Json, Time, Interval });
 
 record!(Check { name: String, severity: Severity, kind: CheckKind, on_batch: bool });

@@ -1,8 +1,11 @@
 //! The records of runs, their attempts and their logs.
 
+use puppi_core::declare::incremental::OnChange;
 use puppi_core::judge::result::CheckResult;
-use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel, LogLine, Run, RunStatus, Trigger};
-use puppi_core::{Action, AssetKey, DeploymentId, MaterializationId, RunId, Step, Timestamp};
+use puppi_core::state::attempt::{
+    Attempt, AttemptStatus, Failure, FileOutcome, LogLevel, LogLine, Run, RunStatus, Trigger,
+};
+use puppi_core::{Action, AssetKey, DeploymentId, MaterializationId, ReleaseChoices, RunId, Step, Timestamp};
 
 use super::{choice, record};
 
@@ -24,6 +27,7 @@ record!(Attempt {
     materialization: Option<MaterializationId>,
     rows: Option<u64>,
     batch: Option<u64>,
+    files: Option<FileOutcome>,
     delivered: bool,
     error: Option<String>,
     steps: Vec<Step>,
@@ -32,8 +36,12 @@ record!(Attempt {
     started_at: Timestamp,
     finished_at: Option<Timestamp>,
 });
+record!(FileOutcome { published: u64, held: Vec<String>, waiting: u64 });
+record!(Failure { run: RunId, status: AttemptStatus, error: String });
 choice!(AttemptStatus { Running, Success, FailedByCheck, Failed, Blocked, Skipped, Cancelled, Interrupted });
 record!(Step { action: Option<Action>, text: String });
+record!(ReleaseChoices { id: Option<MaterializationId>, with_reason: bool, waive: Vec<String>, drop_offending: bool, cast: bool, changed_file: Option<OnChange> });
+choice!(OnChange { Replace, Append });
 choice!(Action {
     ListAssets,
     ListDeployments,
@@ -47,7 +55,9 @@ choice!(Action {
     RunWithInputs { key: AssetKey },
     RunLocally,
     Deploy,
-    Release { key: AssetKey, with_reason: bool, waive: Vec<String>, drop_offending: bool },
+    Reread { key: AssetKey, file: String },
+    Release { key: AssetKey, how: ReleaseChoices },
+    Reject { key: AssetKey, id: Option<MaterializationId> },
     Rollback { key: AssetKey },
     RollbackTo { key: AssetKey },
     Init,

@@ -16,10 +16,13 @@ use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::state::change_set::ChangeSet;
 use puppi_core::state::event::{Event, EventKind};
-use puppi_core::state::increment::{Cursor, Increment, Stamp};
+use puppi_core::state::files_read::{FileRead, Stamp};
+use puppi_core::state::inbox::{Arrival, Inbox, Refusal, Relation, Sighting};
+use puppi_core::state::increment::{Cursor, Increment};
 use puppi_core::state::materialization::{DataFile, InputVersion, Write, WriteStatus};
 use puppi_core::state::place::{Content, PlaceRecord};
 use puppi_core::state::reads::Reads;
+use puppi_core::state::safe_point::{Moment, SafePoint, TextOrder};
 use puppi_core::{AssetKey, DeploymentId, Digest, MaterializationId, RunId, Timestamp};
 
 use super::{Stored, choice, record};
@@ -35,6 +38,8 @@ record!(Write {
     reads: Option<Reads>,
     increment: Option<Increment>,
     derived_from: Option<MaterializationId>,
+    arrivals: Vec<Arrival>,
+    is_copy: bool,
 });
 record!(InputVersion { materialization: MaterializationId, identity: Digest });
 record!(Reads {
@@ -45,7 +50,10 @@ record!(Reads {
     packages: BTreeSet<String>,
     digest: Option<Digest>,
 });
-record!(Increment { base: Option<MaterializationId>, batch: u64, cursor: Option<Cursor>, declared: Incremental });
+record!(Increment { base: Option<MaterializationId>, batch: u64, removed: u64, last_delivery: u64, cursor: Option<Cursor>, safe_point: Option<SafePoint>, declared: Incremental });
+record!(SafePoint { moment: Moment, settled: Option<Cursor>, next: Option<(Cursor, Timestamp)>, dropped: Vec<Digest> });
+record!(Moment { now: Timestamp, oldest_open: Option<Timestamp>, text_order: TextOrder });
+choice!(TextOrder { Bytes, IgnoringCase, Hexadecimal });
 record!(Cursor { kind: ColumnType, text: String });
 
 record!(Observed { rows: u64, columns: Vec<ObservedColumn>, absent: BTreeMap<String, Absence> });
@@ -72,7 +80,7 @@ impl Stored for NestedType {
     }
 }
 
-record!(ChangeSet { added: Vec<(usize, Digest)>, removed: Vec<Digest>, read: BTreeMap<String, Stamp>, forgotten: Vec<String> });
+record!(ChangeSet { added: Vec<(usize, Digest)>, removed: Vec<Digest>, read: BTreeMap<u64, FileRead>, forgotten: Vec<u64> });
 record!(DataFile {
     path: String,
     rows: u64,
@@ -96,6 +104,12 @@ record!(Extent {
 });
 record!(Origin { file: String, has_lines: bool, lines: Lines });
 record!(Stamp { bytes: u64, version: String, digest: Option<Digest> });
+record!(FileRead { file: u64, number: u64, name: String, stamp: Stamp, rows_read: Option<u64>, rows: Option<u64>, gone: bool });
+record!(Inbox { waiting: Vec<Arrival>, refused: Vec<(Arrival, Refusal)>, sightings: BTreeMap<u64, Sighting> });
+record!(Arrival { number: u64, name: String, stamp: Stamp, relation: Relation, rows_read: Option<u64>, copy: Option<MaterializationId> });
+choice!(Relation { New, Grown { file: u64, skip: u64 }, Changed { file: u64 }, Replaces { file: u64 } });
+choice!(Refusal { Rejected, RolledBack });
+record!(Sighting { name: String, stamp: Stamp, gone: bool });
 
 impl Stored for Lines {
     type Record = Vec<[u64; 3]>;
@@ -145,6 +159,7 @@ choice!(EventKind {
     Published { run: Option<RunId>, replaced: Option<MaterializationId>, checks: Vec<CheckResult> },
     Held { run: Option<RunId>, checks: Vec<CheckResult> },
     HoldEnded { run: RunId },
+    Rejected { reason: Option<String> },
     Quarantined { deployment: DeploymentId, contract: Option<CheckResult> },
     Cleared { deployment: DeploymentId },
     Rechecked { deployment: DeploymentId, contract: Option<CheckResult> },

@@ -27,7 +27,7 @@ pub enum Order {
     MonthFirst,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Day {
     /// Days since 1970, from a spelling that can be read only one way.
     Fixed(i32),
@@ -35,7 +35,7 @@ pub enum Day {
     Either(Option<i32>, Option<i32>),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Spelt {
     pub day: Day,
     /// Nanoseconds from midnight UTC of that day, if a time was given. With no zone, it is UTC.
@@ -157,15 +157,32 @@ pub fn parse_time(text: &str) -> Option<i64> {
     Some(clock(hour, two(minute)?, two(second)?)? + fraction - offset)
 }
 
-/// The `dateFormat` option: `DD/MM/YYYY`, or the same in `strftime`'s letters.
+/// The `dateFormat` option, which has at least one pattern.
 #[derive(Debug, Clone)]
-pub struct DateFormat {
+pub struct DateFormat(Vec<Pattern>);
+
+impl DateFormat {
+    pub fn parse(patterns: &[String]) -> Result<Option<Self>> {
+        let patterns = patterns.iter().map(|pattern| Pattern::parse(pattern)).collect::<Result<Vec<_>>>()?;
+        Ok((!patterns.is_empty()).then_some(Self(patterns)))
+    }
+
+    /// Text that two patterns read differently is no date.
+    pub fn read(&self, text: &str) -> Option<Spelt> {
+        let mut readings = self.0.iter().filter_map(|pattern| pattern.read(text));
+        readings.next().filter(|first| readings.all(|other| other == *first))
+    }
+}
+
+/// `DD/MM/YYYY`, or the same in `strftime`'s letters.
+#[derive(Debug, Clone)]
+struct Pattern {
     items: Vec<Item<'static>>,
     packed_width: Option<usize>,
 }
 
-impl DateFormat {
-    pub fn parse(format: &str) -> Result<Self> {
+impl Pattern {
+    fn parse(format: &str) -> Result<Self> {
         let strftime = if format.contains('%') { format.to_owned() } else { to_strftime(format) };
         let items = StrftimeItems::new(&strftime).parse_to_owned().ok();
         let parsed = items.map(|items| Self { packed_width: packed_width(&items), items });
@@ -182,7 +199,7 @@ impl DateFormat {
     }
 
     /// A time may follow a date even where the format has none.
-    pub fn read(&self, text: &str) -> Option<Spelt> {
+    fn read(&self, text: &str) -> Option<Spelt> {
         let mut parsed = Parsed::new();
         let rest = chrono::format::parse_and_remainder(&mut parsed, text, self.items.iter()).ok()?;
         let date = parsed.to_naive_date().ok().filter(|date| chrono::Datelike::year(date) >= 1000)?;

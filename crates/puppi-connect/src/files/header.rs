@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::files::options::Header;
+use puppi_core::declare::schema::Column;
 use puppi_core::wording::count;
 use puppi_core::{Error, Result, limits};
 
@@ -35,8 +36,13 @@ fn has_header(request: &Request) -> bool {
 
 /// Which row is the header, and how many declared columns it names.
 pub fn locate(rows: &[HeadRow], request: &Request) -> (usize, usize) {
-    let declared: HashSet<_> =
-        request.schema.iter().flat_map(|schema| &schema.columns).map(|column| fold(&column.name)).collect();
+    let declared: HashSet<_> = request
+        .schema
+        .iter()
+        .flat_map(|schema| &schema.columns)
+        .flat_map(Column::names)
+        .map(|name| fold(name))
+        .collect();
     let named = |row: &HeadRow| {
         row.cells.iter().map(|cell| fold(cell)).filter(|cell| declared.contains(cell)).collect::<HashSet<_>>().len()
     };
@@ -94,7 +100,8 @@ pub fn read(rows: &[HeadRow], feed: &Feed, place: impl Fn(u64) -> String) -> Res
 
 fn name(cells: &[String], feed: &Feed) -> Result<Vec<Heading>> {
     let written: HashSet<_> = cells.iter().map(String::as_str).collect();
-    let declared = feed.request.schema.iter().flat_map(|schema| &schema.columns).map(|column| column.name.as_str());
+    let declared =
+        feed.request.schema.iter().flat_map(|schema| &schema.columns).flat_map(Column::names).map(String::as_str);
     let unclaimed: HashMap<_, _> =
         declared.filter(|name| !written.contains(name)).map(|name| (fold(name), name)).collect();
     let mut taken = HashMap::new();

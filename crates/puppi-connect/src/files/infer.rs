@@ -29,7 +29,7 @@ pub async fn infer(file: &Path) -> Result<Inferred> {
     let read = async |nulls: &[String]| {
         let request = Request {
             guess_header: true,
-            ..Request::new(&FileSource { nulls: nulls.to_vec(), ..FileSource::default() }, None)?
+            ..Request::new(&FileSource { nulls: nulls.to_vec().into(), ..FileSource::default() }, None)?
         };
         let input = Input { path: file.to_owned(), name: file.display().to_string(), object: None };
         request

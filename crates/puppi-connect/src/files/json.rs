@@ -9,6 +9,7 @@ use puppi_core::declare::schema::ColumnType;
 use puppi_core::{Error, Result, limits};
 use puppi_table::{Chunk, Value};
 
+use super::cell_rules::CellRules;
 use super::numbers::Number;
 use super::text::{Text, line_ends};
 use super::{Block, Feed, Request, too_large};
@@ -125,7 +126,7 @@ fn object_length(bytes: &[u8]) -> Result<Option<usize>, TooDeep> {
 
 struct Columns<'a> {
     request: &'a Request,
-    by_name: IndexMap<String, (Option<ColumnType>, Vec<Value<'a>>)>,
+    by_name: IndexMap<String, (ColumnReading<'a>, Vec<Value<'a>>)>,
 }
 
 fn parse(request: &Arc<Request>, file: &str, text: &str, first_line: u64, rows: &[Range<usize>]) -> Result<Block> {
@@ -155,6 +156,9 @@ fn parse(request: &Arc<Request>, file: &str, text: &str, first_line: u64, rows: 
     Ok(Block { chunk: Chunk { rows: rows.len(), columns: columns.by_name.into_iter().map(column).collect() }, ..block })
 }
 
+/// A column's declared type, and the options for its cells.
+type ColumnReading<'a> = (Option<ColumnType>, &'a CellRules);
+
 impl<'a> Columns<'a> {
     /// On failure, gives the position in the object and what is wrong.
     fn add_row(&mut self, object: &'a str, row: usize) -> Result<(), (usize, String)> {
@@ -167,7 +171,12 @@ impl<'a> Columns<'a> {
             let in_order = self.by_name.get_index(expected).is_some_and(|(known, _)| known == name);
             let index = if in_order { Some(expected) } else { self.by_name.get_index_of(name) };
             let index = index.unwrap_or_else(|| {
-                self.by_name.insert_full(name.to_owned(), (self.request.declared(name), Vec::new())).0
+                self.by_name
+                    .insert_full(
+                        name.to_owned(),
+                        ((self.request.declared(name), self.request.rules.of(name)), Vec::new()),
+                    )
+                    .0
             });
             limits::check_columns(self.by_name.len()).map_err(|error| (0, error.message))?;
             let value = self.value(&mut parser, object, self.by_name[index].0).map_err(broken)?;
@@ -188,7 +197,7 @@ impl<'a> Columns<'a> {
         &self,
         parser: &mut Jiter<'a>,
         object: &'a str,
-        declared: Option<ColumnType>,
+        (declared, rules): ColumnReading,
     ) -> Result<Value<'a>, JiterError> {
         let (peek, start) = (parser.peek()?, parser.current_index());
         Ok(match peek {
@@ -197,7 +206,7 @@ impl<'a> Columns<'a> {
             Peek::String => {
                 let unescaped = parser.known_str()?;
                 let raw = object.get(start + 1..start + 1 + unescaped.len()).filter(|raw| !raw.contains('\\'));
-                self.request.typed_string(raw.map_or_else(|| unescaped.to_owned().into(), Into::into), declared)
+                rules.typed_string(raw.map_or_else(|| unescaped.to_owned().into(), Into::into), declared)
             }
             _ => {
                 parser.known_skip(peek)?;
@@ -211,7 +220,7 @@ impl<'a> Columns<'a> {
                         Value::Json(compact(raw))
                     }
                     Peek::Array | Peek::Object => Value::Json(compact(raw)),
-                    _ if self.request.is_null(raw) => Value::Null,
+                    _ if rules.is_null(raw) => Value::Null,
                     _ => number(raw),
                 }
             }

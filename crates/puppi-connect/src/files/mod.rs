@@ -5,10 +5,12 @@
 //! another reading (a late word in a column of numbers, a late date that settles day and month), it
 //! is read once more with that known.
 
-mod arrivals;
+mod cell_rules;
+mod copies;
 mod csv;
 mod dates;
 mod draft;
+mod feed;
 mod header;
 mod infer;
 mod json;
@@ -33,20 +35,24 @@ use arrow::array::StringArray;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::observed::Observed;
 use puppi_core::columns::origin::{self, Lines, Origin};
 use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::wording::count;
 use puppi_core::{Context, Error, Result};
 use puppi_table::threads::{compute, cores};
 use puppi_table::values::{Column, Extent};
+use puppi_table::write::Seen;
 use puppi_table::{Chunk, Progress, Staging, TableWriter, Value, Written};
 
+use self::cell_rules::ColumnRules;
+pub use self::copies::{copy, restore};
 use self::csv::clues::{Clues, Findings, Reading, Readings};
-use self::dates::DateFormat;
 pub use self::draft::save;
+pub use self::feed::{FileBatch, FileFeed, LocalFile};
 pub use self::infer::{Inferred, infer};
-pub use self::open::escape_pattern;
 use self::open::{Input, Opened};
+pub use self::open::{escape_pattern, is_named_by};
 pub(crate) use self::sink::sink;
 pub(crate) use self::source::source;
 
@@ -54,6 +60,34 @@ struct Read {
     written: Written,
     /// Whatever was detected and is not the default.
     detected: Vec<String>,
+    /// What was observed in each file by itself.
+    each_file: Vec<Observed>,
+    /// The undeclared columns whose types were told from their cells.
+    inferred: Vec<String>,
+}
+
+/// An error, and the index of the file whose content caused it, if one did.
+pub struct Fault {
+    pub file: Option<usize>,
+    pub error: Error,
+}
+
+impl Fault {
+    fn of(file: usize) -> impl Fn(Error) -> Self {
+        move |error| Self { file: Some(file), error }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { file: None, error }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        fault.error
+    }
 }
 
 /// What to read, and how.
@@ -61,7 +95,7 @@ struct Read {
 struct Request {
     source: FileSource,
     schema: Option<Schema>,
-    date_format: Option<DateFormat>,
+    rules: ColumnRules,
     /// What a first pass found.
     known: Readings,
     /// Columns that turned out mixed. Stored as decimals first, their values would lose their own scales.
@@ -93,8 +127,9 @@ struct Job {
 }
 
 impl Job {
-    async fn run(self) -> Result<(usize, bool, Block)> {
-        Ok((self.file, self.has_lines, compute(self.parse).await.context("a background task stopped")??))
+    async fn run(self) -> Result<(usize, bool, Block), Fault> {
+        let block = compute(self.parse).await.context("a background task stopped")?;
+        Ok((self.file, self.has_lines, block.map_err(Fault::of(self.file))?))
     }
 }
 
@@ -127,7 +162,7 @@ impl Request {
         Ok(Self {
             source: source.clone(),
             schema: schema.cloned(),
-            date_format: source.date_format.as_deref().map(DateFormat::parse).transpose()?,
+            rules: ColumnRules::new(source, schema)?,
             known: Readings::default(),
             tagged: HashSet::new(),
             block_bytes: 384 << 10,
@@ -140,6 +175,10 @@ impl Request {
         self.schema.as_ref()?.kind_of(column)
     }
 
+    fn stored_name<'a>(&'a self, column: &'a str) -> &'a str {
+        self.schema.as_ref().and_then(|schema| schema.column_named(column)).map_or(column, |declared| &declared.name)
+    }
+
     fn column(&self, name: &str, values: &[Value]) -> Column {
         Column::within(
             if self.tagged.contains(name) { Extent::of(Encoding::Tagged) } else { Extent::default() },
@@ -148,39 +187,20 @@ impl Request {
         )
     }
 
-    fn is_null(&self, text: &str) -> bool {
-        self.source.nulls.iter().any(|word| word == text)
-    }
-
-    fn is_null_number(&self, number: &Value) -> bool {
-        !self.source.nulls.is_empty() && self.is_null(&number.to_string())
-    }
-
-    /// A string from a format whose cells carry their own types.
-    fn typed_string<'a>(&self, text: std::borrow::Cow<'a, str>, declared: Option<ColumnType>) -> Value<'a> {
-        if self.is_null(&text) {
-            return Value::Null;
-        }
-        let format =
-            self.date_format.as_ref().filter(|_| matches!(declared, Some(ColumnType::Date | ColumnType::Timestamp)));
-        format
-            .and_then(|format| format.read(&text)?.value(None, declared))
-            .unwrap_or_else(|| Value::string(text, declared))
-    }
-
-    async fn read(mut self, inputs: Vec<Input>, staging: Arc<Staging>, progress: Progress) -> Result<Read> {
+    async fn read(mut self, inputs: Vec<Input>, staging: Arc<Staging>, progress: Progress) -> Result<Read, Fault> {
         let inputs = Arc::new(inputs);
         let mut pass =
             Pass::run(Arc::new(self.clone()), &inputs, TableWriter::new(staging.clone(), progress.clone())).await?;
         let names = inputs.iter().map(|input| input.name.as_str()).collect_vec();
         let settled = pass.findings.settle(&self, &names)?;
+        let inferred = pass.findings.columns().filter(|name| self.declared(name).is_none()).cloned().collect();
         self.known = settled.readings;
         let mut misread = settled.needs_second_pass;
         loop {
             let mixed = pass
                 .decimals
                 .difference(&self.tagged)
-                .filter(|name| pass.writer.encoding_of(name) == Some(Encoding::Tagged))
+                .filter(|name| pass.writer.encoding_of(self.stored_name(name)) == Some(Encoding::Tagged))
                 .cloned()
                 .collect_vec();
             // What is mixed under a wrong reading need not be under the right one.
@@ -198,13 +218,18 @@ impl Request {
         let mut written = pass.writer.finish(self.schema.as_ref()).await?;
         written.locate(|row| origin::locate(&pass.origins, row));
         // A file with no rows and no columns, such as `[]`, says nothing of any column.
-        for (origin, columns) in pass.origins.iter().zip(&pass.columns) {
-            if origin.lines.rows() > 0 || !columns.is_empty() {
-                written.observed.note_part(Some(&origin.file), origin.lines.rows(), |name| columns.contains(name));
+        for (origin, Seen { rows, columns }) in pass.origins.iter().zip(&pass.each_file) {
+            if *rows > 0 || !columns.is_empty() {
+                written.observed.note_part(Some(&origin.file), *rows, |name| columns.contains_key(name));
             }
         }
         written.origins = pass.origins;
-        Ok(Read { written, detected: pass.detected.into_iter().chain(settled.notes).collect() })
+        Ok(Read {
+            written,
+            detected: pass.detected.into_iter().chain(settled.notes).collect(),
+            each_file: pass.each_file.into_iter().map(Seen::into_observed).collect(),
+            inferred,
+        })
     }
 }
 
@@ -212,8 +237,7 @@ impl Request {
 struct Pass {
     writer: TableWriter,
     origins: Vec<Origin>,
-    /// The names of each file's own columns.
-    columns: Vec<HashSet<String>>,
+    each_file: Vec<Seen>,
     findings: Findings,
     /// The columns of which some block was stored as decimals.
     decimals: HashSet<String>,
@@ -221,19 +245,24 @@ struct Pass {
 }
 
 impl Pass {
-    async fn run(request: Arc<Request>, inputs: &Arc<Vec<Input>>, writer: TableWriter) -> Result<Self> {
+    async fn run(request: Arc<Request>, inputs: &Arc<Vec<Input>>, writer: TableWriter) -> Result<Self, Fault> {
         let (jobs, mut queue) = tokio::sync::mpsc::channel(1);
         let reader = tokio::task::spawn_blocking({
             let (request, inputs) = (request.clone(), inputs.clone());
-            move || inputs.iter().enumerate().try_for_each(|(index, input)| feed(&request, index, input, &jobs))
+            move || {
+                inputs
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(index, input)| feed(&request, index, input, &jobs).map_err(Fault::of(index)))
+            }
         });
         let origins = inputs
             .iter()
             .map(|input| Origin { file: input.name.clone(), has_lines: true, lines: Lines::default() })
             .collect();
         let (findings, decimals, detected) = Default::default();
-        let columns = vec![HashSet::new(); inputs.len()];
-        let mut pass = Self { writer, origins, columns, findings, decimals, detected };
+        let each_file = inputs.iter().map(|_| Seen::default()).collect();
+        let mut pass = Self { writer, origins, each_file, findings, decimals, detected };
         let mut odd_rows = vec![(0, 0); inputs.len()];
         let mut blocks = futures::stream::poll_fn(|context| queue.poll_recv(context))
             .map(Job::run)
@@ -251,9 +280,11 @@ impl Pass {
                     .extend((column.encoding.kind() == Some(ColumnType::Decimal)).then(|| column.name.clone()));
             }
             if let Some(column) = &request.source.file_column {
-                add_file_column(&mut block.chunk, column, &origin.file)?;
+                add_file_column(&mut block.chunk, column, &origin.file).map_err(Fault::of(index))?;
             }
-            pass.columns[index].extend(block.chunk.columns.iter().map(|column| column.observed.name.clone()));
+            request.schema.iter().for_each(|schema| rename(&mut block.chunk, schema));
+            let columns = block.chunk.columns.iter().map(|column| (&column.observed, column.extent));
+            pass.each_file[index].add(block.chunk.rows as u64, columns).map_err(Fault::of(index))?;
             pass.writer.write(block.chunk).await?;
         }
         reader.await.context("a file reader stopped on a fault of its own")??;
@@ -281,6 +312,14 @@ fn feed(request: &Arc<Request>, index: usize, input: &Input, jobs: &tokio::sync:
             }?;
             text.detected().map_or(Ok(()), |encoding| feed.note(format!("read as {encoding}")))
         }
+    }
+}
+
+/// Gives a column its declared name, unless the file has that one too.
+fn rename(chunk: &mut Chunk, schema: &Schema) {
+    for declared in schema.columns.iter().filter(|declared| !declared.renamed_from.is_empty()) {
+        let first = declared.names().find_map(|name| chunk.columns.iter().position(|own| own.observed.name == *name));
+        first.into_iter().for_each(|first| chunk.columns[first].observed.name.clone_from(&declared.name));
     }
 }
 

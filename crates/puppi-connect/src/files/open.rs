@@ -11,6 +11,7 @@ use puppi_core::wording::listed;
 use puppi_core::{Context, Error, Result};
 use zip::ZipArchive;
 
+#[derive(Clone)]
 pub struct Input {
     pub path: PathBuf,
     /// From the project's folder.
@@ -37,6 +38,11 @@ const MATCHING: glob::MatchOptions =
 
 pub fn fits(pattern: &glob::Pattern, path: &str) -> bool {
     pattern.matches_with(path, MATCHING)
+}
+
+/// Whether a user who typed `given` meant this file, by its name or by a pattern.
+pub fn is_named_by(given: &str, name: &str) -> bool {
+    given == name || glob::Pattern::new(given).is_ok_and(|pattern| fits(&pattern, name))
 }
 
 /// Editors and systems leave these beside the real files.

@@ -1,6 +1,9 @@
 //! The `file` option of a source, and of a destination.
 
-use puppi_core::declare::options::values::{OneOrList, read_as};
+use std::collections::BTreeMap;
+
+use puppi_core::declare::incremental::{OnChange, OnHold};
+use puppi_core::declare::options::values::read_as;
 use puppi_core::declare::options::{self, OptionError, Parsed};
 use puppi_core::declare::setting;
 use puppi_core::{Error, option_value};
@@ -73,14 +76,45 @@ pub struct FileSource {
     pub skip: Option<u64>,
     pub header: Option<Header>,
     pub sheet: Option<Sheet>,
-    pub date_format: Option<String>,
+    #[serde(default)]
+    pub date_format: ByColumn,
     #[serde(default, deserialize_with = "decimal_mark")]
     pub decimal_mark: Option<u8>,
     /// Cells that mean null.
-    #[serde(default, deserialize_with = "words")]
-    pub nulls: Vec<String>,
+    #[serde(default)]
+    pub nulls: ByColumn,
     /// The name of an added column that holds each row's file.
     pub file_column: Option<String>,
+    pub on_change: Option<OnChange>,
+    pub on_hold: Option<OnHold>,
+}
+
+/// Text, or a list of it, for every column; or an object that gives each column its own, and the others that of `*`.
+#[derive(Debug, Clone, Default)]
+pub struct ByColumn {
+    pub general: Vec<String>,
+    pub own: BTreeMap<String, Vec<String>>,
+}
+
+option_value!(ByColumn, "text, a list of it, or an object with one of those for each column", |value| {
+    let list = |value: &Value| value.as_str().map(|one| vec![one.to_owned()]).or_else(|| Vec::deserialize(value).ok());
+    let Some(columns) = value.as_object() else { return list(value).map(Self::from) };
+    let own = columns.iter().map(|(name, value)| Some((name.clone(), list(value)?)).filter(|_| name != "$env"));
+    let mut own: BTreeMap<_, _> = own.collect::<Option<_>>()?;
+    Some(Self { general: own.remove("*").unwrap_or_default(), own })
+});
+
+impl From<Vec<String>> for ByColumn {
+    fn from(general: Vec<String>) -> Self {
+        Self { general, own: BTreeMap::new() }
+    }
+}
+
+impl ByColumn {
+    /// For the column with these names.
+    pub fn of(&self, names: &[&String]) -> &[String] {
+        names.iter().find_map(|name| self.own.get(*name)).unwrap_or(&self.general)
+    }
 }
 
 impl FileSource {
@@ -106,10 +140,6 @@ fn decimal_mark<'de, D: Deserializer<'de>>(given: D) -> Result<Option<u8>, D::Er
         [mark @ (b'.' | b',')] => Some(Some(*mark)),
         _ => None,
     })
-}
-
-fn words<'de, D: Deserializer<'de>>(given: D) -> Result<Vec<String>, D::Error> {
-    OneOrList::deserialize(given).map(|words| words.0)
 }
 
 pub struct FileDestination {

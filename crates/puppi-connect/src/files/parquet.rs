@@ -106,11 +106,12 @@ fn observe(
         Some(ColumnType::Date | ColumnType::Timestamp | ColumnType::Decimal | ColumnType::Time | ColumnType::Interval)
     );
     Ok(match (column.observed.encoding, coarse) {
-        (Encoding::Text, _) if strings_stand_for_more || !request.source.nulls.is_empty() => {
+        (Encoding::Text, _) if strings_stand_for_more || !request.rules.of(name).nulls.is_empty() => {
+            let rules = request.rules.of(name);
             let values = array
                 .as_string::<i32>()
                 .iter()
-                .map(|text| text.map_or(Value::Null, |text| request.typed_string(text.into(), declared)));
+                .map(|text| text.map_or(Value::Null, |text| rules.typed_string(text.into(), declared)));
             Column::from_values(name, &values.collect_vec())
         }
         (Encoding::Binary, _) if matches!(logical, Some(LogicalType::Uuid)) => {

@@ -116,8 +116,10 @@ fn a_wildcard_leads_into_no_hidden_folder() {
 #[test]
 fn a_date_that_is_cut_short_stays_as_it_was_written() {
     for (format, whole, short) in [("DD/MM/YYYY", "01/02/2024", "01/02/202"), ("YYYYMMDD", "20240201", "2024111")] {
-        let read =
-            |cell| case("a.csv", format!("d\n{cell}\n"), "d:date").with(|file| file.date_format = Some(format.into()));
+        let read = |cell| {
+            case("a.csv", format!("d\n{cell}\n"), "d:date")
+                .with(|file| file.date_format = vec![String::from(format)].into())
+        };
         read(whole).gives("d:date", "\"2024-02-01\"");
         assert!(read(short).try_read().unwrap().0.rows.contains(short), "{short}");
     }
@@ -130,7 +132,7 @@ fn a_number_can_mean_null_in_json_and_in_a_workbook() {
     for (name, content) in
         [("a.json", br#"[{"v":-999},{"v":1}]"#.to_vec()), ("a.xlsx", workbook.save_to_buffer().unwrap())]
     {
-        case(name, content, "").with(|file| file.nulls = vec!["-999".into()]).gives("v:integer|null", "null|1");
+        case(name, content, "").with(|file| file.nulls = vec!["-999".into()].into()).gives("v:integer|null", "null|1");
     }
 }
 
@@ -268,7 +270,7 @@ fn files_join_by_name_in_path_order_and_options_apply() {
     case("2.csv", "b,a\n3,x\n", "")
         .and("1.csv", "a,c\n01/02/2024,NA\n")
         .with(|file| {
-            (file.nulls, file.file_column) = (vec!["NA".into()], Some("from".into()));
+            (file.nulls, file.file_column) = (vec!["NA".into()].into(), Some("from".into()));
         })
         .gives("a:string c:null from:string b:integer|null", r#""01/02/2024",null,"1.csv",null|"x",null,"2.csv",3"#);
     case("1.csv", "d\n01/02/2024\n", "d:date")
@@ -277,7 +279,7 @@ fn files_join_by_name_in_path_order_and_options_apply() {
     case("a.txt", "junk\n1/2/24 9:05\n", "")
         .with(|file| {
             (file.skip, file.header, file.date_format) =
-                (Some(1), Some(Header::Names(vec!["at".into()])), Some("M/D/YY H:mm".into()));
+                (Some(1), Some(Header::Names(vec!["at".into()])), vec!["M/D/YY H:mm".into()].into());
         })
         .gives("at:timestamp", r#""2024-01-02T09:05:00Z""#);
     case("a.csv", "id,extra\n", "id:integer").gives("id:integer extra:null", "");
@@ -403,7 +405,7 @@ proptest! {
         let text = [header].into_iter().chain(rows).map(|row| row + line_end).join("");
         let schema = columns.iter().enumerate().filter(|(_, (_, kind))| !kind.is_empty()).map(|(index, (_, kind))| format!("c{index}:{kind}")).join(" ");
 
-        let mut read = case("a.csv", &text, &schema).with(|file| file.nulls = vec!["NA".into()]);
+        let mut read = case("a.csv", &text, &schema).with(|file| file.nulls = vec!["NA".into()].into());
         read.request.careful = true;
         let careful = read.try_read().map(|(outcome, _)| outcome);
         (read.request.careful, read.request.block_bytes) = (false, block_bytes);

@@ -187,7 +187,7 @@ fn push(mut rows: Vec<Row>, headings: &[Heading], feed: &Feed) -> Result<()> {
         let mut block = Block { chunk: Chunk { rows: rows.len(), columns: Vec::new() }, ..Block::default() };
         rows.iter().for_each(|(number, _)| block.lines.push(*number));
         for (index, Heading { name, unnamed }) in headings.into_iter().enumerate() {
-            let declared = request.declared(&name);
+            let (declared, rules) = (request.declared(&name), request.rules.of(&name));
             let mut values = rows
                 .iter_mut()
                 .map(|(_, row)| row.get_mut(index).map_or(Value::Null, |value| std::mem::replace(value, Value::Null)))
@@ -197,8 +197,8 @@ fn push(mut rows: Vec<Row>, headings: &[Heading], feed: &Feed) -> Result<()> {
             let dates_as = declared.or(request.known.get(file, &name).and_then(|known| known.kind)).or(seen);
             for value in &mut values {
                 *value = match std::mem::replace(value, Value::Null) {
-                    Value::Text(text) => request.typed_string(text, declared),
-                    number @ (Value::Integer(_) | Value::Float(_)) if request.is_null_number(&number) => Value::Null,
+                    Value::Text(text) => rules.typed_string(text, declared),
+                    number @ (Value::Integer(_) | Value::Float(_)) if rules.is_null_number(&number) => Value::Null,
                     Value::Date(days) if dates_as == Some(ColumnType::Timestamp) => {
                         Value::Timestamp(i128::from(days) * DAY_NANOS)
                     }
@@ -206,7 +206,7 @@ fn push(mut rows: Vec<Row>, headings: &[Heading], feed: &Feed) -> Result<()> {
                 };
             }
             if seen.is_some() && declared.is_none() {
-                block.findings.push((name.clone(), Reading::plain(seen, &request), Clues::of_plain(seen, false)));
+                block.findings.push((name.clone(), Reading::plain(seen, rules), Clues::of_plain(seen, false)));
             }
             if !unnamed || values.iter().any(|value| *value != Value::Null) {
                 block.chunk.columns.push(if rows.is_empty() {

@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod moment;
 mod removal;
 mod sink;
 mod source;

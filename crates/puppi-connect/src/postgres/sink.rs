@@ -12,11 +12,12 @@ use puppi_core::state::materialization::Materialization;
 use puppi_core::state::place::Content;
 use puppi_core::wording::count;
 use puppi_core::{Action, AssetKey, Error, Result, Stop};
+use puppi_table::Table;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::table::{Found, PostgresDestination, Receipt, TableDelivery};
-use crate::{Access, Delivery, Sink};
+use crate::{Access, Delivery, Since, Sink};
 
 /// PostgreSQL would cut a longer name short in silence.
 const NAME_BYTES: usize = 63;
@@ -66,7 +67,12 @@ impl Sink for PostgresDestination {
             _ if self.write == WriteMode::Replace || delivery.full_refresh => {
                 self.make_room(delivery, &mut target, &mut after).await.map(|()| everything)?
             }
-            Received::Write(delivered) => records.rows_since(delivered).await?,
+            Received::Write(delivered) => match records.since(delivered).await? {
+                Since::Added(stretches) => stretches,
+                Since::Corrected(sent) => {
+                    self.take_back(delivery, &mut target, &mut after, sent).await.map(|()| everything)?
+                }
+            },
             Received::Unknown => {
                 return Err(needs_refresh(
                     key,
@@ -176,6 +182,26 @@ impl PostgresDestination {
         let rows = unrecorded.unwrap_or(0).min(target.count().await?);
         let sent = last.map(|id| (delivery.input.clone(), id)).into_iter().collect();
         Ok((Content { rows, sent, ..nothing }, received))
+    }
+
+    /// Makes room for all of latest, which corrects the rows that were `sent`.
+    async fn take_back(
+        &self,
+        Delivery { key, input, table, .. }: &Delivery<'_>,
+        target: &mut TableDelivery<'_>,
+        own: &mut Content,
+        sent: Table,
+    ) -> Result<(), Stop> {
+        if let WriteMode::Merge(primary_key) = &self.write {
+            own.rows = own.rows.saturating_sub(target.remove_keys(primary_key, &[sent], table).await?);
+        } else if own.rows == sent.rows() && target.has_only(own).await? {
+            target.clear().await?;
+            (own.rows, own.sent) = (0, Vec::new());
+        } else {
+            let doubt = format!("{} does not hold just the rows of {input}, so they cannot be told", self.name());
+            return Err(needs_refresh(key, format!("rows that were delivered have been corrected, but {doubt}")));
+        }
+        Ok(())
     }
 
     /// Takes puppi's own rows out, before all of latest is sent.

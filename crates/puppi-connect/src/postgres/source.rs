@@ -3,26 +3,30 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chrono::TimeDelta;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::incremental::CURSOR_PARAMETER;
+use puppi_core::declare::options::values::Length;
 use puppi_core::declare::options::{self, OptionError, Parsed};
 use puppi_core::declare::producer::Mending;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::declare::setting::{self, Setting};
+use puppi_core::sql_text::identifier;
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
-use puppi_sql::cursor::{CursorQuery, PostgreSqlDialect, hint_at_type, stuck_on_null};
+use puppi_sql::cursor::{CursorQuery, PostgreSqlDialect, hint_at_type};
+use puppi_table::TableWriter;
+use puppi_table::increment::NewRows;
 use puppi_table::threads::{blocking, cores};
-use puppi_table::{TableWriter, Written};
 use serde::Deserialize;
 use serde_json::Value;
 use sqlx::postgres::PgColumn;
-use sqlx::{AssertSqlSafe, Column, Executor, SqlSafeStr, Statement};
+use sqlx::{AssertSqlSafe, Column, Executor, SqlSafeStr, Statement, TypeInfo};
 
 use super::decode::{Field, decode};
-use super::{COPY_HEADER, Server, failed};
+use super::{COPY_HEADER, Server, failed, moment};
 use crate::{Source, SourceRequest};
 
 const BLOCK_BYTES: usize = 512 << 10;
@@ -31,31 +35,43 @@ const BLOCK_BYTES: usize = 512 << 10;
 struct Options {
     url: Setting,
     query: String,
+    lookback: Option<Length>,
 }
 
 struct PostgresSource {
     url: Setting,
     query: CursorQuery,
+    lookback: Option<TimeDelta>,
 }
 
 pub fn source(options: &Value) -> Parsed<Box<dyn Source>> {
-    let Options { url, query } = options::parse("postgres", options)?;
+    let Options { url, query, lookback } = options::parse("postgres", options)?;
     setting::check_postgres_option("postgres.url", &url)?;
     let query = CursorQuery::new(query.trim().trim_end_matches(';'), &PostgreSqlDialect {});
-    Ok(Box::new(PostgresSource { url, query: query.map_err(|error| OptionError::at("postgres.query", error))? }))
+    let query = query.map_err(|error| OptionError::at("postgres.query", error))?;
+    let lookback = lookback.map(|Length(length)| TimeDelta::seconds(length.as_secs().min(u32::MAX.into()) as i64));
+    Ok(Box::new(PostgresSource { url, query, lookback }))
 }
 
 #[async_trait]
 impl Source for PostgresSource {
-    async fn read(&self, request: SourceRequest<'_>) -> Result<Written> {
-        let SourceRequest { asset, access, cursor, staging, progress, log, .. } = request;
-        let (url, writer) = (access.variables.resolve(&self.url)?, TableWriter::new(staging, progress));
-        let written = copy(&url, &self.query, asset, cursor, writer).await;
-        let written = written.map_err(|error| hint_at_type(asset, &self.query.with(CURSOR_PARAMETER), error))?;
-        if self.uses_cursor() && cursor.is_none() && written.observed.rows == 0 {
-            log.warn(stuck_on_null());
+    async fn read(&self, request: SourceRequest<'_>) -> Result<NewRows> {
+        if request.cursor.is_none() {
+            self.query.check_takes_null()?;
         }
-        Ok(written)
+        let asset = request.asset;
+        copy(self, request).await.map_err(|error| hint_at_type(asset, &self.query.with(CURSOR_PARAMETER), error))
+    }
+
+    fn check_asset(&self, asset: &Asset) -> Parsed<()> {
+        match self.lookback.filter(|_| asset.incremental.is_none()) {
+            Some(_) => Err(OptionError::only_incremental("postgres.lookback")),
+            None => Ok(()),
+        }
+    }
+
+    fn rereads(&self) -> bool {
+        self.uses_cursor()
     }
 
     fn uses_cursor(&self) -> bool {
@@ -68,23 +84,34 @@ impl Source for PostgresSource {
 }
 
 /// Runs `query` in a read-only transaction. Timestamps with no zone are taken to be in UTC.
-async fn copy(
-    url: &str,
-    query: &CursorQuery,
-    asset: &Asset,
-    cursor: Option<&Cursor>,
-    mut writer: TableWriter,
-) -> Result<Written> {
-    let (mut server, schema) = (Server::connect(url).await?, asset.schema());
-    server.execute("begin read only".into()).await?;
+async fn copy(PostgresSource { url, query, lookback }: &PostgresSource, request: SourceRequest<'_>) -> Result<NewRows> {
+    let SourceRequest { asset, access, cursor, reread_from, staging, progress, .. } = request;
+    let (mut server, schema) = (Server::connect(&access.variables.resolve(url)?).await?, asset.schema());
+    server.execute("begin isolation level repeatable read read only".into()).await?;
+    let mut moment = if query.uses_cursor() { Some(moment::take(&mut server, *lookback).await?) } else { None };
     let mut bound = query.with(null_of(cursor.map(|cursor| cursor.kind).or(asset.cursor_kind())));
     let columns = describe(&mut server, &bound).await?;
     if let Some(name) = columns.iter().map(|column| column.name()).duplicates().next() {
         return Err(Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`"));
     }
     let cursor_name = asset.incremental.as_ref().and_then(|incremental| incremental.cursor.as_deref());
-    if let Some((cursor, column)) = cursor.zip(columns.iter().find(|column| Some(column.name()) == cursor_name)) {
-        bound = query.with(&bind(&mut server, cursor, column).await?);
+    if let Some((column, moment)) =
+        columns.iter().find(|column| Some(column.name()) == cursor_name).zip(moment.as_mut())
+    {
+        moment.text_order = moment::text_order(column.type_info().name());
+        if let Some(cursor) = cursor {
+            let (name, newest) = (identifier(column.name()), bind(&mut server, "cursor", cursor, column).await?);
+            let earlier = match reread_from {
+                Some(from) => query.with(&bind(&mut server, "reread", from, column).await?),
+                None => bound,
+            };
+            // The new rows come of the cursor itself, so that a query which limits or sums its rows gives what it always did.
+            bound = format!(
+                "select * from ({earlier}\n) again where ({name} > {newest}) is not true
+                 union all select * from ({}\n) fresh where {name} > {newest}",
+                query.with(&newest)
+            );
+        }
     }
 
     let field = |column: &PgColumn| {
@@ -114,10 +141,11 @@ async fn copy(
     };
     let mut chunks =
         blocks.map_err(|error| failed(address, error)).map_ok(decoding).try_buffered(cores().min(8)).boxed();
+    let mut writer = TableWriter::new(staging, progress);
     while let Some(chunk) = chunks.try_next().await? {
         writer.write(chunk).await?;
     }
-    writer.finish(schema).await
+    Ok(NewRows { moment, ..writer.finish(schema).await?.into() })
 }
 
 async fn describe(server: &mut Server, query: &str) -> Result<Vec<PgColumn>> {
@@ -138,11 +166,11 @@ fn null_of(kind: Option<ColumnType>) -> &'static str {
 }
 
 /// `COPY` takes no parameters. The value goes in a setting, so that it is never part of the query's text.
-async fn bind(server: &mut Server, cursor: &Cursor, column: &PgColumn) -> Result<String> {
+async fn bind(server: &mut Server, setting: &str, cursor: &Cursor, column: &PgColumn) -> Result<String> {
     let oid = column.type_info().oid().map_or(0, |oid| oid.0).to_string();
-    let set = "select format_type(oid, -1), typcollation <> 0, typtype = 'e', set_config('puppi.cursor', $2, true)
+    let set = "select format_type(oid, -1), typcollation <> 0, typtype = 'e', set_config('puppi.' || $3, $2, true)
                from pg_type where oid = $1::oid";
-    let found = server.fetch::<(String, bool, bool, String)>(set, &[&oid, &cursor.text]).await?.pop();
+    let found = server.fetch::<(String, bool, bool, String)>(set, &[&oid, &cursor.text, setting]).await?.pop();
     let (kind, is_text, is_enum, _) = found.unwrap_or_default();
     if is_enum {
         return Err(Error::failed(format!(
@@ -153,5 +181,5 @@ async fn bind(server: &mut Server, cursor: &Cursor, column: &PgColumn) -> Result
     }
     // The greatest cursor is found by its bytes, so the server must compare by them too.
     let order = if is_text { " collate \"C\"" } else { "" };
-    Ok(format!("(current_setting('puppi.cursor')::{kind}{order})"))
+    Ok(format!("(current_setting('puppi.{setting}')::{kind}{order})"))
 }

@@ -5,4 +5,5 @@ pub mod extent;
 pub mod observed;
 pub mod origin;
 pub mod reading;
+mod renaming;
 pub mod statistics;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::encoding::{Encoding, ReadColumn};
-use crate::declare::schema::{ColumnType, Schema};
+use crate::declare::schema::{Column, ColumnType, Schema};
 
 /// How many values of one sort a column has.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -39,10 +39,11 @@ impl Tally {
 
     /// Adds the tally of a stretch of rows that starts at `offset`.
     pub fn append(&mut self, later: &Self, offset: u64) {
-        self.rows += later.rows;
-        if self.first.is_none() {
+        // Where the first of the earlier ones is not known, no later one may stand in for it.
+        if self.rows == 0 {
             self.first = later.first.clone().map(|place| Place { row: place.row + offset, ..place });
         }
+        self.rows += later.rows;
     }
 }
 
@@ -148,11 +149,13 @@ impl Observed {
 
     /// The tightest schema that these columns satisfy.
     pub fn to_schema(&self) -> Schema {
-        let columns = self.columns.iter().map(|column| crate::declare::schema::Column {
-            name: column.name.clone(),
-            kind: column.kind().unwrap_or(if column.types.is_empty() { ColumnType::String } else { ColumnType::Json }),
+        let columns = self.columns.iter().map(|column| Column {
             nullable: column.nulls.rows > 0 || column.types.is_empty() || self.absent.contains_key(&column.name),
             optional: self.absent.contains_key(&column.name),
+            ..Column::new(
+                &column.name,
+                column.kind().unwrap_or(if column.types.is_empty() { ColumnType::String } else { ColumnType::Json }),
+            )
         });
         Schema { columns: columns.collect() }
     }

@@ -7,6 +7,7 @@ use crate::declare::schema::{ColumnType, Schema};
 /// The columns that readers get: the stored ones, as their declared type where they satisfy it,
 /// then the declared ones that may be absent and are.
 pub fn read_columns(observed: &Observed, schema: Option<&Schema>) -> Vec<ReadColumn> {
+    let observed = observed.renamed(schema);
     let stored = observed.columns.iter().map(|column| ReadColumn {
         name: column.name.clone(),
         encoding: read_encoding(column, schema.and_then(|schema| schema.kind_of(&column.name))),

@@ -35,6 +35,17 @@ impl Check {
     }
 }
 
+impl CheckKind {
+    /// For a check that judges each row by itself, the share of rows that may break it.
+    pub fn tolerance(&self) -> Option<f64> {
+        match self {
+            Self::Expect { tolerance, .. } | Self::Offenders { tolerance, .. } => Some(*tolerance),
+            Self::References(reference) => Some(reference.tolerance),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckKind {

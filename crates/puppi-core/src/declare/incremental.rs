@@ -1,5 +1,7 @@
 //! How an incremental asset's batches join its table.
 
+use serde::{Deserialize, Serialize};
+
 /// What SQL calls the cursor.
 pub const CURSOR_PARAMETER: &str = "$cursorFrom";
 
@@ -9,4 +11,23 @@ pub struct Incremental {
     /// Only a file source has none.
     pub cursor: Option<String>,
     pub primary_key: Vec<String>,
+}
+
+/// What a file is that has changed since it was read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnChange {
+    /// A correction, whose rows take the place of those that it gave before.
+    Replace,
+    /// A new delivery under an old name.
+    Append,
+}
+
+/// What becomes of the files that come after a held one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnHold {
+    #[default]
+    Wait,
+    Continue,
 }

@@ -106,16 +106,26 @@ pub struct Column {
     /// May be absent altogether. An optional column is also nullable.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
+    /// Its other names. Stored rows and files that have one of them read as this column.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub renamed_from: Vec<String>,
 }
 
 impl Column {
+    pub fn new(name: &str, kind: ColumnType) -> Self {
+        Self { name: name.to_owned(), kind, nullable: false, optional: false, renamed_from: Vec::new() }
+    }
+
+    /// Its own name first.
+    pub fn names(&self) -> impl Iterator<Item = &String> + Clone {
+        [&self.name].into_iter().chain(&self.renamed_from)
+    }
+
     /// Reads a type as users write it: `integer`, `string|null`.
     pub fn parse(name: &str, spelling: &str) -> Result<Self, Error> {
         let (nulls, kinds): (Vec<_>, Vec<_>) = spelling.split('|').map(str::trim).partition(|part| *part == "null");
         match kinds[..] {
-            [kind] => {
-                Ok(Self { name: name.to_owned(), kind: kind.parse()?, nullable: !nulls.is_empty(), optional: false })
-            }
+            [kind] => Ok(Self { nullable: !nulls.is_empty(), ..Self::new(name, kind.parse()?) }),
             _ => Err(Error::project(format!("unknown type \"{spelling}\""))
                 .hint("a column has one type, such as \"string\" or \"string|null\"; \"json\" accepts any value")),
         }
@@ -144,8 +154,13 @@ impl Schema {
         self.columns.iter().find(|column| column.name == name)
     }
 
+    /// The column that has this name, or had it.
+    pub fn column_named(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.names().any(|own| own == name))
+    }
+
     pub fn kind_of(&self, name: &str) -> Option<ColumnType> {
-        self.column(name).map(|column| column.kind)
+        self.column_named(name).map(|column| column.kind)
     }
 
     /// The `schema` option that declares these columns, ready to paste.
@@ -154,7 +169,11 @@ impl Schema {
         // JavaScript would reorder keys that are numbers, and take `__proto__` for the prototype.
         let fits_a_key =
             |name: &str| name != "__proto__" && !name.starts_with(['$', '~']) && name.parse::<u32>().is_err();
-        if self.columns.iter().all(|column| fits_a_key(&column.name) && !column.optional) {
+        if self
+            .columns
+            .iter()
+            .all(|column| fits_a_key(&column.name) && !column.optional && column.renamed_from.is_empty())
+        {
             let key = |name: &str| if crate::sql_text::is_plain_name(name) { name.to_owned() } else { quoted(name) };
             let lines =
                 self.columns.iter().map(|column| format!("  {}: \"{}\",\n", key(&column.name), column.spelling()));
@@ -162,7 +181,11 @@ impl Schema {
         }
         let lines = self.columns.iter().map(|column| {
             let optional = if column.optional { ", optional: true" } else { "" };
-            format!("    {{ name: {}, type: \"{}\"{optional} }},\n", quoted(&column.name), column.spelling())
+            let renamed = match column.renamed_from.iter().map(|name| quoted(name)).join(", ") {
+                none if none.is_empty() => none,
+                names => format!(", renamedFrom: [{names}]"),
+            };
+            format!("    {{ name: {}, type: \"{}\"{optional}{renamed} }},\n", quoted(&column.name), column.spelling())
         });
         format!("schema: {{\n  columns: [\n{}  ],\n}},", lines.format(""))
     }

@@ -16,10 +16,17 @@ pub struct SchemaChange {
 pub fn between(before: Option<&Schema>, after: Option<&Schema>) -> Vec<SchemaChange> {
     let none = Schema::default();
     let (before, after) = (before.unwrap_or(&none), after.unwrap_or(&none));
-    let kept_or_added = after.columns.iter().map(|new| (&new.name, before.column(&new.name), Some(new)));
-    let dropped =
-        before.columns.iter().filter(|old| after.column(&old.name).is_none()).map(|old| (&old.name, Some(old), None));
-    let spell = |column: &Column| format!("{}{}", column.spelling(), if column.optional { " (optional)" } else { "" });
+    let kept_or_added =
+        after.columns.iter().map(|new| (&new.name, new.names().find_map(|name| before.column(name)), Some(new)));
+    let dropped = before
+        .columns
+        .iter()
+        .filter(|old| after.column_named(&old.name).is_none())
+        .map(|old| (&old.name, Some(old), None));
+    let spell = |column: &Column| {
+        let renamed = column.renamed_from.iter().map(|name| format!(", renamed from {name}")).collect::<String>();
+        format!("{}{}{renamed}", column.spelling(), if column.optional { " (optional)" } else { "" })
+    };
     kept_or_added
         .chain(dropped)
         .filter(|(_, old, new)| old != new)
@@ -29,7 +36,10 @@ pub fn between(before: Option<&Schema>, after: Option<&Schema>) -> Vec<SchemaCha
             after: new.map(spell),
             breaking: match (old, new) {
                 (Some(old), Some(new)) => {
-                    !new.kind.accepts(old.kind) || (old.nullable && !new.nullable) || (old.optional && !new.optional)
+                    old.name != new.name
+                        || !new.kind.accepts(old.kind)
+                        || (old.nullable && !new.nullable)
+                        || (old.optional && !new.optional)
                 }
                 (None, Some(new)) => !new.optional,
                 (_, None) => true,

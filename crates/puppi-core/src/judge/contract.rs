@@ -74,7 +74,7 @@ impl Verdict {
 /// releases and rollbacks all ask here.
 pub fn judge(asset: &Asset, observed: &Observed) -> Option<Verdict> {
     let contract = asset.contract.as_ref()?;
-    let mut problems = Vec::new();
+    let (observed, mut problems) = (&*observed.renamed(Some(&contract.schema)), Vec::new());
     for declared in &contract.schema.columns {
         match observed.column(&declared.name) {
             Some(column) => {
@@ -128,7 +128,7 @@ fn wrong_type(declared: &Column, column: &ObservedColumn, producer: &Producer) -
     }
     let wrong = column.types.iter().filter(|(kind, _)| !declared.kind.accepts(**kind)).map(|(_, tally)| tally);
     let rows = wrong.clone().map(|tally| tally.rows).sum();
-    let first = wrong.filter_map(|tally| tally.first.as_ref()).min();
+    let first = wrong.map(|tally| tally.first.as_ref()).min().flatten();
     let mut found = format!("observed {}", column.describe());
     if rows > 0 {
         found += &format!(": not {} in {}", declared.kind, rows_at(rows, first));

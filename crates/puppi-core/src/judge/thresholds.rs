@@ -1,12 +1,29 @@
 //! The verdicts of checks that compare a measure with a limit.
 
+use itertools::Itertools;
+
 use super::result::Outcome;
 use crate::Timestamp;
-use crate::declare::check::{Freshness, Volume};
+use crate::declare::check::{CheckKind, Freshness, Volume};
 use crate::wording::count;
 
-/// The outcome of a check that counts offending rows; `fault` says what is wrong with them.
-pub fn judge_share(offending: u64, rows: u64, tolerance: f64, fault: &str) -> (Outcome, Option<String>) {
+impl CheckKind {
+    /// For a check that counts offending rows.
+    pub fn judge_offenders(&self, offending: u64, rows: u64) -> (Outcome, Option<String>) {
+        let fault = match self {
+            Self::Unique { columns } => format!("{} is repeated", columns.join(", ")),
+            Self::Expect { predicate, .. } => format!("{} is false", predicate.split_whitespace().join(" ")),
+            Self::References(to) => {
+                format!("{} is not in {} ({})", to.columns.join(", "), to.asset, to.targets.join(", "))
+            }
+            _ => "the rule is broken".into(),
+        };
+        judge_share(offending, rows, self.tolerance().unwrap_or(0.0), &fault)
+    }
+}
+
+/// `fault` says what is wrong with the offending rows.
+fn judge_share(offending: u64, rows: u64, tolerance: f64, fault: &str) -> (Outcome, Option<String>) {
     if offending == 0 {
         return (Outcome::Pass, None);
     }
@@ -24,9 +41,31 @@ fn percent(fraction: f64) -> String {
     format!("{}%", format!("{:.4}", fraction * 100.0).trim_end_matches('0').trim_end_matches('.'))
 }
 
+/// The rows that one file or batch brought, and those of the one that it is compared with.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Delivered {
+    pub file: Option<String>,
+    pub rows: u64,
+    pub before: Option<u64>,
+}
+
 impl Volume {
     /// `baseline` is latest's row count. With none, or with no rows, there is no fraction to take.
     pub fn judge(&self, rows: u64, baseline: Option<u64>) -> (Outcome, Option<String>) {
+        self.compare(rows, baseline, "latest's")
+    }
+
+    /// The verdict on the first that fails.
+    pub fn judge_each(&self, deliveries: &[Delivered]) -> (Outcome, Option<String>) {
+        let fault = |Delivered { file, rows, before }: &Delivered| {
+            let fault = self.compare(*rows, *before, "the last delivery's").1?;
+            Some(file.as_ref().map_or(fault.clone(), |file| format!("{file} has {fault}")))
+        };
+        let detail = deliveries.iter().find_map(fault);
+        (Outcome::failed_if(detail.is_some()), detail)
+    }
+
+    fn compare(&self, rows: u64, baseline: Option<u64>, whose: &str) -> (Outcome, Option<String>) {
         let mut faults = Vec::new();
         faults.extend(self.min.filter(|min| rows < *min).map(|min| format!("fewer than the min of {min}")));
         faults.extend(self.max.filter(|max| rows > *max).map(|max| format!("more than the max of {max}")));
@@ -35,7 +74,7 @@ impl Volume {
             let (limit, way, option) =
                 if rows < before { (self.max_drop, "down", "maxDrop") } else { (self.max_growth, "up", "maxGrowth") };
             faults.extend(limit.filter(|limit| change > *limit).map(|limit| {
-                format!("{way} {} from latest's {before}, and {option} is {}", percent(change), percent(limit))
+                format!("{way} {} from {whose} {before}, and {option} is {}", percent(change), percent(limit))
             }));
         }
         let detail = (!faults.is_empty()).then(|| format!("{}: {}", count(rows, "row"), faults.join("; ")));

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::contract::{self, ColumnFault, Fault};
-use super::history_check;
 use super::result::{CheckResult, Outcome, blocking};
+use super::undeclared;
 use crate::Digest;
 use crate::columns::observed::Observed;
 use crate::declare::asset::Asset;
-use crate::declare::check::Check;
+use crate::declare::check::{Check, CheckKind};
 
 /// A person's leave to publish a write in spite of checks.
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +49,14 @@ impl Verdicts {
         self.checks.iter().any(|result| result.blocks() && result.result == Outcome::Fail)
     }
 
+    /// Whether all that blocks is a measure of the whole table, which no one file is to blame for and later ones may mend.
+    pub fn is_held_by_measures(&self, asset: &Asset) -> bool {
+        let is_measure = |check: &Check| {
+            check.sees_whole_table() && matches!(check.kind, CheckKind::Volume(_) | CheckKind::Freshness(_))
+        };
+        self.blocking().all(|name| asset.checks.iter().any(|check| check.name == name && is_measure(check)))
+    }
+
     /// Puts a check's result in force.
     pub fn record(&mut self, check: &Check, result: CheckResult) {
         self.fingerprints.insert(check.name.clone(), check.fingerprint());
@@ -58,14 +66,12 @@ impl Verdicts {
         }
     }
 
-    /// The results of [`history_check`]s.
-    pub fn of_history(&self) -> impl Iterator<Item = &CheckResult> {
-        self.checks
-            .iter()
-            .filter(|result| history_check::is_one(result) && !self.fingerprints.contains_key(&result.name))
+    /// The results of [`undeclared`]s.
+    pub fn undeclared(&self) -> impl Iterator<Item = &CheckResult> {
+        self.checks.iter().filter(|result| undeclared::is_one(result) && !self.fingerprints.contains_key(&result.name))
     }
 
-    pub fn record_history(&mut self, results: impl IntoIterator<Item = CheckResult>) {
+    pub fn record_undeclared(&mut self, results: impl IntoIterator<Item = CheckResult>) {
         self.checks.extend(results);
     }
 
@@ -84,6 +90,12 @@ impl Verdicts {
         self.checks.retain(|result| result.name != contract::CHECK);
         if let Some(verdict) = contract::judge(asset, observed) {
             let mut result = verdict.to_check();
+            // A waiver follows its column to a new name.
+            let renamed = self.waived_faults.iter().filter_map(|waived| {
+                let column = asset.schema()?.column_named(&waived.column)?.name.clone();
+                Some(ColumnFault { column, ..*waived }).filter(|renamed| !self.has_waived(renamed))
+            });
+            self.waived_faults.extend(renamed.collect::<Vec<_>>());
             result.waived = result.result == Outcome::Fail
                 && verdict.problems.iter().all(|problem| self.has_waived(&problem.column_fault));
             self.checks.insert(0, result);
@@ -97,7 +109,7 @@ impl Verdicts {
             Some(result) => CheckResult { severity: check.severity, ..result.clone() },
             None => check.not_run("a deploy added or changed this check after the rows were checked"),
         };
-        self.checks = asset.checks.iter().map(result).chain(self.of_history().cloned()).collect();
+        self.checks = asset.checks.iter().map(result).chain(self.undeclared().cloned()).collect();
         self.fingerprints = asset.checks.iter().map(|check| (check.name.clone(), check.fingerprint())).collect();
         self.recheck_contract(asset, observed);
     }
@@ -128,8 +140,11 @@ impl Verdicts {
 
     /// Waives what blocks and the waiver covers, and returns those results.
     pub fn waive(&mut self, asset: &Asset, observed: &Observed, waiver: Waiver) -> Vec<CheckResult> {
-        let is_covered =
-            |result: &CheckResult| result.blocks() && waiver.checks.is_none_or(|named| named.contains(&result.name));
+        let is_covered = |result: &CheckResult| {
+            result.blocks()
+                && result.name != undeclared::FILE_CHANGED
+                && waiver.checks.is_none_or(|named| named.contains(&result.name))
+        };
         if self.result(contract::CHECK).is_some_and(is_covered) {
             let problems = contract::judge(asset, observed).into_iter().flat_map(|verdict| verdict.problems);
             self.waived_faults.extend(problems.map(|problem| problem.column_fault));

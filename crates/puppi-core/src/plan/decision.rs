@@ -26,7 +26,7 @@ pub struct Candidate {
     /// What was observed in its batch alone.
     pub batch: Observed,
     pub verdicts: Verdicts,
-    /// Whether it has something to record even with no rows: a file that was read, or a check that threw.
+    /// Whether it has something to record even with no rows: a file that was read, rows that it removed, or a check that threw.
     pub has_news: bool,
 }
 
@@ -85,8 +85,7 @@ mod tests {
         base.status.verdicts.conform(&strict, &base.write.observed);
         let mut write = written(2, format!("{stored} {added}").trim()).write;
         let batch = if added.is_empty() { Observed::default() } else { observed(&[("v", added)]) };
-        write.increment =
-            Some(Increment { base: Some(base.id), batch: batch.rows, cursor: None, declared: Default::default() });
+        write.increment = Some(Increment { base: Some(base.id), batch: batch.rows, ..Increment::default() });
         Candidate { write, batch, verdicts: Verdicts::default(), has_news }.decide(&strict, Some(&base))
     }
 

@@ -12,6 +12,8 @@ pub enum Undelivered {
     AllUnlessReordered,
     /// The batch of each write since, since some of their rows are no longer in latest.
     EachBatch,
+    /// Rows that it got have been taken out since.
+    Corrected,
 }
 
 /// Blocks a destination whose table cannot simply be added to.
@@ -36,6 +38,9 @@ pub fn undelivered(
             false => Undelivered::Last(rows),
         };
     }
+    if since.iter().filter_map(|step| step.write.increment.as_ref()).any(|increment| increment.removed > 0) {
+        return Undelivered::Corrected;
+    }
     // New rows are at the table's end. Where some replaced others, the end has older rows too, which only a merge can take again.
     let brought: u64 = since.iter().map(|step| step.write.batch()).sum();
     if !appends || delivered.write.observed.rows + brought == rows {
@@ -57,8 +62,7 @@ mod tests {
         let plan = |rows, write: &WriteMode| {
             let mut latest = written(2, "integer");
             latest.write.observed.rows = rows;
-            latest.write.increment =
-                Some(Increment { base: Some(delivered.id), batch: 1, cursor: None, declared: Default::default() });
+            latest.write.increment = Some(Increment { base: Some(delivered.id), batch: 1, ..Increment::default() });
             undelivered(&delivered, std::slice::from_ref(&latest), &latest, write)
         };
         assert_eq!(plan(3, &WriteMode::Append), Undelivered::Last(1));

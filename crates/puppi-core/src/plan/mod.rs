@@ -1,5 +1,6 @@
 //! What a run is to build, store and deliver.
 
+pub mod arrivals;
 pub mod decision;
 pub mod delivery;
 pub mod rebuild;

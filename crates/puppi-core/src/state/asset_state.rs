@@ -1,6 +1,9 @@
 //! How each event changes an asset's state. Latest moves nowhere else.
 
+use std::collections::HashSet;
+
 use super::event::{Event, EventKind};
+use super::incident::{self, Notice};
 use super::materialization::Materialization;
 use crate::declare::asset::Asset;
 use crate::judge::contract;
@@ -10,20 +13,21 @@ use crate::{CommitId, DeploymentId, MaterializationId, RunId};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct AssetState {
     pub latest: Option<Materialization>,
-    pub held: Option<Materialization>,
+    /// Oldest first. There is one for each delivered file that is held, and at most one other.
+    pub held: Vec<Materialization>,
     /// The commit that last moved latest, as the catalog gave it. Whoever looked earlier compares it to see if latest has moved.
     pub moved_in: CommitId,
 }
 
-/// What the catalog must record, beside the new state, in the same transaction.
+/// What the catalog must record, in one transaction.
 #[derive(Debug, Default, PartialEq)]
 #[must_use]
 pub struct Change {
     pub events: Vec<Event>,
     /// Materializations whose status is new or has changed.
     pub updated: Vec<Materialization>,
-    /// Whether a quarantined latest was replaced or waived.
-    pub clears_quarantine: bool,
+    pub ended_holds: Vec<MaterializationId>,
+    pub notices: Vec<Notice>,
 }
 
 impl Change {
@@ -31,8 +35,17 @@ impl Change {
         Self {
             events: vec![Event { materialization: materialization.id, kind }],
             updated: vec![materialization.clone()],
-            clears_quarantine: false,
+            ..Self::default()
         }
+    }
+
+    fn ending(self, ended: &[Materialization]) -> Self {
+        Self { ended_holds: ended.iter().map(|held| held.id).collect(), ..self }
+    }
+
+    fn noting(mut self, notices: impl IntoIterator<Item = Option<Notice>>) -> Self {
+        self.notices.extend(notices.into_iter().flatten());
+        self
     }
 }
 
@@ -45,8 +58,17 @@ impl AssetState {
         self.latest.as_ref().map(|latest| latest.id)
     }
 
+    /// The held write that commands mean unless they name one: that of the last run, or else the oldest file's.
+    pub fn first_held(&self) -> Option<&Materialization> {
+        self.held.iter().min_by_key(|held| held.write.arrivals.first().map(|first| first.number))
+    }
+
     pub fn held_id(&self) -> Option<MaterializationId> {
-        self.held.as_ref().map(|held| held.id)
+        self.first_held().map(|held| held.id)
+    }
+
+    pub fn is_held(&self, id: MaterializationId) -> bool {
+        self.held.iter().any(|held| held.id == id)
     }
 
     pub fn quarantined(&self) -> bool {
@@ -55,25 +77,60 @@ impl AssetState {
 
     /// The write that awaits a decision: the held one, or else a quarantined latest.
     pub fn in_question(&self) -> Option<&Materialization> {
-        self.held.as_ref().or(self.latest.as_ref().filter(|latest| latest.quarantined()))
+        self.first_held().or(self.latest.as_ref().filter(|latest| latest.quarantined()))
     }
 
-    /// Publishes or holds a new write, as the asset's active declaration has it.
-    pub fn store(&mut self, mut new: Materialization, asset: &Asset) -> Change {
+    /// Publishes or holds a new write, as the asset's active declaration has it. It takes the place of the held writes
+    /// of the files with these `numbers`.
+    pub fn store(&mut self, mut new: Materialization, asset: &Asset, numbers: &HashSet<u64>) -> Change {
         new.status.verdicts.conform(asset, &new.write.observed);
         let (run, checks) = (new.write.run, new.status.verdicts.checks().to_vec());
-        if new.quarantined() {
-            return Change::of(self.held.insert(new), EventKind::Held { run, checks });
-        }
-        let (replaced, clears_quarantine) = (self.latest_id(), self.quarantined());
-        Change { clears_quarantine, ..Change::of(self.publish(new), EventKind::Published { run, replaced, checks }) }
+        let ended = self.end_holds(numbers);
+        let mut change = if new.quarantined() {
+            let notice = incident::of_hold(&new, &ended, &self.held, asset);
+            self.held.push(new.clone());
+            Change::of(&new, EventKind::Held { run, checks }).noting([notice])
+        } else {
+            let (replaced, notices) = (self.latest_id(), self.notices(&new, &ended, asset));
+            Change::of(self.publish(new), EventKind::Published { run, replaced, checks }).noting(notices)
+        };
+        let of_files = ended.iter().filter(|held| !held.write.arrivals.is_empty());
+        change.events.splice(..0, of_files.filter_map(|held| Some(hold_ended(held, run?))));
+        change.ending(&ended)
     }
 
-    /// A run found nothing to build.
-    pub fn skip(&mut self, run: RunId) -> Change {
-        let events =
-            self.held.take().map(|held| Event { materialization: held.id, kind: EventKind::HoldEnded { run } });
-        Change { events: events.into_iter().collect(), ..Change::default() }
+    /// A run found nothing to build, and that the files with these `numbers` need no decision.
+    pub fn skip(&mut self, run: RunId, numbers: &HashSet<u64>) -> Change {
+        let ended = self.end_holds(numbers);
+        let events = ended.iter().map(|held| hold_ended(held, run)).collect();
+        Change { events, ..Change::default() }.ending(&ended).noting([incident::of_ending(&ended, &self.held)])
+    }
+
+    /// A copy of delivered files is never published or held, and has no place in the history.
+    pub fn keep_copy(copy: Materialization) -> Change {
+        Change { updated: vec![copy], ..Change::default() }
+    }
+
+    /// Closes a held write, which is then never published.
+    pub fn reject(&mut self, id: MaterializationId, reason: Option<String>) -> Change {
+        let ended: Vec<_> = self.held.extract_if(.., |held| held.id == id).collect();
+        let events = vec![Event { materialization: id, kind: EventKind::Rejected { reason } }];
+        Change { events, ..Change::default() }.ending(&ended).noting([incident::of_ending(&ended, &self.held)])
+    }
+
+    /// Whatever a run does ends the hold of the run before. That of a delivered file ends only with its file.
+    fn end_holds(&mut self, numbers: &HashSet<u64>) -> Vec<Materialization> {
+        let ends = |held: &mut Materialization| {
+            held.write.arrivals.is_empty() || held.write.arrivals.iter().any(|file| numbers.contains(&file.number))
+        };
+        self.held.extract_if(.., ends).collect()
+    }
+
+    /// Of making `new` latest.
+    fn notices(&self, new: &Materialization, ended: &[Materialization], asset: &Asset) -> [Option<Notice>; 3] {
+        let cleared = self.quarantined().then_some(Notice::QuarantineCleared { latest: new.id });
+        let hold = incident::of_ending(ended, &self.held).filter(|_| cleared.is_none());
+        [cleared, hold, incident::of_columns(new, self.latest.as_ref(), asset)]
     }
 
     /// A destination is about to be written. If its process dies meanwhile, it is left stale.
@@ -120,9 +177,14 @@ impl AssetState {
             return Err(StillBlocked(examined.status.verdicts));
         }
         let reason = waiver.map(|waiver| waiver.reason.to_owned());
-        let (replaced, clears_quarantine) = (self.latest_id().filter(|_| !is_latest), self.quarantined());
+        let is_over = |held: &mut Materialization| {
+            [Some(examined.id), examined.write.derived_from].contains(&Some(held.id))
+                || !is_latest && held.write.arrivals.is_empty()
+        };
+        let ended: Vec<_> = self.held.extract_if(.., is_over).collect();
+        let (replaced, notices) = (self.latest_id().filter(|_| !is_latest), self.notices(&examined, &ended, asset));
         let latest = if is_latest { self.latest.insert(examined) } else { self.publish(examined) };
-        Ok(Change { clears_quarantine, ..Change::of(latest, EventKind::Released { replaced, reason, waived }) })
+        Ok(Change::of(latest, EventKind::Released { replaced, reason, waived }).ending(&ended).noting(notices))
     }
 
     /// Moves latest to `target`, which [`crate::state::rollback`] chose.
@@ -130,8 +192,9 @@ impl AssetState {
         let Some(mut left) = self.latest.take() else { return Change::default() };
         // Going forward again, to undo a rollback, says nothing against the write that it leaves.
         (left.status.rolled_back, target.status.rolled_back) = (target.id < left.id, false);
-        let mut change = Change::of(self.latest.insert(target), EventKind::RolledBack { replaced: left.id });
-        change.clears_quarantine = left.quarantined();
+        let cleared = left.quarantined().then_some(Notice::QuarantineCleared { latest: target.id });
+        let mut change =
+            Change::of(self.latest.insert(target), EventKind::RolledBack { replaced: left.id }).noting([cleared]);
         change.updated.push(left);
         change
     }
@@ -141,7 +204,9 @@ impl AssetState {
         let mut change = Change::default();
         for mut gone in expired {
             gone.status.removed = true;
-            change.events.push(Event { materialization: gone.id, kind: EventKind::Removed });
+            change
+                .events
+                .extend((!gone.write.is_copy).then_some(Event { materialization: gone.id, kind: EventKind::Removed }));
             change.updated.push(gone);
         }
         change
@@ -149,9 +214,12 @@ impl AssetState {
 
     fn publish(&mut self, mut new: Materialization) -> &Materialization {
         (new.status.published, new.status.replaced) = (true, self.latest_id());
-        self.held = None;
         self.latest.insert(new)
     }
+}
+
+fn hold_ended(held: &Materialization, run: RunId) -> Event {
+    Event { materialization: held.id, kind: EventKind::HoldEnded { run } }
 }
 
 #[cfg(test)]
@@ -168,8 +236,8 @@ mod tests {
 
     fn with_held_write() -> (AssetState, Asset) {
         let (mut state, strict) = (AssetState::default(), asset("a", &[("v", "integer")]));
-        let _ = state.store(written(1, "integer"), &strict);
-        let _ = state.store(written(2, "integer null"), &strict);
+        let _ = state.store(written(1, "integer"), &strict, &[].into());
+        let _ = state.store(written(2, "integer null"), &strict, &[].into());
         assert_eq!(pointers(&state), (Some(1), Some(2), false));
         (state, strict)
     }
@@ -177,12 +245,12 @@ mod tests {
     #[test]
     fn a_pass_or_a_skip_ends_a_hold() {
         let (mut state, strict) = with_held_write();
-        let _ = state.store(written(3, "integer"), &strict);
+        let _ = state.store(written(3, "integer"), &strict, &[].into());
         assert_eq!(pointers(&state), (Some(3), None, false));
         assert_eq!(state.latest.unwrap().status.replaced, Some(MaterializationId(1)));
 
         let (mut state, _) = with_held_write();
-        assert_eq!(state.skip(RunId(1)).events.len(), 1);
+        assert_eq!(state.skip(RunId(1), &[].into()).events.len(), 1);
         assert_eq!(pointers(&state), (Some(1), None, false));
     }
 
@@ -209,7 +277,7 @@ mod tests {
     #[test]
     fn a_release_needs_a_pass_or_a_reason() {
         let (mut state, strict) = with_held_write();
-        let held = state.held.clone().unwrap();
+        let held = state.held[0].clone();
         assert!(state.release(held.clone(), &strict, None).is_err());
         assert_eq!(pointers(&state), (Some(1), Some(2), false));
         let waiver = |checks| Some(Waiver { reason: "known", checks });

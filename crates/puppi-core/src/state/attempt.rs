@@ -35,6 +35,9 @@ pub struct Attempt {
     pub rows: Option<u64>,
     /// How many of those an incremental write brought.
     pub batch: Option<u64>,
+    /// For an incremental file source, what became of its files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<FileOutcome>,
     /// Whether the rows went to a destination.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub delivered: bool,
@@ -48,6 +51,23 @@ pub struct Attempt {
     pub finished_at: Option<Timestamp>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct FileOutcome {
+    /// How many this attempt published.
+    pub published: u64,
+    /// The first names of those that are held after it, and how many wait.
+    pub held: Vec<String>,
+    pub waiting: u64,
+}
+
+/// An asset's last attempt, while that is one that failed or was blocked for a reason of its own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Failure {
+    pub run: RunId,
+    pub status: AttemptStatus,
+    pub error: String,
+}
+
 impl Attempt {
     pub fn begin(asset: AssetKey, number: u32, now: Timestamp) -> Self {
         Self {
@@ -56,6 +76,7 @@ impl Attempt {
             materialization: None,
             rows: None,
             batch: None,
+            files: None,
             delivered: false,
             error: None,
             steps: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::increment::Stamp;
+use super::files_read::{FileRead, FilesRead};
 use crate::Digest;
 
 /// All that a write has.
@@ -11,7 +11,7 @@ pub struct Listing {
     /// The ids of its data files, in row order.
     pub files: Vec<Digest>,
     /// The files that an incremental file source has read.
-    pub read: BTreeMap<String, Stamp>,
+    pub read: FilesRead,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -19,9 +19,9 @@ pub struct ChangeSet {
     /// Each with its position among the write's files, in that order.
     pub added: Vec<(usize, Digest)>,
     pub removed: Vec<Digest>,
-    /// The source's files that are newly read, and those that no longer count as read.
-    pub read: BTreeMap<String, Stamp>,
-    pub forgotten: Vec<String>,
+    /// The readings of a source's files that are new or have changed, and the positions of those that are gone.
+    pub read: BTreeMap<u64, FileRead>,
+    pub forgotten: Vec<u64>,
 }
 
 impl ChangeSet {
@@ -32,12 +32,12 @@ impl ChangeSet {
         if !parent.files.iter().filter(|id| kept.contains(id)).eq(write.files.iter().filter(|id| kept.contains(id))) {
             kept.clear();
         }
-        let is_news = |(name, stamp): &(&String, &Stamp)| parent.read.get(*name) != Some(stamp);
+        let is_news = |(position, read): &(&u64, &FileRead)| parent.read.0.get(*position) != Some(read);
         Self {
             added: write.files.iter().copied().enumerate().filter(|(_, id)| !kept.contains(id)).collect(),
             removed: parent.files.iter().copied().filter(|id| !kept.contains(id)).collect(),
-            read: write.read.iter().filter(is_news).map(|(name, stamp)| (name.clone(), stamp.clone())).collect(),
-            forgotten: parent.read.keys().filter(|name| !write.read.contains_key(*name)).cloned().collect(),
+            read: write.read.0.iter().filter(is_news).map(|(position, read)| (*position, read.clone())).collect(),
+            forgotten: parent.read.0.keys().filter(|position| !write.read.0.contains_key(*position)).copied().collect(),
         }
     }
 
@@ -48,8 +48,8 @@ impl ChangeSet {
         for (position, id) in self.added {
             listing.files.insert(position.min(listing.files.len()), id);
         }
-        self.forgotten.iter().for_each(|name| _ = listing.read.remove(name));
-        listing.read.extend(self.read);
+        self.forgotten.iter().for_each(|position| _ = listing.read.0.remove(position));
+        listing.read.0.extend(self.read);
     }
 }
 
@@ -57,7 +57,7 @@ impl Listing {
     /// Whether to store it whole, beside its change set, when reading it would otherwise take this many change sets.
     /// Listings then take no more room than the change sets do, and reading a write costs about what it has.
     pub fn is_worth_storing(&self, change_sets: usize) -> bool {
-        change_sets > 16 + self.files.len() + self.read.len()
+        change_sets > 16 + self.files.len() + self.read.0.len()
     }
 }
 
@@ -69,9 +69,9 @@ mod tests {
     use super::*;
 
     fn listings() -> impl Strategy<Value = Listing> {
-        let stamp = (0..2_u64).prop_map(|bytes| Stamp { bytes, ..Stamp::default() });
-        (vec((0..8_u128).prop_map(Digest), 0..6), btree_map("[a-d]", stamp, 0..4))
-            .prop_map(|(files, read)| Listing { files, read })
+        let read = (0..2_u64).prop_map(|file| FileRead { file, ..FileRead::default() });
+        (vec((0..8_u128).prop_map(Digest), 0..6), btree_map(0..4_u64, read, 0..4))
+            .prop_map(|(files, read)| Listing { files, read: FilesRead(read) })
     }
 
     proptest! {

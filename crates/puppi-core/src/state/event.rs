@@ -25,9 +25,12 @@ pub enum EventKind {
         run: Option<RunId>,
         checks: Vec<CheckResult>,
     },
-    /// A run found latest up to date, so the held write no longer stands for anything.
+    /// A run found that the held write no longer stands for anything: latest is up to date, or its file was read again.
     HoldEnded {
         run: RunId,
+    },
+    Rejected {
+        reason: Option<String>,
     },
     Quarantined {
         deployment: DeploymentId,
@@ -41,7 +44,7 @@ pub enum EventKind {
         deployment: DeploymentId,
         contract: Option<CheckResult>,
     },
-    /// Made from another write by leaving out its offending rows.
+    /// A release made it from another write, less `dropped` offending rows.
     Derived {
         from: MaterializationId,
         dropped: u64,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::safe_point::SafePoint;
 use crate::MaterializationId;
 use crate::declare::incremental::Incremental;
 use crate::declare::schema::ColumnType;
@@ -23,22 +24,18 @@ impl fmt::Display for Cursor {
 }
 
 /// What an incremental write added, and to what.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Increment {
     /// `None` for a write made from nothing.
     pub base: Option<MaterializationId>,
     /// The batch is the table's last rows, this many, in files of their own.
     pub batch: u64,
+    /// How many of the base's rows it took out, other than by replacing them with rows of the same key.
+    pub removed: u64,
+    /// The rows of the last file or batch that had any, which `volume` compares the next one with.
+    pub last_delivery: u64,
     pub cursor: Option<Cursor>,
+    /// For a source whose rows can turn up below its cursor.
+    pub safe_point: Option<SafePoint>,
     pub declared: Incremental,
-}
-
-/// Tells one version of a file from another without reading it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Stamp {
-    pub bytes: u64,
-    /// Its time of change, or an object store's tag.
-    pub version: String,
-    /// Of its bytes, which settles whether a file that was only touched has changed.
-    pub digest: Option<crate::Digest>,
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::increment::{Cursor, Increment, Stamp};
+use super::files_read::FilesRead;
+use super::inbox::Arrival;
+use super::increment::{Cursor, Increment};
 use super::reads::Reads;
 use crate::columns::extent::Extent;
 use crate::columns::observed::{Observed, ObservedColumn};
@@ -38,7 +40,7 @@ impl MaterializationId {
 }
 
 /// What was written, and from what. Never changes.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Write {
     pub at: Timestamp,
     pub run: Option<RunId>,
@@ -53,14 +55,27 @@ pub struct Write {
     /// What else a model's code or a destination read. Format 1 did not record it.
     pub reads: Option<Reads>,
     pub increment: Option<Increment>,
-    /// The write that this is, less its offending rows.
+    /// The write that a release made this from.
     pub derived_from: Option<MaterializationId>,
+    /// For a write that was held, the delivered files that it is the batch of. No later write ends such a hold.
+    pub arrivals: Vec<Arrival>,
+    /// It is no table, and only keeps the bytes of files that are held or wait.
+    pub is_copy: bool,
 }
 
 impl Write {
     /// How many of its rows it brought, which is all of them unless it is incremental.
     pub fn batch(&self) -> u64 {
         self.increment.as_ref().map_or(self.observed.rows, |increment| increment.batch)
+    }
+
+    /// What `volume` compares the next batch or file with.
+    pub fn last_delivery(&self) -> u64 {
+        self.increment.as_ref().map_or(self.observed.rows, |increment| increment.last_delivery)
+    }
+
+    pub fn file_names(&self) -> Vec<String> {
+        self.arrivals.iter().map(|arrival| arrival.name.clone()).collect()
     }
 
     pub fn base(&self) -> Option<MaterializationId> {
@@ -106,7 +121,7 @@ pub struct Contents {
     /// In their place, a file of them, where they are too many for the catalog.
     pub origins_file: Option<DataFile>,
     /// Every file that an incremental file source has read so far.
-    pub read: BTreeMap<String, Stamp>,
+    pub read: FilesRead,
     /// A held batch as it came, where its primary key then left rows out. If the row that replaced one
     /// is dropped as offending, that one counts again.
     pub arrived: Option<Box<Contents>>,

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::asset_state::AssetState;
 use super::event::LoggedEvent;
+use super::inbox::Arrival;
 use super::materialization::Materialization;
 use super::rollback::{self, History};
 use crate::declare::asset::Asset;
@@ -11,41 +12,37 @@ use crate::declare::retention::Retention;
 use crate::{MaterializationId, Timestamp};
 
 impl Retention {
-    /// What is past retention, less what [`needed`] gives.
+    /// What is past retention, and every copy of delivered files, less what [`needed`] gives.
     pub fn expired(
         &self,
         history: &History,
         needed: &HashSet<MaterializationId>,
         now: Timestamp,
     ) -> Vec<MaterializationId> {
-        if *self == Self::default() {
-            return Vec::new();
-        }
         let young =
             |at: Timestamp| self.max_age.is_some_and(|max_age| (now - at).to_std().unwrap_or_default() < max_age);
-        history
-            .values()
-            .rev()
-            .filter(|stored| !stored.status.removed)
-            .skip(self.keep.unwrap_or(0) as usize)
-            .filter(|stored| !young(stored.write.at) && !needed.contains(&stored.id))
-            .map(|stored| stored.id)
-            .collect()
+        let (copies, tables): (Vec<_>, Vec<_>) =
+            history.values().rev().filter(|stored| !stored.status.removed).partition(|stored| stored.write.is_copy);
+        let keep = if *self == Self::default() { tables.len() } else { self.keep.unwrap_or(0) as usize };
+        let past = tables.into_iter().skip(keep).filter(|stored| !young(stored.write.at));
+        past.chain(copies).map(|stored| stored.id).filter(|id| !needed.contains(id)).collect()
     }
 }
 
-/// What outlives any retention: latest, the held write, the rollback target, and what was rolled back
-/// since latest was written, which the next write is compared with.
+/// What outlives any retention: latest, the held writes, the copies of files that are held or wait, the rollback target,
+/// and what was rolled back since latest was written, which the next write is compared with.
 pub fn needed(
     history: &History,
     events: &[LoggedEvent],
     state: &AssetState,
+    waiting: &[Arrival],
     asset: &Asset,
 ) -> HashSet<MaterializationId> {
     let target = state.latest.as_ref().and_then(|latest| rollback::target(history, events, latest, asset));
     let rolled_back = history.values().filter(|past| past.status.rolled_back && Some(past.id) > state.latest_id());
-    let named = [state.latest_id(), state.held_id(), target.map(|target| target.id)];
-    named.into_iter().flatten().chain(rolled_back.map(|past| past.id)).collect()
+    let files = state.held.iter().flat_map(|held| &held.write.arrivals).chain(waiting);
+    let writes = state.latest.iter().chain(&state.held).chain(&target).chain(rolled_back);
+    writes.map(|write| write.id).chain(files.filter_map(|file| file.copy)).collect()
 }
 
 /// What a destination that appends still needs of its input: the write that it last delivered, and each one since.
@@ -68,12 +65,14 @@ mod tests {
     fn what_recovery_needs_outlives_any_retention() {
         let (strict, mut state, mut history) = (asset("a", &[("v", "integer")]), AssetState::default(), History::new());
         for (id, values) in (1..).zip(["integer", "integer", "integer", "null", "integer", "null"]) {
-            history.extend(state.store(written(id, values), &strict).updated.into_iter().map(|new| (new.id, new)));
+            history.extend(
+                state.store(written(id, values), &strict, &[].into()).updated.into_iter().map(|new| (new.id, new)),
+            );
         }
         let now = Timestamp::from_timestamp(7, 0).unwrap();
         let expired = |keep, age: Option<u64>| {
             let retention = Retention { keep, max_age: age.map(Duration::from_secs) };
-            let needed = needed(&history, &[], &state, &strict);
+            let needed = needed(&history, &[], &state, &[], &strict);
             retention.expired(&history, &needed, now).iter().map(|id| id.0).collect::<Vec<_>>()
         };
         assert_eq!(expired(None, None), [0; 0]);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::event::{EventKind, LoggedEvent};
 use super::materialization::Materialization;
 use crate::declare::asset::Asset;
-use crate::judge::history_check::ROLLED_BACK;
+use crate::judge::undeclared::ROLLED_BACK;
 use crate::wording::listed;
 use crate::{Error, MaterializationId, Result};
 
@@ -81,7 +81,7 @@ mod tests {
             } else {
                 let mut new = written(history.len() as i64 + 1, if step.is_uppercase() { "string" } else { "integer" });
                 new.write.content = Digest(step as u128);
-                state.store(new, &asset("a", &[]))
+                state.store(new, &asset("a", &[]), &[].into())
             };
             history.extend(change.updated.into_iter().map(|updated| (updated.id, updated)));
         }

@@ -187,7 +187,7 @@ async fn make_active(commit: &mut Commit, deployment: &Deployment) -> Result<Act
     let mut states = catalog.states().await?;
     let (activation, changes) = recheck(&deployment.manifest.assets, &mut states, deployment.id);
     for (key, change) in changes {
-        commit.apply(key, &states[key], &change).await?;
+        commit.apply(key, &change).await?;
     }
     alerts::add(&mut commit.catalog, alerts::of_activation(deployment.id, &activation)).await?;
     Ok(Activation { deployment: Some(deployment.id), activated, ..activation })

@@ -3,5 +3,6 @@
 pub(crate) mod deploy;
 pub(crate) mod dry_run;
 pub(crate) mod recheck;
+pub(crate) mod reject;
 pub(crate) mod release;
 pub(crate) mod rollback;

@@ -1,33 +1,82 @@
-//! Checking a stored write outside any run, and leaving out its offending rows.
+//! Checking a stored write outside any run, and making a mended write of it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-use puppi_core::columns::origin::Origin;
+use puppi_core::columns::origin::{self, Origin};
 use puppi_core::declare::asset::Asset;
-use puppi_core::declare::check::{CheckKind, Severity};
+use puppi_core::declare::check::Severity;
+use puppi_core::declare::incremental::OnChange;
 use puppi_core::judge::contract::{self, Fault};
-use puppi_core::judge::result::Outcome;
+use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::judge::thresholds::Delivered;
+use puppi_core::judge::undeclared;
 use puppi_core::judge::verdicts::Verdicts;
-use puppi_core::{Action, Error, Result};
+use puppi_core::state::files_read::FilesRead;
+use puppi_core::{Action, Digest, Error, Result, limits};
 use puppi_sql::Plan;
 use puppi_sql::checks::Subject;
-use puppi_table::increment::Merged;
-use puppi_table::{RowFilter, Staging, Table, Written};
+use puppi_table::increment::{Merged, NewRows, overlap};
+use puppi_table::values::cast::{self, Casts};
+use puppi_table::{RowFilter, Staging, Table, Written, compare};
 
 use crate::run::attempt_context::AttemptContext;
-use crate::run::base::BaseWrite;
+use crate::run::base::{self, BaseWrite};
 use crate::run::context::RunContext;
 use crate::run::{Inputs, Log, checks};
 use crate::store::reading::Opened;
 
 pub(crate) struct Recheck<'a>(AttemptContext<'a>);
 
-/// A write without its offending rows.
+/// How a release makes a new write of the examined one.
+#[derive(Clone, Copy)]
+pub(crate) struct Mending {
+    pub cast: bool,
+    pub drop_offending: bool,
+    pub changed_file: Option<OnChange>,
+    /// Its files are to be added to latest again, even if no row changes.
+    pub joins_again: bool,
+}
+
 pub(crate) struct Derived {
     pub table: Merged,
     pub dropped: u64,
+    /// Why its changed files still need a choice, if they do.
+    pub undecided: Option<CheckResult>,
+}
+
+/// The rows of a write that is being mended, and where they came from.
+struct Mended {
+    table: Table,
+    origins: Vec<Origin>,
+    read: FilesRead,
+    /// How many rows come before them in the table that `read` is of.
+    before: u64,
+    /// `None` while they are as they were stored.
+    written: Option<Written>,
+    /// Fingerprints of the rows that were left out.
+    dropped: Vec<Digest>,
+}
+
+impl Mended {
+    async fn rewrite(&mut self, kept_rows: &RowFilter, casts: &Casts, asset: &Asset, staging: &Staging) -> Result<()> {
+        let (rows, before) = (self.table.rows(), self.before);
+        let mut written =
+            kept_rows.write_stretch(&self.table, 0..rows, staging.another(), asset.schema(), casts).await?;
+        self.dropped.extend(overlap::fingerprints(&self.table, kept_rows).await?);
+        self.read.recount(before + rows, |own| {
+            own.start
+                .checked_sub(before)
+                .map_or(own.end - own.start, |first| kept_rows.kept_in(first..own.end - before))
+        });
+        self.origins = kept_rows.origins(&self.origins);
+        if !self.origins.is_empty() {
+            written.locate(|row| origin::locate(&self.origins, row));
+        }
+        (self.table, self.written) = (written.table(asset.schema()), Some(written));
+        Ok(())
+    }
 }
 
 impl<'a> Recheck<'a> {
@@ -39,61 +88,111 @@ impl<'a> Recheck<'a> {
     /// `verdicts` of the write, with a result for each check that had none.
     pub async fn settle(self, Opened { table, materialization, .. }: &Opened, verdicts: Verdicts) -> Result<Verdicts> {
         let batch = table.batch(materialization.write.batch(), self.0.asset.schema())?;
-        self.judge(table, &batch, verdicts).await
+        self.judge(table, &batch, None, verdicts).await
     }
 
     pub async fn judge_derived(self, derived: &Merged, verdicts: Verdicts) -> Result<Verdicts> {
         let schema = self.0.asset.schema();
         let whole = derived.written.table(schema);
-        self.judge(&whole, &whole.batch(derived.batch(), schema)?, verdicts).await
+        self.judge(&whole, &whole.batch(derived.batch(), schema)?, derived.deliveries.as_deref(), verdicts).await
     }
 
     /// A check that throws is left `not_run`, which blocks until it is waived.
-    async fn judge(self, whole: &Table, batch: &Table, mut verdicts: Verdicts) -> Result<Verdicts> {
+    async fn judge(
+        self,
+        whole: &Table,
+        batch: &Table,
+        deliveries: Option<&[Delivered]>,
+        mut verdicts: Verdicts,
+    ) -> Result<Verdicts> {
         let Self(mut work) = self;
         if let Some(base) = &work.base.opened {
             verdicts.inherit(&base.materialization.status.verdicts, batch.observed());
         }
         let (limit, log) = (work.asset.timeout.unwrap_or(Duration::MAX), work.host.log.clone());
-        let outcome = tokio::time::timeout(limit, checks::judge(&mut work, whole, batch, &mut verdicts)).await;
+        let outcome =
+            tokio::time::timeout(limit, checks::judge(&mut work, whole, batch, deliveries, &mut verdicts)).await;
         work.stop_code().await;
         let outcome = outcome.unwrap_or_else(|_| Err(Error::failed("the checks timed out")));
         outcome.map(|_| verdicts).map_err(|error| Error { message: log.clean(error.message), ..error })
     }
 
-    /// `None` if no row offends. The contract's offenders go first: until they have, rules cannot read the columns as declared.
-    pub async fn without_offenders(&self, opened: &Opened) -> Result<Option<Derived>> {
+    /// `None` if the examined write can be published as it is. Values are cast first, and then the contract's offenders
+    /// go: until they have, rules cannot read the columns as declared.
+    pub async fn derive(&self, opened: &Opened, mending: Mending) -> Result<Option<Derived>> {
         let AttemptContext { asset, base, context, .. } = &self.0;
-        let (write, schema) = (&opened.materialization.write, asset.schema());
-        let rows = if base.opened.is_some() { write.batch() } else { write.observed.rows };
-        let (batch, origins) = match &opened.arrived {
-            Some((arrived, origins)) if rows == write.batch() && !opened.materialization.status.published => {
-                (arrived.clone(), origins.read().await?)
-            }
-            _ => (
-                opened.table.batch(rows, schema)?,
-                if rows == write.batch() { opened.origins.read().await? } else { Vec::new() },
-            ),
-        };
-        let (rows, origins) = (batch.rows(), &origins[..]);
+        if !(mending.cast || mending.drop_offending || mending.joins_again) {
+            return Ok(None);
+        }
         let project = &context.project;
         let staging = project.stage(project.storage_to_change().await?, &asset.key).await?;
         let mut commit = project.begin_commit().await?;
         commit.catalog.add_writer(project.locks().await?.name()).await?;
         commit.finish("writer").await?;
 
-        let sound = self.filter_rows(&self.subject(&opened.table, &batch).await?, origins, true, &staging).await?;
-        let rest = sound.as_ref().map_or(batch, |sound| sound.table(schema));
-        let origins = sound.as_ref().map_or(origins, |sound| &sound.origins);
-        let whole = if base.opened.is_some() { &opened.table } else { &rest };
-        let filtered = self.filter_rows(&self.subject(whole, &rest).await?, origins, false, &staging).await?;
-        let Some(mut kept) = filtered.or(sound) else { return Ok(None) };
-        kept.read = opened.read.clone();
-        let dropped = rows - kept.observed.rows;
-        let mut table = base.merge(asset, kept, &staging).await?;
+        let mut rows = self.rows_to_mend(opened).await?;
+        let (count, write) = (rows.table.rows(), &opened.materialization.write);
+        let casts = if mending.cast { cast::to_declared(rows.table.observed(), asset.schema()) } else { Casts::new() };
+        if !casts.is_empty() || mending.joins_again {
+            rows.rewrite(&RowFilter::keeping_all(&rows.table), &casts, asset, &staging).await?;
+        }
+        for by_contract in [true, false].into_iter().filter(|_| mending.drop_offending) {
+            let whole = if base.opened.is_some() { &opened.table } else { &rows.table };
+            let kept_rows = self.passing_rows(&self.subject(whole, &rows.table).await?, by_contract).await?;
+            if kept_rows.dropped() > 0 {
+                rows.rewrite(&kept_rows, &Casts::new(), asset, &staging).await?;
+            }
+        }
+        let Mended { written: Some(mut written), origins, read, dropped: mut fingerprints, .. } = rows else {
+            return Ok(None);
+        };
+        let (dropped, increment) = (count - written.observed.rows, write.increment.clone().unwrap_or_default());
+        (written.origins, written.read, written.observed.absent) =
+            (origins, read, write.observed.renamed(asset.schema()).absent.clone());
+
+        let no_files = FilesRead::default();
+        let read = base.opened.as_ref().map_or(&no_files, |base| &base.read);
+        let mut arrivals = write.arrivals.clone();
+        arrivals.retain(|_| !opened.materialization.status.published);
+        arrivals.iter_mut().for_each(|file| {
+            file.decide(read, mending.changed_file.or((!file.is_undecided()).then_some(OnChange::Replace)))
+        });
+        let undecided = undeclared::file_changed(&arrivals, read);
+        let mut superseded = None;
+        if let Some(base) = base.opened.as_ref().filter(|_| arrivals.is_empty() && increment.removed > 0) {
+            superseded = compare::difference(&base.table, &opened.table).await?.into_iter().next();
+        }
+        let (arrivals, moment) =
+            ((!arrivals.is_empty()).then_some(arrivals), increment.safe_point.as_ref().map(|point| point.moment));
+        let new_rows =
+            NewRows { written, arrivals, superseded, overlap: base::overlap(asset)?, moment, ..NewRows::default() };
+        let mut table = base.merge(asset, new_rows, &staging).await?;
         table.key_error.take().map_or(Ok(()), Err)?;
         table.written.arrived = None;
-        Ok(Some(Derived { table, dropped }))
+        if let Some((own, mut point)) = table.increment.as_mut().zip(increment.safe_point) {
+            fingerprints.append(&mut point.dropped);
+            point.dropped = fingerprints.into_iter().unique().take(limits::DROPPED_ROWS).collect();
+            own.safe_point = Some(point);
+        }
+        Ok(Some(Derived { table, dropped, undecided }))
+    }
+
+    /// A held batch as it arrived, or else the whole write.
+    async fn rows_to_mend(&self, opened: &Opened) -> Result<Mended> {
+        let (AttemptContext { asset, base, .. }, write) = (&self.0, &opened.materialization.write);
+        let is_held_file = !write.arrivals.is_empty() && !opened.materialization.status.published;
+        let rows = if base.opened.is_some() || is_held_file { write.batch() } else { write.observed.rows };
+        let (table, origins, read) = match &opened.arrived {
+            Some((arrived, origins)) if rows == write.batch() && !opened.materialization.status.published => {
+                let origins = origins.read().await?;
+                (arrived.clone(), origins.clone(), opened.read.clone().before_upsert(&origins))
+            }
+            _ => {
+                let origins = if rows == write.batch() { opened.origins.read().await? } else { Vec::new() };
+                (opened.table.batch(rows, asset.schema())?, origins, opened.read.clone())
+            }
+        };
+        Ok(Mended { table, origins, read, before: write.observed.rows - rows, written: None, dropped: Vec::new() })
     }
 
     async fn subject(&self, whole: &Table, batch: &Table) -> Result<Subject> {
@@ -101,13 +200,7 @@ impl<'a> Recheck<'a> {
         Ok(Subject::new(&host.sql().await?, asset, host.tables(), whole, batch))
     }
 
-    async fn filter_rows(
-        &self,
-        subject: &Subject,
-        origins: &[Origin],
-        by_contract: bool,
-        staging: &Staging,
-    ) -> Result<Option<Written>> {
+    async fn passing_rows(&self, subject: &Subject, by_contract: bool) -> Result<RowFilter> {
         let (asset, table) = (self.0.asset, &subject.batch);
         let plans =
             if by_contract { contract_offenders(asset, subject)? } else { rule_offenders(asset, subject).await? };
@@ -115,18 +208,11 @@ impl<'a> Recheck<'a> {
         for plan in plans {
             subject.examine(false).offenders().mark(&plan, &mut kept_rows).await?;
         }
-        match kept_rows.dropped() {
-            0 => Ok(None),
-            all if all == table.rows() && self.0.base.opened.is_none() => {
-                Err(Error::failed("every row offends, so there would be nothing left to publish")
-                    .action(Action::ShowQuarantine { key: asset.key.clone() }, "shows why"))
-            }
-            _ => {
-                let mut kept = kept_rows.write(table, staging.another(), asset.schema()).await?;
-                kept.origins = kept_rows.origins(origins);
-                Ok(Some(kept))
-            }
+        if kept_rows.kept() == 0 && table.rows() > 0 && self.0.base.opened.is_none() {
+            return Err(Error::failed("every row offends, so there would be nothing left to publish")
+                .action(Action::ShowQuarantine { key: asset.key.clone() }, "shows why"));
         }
+        Ok(kept_rows)
     }
 }
 
@@ -145,11 +231,8 @@ fn contract_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<Plan>> {
 
 /// Only what blocks is left out: a warning, or a share within tolerance, would have been published anyway.
 async fn rule_offenders(asset: &Asset, subject: &Subject) -> Result<Vec<Plan>> {
-    let by_row = |kind: &CheckKind| {
-        matches!(kind, CheckKind::Expect { .. } | CheckKind::Offenders { .. } | CheckKind::References(_))
-    };
-    let checks =
-        asset.checks.iter().filter(|check| check.severity == Severity::Block && by_row(&check.kind)).collect_vec();
+    let by_row = asset.checks.iter().filter(|check| check.kind.tolerance().is_some());
+    let checks = by_row.filter(|check| check.severity == Severity::Block).collect_vec();
     let mut plans = Vec::new();
     for (check, verdict) in checks.iter().zip(subject.judge(&checks, None).await) {
         if verdict.is_ok_and(|(outcome, _)| outcome == Outcome::Fail) {

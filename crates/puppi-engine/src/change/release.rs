@@ -4,17 +4,19 @@ use chrono::Utc;
 use itertools::Itertools;
 use puppi_core::columns::reading::read_columns;
 use puppi_core::declare::asset::Asset;
+use puppi_core::declare::incremental::OnChange;
 use puppi_core::judge::result::CheckResult;
 use puppi_core::judge::verdicts::{Verdicts, Waiver};
-use puppi_core::judge::{contract, history_check};
+use puppi_core::judge::{contract, undeclared};
 use puppi_core::state::asset_state::StillBlocked;
 use puppi_core::state::event::{Event, EventKind};
+use puppi_core::state::inbox::Arrival;
 use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
-use puppi_core::{Action, AssetKey, CommitId, Error, MaterializationId, Result, Stop};
+use puppi_core::{Action, AssetKey, CommitId, Error, MaterializationId, ReleaseChoices, Result, Stop};
 use puppi_table::increment::Merged;
 use serde::Serialize;
 
-use super::recheck::{Derived, Recheck};
+use super::recheck::{Derived, Mending, Recheck};
 use crate::run::Inputs;
 use crate::run::base::BaseWrite;
 use crate::run::context::RunContext;
@@ -29,29 +31,39 @@ pub struct Release {
     /// The checks that the reason waives.
     pub waive: Vec<String>,
     pub drop_offending: bool,
+    /// Converts values to their declared types.
+    pub cast: bool,
+    /// What the write's changed files are.
+    pub changed_file: Option<OnChange>,
 }
 
 impl Release {
-    /// A reason that names no check accepts the write as it is. It does not cover a write that nobody has seen yet.
-    fn waiver(&self) -> Option<Waiver<'_>> {
-        let checks = (self.drop_offending || !self.waive.is_empty()).then_some(&self.waive[..]);
-        self.reason.as_deref().map(|reason| Waiver { reason, checks })
+    /// A reason that names no check accepts the write as it is. It does not cover a write that nobody has seen yet:
+    /// one that is made of the examined one has only those checks waived that held it.
+    fn covered(&self, examined: &Materialization, is_derived: bool) -> Option<Vec<String>> {
+        match self.drop_offending || self.cast || !self.waive.is_empty() {
+            true => Some(self.waive.clone()),
+            false => is_derived.then(|| examined.status.verdicts.blocking().map(String::from).collect()),
+        }
     }
 
     fn validate(&self, asset: &Asset) -> Result<()> {
-        if self.reason.as_deref().map_or(!self.waive.is_empty(), |reason| reason.trim().is_empty()) {
-            return Err(
-                Error::usage("the reason is empty").hint("it goes on record, so say why the write can be trusted")
-            );
-        }
+        self.reason.as_deref().or((!self.waive.is_empty()).then_some("")).map(check_reason).transpose()?;
         let own = asset.checks.iter().map(|check| check.name.as_str());
-        let known = own.chain([contract::CHECK, history_check::LOST_ROWS, history_check::ROLLED_BACK]).collect_vec();
+        let known = own.chain([contract::CHECK]).chain(undeclared::ALL).collect_vec();
         match self.waive.iter().find(|name| !known.contains(&name.as_str())) {
             Some(name) => {
                 Err(Error::usage(format!("{} has no check named \"{name}\"", asset.key)).suggest(name, known))
             }
             None => Ok(()),
         }
+    }
+}
+
+pub(super) fn check_reason(reason: &str) -> Result<()> {
+    match reason.trim() {
+        "" => Err(Error::usage("the reason is empty").hint("it goes on record, so say why")),
+        _ => Ok(()),
     }
 }
 
@@ -65,6 +77,9 @@ pub struct Released {
     pub dropped: u64,
     pub waived: Vec<CheckResult>,
     pub checks: Vec<CheckResult>,
+    /// How many writes are still held, and how many files wait for the next run.
+    pub held: usize,
+    pub waiting: usize,
     pub downstream: Vec<AssetKey>,
     pub commit: Option<CommitId>,
 }
@@ -80,23 +95,39 @@ impl Project {
         let state = reading.catalog.state(&asset.key).await?;
         let examined = match options.id {
             Some(id) => Some(find(&mut reading.catalog, &asset.key, id).await?),
+            None if options.cast && state.quarantined() => state.latest.clone(),
             None => state.in_question().cloned(),
         };
         let examined = examined
             .ok_or_else(|| Error::failed(format!("{key} has no held write, and its latest is not quarantined")))?;
-        let is_latest = state.latest_id() == Some(examined.id);
-        if !(state.held_id() == Some(examined.id) || is_latest && examined.quarantined()) {
-            return Err(superseded(&asset.key, examined.id));
+        let (is_latest, is_of_files) = (
+            state.latest_id() == Some(examined.id),
+            !examined.write.arrivals.is_empty() && asset.incremental.is_some(),
+        );
+        if !(state.is_held(examined.id) || is_latest && examined.quarantined()) {
+            return Err(superseded(&asset.key, examined.id, "released"));
         }
-        if let Some(base) = examined.write.base().filter(|base| !is_latest && state.latest_id() != Some(*base)) {
+        let is_of_files = is_of_files && !is_latest;
+        if let Some(base) =
+            examined.write.base().filter(|base| !is_latest && !is_of_files && state.latest_id() != Some(*base))
+        {
             return Err(Error::failed(format!(
                 "{} is a batch on top of {base}, which is no longer the latest of {key}; nothing was released",
                 examined.id
             ))
             .action(Action::run(key), "fetches a batch for the latest that it has now"));
         }
+        let is_undecided = !is_latest && examined.write.arrivals.iter().any(Arrival::is_undecided);
+        if options.changed_file.is_some() && !is_undecided {
+            return Err(Error::usage(format!(
+                "{} of {key} is not held for a changed file, so there is nothing to choose",
+                examined.id
+            )));
+        }
         let unsettled = !is_latest && asset.checks.iter().any(|check| !examined.status.verdicts.has_settled(check));
-        let inputs = match unsettled || options.drop_offending {
+        // Held files join the table as it is now, whatever has been published since.
+        let joins_again = is_of_files && (unsettled || is_undecided || examined.write.base() != state.latest_id());
+        let inputs = match unsettled || joins_again || options.drop_offending || options.cast {
             true => match Inputs::fix(Some(&mut reading), graph, asset, None).await {
                 Ok(inputs) => inputs,
                 // The checks that need such an input do not run, and so need a reason like any failure.
@@ -106,20 +137,36 @@ impl Project {
             false => Inputs::default(),
         };
         let opened = reading.open(examined.clone(), asset.schema()).await?;
-        // A quarantined latest is filtered whole, and a held batch alone.
-        let base = examined.write.base().filter(|_| asset.incremental.is_some());
-        let base = match state.latest.clone().filter(|latest| base == Some(latest.id)) {
-            Some(base) => Some(reading.open(base, asset.schema()).await?),
-            None => None,
+        // A quarantined latest is mended whole, and a held batch alone.
+        let is_batch = |latest: &Materialization| {
+            is_of_files || asset.incremental.is_some() && examined.write.base() == Some(latest.id)
         };
+        let mut base = BaseWrite {
+            latest: state.latest.clone(),
+            inbox: reading.catalog.inbox(&asset.key).await?,
+            ..BaseWrite::default()
+        };
+        if let Some(latest) = state.latest.clone().filter(is_batch) {
+            base.opened = Some(reading.open(latest, asset.schema()).await?);
+        }
         reading.close().await?;
+        if is_of_files {
+            base.locate_files().await?;
+        }
 
-        let base = BaseWrite { latest: state.latest.clone(), opened: base, ..BaseWrite::default() };
         let recheck = Recheck::new(&context, asset, inputs, base).await?;
-        let derived = if options.drop_offending { recheck.without_offenders(&opened).await? } else { None };
+        let mending = Mending {
+            cast: options.cast,
+            drop_offending: options.drop_offending,
+            changed_file: options.changed_file,
+            joins_again,
+        };
+        let derived = recheck.derive(&opened, mending).await?;
         // Leaving out more rows does not make up for those that the write has lost.
         let mut afresh = Verdicts::default();
-        afresh.record_history(examined.status.verdicts.of_history().cloned());
+        let is_chosen = |result: &&CheckResult| result.name == undeclared::FILE_CHANGED && derived.is_some();
+        afresh.record_undeclared(examined.status.verdicts.undeclared().filter(|result| !is_chosen(result)).cloned());
+        afresh.record_undeclared(derived.iter().filter_map(|derived| derived.undecided.clone()));
         let verdicts = match &derived {
             Some(derived) => recheck.judge_derived(&derived.table, afresh).await?,
             // No row offends any more, perhaps because an input was mended.
@@ -127,7 +174,10 @@ impl Project {
             None if unsettled => recheck.settle(&opened, examined.status.verdicts.clone()).await?,
             None => examined.status.verdicts.clone(),
         };
-        self.publish_examined(&asset.key, &examined, state.moved_in, verdicts, derived, &options).await
+        match self.publish_examined(&asset.key, &examined, state.moved_in, verdicts, derived, &options).await? {
+            Ok(released) => Ok(released),
+            Err(blocked) => Err(self.refusal(&asset.key, examined.id, &blocked, &options).await),
+        }
     }
 
     async fn publish_examined(
@@ -138,35 +188,47 @@ impl Project {
         verdicts: Verdicts,
         mut derived: Option<Derived>,
         options: &Release,
-    ) -> Result<Released> {
+    ) -> Result<Result<Released, StillBlocked>> {
         if let Some(derived) = &mut derived {
             self.prepare_files(key, &mut derived.table.written, true).await?;
         }
         let (mut commit, deployment) = self.begin_commit_deployed().await?;
         let asset = deployment.manifest.assets.find(key.as_str())?;
         let mut state = commit.catalog.state(key).await?;
-        if state.moved_in != moved_in || ![state.held_id(), state.latest_id()].contains(&Some(examined.id)) {
-            return Err(superseded(key, examined.id));
+        if state.moved_in != moved_in || !state.is_held(examined.id) && state.latest_id() != Some(examined.id) {
+            return Err(superseded(key, examined.id, "released"));
         }
         let mut candidate =
             Materialization { status: WriteStatus { verdicts, ..examined.status.clone() }, ..examined.clone() };
         let mut events = Vec::new();
+        let covered = options.covered(examined, derived.is_some());
         let dropped = derived.as_ref().map_or(0, |derived| derived.dropped);
         if let Some(Merged { written, increment, .. }) = derived.map(|derived| derived.table) {
             let (observed, content) = (written.observed.clone(), written.content);
             let (at, derived_from) = (Utc::now(), Some(examined.id));
-            candidate.write = Write { at, run: None, observed, content, increment, derived_from, ..candidate.write };
+            candidate.write = Write {
+                at,
+                run: None,
+                observed,
+                content,
+                increment,
+                derived_from,
+                arrivals: Vec::new(),
+                ..candidate.write
+            };
             candidate.id = commit.add_write(key, &candidate.write, written).await?;
             events
                 .push(Event { materialization: candidate.id, kind: EventKind::Derived { from: examined.id, dropped } });
         }
         let (latest, rows) = (candidate.id, candidate.write.observed.rows);
-        let other_held = state.held_id().filter(|held| *held != examined.id);
-        let mut change = state
-            .release(candidate, asset, options.waiver())
-            .map_err(|blocked| refusal(key, examined.id, &blocked, options))?;
+        let waiver = options.reason.as_deref().map(|reason| Waiver { reason, checks: covered.as_deref() });
+        let mut change = match state.release(candidate, asset, waiver) {
+            Ok(change) => change,
+            Err(blocked) => return Ok(Err(blocked)),
+        };
         change.events.splice(..0, events);
-        commit.apply(key, &state, &change).await?;
+        commit.apply(key, &change).await?;
+        let waiting = commit.catalog.inbox(key).await?.waiting.len();
         let commit = commit.finish("release").await?;
 
         let checks =
@@ -175,13 +237,13 @@ impl Project {
         for latest in &change.updated {
             self.warn_of_types(asset, latest);
         }
-        if let Some(ended) = other_held.filter(|_| state.held.is_none()) {
+        for ended in change.ended_holds.iter().filter(|ended| **ended != examined.id) {
             self.report(Report::Warning(&format!(
                 "{ended} is no longer held, since {latest} is newer; a query can still read it as \"{key}@{ended}\""
             )));
         }
         let downstream = deployment.manifest.assets.dependents(key);
-        Ok(Released {
+        Ok(Ok(Released {
             key: key.clone(),
             latest,
             examined: examined.id,
@@ -189,9 +251,11 @@ impl Project {
             dropped,
             waived,
             checks,
+            held: state.held.len(),
+            waiting,
             downstream,
             commit,
-        })
+        }))
     }
 
     /// One waived value changes what every row of its column reads as.
@@ -207,32 +271,46 @@ impl Project {
             }
         }
     }
+
+    async fn refusal(
+        &self,
+        key: &AssetKey,
+        id: MaterializationId,
+        StillBlocked(verdicts): &StillBlocked,
+        options: &Release,
+    ) -> Error {
+        let line = |check: &CheckResult| {
+            format!("\n{} {}: {}", check.name, check.result, check.detail.as_deref().unwrap_or("no detail"))
+        };
+        let checks = verdicts.checks().iter().filter(|check| check.blocks()).map(line).join("");
+        let which = if options.drop_offending { " without its offending rows" } else { "" };
+        let error = Error::failed(format!("{id} of {key}{which} still does not pass, so nothing was released{checks}"));
+        let is_undecided = verdicts.blocking().any(|check| check == undeclared::FILE_CHANGED);
+        let Release { drop_offending, cast, changed_file, .. } = *options;
+        if !is_undecided && (drop_offending || changed_file.is_some() || options.reason.is_some()) {
+            let waive = options.waive.iter().cloned().chain(verdicts.blocking().map(String::from)).collect();
+            let how = ReleaseChoices { id: options.id, with_reason: true, waive, drop_offending, cast, changed_file };
+            return error.action(Action::Release { key: key.clone(), how }, "waives this on record");
+        }
+        if cast && !drop_offending {
+            let how = ReleaseChoices {
+                id: options.id,
+                drop_offending: true,
+                cast,
+                changed_file,
+                ..ReleaseChoices::default()
+            };
+            return error
+                .action(Action::Release { key: key.clone(), how }, "leaves out the rows that cannot be converted");
+        }
+        let steps = self.evidence(key.as_str(), Some(id), 0).await.map(|evidence| evidence.next).unwrap_or_default();
+        Error { hint: steps, ..error }
+    }
 }
 
-fn superseded(key: &AssetKey, id: MaterializationId) -> Error {
+pub(super) fn superseded(key: &AssetKey, id: MaterializationId, done: &str) -> Error {
     Error::failed(format!(
-        "{id} is not, or is no longer, the write of {key} that awaits a decision; nothing was released"
+        "{id} is not, or is no longer, the write of {key} that awaits a decision; nothing was {done}"
     ))
     .action(Action::ShowQuarantine { key: key.clone() }, "shows the one that is")
-}
-
-fn refusal(key: &AssetKey, id: MaterializationId, StillBlocked(verdicts): &StillBlocked, options: &Release) -> Error {
-    let line = |check: &CheckResult| {
-        format!("\n{} {}: {}", check.name, check.result, check.detail.as_deref().unwrap_or("no detail"))
-    };
-    let checks = verdicts.checks().iter().filter(|check| check.blocks()).map(line).join("");
-    let which = if options.drop_offending { " without its offending rows" } else { "" };
-    let error = Error::failed(format!("{id} of {key}{which} still does not pass, so nothing was released{checks}"));
-    let release =
-        |with_reason, waive, drop_offending| Action::Release { key: key.clone(), with_reason, waive, drop_offending };
-    if options.drop_offending || !options.waive.is_empty() {
-        let waive = options.waive.iter().cloned().chain(verdicts.blocking().map(String::from)).collect();
-        error.action(release(true, waive, options.drop_offending), "waives this on record")
-    } else if verdicts.of_history().next().is_some() {
-        error.action(release(true, Vec::new(), false), "accepts this on record")
-    } else {
-        error
-            .action(release(true, Vec::new(), false), "waives this on record")
-            .action(release(false, Vec::new(), true), "publishes the other rows")
-    }
 }

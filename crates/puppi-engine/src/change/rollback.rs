@@ -13,6 +13,8 @@ pub struct RolledBack {
     pub latest: MaterializationId,
     pub replaced: MaterializationId,
     pub rows: u64,
+    /// The delivered files that it took out, which are not read again.
+    pub files: Vec<String>,
     pub downstream: Vec<AssetKey>,
     pub commit: Option<CommitId>,
 }
@@ -42,12 +44,20 @@ impl Project {
         let downstream = deployment.manifest.assets.dependents(key);
         let (replaced, latest, rows) = (latest.id, target.id, target.write.observed.rows);
         let change = state.roll_back(target);
-        commit.apply(key, &state, &change).await?;
+        commit.apply(key, &change).await?;
+        let (mut files, catalog) = (Vec::new(), &mut commit.catalog);
+        let [left, now] = [catalog.files_read(replaced).await?, catalog.files_read(latest).await?];
+        if !left.is_empty() || !now.is_empty() {
+            let mut inbox = catalog.inbox(key).await?;
+            files = inbox.roll_back(&left, &now);
+            catalog.put_inbox(key, &inbox).await?;
+        }
         Ok(RolledBack {
             key: key.clone(),
             latest,
             replaced,
             rows,
+            files,
             downstream,
             commit: commit.finish("rollback").await?,
         })

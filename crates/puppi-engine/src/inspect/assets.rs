@@ -1,15 +1,15 @@
 //! The state of assets: from the catalog, and for staleness, from what their code read.
 
-use std::collections::HashMap;
-
 use itertools::Itertools;
+use puppi_catalog::Transaction;
 use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::graph::Graph;
-use puppi_core::declare::schema::{Column, Schema};
-use puppi_core::judge::contract;
+use puppi_core::declare::schema::Column;
 use puppi_core::judge::result::CheckResult;
+use puppi_core::judge::{contract, proposal};
 use puppi_core::plan::staleness::{self, Staleness};
 use puppi_core::state::asset_state::AssetState;
+use puppi_core::state::attempt::Failure;
 use puppi_core::state::event::LoggedEvent;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{AssetKey, MaterializationId, Result, RunId, Timestamp};
@@ -18,7 +18,7 @@ use serde::Serialize;
 use crate::Project;
 use crate::run::outside::Outside;
 use crate::secrets::Secrets;
-use crate::store::reading::newest_or;
+use crate::store::reading::{never_built, newest_or};
 
 #[derive(Debug, Serialize)]
 pub struct AssetSummary {
@@ -28,7 +28,14 @@ pub struct AssetSummary {
     /// Of latest.
     pub quarantined: bool,
     pub latest: Option<MaterializationId>,
+    /// The held write that awaits a decision first, and all of them.
     pub held: Option<MaterializationId>,
+    pub held_writes: Vec<MaterializationId>,
+    /// The delivered files of the first, and how many files wait.
+    pub held_files: Vec<String>,
+    pub waiting: usize,
+    /// Its last attempt, if that failed.
+    pub failure: Option<Failure>,
     /// The checks that quarantine latest, that only warn on it, and that hold the held write.
     pub quarantined_by: Vec<String>,
     pub warnings: Vec<String>,
@@ -72,6 +79,8 @@ pub struct MaterializationSummary {
     /// How many rows an incremental write brought, and its cursor.
     pub batch: Option<u64>,
     pub cursor: Option<String>,
+    /// The delivered files that it was held for.
+    pub files: Vec<String>,
     /// The columns that break the active contract.
     pub mismatches: Vec<String>,
 }
@@ -88,18 +97,22 @@ impl Project {
     pub async fn assets(&self) -> Result<Vec<AssetSummary>> {
         let Some(mut catalog) = self.look().await? else { return Ok(Vec::new()) };
         let Some(deployment) = catalog.active().await? else { return Ok(Vec::new()) };
-        let (graph, states) = (&deployment.manifest.assets, catalog.states().await?);
-        let staleness = self.staleness(graph, &states);
-        Ok(graph.iter().map(|asset| summarise(asset, states.get(&asset.key), &staleness[&asset.key])).collect())
+        self.summaries(&mut catalog, &deployment.manifest.assets).await
     }
 
     pub async fn asset(&self, key: &str) -> Result<AssetDetail> {
         let (mut catalog, deployment) = self.look_deployed().await?;
-        let (graph, states) = (&deployment.manifest.assets, catalog.states().await?);
+        let graph = &deployment.manifest.assets;
         let asset = graph.find(key)?;
-        let stored = catalog.history(&asset.key).await?.into_values().rev().filter(|stored| !stored.status.removed);
+        let summary = self.summaries(&mut catalog, graph).await?.into_iter().find(|summary| summary.key == asset.key);
+        let stored = catalog
+            .history(&asset.key)
+            .await?
+            .into_values()
+            .rev()
+            .filter(|stored| !stored.status.removed && !stored.write.is_copy);
         Ok(AssetDetail {
-            summary: summarise(asset, states.get(&asset.key), &self.staleness(graph, &states)[&asset.key]),
+            summary: summary.ok_or_else(|| never_built(&asset.key))?,
             description: asset.description.clone(),
             declared_at: asset.declared_at.clone(),
             delivers_to: asset.producer.destination().map(puppi_connect::sink).transpose()?.map(|sink| sink.name()),
@@ -109,39 +122,78 @@ impl Project {
         })
     }
 
-    fn staleness<'g>(
-        &self,
-        graph: &'g Graph,
-        states: &HashMap<AssetKey, AssetState>,
-    ) -> HashMap<&'g AssetKey, Staleness> {
+    async fn summaries(&self, catalog: &mut Transaction, graph: &Graph) -> Result<Vec<AssetSummary>> {
+        let (states, inboxes, mut failures) =
+            (catalog.states().await?, catalog.inboxes().await?, catalog.failures().await?);
         let outside = Outside::new(self.root(), Secrets::new(self.root()).into());
-        staleness::of_all(graph, states, |reads| outside.digest(reads))
+        let staleness = staleness::of_all(graph, &states, |reads| outside.digest(reads));
+        let summary = |asset @ Asset { key, .. }: &Asset| {
+            let waiting = inboxes.get(key).map_or(0, |inbox| inbox.waiting.len());
+            summarise(asset, states.get(key), &staleness[key], waiting, failures.remove(key))
+        };
+        Ok(graph.iter().map(summary).collect())
     }
 
-    /// The tightest schema that a write satisfies: the one named, or else the held write, or else latest.
-    pub async fn observed_schema(
-        &self,
-        key: &str,
-        id: Option<MaterializationId>,
-    ) -> Result<(MaterializationId, Schema)> {
+    /// For a held write, the smallest change to the schema that fits both it and latest. For the write named, or with
+    /// nothing to fit it to, the tightest schema that it satisfies.
+    pub async fn propose_schema(&self, key: &str, id: Option<MaterializationId>) -> Result<ProposedSchema> {
         let (mut catalog, deployment) = self.look_deployed().await?;
-        let asset = deployment.manifest.assets.find_table(key)?;
-        let examined = newest_or(&mut catalog, &asset.key, id).await?;
-        let mut schema = examined.write.observed.to_schema();
-        // A column of nothing but nulls has no type to report, so it keeps the one that it was given.
-        for (column, observed) in schema.columns.iter_mut().zip(&examined.write.observed.columns) {
-            column.kind = asset
-                .schema()
-                .and_then(|declared| declared.kind_of(&column.name))
-                .filter(|_| observed.types.is_empty())
-                .unwrap_or(column.kind);
-        }
-        Ok((examined.id, schema))
+        let graph = &deployment.manifest.assets;
+        let asset = graph.find_table(key)?;
+        let (examined, state) = (newest_or(&mut catalog, &asset.key, id).await?, catalog.state(&asset.key).await?);
+        let latest = state.latest.filter(|latest| id.is_none() && latest.id != examined.id);
+        let schema = match &latest {
+            Some(latest) => proposal::fitting(asset, &latest.write.observed, &examined.write.observed, |name| {
+                proposal::is_in_use(graph, asset, name)
+            }),
+            None => proposal::tightest(&examined.write.observed, asset.schema()),
+        };
+        let column = |own @ Column { name, optional, renamed_from, .. }: &Column| ProposedColumn {
+            name: name.clone(),
+            kind: own.spelling(),
+            optional: *optional,
+            renamed_from: renamed_from.clone(),
+        };
+        Ok(ProposedSchema {
+            key: asset.key.clone(),
+            materialization: examined.id,
+            also_fits: latest.map(|latest| latest.id),
+            columns: schema.columns.iter().map(column).collect(),
+            declaration: schema.to_typescript(),
+        })
     }
 }
 
-fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -> AssetSummary {
-    let (latest, held) = (state.and_then(|state| state.latest.as_ref()), state.and_then(|state| state.held.as_ref()));
+#[derive(Debug, Serialize)]
+pub struct ProposedSchema {
+    pub key: AssetKey,
+    pub materialization: MaterializationId,
+    pub also_fits: Option<MaterializationId>,
+    pub columns: Vec<ProposedColumn>,
+    pub declaration: String,
+}
+
+/// As the `schema` option takes it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProposedColumn {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub renamed_from: Vec<String>,
+}
+
+fn summarise(
+    asset: &Asset,
+    state: Option<&AssetState>,
+    staleness: &Staleness,
+    waiting: usize,
+    failure: Option<Failure>,
+) -> AssetSummary {
+    let (latest, held) = (state.and_then(|state| state.latest.as_ref()), state.and_then(AssetState::first_held));
     let named = |write: Option<&Materialization>, wanted: fn(&CheckResult) -> bool| {
         let checks = write.into_iter().flat_map(|write| write.status.verdicts.checks());
         checks.filter(|check| wanted(check)).map(|check| check.name.clone()).collect()
@@ -153,6 +205,10 @@ fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -
         quarantined: latest.is_some_and(Materialization::quarantined),
         latest: latest.map(|latest| latest.id),
         held: held.map(|held| held.id),
+        held_writes: state.into_iter().flat_map(|state| &state.held).map(|held| held.id).collect(),
+        held_files: held.map(|held| held.write.file_names()).unwrap_or_default(),
+        waiting,
+        failure,
         quarantined_by: named(latest, CheckResult::blocks),
         warnings: named(latest, CheckResult::warns),
         held_by: named(held, CheckResult::blocks),
@@ -168,7 +224,7 @@ fn summarise(asset: &Asset, state: Option<&AssetState>, staleness: &Staleness) -
 
 impl MaterializationSummary {
     fn of(stored: &Materialization, asset: &Asset) -> Self {
-        let observed = &stored.write.observed;
+        let observed = &*stored.write.observed.renamed(asset.schema());
         let problems = contract::judge(asset, observed).into_iter().flat_map(|verdict| verdict.problems);
         Self {
             id: stored.id,
@@ -185,6 +241,7 @@ impl MaterializationSummary {
             published: stored.status.published,
             batch: stored.write.increment.as_ref().map(|increment| increment.batch),
             cursor: stored.write.cursor().map(ToString::to_string),
+            files: stored.write.file_names(),
             mismatches: problems.map(|problem| problem.column_fault.column).dedup().collect(),
         }
     }

@@ -30,7 +30,7 @@ impl Project {
         let state = reading.catalog.state(&asset.key).await?;
         let found = match id {
             Some(id) => find(&mut reading.catalog, &asset.key, id).await?,
-            None => state.latest.or(state.held).ok_or_else(|| never_built(&asset.key))?,
+            None => state.latest.as_ref().or(state.first_held()).cloned().ok_or_else(|| never_built(&asset.key))?,
         };
         let (materialization, table) = (found.id, reading.open(found, asset.schema()).await?.table);
         reading.close().await?;

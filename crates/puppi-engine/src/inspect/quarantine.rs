@@ -5,15 +5,19 @@ use puppi_core::columns::origin;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::{CheckKind, Severity};
 use puppi_core::declare::graph::Graph;
+use puppi_core::declare::incremental::OnChange;
+use puppi_core::judge::advice::{self, Prospects};
 use puppi_core::judge::contract::{self, ColumnFault, Fault};
-use puppi_core::judge::history_check;
 use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::judge::undeclared;
 use puppi_core::sql_text::identifier;
 use puppi_core::state::event::EventKind;
+use puppi_core::state::inbox::Arrival;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, AssetKey, Hint, MaterializationId, Result, Timestamp};
 use puppi_sql::checks::{Examination, Subject, contract_query, offending_query};
 use puppi_sql::{Plan, Sql, Tables};
+use puppi_table::values::cast;
 use serde::Serialize;
 
 use super::query::BATCH;
@@ -31,6 +35,8 @@ pub struct QuarantineEntry {
     /// Since when the asset has been in this state without a break.
     pub since: Timestamp,
     pub rows: u64,
+    /// The delivered files that a held write is of.
+    pub files: Vec<String>,
     /// The results that block.
     pub checks: Vec<CheckResult>,
     pub downstream: Vec<AssetKey>,
@@ -44,7 +50,13 @@ pub struct Evidence {
     pub state: &'static str,
     pub rows: u64,
     pub created_at: Timestamp,
+    /// The delivered files that it was held for, and how many wait behind it.
+    pub files: Vec<String>,
+    pub waiting: usize,
     pub findings: Vec<Finding>,
+    /// What can be done about it, if it awaits a decision.
+    #[serde(flatten)]
+    pub next: Hint,
 }
 
 #[derive(Debug, Serialize)]
@@ -103,6 +115,7 @@ impl Project {
                     kind,
                     EventKind::Published { .. }
                         | EventKind::HoldEnded { .. }
+                        | EventKind::Rejected { .. }
                         | EventKind::Released { replaced: Some(_), .. }
                 )
             };
@@ -110,19 +123,21 @@ impl Project {
             let held_since = holds.filter(|logged| matches!(logged.event.kind, EventKind::Held { .. })).last();
             let quarantined_since =
                 events.iter().rfind(|logged| matches!(logged.event.kind, EventKind::Quarantined { .. }));
-            let quarantined = state.latest.as_ref().filter(|latest| latest.quarantined());
-            for (write, name, since) in
-                [(quarantined, "quarantined", quarantined_since), (state.held.as_ref(), "held", held_since)]
+            let quarantined = state.latest.iter().filter(|latest| latest.quarantined());
+            let held =
+                state.held.iter().map(|held| (held, "held", held_since.filter(|_| held.write.arrivals.is_empty())));
+            for (write, name, since) in quarantined.map(|latest| (latest, "quarantined", quarantined_since)).chain(held)
             {
-                entries.extend(write.map(|write| QuarantineEntry {
+                entries.push(QuarantineEntry {
                     key: key.clone(),
                     materialization: write.id,
                     state: name,
                     since: since.map_or(write.write.at, |logged| logged.at),
                     rows: write.write.observed.rows,
+                    files: if write.status.published { Vec::new() } else { write.write.file_names() },
                     checks: write.status.verdicts.checks().iter().filter(|check| check.blocks()).cloned().collect(),
                     downstream: graph.dependents(key),
-                }));
+                });
             }
         }
         Ok(entries)
@@ -137,6 +152,16 @@ impl Project {
         let state = reading.catalog.state(&asset.key).await?;
         let (tables, versions) = open_inputs_as_read(&mut reading, graph, asset, &examined).await?;
         let opened = reading.open(examined, asset.schema()).await?;
+        let waiting = reading.catalog.inbox(&asset.key).await?.waiting.len();
+        let mut can_replace = true;
+        if let Some(latest) =
+            state.latest_id().filter(|_| opened.materialization.write.arrivals.iter().any(Arrival::is_undecided))
+        {
+            let (read, mut files) =
+                (reading.catalog.files_read(latest).await?, opened.materialization.write.arrivals.clone());
+            files.iter_mut().for_each(|file| file.decide(&read, Some(OnChange::Replace)));
+            can_replace = !files.iter().any(Arrival::is_undecided);
+        }
         reading.close().await?;
 
         let examined = &opened.materialization;
@@ -155,18 +180,38 @@ impl Project {
             findings.extend(search.check(result).await?);
         }
         let state = match Some(examined.id) {
-            id if id == state.held_id() => "held",
+            _ if state.is_held(examined.id) => "held",
             id if id == state.latest_id() && examined.quarantined() => "quarantined",
             id if id == state.latest_id() => "latest",
             _ => "past",
         };
+        let mut next = Hint::default();
+        if matches!(state, "held" | "quarantined") {
+            let mended = if state == "held" { &batch } else { &opened.table };
+            let casts = cast::to_declared(mended.observed(), asset.schema());
+            let blocking = || findings.iter().filter(|finding| finding.severity == Severity::Block && !finding.waived);
+            let can_be_dropped = |finding: &Finding| {
+                finding.count.is_none_or(|count| count < mended.rows() && (limit == 0 || !finding.places.is_empty()))
+            };
+            let casts = !casts.is_empty() && cast::is_possible(mended, &casts).await?;
+            let mut now = examined.clone();
+            now.status.verdicts.recheck_contract(asset, &examined.write.observed);
+            next = advice::steps(
+                asset,
+                &now,
+                Prospects { some_rows_pass: blocking().all(can_be_dropped), casts, can_replace },
+            );
+        }
         Ok(Evidence {
             key: asset.key.clone(),
             materialization: examined.id,
             state,
             rows: opened.table.rows(),
             created_at: examined.write.at,
+            files: examined.write.file_names(),
+            waiting,
             findings,
+            next,
         })
     }
 }
@@ -259,7 +304,7 @@ impl FindingSearch<'_> {
     /// `None` for a check that the asset no longer has.
     async fn check(&self, result: &CheckResult) -> Result<Option<Finding>> {
         let Some(check) = self.asset.checks.iter().find(|check| check.name == result.name) else {
-            return Ok(history_check::is_one(result).then(|| Finding::new(result, Vec::new())));
+            return Ok(undeclared::is_one(result).then(|| Finding::new(result, Vec::new())));
         };
         let whole = check.sees_whole_table();
         let examination = self.subject.examine(whole);

@@ -49,7 +49,7 @@ impl Project {
             "latest" | "held" => {
                 let key = &graph.find_table(key).map_err(|error| unquoted(error, key, graph))?.key;
                 let state = reading.catalog.state(key).await?;
-                match (version, state.latest, state.held) {
+                match (version, state.latest.clone(), state.first_held().cloned()) {
                     ("held", _, held) => held.ok_or_else(|| Error::failed(format!("{key} has no held write")))?,
                     (_, Some(latest), _) => latest,
                     (_, None, Some(_)) => {

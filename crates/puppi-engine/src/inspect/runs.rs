@@ -136,7 +136,7 @@ pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<(
         }
         if let Some(run) = catalog.run(id).await? {
             catalog.end_run(id, &Run { status: RunStatus::Interrupted, finished_at, ..run }).await?;
-            alerts::add(&mut catalog, alerts::of_run(id, RunStatus::Interrupted, &[])).await?;
+            alerts::add(&mut catalog, alerts::of_death(id)).await?;
         }
     }
     catalog.commit("recover").await

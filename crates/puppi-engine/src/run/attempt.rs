@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use futures::FutureExt;
@@ -12,8 +12,9 @@ use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::{Error, Result, Stop};
 
 use super::attempt_context::AttemptContext;
+use super::file_queue::FileQueue;
 use super::record::AttemptRecord;
-use super::{ActiveRun, Log, checked, produce};
+use super::{ActiveRun, Log, checked, late_rows, produce};
 use crate::Report;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -28,24 +29,40 @@ async fn attempt(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> 
     let ActiveRun { context, store, .. } = run;
 
     // Begin: fix the inputs, and the write that this one follows.
-    let (inputs, base) = store.begin(run, asset).await?;
+    let (inputs, mut base) = store.begin(run, asset, run.options.full_refresh).await?;
+    late_rows::prepare_code(&context.project, &context.manifest.assets, asset, &inputs, &mut base).await?;
     let mut work = AttemptContext::new(context, asset, inputs, base, record.log.clone()).await?;
-    if supervise(run, asset, record, produce::can_skip(run, &work).boxed()).await? {
+    let prepare = async {
+        work.files = FileQueue::open(run, asset, &mut work.base, &work.inputs, &work.host.log).await?;
+        produce::can_skip(run, &work).await
+    };
+    if supervise(run, asset, record, prepare.boxed()).await? {
         return Ok(store.skip(&context.project, asset, record).await?);
     }
 
-    // Produce rows, merge them into the table, and check the result.
-    let staging = store.stage(&work).await?;
-    let write = async {
-        let rows = produce::rows(run, &mut work, staging.clone()).await?;
-        let table = work.base.merge(asset, rows, &staging).await?;
-        Ok::<_, Stop>(checked::check(&mut work, table).await?)
-    };
-    let outcome = supervise(run, asset, record, write.boxed()).await;
-    work.stop_code().await;
+    // An attempt makes one write, unless its rows come in files of which some are to be held.
+    while work.files.as_ref().is_none_or(FileQueue::has_work) {
+        // Produce rows, merge them into the table, and check the result.
+        let staging = store.stage(&work).await?;
+        let write = async {
+            let rows = produce::rows(run, &mut work, staging.clone()).await?;
+            let table = work.base.merge(asset, rows, &staging).await?;
+            Ok::<_, Stop>(checked::check(&mut work, table, &staging).await?)
+        };
+        let outcome = supervise(run, asset, record, write.boxed()).await;
+        work.stop_code().await;
+        let checked = outcome?;
+        if work.files.as_mut().is_some_and(|files| files.take_fewer(asset, &checked)) {
+            continue;
+        }
 
-    // Commit: publish the write, or hold it.
-    store.commit(&work, record, outcome?).await
+        // Commit: publish the write, or hold it.
+        store.commit(run, &mut work, record, checked).await?;
+        if record.has_ended() {
+            return Ok(());
+        }
+    }
+    store.keep_waiting(&mut work, record).await
 }
 
 /// Builds the asset at `place` of the selection, and tries again after a failure that may pass, as often as it allows.
@@ -55,8 +72,13 @@ pub(super) async fn build(run: &ActiveRun, place: usize, failed_input: Option<At
     let mut number = 1;
     loop {
         let log = Arc::new(Log::new(project, run.context.secrets.clone(), key, number));
-        let mut record =
-            AttemptRecord { place, attempt: Attempt::begin(key.clone(), number, Utc::now()), log, may_pass: false };
+        let mut record = AttemptRecord {
+            place,
+            attempt: Attempt::begin(key.clone(), number, Utc::now()),
+            log,
+            may_pass: false,
+            began: Instant::now(),
+        };
         let outcome = match (asset, &failed_input) {
             _ if run.options.cancel.is_cancelled() => Err(Error::interrupted().into()),
             (_, Some(input)) => Err(blocked_by(input)),
@@ -79,6 +101,7 @@ pub(super) async fn build(run: &ActiveRun, place: usize, failed_input: Option<At
 async fn attempt_with_lock(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> Result<(), Stop> {
     let lock = run.options.cancel.run_until_cancelled(run.store.lock_asset(&run.context.project, &asset.key));
     let unlock = lock.await.ok_or_else(Error::interrupted)??;
+    record.began = Instant::now();
     let outcome = AssertUnwindSafe(attempt(run, asset, record)).catch_unwind().await;
     unlock.await;
     outcome.unwrap_or_else(|_| {
@@ -94,13 +117,14 @@ async fn supervise<T>(
     work: BoxFuture<'_, Result<T, Stop>>,
 ) -> Result<T, Stop> {
     let limit = asset.timeout.unwrap_or(Duration::MAX);
+    let spent = record.began.elapsed();
     let (stop, stopped) = tokio::sync::watch::channel(());
     let work = async move {
         let _stop = stop;
         tokio::select! {
             outcome = work => outcome,
             () = run.options.cancel.cancelled() => Err(Error::interrupted().into()),
-            () = tokio::time::sleep(limit), if asset.timeout.is_some() => {
+            () = tokio::time::sleep(limit.saturating_sub(spent)), if asset.timeout.is_some() => {
                 let error = Error::failed(format!("timed out after {}", puppi_core::wording::span(limit)));
                 Err(error.hint("its `timeout` sets the limit").into())
             }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use puppi_connect::Variables;
 use puppi_core::declare::asset::{Asset, Compute, Role};
 use puppi_core::declare::setting::parse_scheduler_url;
+use puppi_core::judge::result::CheckResult;
 use puppi_core::state::attempt::LogLevel;
 use puppi_core::state::materialization::InputVersion;
 use puppi_core::state::reads::{EVERY_PACKAGE, Reads};
@@ -19,6 +20,7 @@ use puppi_table::Progress;
 
 use super::base::BaseWrite;
 use super::context::RunContext;
+use super::file_queue::FileQueue;
 use super::host::AttemptHost;
 use super::{Inputs, Log};
 
@@ -28,6 +30,10 @@ pub(crate) struct AttemptContext<'a> {
     pub asset: &'a Asset,
     pub inputs: BTreeMap<AssetKey, InputVersion>,
     pub base: BaseWrite,
+    /// For an incremental file source, the files that it has yet to take.
+    pub files: Option<FileQueue>,
+    /// The undeclared checks that failed while the rows were made.
+    pub faults: Vec<CheckResult>,
     pub progress: Progress,
     pub host: Arc<AttemptHost>,
     session: Option<Box<dyn Session>>,
@@ -53,6 +59,8 @@ impl<'a> AttemptContext<'a> {
             asset,
             inputs: inputs.versions,
             base,
+            files: None,
+            faults: Vec::new(),
             progress,
             host,
             session: None,

@@ -1,16 +1,18 @@
 //! What a write follows: latest, and for an incremental asset, the table that its batch is added to.
 
-use std::collections::BTreeMap;
-
 use puppi_core::columns::observed::{Observed, ObservedColumn};
 use puppi_core::declare::asset::{Asset, Role};
+use puppi_core::declare::producer::Producer;
 use puppi_core::plan::rebuild;
 use puppi_core::state::asset_state::AssetState;
-use puppi_core::state::increment::{Cursor, Stamp};
+use puppi_core::state::files_read::FilesRead;
+use puppi_core::state::inbox::Inbox;
+use puppi_core::state::increment::Cursor;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, CommitId, Result};
-use puppi_table::increment::{Merged, Merger};
-use puppi_table::{Staging, Written};
+use puppi_table::Staging;
+use puppi_table::increment::overlap::Overlap;
+use puppi_table::increment::{Base, Merged, Merger, NewRows};
 
 use super::Inputs;
 use crate::store::continuity;
@@ -21,8 +23,10 @@ pub(crate) struct BaseWrite {
     pub latest: Option<Materialization>,
     /// The commit that made it latest.
     pub moved_in: CommitId,
-    /// Whether the asset has a latest or a held write.
-    pub has_writes: bool,
+    pub held: Vec<Materialization>,
+    pub inbox: Inbox,
+    /// Where a model's code is to read from, in place of the cursor, since its input has taken rows late.
+    pub lowered_cursor: Option<Option<Cursor>>,
     pub opened: Option<Opened>,
     /// Why latest is not the base, or is in spite of a change.
     pub note: Option<String>,
@@ -33,9 +37,13 @@ pub(crate) struct BaseWrite {
 impl BaseWrite {
     pub async fn find(reading: &mut Reading<'_>, asset: &Asset, inputs: &Inputs, full_refresh: bool) -> Result<Self> {
         let AssetState { latest, held, moved_in } = reading.catalog.state(&asset.key).await?;
-        let (has_writes, rolled_back) =
-            (latest.is_some() || held.is_some(), reading.catalog.rolled_back(&asset.key).await?);
-        let mut base = Self { latest, moved_in, has_writes, rolled_back, ..Self::default() };
+        let mut base = Self { latest, moved_in, held, ..Self::default() };
+        if base.latest.is_some() {
+            base.rolled_back = reading.catalog.rolled_back(&asset.key).await?;
+        }
+        if asset.incremental.is_some() && asset.role == Role::Source {
+            base.inbox = reading.catalog.inbox(&asset.key).await?;
+        }
         // The write will be compared with these, by when latest may have moved on.
         let compared = base.rolled_back.iter().chain(&base.latest).map(|write| write.id).collect::<Vec<_>>();
         if !base.rolled_back.is_empty() || base.latest.as_ref().is_some_and(|latest| latest.write.increment.is_some()) {
@@ -60,25 +68,29 @@ impl BaseWrite {
         Ok(base)
     }
 
+    pub fn has_writes(&self) -> bool {
+        self.latest.is_some() || !self.held.is_empty()
+    }
+
     /// The greatest published cursor value. If the column has changed, it is found in the base's rows.
     pub async fn cursor(&self, asset: &Asset) -> Result<Option<Cursor>> {
         let (Some(base), Some(declared)) = (&self.opened, &asset.incremental) else { return Ok(None) };
         match &base.materialization.write.increment {
+            _ if self.lowered_cursor.is_some() => Ok(self.lowered_cursor.clone().flatten()),
             Some(known) if known.declared.cursor == declared.cursor => Ok(known.cursor.clone()),
             _ => puppi_table::increment::greatest(&base.table, declared, asset.schema()).await,
         }
     }
 
-    /// The files that the base was read from.
-    pub async fn files_read(&self) -> Result<BTreeMap<String, Stamp>> {
-        Ok(match &self.opened {
-            // A write that was not incremental stamped none of them.
-            Some(base) if base.read.is_empty() => {
-                base.origins.read().await?.into_iter().map(|origin| (origin.file, Stamp::default())).collect()
-            }
-            Some(base) => base.read.clone(),
-            None => BTreeMap::new(),
-        })
+    /// Makes the base's record of its files say where each was last seen.
+    pub async fn locate_files(&mut self) -> Result<()> {
+        let Some(base) = &mut self.opened else { return Ok(()) };
+        // A write that was not incremental stamped none of them.
+        if base.read.is_empty() {
+            base.read = FilesRead::named(base.origins.read().await?.into_iter().map(|origin| origin.file));
+        }
+        base.read = self.inbox.locate(&base.read);
+        Ok(())
     }
 
     /// What a batch does to the table that its contract does not show.
@@ -104,11 +116,24 @@ impl BaseWrite {
 
     /// The whole table that a producer's rows make.
     #[tracing::instrument(skip_all)]
-    pub async fn merge(&self, asset: &Asset, rows: Written, staging: &Staging) -> Result<Merged> {
+    pub async fn merge(&self, asset: &Asset, rows: NewRows, staging: &Staging) -> Result<Merged> {
         let Some(declared) = &asset.incremental else {
-            return Ok(Merged { written: rows, increment: None, key_error: None });
+            return Ok(Merged { written: rows.written, ..Merged::default() });
         };
-        let base = self.opened.as_ref().map(|base| (&base.materialization, &base.table));
+        let base = self.opened.as_ref().map(|Opened { materialization, table, read, .. }| Base {
+            materialization,
+            table,
+            read,
+        });
         Merger { declared, schema: asset.schema(), staging }.extend(base, rows).await
     }
+}
+
+/// Why the asset's batches may have rows that are stored.
+pub(crate) fn overlap(asset: &Asset) -> Result<Overlap> {
+    Ok(match &asset.producer {
+        Producer::Source { connector, .. } if puppi_connect::source(connector)?.rereads() => Overlap::Reread,
+        Producer::Code => Overlap::None,
+        _ => Overlap::Repeats,
+    })
 }

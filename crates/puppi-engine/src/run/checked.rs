@@ -3,16 +3,17 @@
 use std::sync::atomic::Ordering;
 
 use chrono::Utc;
-use puppi_core::judge::contract;
+use itertools::Itertools;
 use puppi_core::judge::verdicts::Verdicts;
+use puppi_core::judge::{contract, undeclared};
 use puppi_core::plan::decision::Candidate;
 use puppi_core::state::materialization::Write;
 use puppi_core::{Error, Result};
-use puppi_table::Written;
 use puppi_table::increment::Merged;
+use puppi_table::{Staging, Written};
 
 use super::attempt_context::AttemptContext;
-use super::{checks, history};
+use super::{checks, each_file, history};
 
 /// A write that has been checked and is not stored yet, with its files.
 pub(super) struct CheckedWrite {
@@ -20,28 +21,35 @@ pub(super) struct CheckedWrite {
     pub written: Written,
     /// What the first check that threw, threw.
     pub thrown: Option<Error>,
+    /// Where the batch is of several files, the indexes of those that do not pass by themselves.
+    pub failing_files: Vec<usize>,
 }
 
 #[tracing::instrument(skip_all)]
-pub(super) async fn check(work: &mut AttemptContext<'_>, table: Merged) -> Result<CheckedWrite> {
+pub(super) async fn check(work: &mut AttemptContext<'_>, mut table: Merged, staging: &Staging) -> Result<CheckedWrite> {
     let asset = work.asset;
     let (whole, mut verdicts) = (table.written.table(asset.schema()), Verdicts::default());
     let batch = whole.batch(table.batch(), asset.schema())?;
-    if let Some(key_error) = &table.key_error
-        && !contract::judge(asset, batch.observed()).is_some_and(|verdict| verdict.to_check().blocks())
-    {
-        return Err(key_error.clone());
+    let breaks_contract = contract::judge(asset, batch.observed()).is_some_and(|verdict| verdict.to_check().blocks());
+    match (table.key_error.take().filter(|_| !breaks_contract), &work.files) {
+        (Some(error), None) => return Err(error),
+        (Some(error), Some(_)) => work.faults.push(undeclared::file_unreadable(error)),
+        (None, _) => {}
+    }
+    if work.faults.iter().any(|fault| fault.name == undeclared::FILE_UNREADABLE) {
+        table.deliveries = Some(Vec::new());
     }
     for warning in work.base.surprises(asset, whole.observed()) {
         work.host.log.warn(warning);
     }
-    let thrown = checks::judge(work, &whole, &batch, &mut verdicts).await?;
-    verdicts.record_history(history::check(&work.context.project, asset, &work.base, &work.inputs, &table).await?);
+    let thrown = checks::judge(work, &whole, &batch, table.deliveries.as_deref(), &mut verdicts).await?;
+    let failing_files = each_file::judge(work, &table, staging, &mut verdicts).await?;
+    verdicts.record_undeclared(std::mem::take(&mut work.faults).into_iter().unique_by(|fault| fault.name.clone()));
+    verdicts.record_undeclared(history::check(&work.context.project, asset, &work.base, &work.inputs, &table).await?);
 
-    let Merged { written, increment, .. } = table;
+    let Merged { written, increment, has_news, .. } = table;
     let write = Write {
         at: Utc::now(),
-        run: None,
         observed: written.observed.clone(),
         content: written.content,
         code: asset.code,
@@ -49,12 +57,13 @@ pub(super) async fn check(work: &mut AttemptContext<'_>, table: Merged) -> Resul
         volatile: work.host.volatile.load(Ordering::Relaxed),
         reads: work.reads.take(),
         increment,
-        derived_from: None,
+        ..Write::default()
     };
-    let has_news = written.read.len() > work.base.files_read().await?.len() || thrown.is_some();
+    let has_news = has_news || thrown.is_some();
     Ok(CheckedWrite {
         candidate: Candidate { write, batch: batch.observed().clone(), verdicts, has_news },
         written,
         thrown,
+        failing_files,
     })
 }

@@ -5,6 +5,7 @@ use puppi_core::fail_point::step;
 use puppi_core::judge::contract::{self};
 use puppi_core::judge::dependence;
 use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::judge::thresholds::Delivered;
 use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::{Context, Error, Result};
 use puppi_sql::Sql;
@@ -20,13 +21,14 @@ pub(crate) async fn judge(
     work: &mut AttemptContext<'_>,
     whole: &Table,
     batch: &Table,
+    deliveries: Option<&[Delivered]>,
     verdicts: &mut Verdicts,
 ) -> Result<Option<Error>> {
     step("check.start").context("cannot check the write")?;
     let (asset, name, log) = (work.asset, work.asset.output_table(), work.host.log.clone());
     work.host.offer(&name, batch);
     let pending: Vec<_> = asset.checks.iter().filter(|check| !verdicts.has_settled(check)).collect();
-    let (custom, built_in): (Vec<_>, Vec<_>) =
+    let (custom, mut built_in): (Vec<_>, Vec<_>) =
         pending.into_iter().partition(|check| matches!(check.kind, CheckKind::Custom { .. }));
     let mut thrown = None;
     let mut record = |check: &Check, outcome: Result<_>, waived| {
@@ -42,6 +44,13 @@ pub(crate) async fn judge(
         verdicts.record(check, CheckResult { waived, ..result });
     };
 
+    built_in.retain(|check| match (&check.kind, deliveries.filter(|_| check.on_batch)) {
+        (CheckKind::Volume(volume), Some(deliveries)) => {
+            record(check, Ok(volume.judge_each(deliveries)), false);
+            false
+        }
+        _ => true,
+    });
     if !built_in.is_empty() {
         let subject = Subject::new(&work.sql().await?, asset, work.host.tables(), whole, batch);
         let BaseWrite { latest, opened: base, .. } = &work.base;

@@ -2,7 +2,7 @@
 //! The attempt's materialization records which write of the input was delivered.
 
 use async_trait::async_trait;
-use puppi_connect::{Access, Delivery, DeliveryRecords, Sink, Stretch};
+use puppi_connect::{Access, Delivery, DeliveryRecords, Since, Sink};
 use puppi_core::declare::producer::{Destination, WriteMode};
 use puppi_core::fail_point::step;
 use puppi_core::plan::delivery::{Undelivered, needs_refresh, undelivered};
@@ -132,7 +132,7 @@ impl DeliveryRecords for DeliveryAttempt<'_> {
         let mut commit = self.project.begin_commit().await?;
         let mut state = commit.catalog.state(self.key).await?;
         let change = state.begin_delivery();
-        commit.apply(self.key, &state, &change).await?;
+        commit.apply(self.key, &change).await?;
         commit.catalog.put_place(place, &record).await?;
         commit.finish("deliver_start").await.map(drop)
     }
@@ -152,22 +152,22 @@ impl DeliveryRecords for DeliveryAttempt<'_> {
         reading.close().await.map(|()| tables)
     }
 
-    async fn rows_since(&self, delivered: &Materialization) -> Result<Vec<Stretch>, Stop> {
+    async fn since(&self, delivered: &Materialization) -> Result<Since, Stop> {
         let Self { input, latest, table, .. } = self;
         let schema = self.run.context.manifest.assets.find(input.as_str())?.schema();
         let (mut reading, _) = self.project.reading().await?;
         let writes = match continuity::since(&mut reading.catalog, input, delivered.id, latest.id).await? {
-            Continuity::Unbroken(writes) => writes.into_iter().skip(1).collect::<Vec<_>>(),
+            Continuity::Unbroken { writes, .. } => writes.into_iter().skip(1).collect::<Vec<_>>(),
             Continuity::Broken(how) => return Err(needs_refresh(self.key, how)),
         };
         let last = |table: &Table, rows: u64| (table.clone(), table.rows().saturating_sub(rows)..table.rows());
         match undelivered(delivered, &writes, latest, &self.to.write) {
-            Undelivered::Last(rows) => Ok(vec![last(table, rows)]),
+            Undelivered::Last(rows) => Ok(Since::Added(vec![last(table, rows)])),
             Undelivered::AllUnlessReordered => {
                 let delivered = reading.open(delivered.clone(), schema).await?.table;
                 reading.close().await?;
                 let is_same = compare::same_rows(&delivered, table).await?;
-                Ok(vec![last(table, if is_same { 0 } else { table.rows() })])
+                Ok(Since::Added(vec![last(table, if is_same { 0 } else { table.rows() })]))
             }
             Undelivered::EachBatch => {
                 let mut batches = Vec::new();
@@ -179,7 +179,15 @@ impl DeliveryRecords for DeliveryAttempt<'_> {
                     let rows = write.write.batch();
                     batches.push(last(&reading.open(write, schema).await?.table, rows));
                 }
-                Ok(reading.close().await.map(|()| batches)?)
+                Ok(reading.close().await.map(|()| Since::Added(batches))?)
+            }
+            Undelivered::Corrected if delivered.status.removed => Err(needs_refresh(
+                self.key,
+                format!("rows of {input} have been corrected, and {} is no longer stored", delivered.id),
+            )),
+            Undelivered::Corrected => {
+                let sent = reading.open(delivered.clone(), schema).await?.table;
+                Ok(reading.close().await.map(|()| Since::Corrected(sent))?)
             }
         }
     }

@@ -1,12 +1,13 @@
 //! Holding a write against its asset's history: it must lose no rows unasked, nor undo a rollback.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use puppi_catalog::Transaction;
 use puppi_core::declare::asset::{Asset, Role};
-use puppi_core::judge::history_check;
 use puppi_core::judge::result::CheckResult;
+use puppi_core::judge::undeclared;
+use puppi_core::state::inbox::Inbox;
 use puppi_core::state::materialization::{InputVersion, Materialization};
 use puppi_core::state::rollback;
 use puppi_core::wording::listed;
@@ -26,6 +27,7 @@ struct Comparison<'a> {
     project: &'a Project,
     asset: &'a Asset,
     latest: &'a Materialization,
+    inbox: &'a Inbox,
     new: &'a Merged,
     table: Table,
 }
@@ -39,14 +41,15 @@ pub(super) async fn check(
     new: &Merged,
 ) -> Result<Vec<CheckResult>> {
     let Some(latest) = &base.latest else { return Ok(Vec::new()) };
-    let comparison = Comparison { project, asset, latest, new, table: new.written.table(asset.schema()) };
+    let comparison =
+        Comparison { project, asset, latest, inbox: &base.inbox, new, table: new.written.table(asset.schema()) };
     let mut failures = Vec::new();
     if latest.write.increment.is_some() && base.opened.is_none() {
         failures.extend(comparison.lost_rows(inputs).await?);
     }
     for rolled_back in &base.rolled_back {
         if comparison.brings_back(rolled_back).await? {
-            failures.push(history_check::rolled_back(rolled_back.id));
+            failures.push(undeclared::rolled_back(rolled_back.id));
             break;
         }
     }
@@ -69,14 +72,13 @@ impl Comparison<'_> {
         let old = self.open(&before).await?;
         let in_both = |name: &String| [&old.table, &self.table].iter().all(|one| one.observed().column(name).is_some());
         let mut columns = old.table.columns().iter().map(|column| column.name.clone()).filter(in_both).collect_vec();
-        let cause = if !old.read.is_empty() && !self.new.written.origins.is_empty() {
+        let cause = if !old.read.is_empty() && !self.new.written.read.is_empty() {
             // A file that is still there may have been corrected, so only the number of its rows counts.
-            let found: HashSet<_> = self.new.written.origins.iter().map(|origin| &origin.file).collect();
-            match old.read.keys().filter(|file| !found.contains(file)).collect_vec()[..] {
+            match self.inbox.locate(&old.read).lost_in(&self.new.written.read)[..] {
                 [] => {
                     let fewer = old.table.rows().saturating_sub(self.table.rows());
                     return Ok((fewer > 0).then(|| {
-                        history_check::lost_rows(fewer, old.table.rows(), before.id, "its files have fewer now")
+                        undeclared::lost_rows(fewer, old.table.rows(), before.id, "its files have fewer now")
                     }));
                 }
                 [only] => format!("{only} is no longer there"),
@@ -90,7 +92,7 @@ impl Comparison<'_> {
             format!("it has no row for them, by {}", if columns.is_empty() { "count".into() } else { listed(&columns) })
         };
         let lost = compare::lacking(&old.table, &self.table, &columns).await?;
-        Ok((lost > 0).then(|| history_check::lost_rows(lost, old.table.rows(), before.id, &cause)))
+        Ok((lost > 0).then(|| undeclared::lost_rows(lost, old.table.rows(), before.id, &cause)))
     }
 
     /// The write of a model whose rows must all be there again. Rows that came from a rolled-back input are meant to go.

@@ -8,10 +8,14 @@ pub(crate) mod checks;
 pub(crate) mod context;
 mod delivery;
 mod dispatch;
+mod each_file;
+mod file_queue;
 mod history;
 mod host;
 mod inputs;
+mod late_rows;
 mod log;
+mod outcome;
 pub(crate) mod outside;
 mod produce;
 mod record;
@@ -50,6 +54,8 @@ pub struct RunOptions {
     pub full_refresh: bool,
     /// Lets the destinations that the selectors name write where there is content that puppi did not deliver.
     pub adopt: bool,
+    /// Rejected or rolled-back files, by name or pattern, that the sources which the selectors name are to read again.
+    pub reread: Vec<String>,
     /// Runs the working tree, and stores nothing.
     pub local: bool,
     /// Where a local run saves its output.
@@ -178,6 +184,11 @@ impl Project {
         if options.adopt && !named.iter().any(|key| graph.get(key.as_str()).is_some_and(is_destination)) {
             return Err(Error::usage("no destination is named, so there is nothing to adopt")
                 .hint("name the destination whose file or table is to be taken over"));
+        }
+        let takes_files = |asset: &Asset| asset.role == Role::Source && asset.incremental.is_some();
+        if !options.reread.is_empty() && !named.iter().any(|key| graph.get(key.as_str()).is_some_and(takes_files)) {
+            return Err(Error::usage("no incremental source is named, so there is nothing to read again")
+                .hint("name the source whose files they are"));
         }
         let run = Run {
             id: None,

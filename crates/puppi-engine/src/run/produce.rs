@@ -8,13 +8,16 @@ use puppi_core::declare::asset::Role;
 use puppi_core::declare::producer::{Connector, Producer};
 use puppi_core::plan::staleness;
 use puppi_core::state::attempt::LogLevel;
+use puppi_core::state::safe_point::SafePoint;
 use puppi_core::{Error, Result, Stop};
 use puppi_sql::{Output, cursor};
+use puppi_table::increment::{NewRows, cursor::reread_from};
 use puppi_table::{Progress, Staging, TableWriter, Written};
 
-use super::ActiveRun;
 use super::attempt_context::AttemptContext;
+use super::base::overlap;
 use super::delivery::DeliveryAttempt;
+use super::{ActiveRun, late_rows};
 use crate::Report;
 
 /// Whether there is nothing to build or deliver.
@@ -35,12 +38,13 @@ pub(super) async fn rows(
     run: &ActiveRun,
     work: &mut AttemptContext<'_>,
     staging: Arc<Staging>,
-) -> Result<Written, Stop> {
+) -> Result<NewRows, Stop> {
     let asset = work.asset;
+    work.progress.reset();
     work.base.note.iter().for_each(|note| work.host.log.add(LogLevel::Info, note.clone()));
     work.context.project.report(Report::Building { asset: &asset.key, progress: &work.progress });
     Ok(match &asset.producer {
-        Producer::Code => from_code(work, staging).await?,
+        Producer::Code => from_code(work, staging).await?.into(),
         Producer::Sql(text) => from_sql(work, text, staging).await.map_err(|error| {
             cursor::hint_at_type(asset, text, error)
                 .within(format!("in the SQL of {} ({})", asset.key, asset.declared_at))
@@ -49,7 +53,7 @@ pub(super) async fn rows(
         Producer::Sink(to) => {
             let reads = DeliveryAttempt::new(run, work, to).await?.deliver().await?;
             work.reads = Some(reads);
-            Written::delivered(work.progress.rows())
+            Written::delivered(work.progress.rows()).into()
         }
     })
 }
@@ -62,34 +66,44 @@ async fn from_code(work: &mut AttemptContext<'_>, staging: Arc<Staging>) -> Resu
     writer.ok_or_else(|| Error::failed("the write was closed early"))?.finish(work.asset.schema()).await
 }
 
-async fn from_sql(work: &AttemptContext<'_>, text: &str, staging: Arc<Staging>) -> Result<Written> {
-    let (AttemptContext { asset, base, host, .. }, sql) = (work, work.sql().await?);
+async fn from_sql(work: &mut AttemptContext<'_>, text: &str, staging: Arc<Staging>) -> Result<NewRows> {
+    let (asset, sql) = (work.asset, work.sql().await?);
     let query = sql.parse(text)?;
+    if work.host.cursor.is_none() {
+        query.check_takes_null()?;
+    }
     // A source is the same when its rows are, so its order must not depend on how the query was split.
     // A batch is one file, which knows its own columns.
     let in_one_piece = asset.role == Role::Source || asset.incremental.is_some();
-    let output = Output { staging, progress: work.progress.clone(), declared: asset.schema(), in_one_piece };
-    let written = sql.write(&query, &host.tables(), &output).await?;
-    let only_appends =
-        base.opened.is_some() && asset.incremental.as_ref().is_some_and(|own| own.primary_key.is_empty());
-    if query.uses_cursor() && host.cursor.is_none() && written.observed.rows == 0 {
-        host.log.warn(cursor::stuck_on_null());
-    } else if !query.uses_cursor() && only_appends {
-        host.log.warn("its query does not use $cursorFrom, so all the rows that it gives are added again".into());
-    }
-    Ok(written)
+    let output =
+        Output { staging: staging.clone(), progress: work.progress.clone(), declared: asset.schema(), in_one_piece };
+    let written = sql.write(&query, &work.host.tables(), &output).await?;
+    late_rows::catch_up(work, text, NewRows { overlap: overlap(asset)?, ..written.into() }, &staging).await
 }
 
-async fn from_source(work: &AttemptContext<'_>, connector: &Connector, staging: Arc<Staging>) -> Result<Written> {
-    let request = SourceRequest {
-        asset: work.asset,
-        access: &work.context.access().await?,
-        stored: work.base.opened.as_ref().map(|base| base.table.observed()),
-        cursor: work.host.cursor.as_ref(),
-        files_read: work.base.files_read().await?,
-        staging,
-        progress: work.progress.clone(),
-        log: &*work.host.log,
-    };
-    puppi_connect::source(connector).map_err(Error::from)?.read(request).await
+async fn from_source(work: &mut AttemptContext<'_>, connector: &Connector, staging: Arc<Staging>) -> Result<NewRows> {
+    if let Some(mut files) = work.files.take() {
+        let rows = files.read(work, staging).await;
+        work.files = Some(files);
+        return rows;
+    }
+    let (source, asset, cursor) = (puppi_connect::source(connector)?, work.asset, work.host.cursor.as_ref());
+    let name = asset.incremental.as_ref().and_then(|declared| declared.cursor.as_ref());
+    let mut earlier = None;
+    if let (Some(base), Some(name), Some(cursor), true) = (&work.base.opened, name, cursor, source.rereads()) {
+        let write = &base.materialization.write;
+        let known = write.increment.as_ref().filter(|known| known.declared.cursor.as_ref() == Some(name));
+        let point = known.and_then(|known| known.safe_point.clone());
+        earlier = reread_from(
+            &base.table,
+            name,
+            cursor,
+            &point.unwrap_or_else(|| SafePoint::assumed(write.at, Some(cursor))),
+        )
+        .await?;
+    }
+    let (access, progress) = (&work.context.access().await?, work.progress.clone());
+    let request =
+        SourceRequest { asset, access, cursor, reread_from: earlier.as_ref(), staging, progress, log: &*work.host.log };
+    Ok(NewRows { overlap: overlap(asset)?, ..source.read(request).await? })
 }

@@ -1,11 +1,13 @@
 //! The record of an attempt while it goes on, and how each ending shows in it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use chrono::Utc;
 use puppi_catalog::Transaction;
 use puppi_core::plan::decision::Decision;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
+use puppi_core::state::materialization::Materialization;
 use puppi_core::{Error, ErrorKind, Hint, Result, RunId, Stop};
 
 use super::Log;
@@ -18,11 +20,31 @@ pub(super) struct AttemptRecord {
     pub log: Arc<Log>,
     /// Whether it failed in a way that another attempt might not.
     pub may_pass: bool,
+    /// When it had its asset to itself, from which its time limit counts.
+    pub began: Instant,
 }
 
 impl AttemptRecord {
     pub fn end(&mut self, status: AttemptStatus) {
         (self.attempt.status, self.attempt.finished_at) = (status, Some(Utc::now()));
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.attempt.status != AttemptStatus::Running
+    }
+
+    /// It goes on after a write.
+    pub fn resume(&mut self) {
+        (self.attempt.status, self.attempt.finished_at, self.may_pass) = (AttemptStatus::Running, None, false);
+    }
+
+    /// Ends it with a held write, which may be an earlier attempt's. A local run's has no id.
+    pub fn end_held(&mut self, held: &Materialization, is_stored: bool) {
+        let Attempt { materialization, rows, batch, checks, .. } = &mut self.attempt;
+        (*materialization, *rows, *batch) =
+            (is_stored.then_some(held.id), Some(held.write.observed.rows), Some(held.write.batch()));
+        *checks = held.status.verdicts.checks().to_vec();
+        self.end(AttemptStatus::FailedByCheck);
     }
 
     fn explain(&mut self, error: &Error) {

@@ -1,15 +1,13 @@
 //! Where a run's results go: the catalog and real storage, or for a local run, nowhere that lasts.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use chrono::Utc;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use puppi_core::declare::asset::{Asset, Role};
-use puppi_core::plan::decision::{Candidate, Decision};
+use puppi_core::declare::asset::Asset;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, Run};
-use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
-use puppi_core::{Action, AssetKey, DeploymentId, Error, Result, RunId, Stop};
+use puppi_core::{AssetKey, DeploymentId, Result, RunId, Stop};
 use puppi_table::{ExportFormat, Progress, Staging, Storage};
 
 use super::attempt_context::AttemptContext;
@@ -18,7 +16,7 @@ use super::checked::CheckedWrite;
 use super::context::RunContext;
 use super::inputs::Built;
 use super::record::AttemptRecord;
-use super::{ActiveRun, Inputs};
+use super::{ActiveRun, Inputs, outcome};
 use crate::locks::AssetLock;
 use crate::{Project, Report, Sample, alerts};
 
@@ -42,7 +40,7 @@ impl RunStore {
 
     /// The asset's inputs and base, from one moment of the catalog.
     #[tracing::instrument(skip_all)]
-    pub async fn begin(&self, run: &ActiveRun, asset: &Asset) -> Result<(Inputs, BaseWrite), Stop> {
+    pub async fn begin(&self, run: &ActiveRun, asset: &Asset, full_refresh: bool) -> Result<(Inputs, BaseWrite), Stop> {
         let mut reading = run.context.project.try_reading().await?;
         let scratch = match self {
             Self::Catalog { .. } => None,
@@ -50,7 +48,7 @@ impl RunStore {
         };
         let inputs = Inputs::fix(reading.as_mut(), &run.context.manifest.assets, asset, scratch.as_ref()).await?;
         let Some(mut reading) = reading else { return Ok((inputs, BaseWrite::default())) };
-        let base = BaseWrite::find(&mut reading, asset, &inputs, run.options.full_refresh).await?;
+        let base = BaseWrite::find(&mut reading, asset, &inputs, full_refresh).await?;
         reading.close().await?;
         Ok((inputs, base))
     }
@@ -94,36 +92,40 @@ impl RunStore {
         let Self::Catalog { run, .. } = self else { return Ok(()) };
         let mut commit = project.begin_commit().await?;
         let mut state = commit.catalog.state(&asset.key).await?;
-        let change = state.skip(*run);
-        commit.apply(&asset.key, &state, &change).await?;
+        let change = state.skip(*run, &HashSet::new());
+        commit.apply(&asset.key, &change).await?;
         record.save(&mut commit.catalog, *run).await?;
         commit.finish("attempt").await.map(drop)
     }
 
-    /// Ends an attempt with its write. In the catalog, that and all that it changes are one transaction.
+    /// Publishes or holds a write. In the catalog, that and all that it changes are one transaction.
+    /// The attempt ends with it, unless files are left.
     #[tracing::instrument(skip_all)]
     pub async fn commit(
         &self,
-        work: &AttemptContext<'_>,
+        active: &ActiveRun,
+        work: &mut AttemptContext<'_>,
         record: &mut AttemptRecord,
-        mut checked: CheckedWrite,
+        checked: CheckedWrite,
     ) -> Result<(), Stop> {
-        let AttemptContext { asset, base, .. } = work;
         match self {
-            Self::Catalog { run, deployment } => store(work, *run, *deployment, record, checked).await,
-            Self::Scratch { built, .. } => {
-                // Latest is judged as a deploy of the working tree would judge it.
-                let mut latest = base.latest.clone();
-                latest
-                    .iter_mut()
-                    .for_each(|latest| latest.status.verdicts.recheck_contract(asset, &latest.write.observed));
-                let decision = checked.candidate.decide(asset, latest.as_ref());
-                record.judged(&checked, &decision)?;
-                let written = &checked.written;
-                built.lock().insert(asset.key.clone(), (written.table(asset.schema()), written.content));
+            Self::Catalog { run, deployment } => {
+                outcome::store(work, *run, *deployment, record, checked).await?;
+                if !record.has_ended() {
+                    work.base = self.begin(active, work.asset, false).await?.1;
+                    work.base.locate_files().await?;
+                }
                 Ok(())
             }
+            Self::Scratch { built, .. } => outcome::keep_in_memory(work, built, record, checked),
         }
+    }
+
+    /// Ends an attempt whose other files have to wait.
+    pub async fn keep_waiting(&self, work: &mut AttemptContext<'_>, record: &mut AttemptRecord) -> Result<(), Stop> {
+        let run = if let Self::Catalog { run, .. } = self { Some(*run) } else { None };
+        let staging = self.stage(work).await?;
+        outcome::keep_waiting(work, run, record, staging).await
     }
 
     /// Ends the run. A local run gives the first rows of all that it built, and saves the rest in `out`.
@@ -139,7 +141,7 @@ impl RunStore {
             Self::Catalog { run, .. } => {
                 let mut catalog = project.catalog().await?.write().await?;
                 catalog.end_run(*run, record).await?;
-                alerts::add(&mut catalog, alerts::of_run(*run, record.status, attempts)).await?;
+                alerts::note_failures(&mut catalog, *run, &active.context.manifest.assets, attempts).await?;
                 catalog.commit("run_end").await?;
             }
             Self::Scratch { built, .. } => {
@@ -163,50 +165,4 @@ impl RunStore {
         }
         Ok(previews)
     }
-}
-
-/// Publishes or holds a write, under the write lock and by the deployment that is active now.
-async fn store(
-    AttemptContext { context: RunContext { project, .. }, asset, base, .. }: &AttemptContext<'_>,
-    run: RunId,
-    deployment: DeploymentId,
-    record: &mut AttemptRecord,
-    mut checked: CheckedWrite,
-) -> Result<(), Stop> {
-    let (key, show) = (&asset.key, || Action::ShowAsset { key: asset.key.clone() });
-    project.prepare_files(key, &mut checked.written, base.has_writes).await?;
-    let mut commit = project.begin_commit().await?;
-    let newer =
-        if commit.catalog.active_id().await? == Some(deployment) { None } else { commit.catalog.active().await? };
-    let declared = newer.as_ref().and_then(|newer| newer.manifest.assets.get(key.as_str())).unwrap_or(asset);
-    let mut state = commit.catalog.state(key).await?;
-    if state.moved_in != base.moved_in {
-        let error = Error::failed(
-            "latest was moved by a release or a rollback while this attempt ran, so its write was not stored",
-        );
-        return Err(error
-            .action(show(), "shows what happened")
-            .action(Action::run(key), "builds it again, if that is still wanted")
-            .into());
-    }
-    let decision = checked.candidate.decide(declared, state.latest.as_ref());
-    record.judged(&checked, &decision)?;
-    let CheckedWrite { candidate: Candidate { write, verdicts, .. }, mut written, .. } = checked;
-    let change = match decision {
-        Decision::Store { .. } => {
-            written.arrived.take_if(|_| !verdicts.quarantined());
-            let write = Write { at: Utc::now(), run: Some(run), ..write };
-            let id = commit.add_write(key, &write, written).await?;
-            (record.attempt.materialization, record.attempt.delivered) = (Some(id), asset.role == Role::Destination);
-            state.store(
-                Materialization { id, write, status: WriteStatus { verdicts, ..WriteStatus::default() } },
-                declared,
-            )
-        }
-        _ => state.skip(run),
-    };
-    commit.apply(key, &state, &change).await?;
-    record.save(&mut commit.catalog, run).await?;
-    commit.finish("store").await.map_err(|error| error.action(show(), "tells whether the write was stored"))?;
-    Ok(())
 }

@@ -10,8 +10,12 @@ use puppi_core::{AssetKey, MaterializationId, Result};
 use super::reading::find;
 
 pub(crate) enum Continuity {
-    /// The write that was read, and each one since, in order.
-    Unbroken(Vec<Materialization>),
+    Unbroken {
+        /// The write that was read, and each one since, in order.
+        writes: Vec<Materialization>,
+        /// Whether a batch has replaced or removed rows: of the asset, or of one that it is built whole from.
+        is_corrected: bool,
+    },
     /// Says which asset lost rows, and how.
     Broken(String),
 }
@@ -40,9 +44,13 @@ pub(crate) async fn since(
     now: MaterializationId,
 ) -> Result<Continuity> {
     let (mut pending, mut followed, mut own) = (vec![(key.clone(), then, now)], HashSet::new(), None);
+    let mut is_corrected = false;
     while let Some((key, then, now)) = pending.pop() {
         let steps = match steps(catalog, &key, then, now).await? {
-            Continuity::Unbroken(steps) => steps,
+            Continuity::Unbroken { writes, is_corrected: own } => {
+                is_corrected |= own;
+                writes
+            }
             broken => return Ok(broken),
         };
         if let [first, .., last] = &steps[..]
@@ -56,7 +64,7 @@ pub(crate) async fn since(
         }
         own.get_or_insert(steps);
     }
-    Ok(Continuity::Unbroken(own.unwrap_or_default()))
+    Ok(Continuity::Unbroken { writes: own.unwrap_or_default(), is_corrected })
 }
 
 async fn steps(
@@ -70,13 +78,18 @@ async fn steps(
     while let Some(id) = next.filter(|id| *id >= then) {
         let step = find(catalog, key, id).await?;
         if step.write.derived_from == Some(then) {
-            return Ok(Continuity::Broken(format!("{key} had offending rows dropped since {then} was read")));
+            return Ok(Continuity::Broken(format!("{key} was rewritten by a release since {then} was read")));
         }
         next = predecessor(&step);
         steps.push(step);
         if id == then {
             steps.reverse();
-            return Ok(Continuity::Unbroken(steps));
+            let takes_rows_out = |(before, after): (&Materialization, &Materialization)| {
+                after.write.base().is_some()
+                    && before.write.observed.rows + after.write.batch() > after.write.observed.rows
+            };
+            let is_corrected = steps.iter().zip(&steps[1..]).any(takes_rows_out);
+            return Ok(Continuity::Unbroken { writes: steps, is_corrected });
         }
     }
     let how = if next.is_some() { "rolled back" } else { "rebuilt" };

@@ -1,10 +1,8 @@
 //! Finding materializations and opening them, so that `gc` cannot take them away meanwhile.
 
-use std::collections::BTreeMap;
-
 use puppi_catalog::Transaction;
 use puppi_core::declare::schema::Schema;
-use puppi_core::state::increment::Stamp;
+use puppi_core::state::files_read::FilesRead;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, AssetKey, Error, MaterializationId, Result};
 use puppi_table::{Origins, Storage, Table};
@@ -26,7 +24,7 @@ pub(crate) struct Opened {
     pub materialization: Materialization,
     pub table: Table,
     pub origins: Origins,
-    pub read: BTreeMap<String, Stamp>,
+    pub read: FilesRead,
     /// A held batch before its primary key left rows out, and its origins.
     pub arrived: Option<(Table, Origins)>,
 }
@@ -94,7 +92,7 @@ pub(crate) async fn newest_or(
         return find(catalog, key, id).await;
     }
     let state = catalog.state(key).await?;
-    state.held.or(state.latest).ok_or_else(|| never_built(key))
+    state.first_held().or(state.latest.as_ref()).cloned().ok_or_else(|| never_built(key))
 }
 
 pub(crate) fn never_built(key: &AssetKey) -> Error {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use chrono::Utc;
-use puppi_core::declare::asset::Asset;
+use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::producer::WriteMode;
 use puppi_core::state::debris::{FileUse, writer_of};
 use puppi_core::state::retention;
@@ -108,26 +108,46 @@ impl Project {
 async fn expire(commit: &mut Commit, pinned: &HashSet<MaterializationId>) -> Result<Vec<Removed>> {
     let mut removed = Vec::new();
     let Some(active) = commit.catalog.active().await? else { return Ok(removed) };
-    let appending: Vec<_> = active.manifest.assets.iter().filter(|asset| appends(asset)).collect();
-    for asset in active.manifest.assets.iter() {
-        let Some(retention) = asset.retention.or(active.manifest.config.retention) else { continue };
+    let (graph, inboxes) = (&active.manifest.assets, commit.catalog.inboxes().await?);
+    let followers: Vec<_> = graph.iter().filter(|asset| follows_batches(asset)).collect();
+    for asset in graph.iter() {
+        let inbox = inboxes.get(&asset.key);
+        // An incremental source may have copies of files, which expire with no retention.
+        let is_feed = asset.incremental.is_some() && asset.role == Role::Source;
+        let retention = asset.retention.or(active.manifest.config.retention);
+        let Some(retention) = retention.or(is_feed.then(Default::default)) else { continue };
         let catalog = &mut commit.catalog;
         let (state, mut history) = (catalog.state(&asset.key).await?, catalog.history(&asset.key).await?);
-        let mut needed = retention::needed(&history, &catalog.events(&asset.key).await?, &state, asset);
-        for destination in appending.iter().filter(|destination| destination.inputs.contains(&asset.key)) {
-            let delivery = catalog.state(&destination.key).await?.latest;
-            let delivered = delivery.and_then(|delivery| Some(delivery.write.inputs.get(&asset.key)?.materialization));
-            needed.extend(retention::undelivered(&history, delivered));
+        let waiting = inbox.map_or(&[][..], |inbox| &inbox.waiting);
+        let mut needed = retention::needed(&history, &catalog.events(&asset.key).await?, &state, waiting, asset);
+        for follower in followers.iter().filter(|follower| follower.inputs.contains(&asset.key)) {
+            let own = catalog.state(&follower.key).await?.latest;
+            let last_read = own.and_then(|own| Some(own.write.inputs.get(&asset.key)?.materialization));
+            match follower.producer.destination().map(|destination| &destination.write) {
+                Some(WriteMode::Append) => needed.extend(retention::undelivered(&history, last_read)),
+                Some(_) if asset.incremental.is_none() => {}
+                _ => needed.extend(last_read),
+            }
         }
         needed.extend(pinned);
         let expired = retention.expired(&history, &needed, Utc::now());
         let change = state.remove(expired.into_iter().filter_map(|id| history.remove(&id)));
-        commit.apply(&asset.key, &state, &change).await?;
-        removed.extend(change.updated.iter().map(|gone| Removed { key: asset.key.clone(), materialization: gone.id }));
+        commit.apply(&asset.key, &change).await?;
+        removed.extend(
+            change
+                .updated
+                .iter()
+                .filter(|gone| !gone.write.is_copy)
+                .map(|gone| Removed { key: asset.key.clone(), materialization: gone.id }),
+        );
     }
     Ok(removed)
 }
 
-fn appends(asset: &Asset) -> bool {
-    asset.producer.destination().is_some_and(|destination| destination.write == WriteMode::Append)
+/// Whether it compares an input with the write of it that it last read.
+fn follows_batches(asset: &Asset) -> bool {
+    asset
+        .producer
+        .destination()
+        .map_or(asset.incremental.is_some(), |destination| destination.write != WriteMode::Replace)
 }

@@ -89,7 +89,7 @@ fn broken_invariants(
 ) -> impl Iterator<Item = &'static str> + use<> {
     let logged_latest =
         events.iter().rfind(|logged| logged.event.kind.moves_latest()).map(|logged| logged.event.materialization);
-    let (latest, held) = (state.latest.as_ref(), state.held.as_ref());
+    let (latest, held) = (state.latest.as_ref(), &state.held);
     let misjudged =
         asset.is_some_and(|asset| !state.clone().activate(asset, puppi_core::DeploymentId(0)).events.is_empty());
     let unchecked = latest.is_some_and(|latest| {
@@ -98,8 +98,8 @@ fn broken_invariants(
     [
         (logged_latest != state.latest_id(), "latest is not where its history left it"),
         (latest.is_some_and(|latest| !latest.status.published), "latest was never published"),
-        (latest.into_iter().chain(held).any(|write| write.status.removed), "latest or the held write was removed"),
-        (held.is_some_and(|held| !held.quarantined()), "the held write has no check that holds it"),
+        (latest.into_iter().chain(held).any(|write| write.status.removed), "latest or a held write was removed"),
+        (held.iter().any(|held| !held.quarantined()), "a held write has no check that holds it"),
         (misjudged, "latest's verdict is not the active contract's"),
         (unchecked, "latest has a blocking check that it neither passed nor had waived"),
     ]

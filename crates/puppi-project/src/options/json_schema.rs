@@ -21,6 +21,7 @@ pub fn columns(root: &Value) -> Result<Vec<Column>> {
             !object["required"].as_array().is_some_and(|required| required.iter().any(|known| known == name));
         let widest = kinds.iter().flatten().find(|wide| kinds.iter().flatten().all(|kind| wide.accepts(*kind)));
         Column {
+            renamed_from: Vec::new(),
             name: name.clone(),
             kind: widest.copied().unwrap_or(ColumnType::Json),
             nullable: optional || kinds.contains(&None),

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use puppi_core::declare::options::values::OneOrList;
 use puppi_core::declare::options::{self, OptionError, Parsed};
 use puppi_core::declare::schema::{Column, Schema};
 use puppi_core::{Error, limits, option_value};
@@ -16,6 +17,7 @@ struct LongForm {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct ColumnOptions {
     name: String,
     #[serde(rename = "type")]
@@ -24,6 +26,7 @@ struct ColumnOptions {
     nullable: bool,
     #[serde(default)]
     optional: bool,
+    renamed_from: Option<OneOrList<String>>,
 }
 
 struct TypeName(String);
@@ -43,7 +46,7 @@ pub fn parse(value: &Value) -> Parsed<Schema> {
         }
     };
     limits::check_columns(columns.len()).map_err(|error| OptionError::at("schema", error))?;
-    if let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() {
+    if let Some(name) = columns.iter().flat_map(Column::names).duplicates().next() {
         return Err(OptionError::new(Error::project(format!("the schema has two columns named \"{name}\"")), name));
     }
     Ok(Schema { columns })
@@ -54,6 +57,12 @@ fn typed(name: &str, TypeName(spelling): &TypeName) -> Parsed<Column> {
         .map_err(|error| OptionError::new(error.within(format!("column \"{name}\"")), spelling))
 }
 
-fn long_form(ColumnOptions { name, kind, nullable, optional }: ColumnOptions) -> Parsed<Column> {
-    typed(&name, &kind).map(|column| Column { nullable: column.nullable || nullable || optional, optional, ..column })
+fn long_form(ColumnOptions { name, kind, nullable, optional, renamed_from }: ColumnOptions) -> Parsed<Column> {
+    let renamed_from = renamed_from.map(|names| names.0).unwrap_or_default();
+    typed(&name, &kind).map(|column| Column {
+        nullable: column.nullable || nullable || optional,
+        optional,
+        renamed_from,
+        ..column
+    })
 }

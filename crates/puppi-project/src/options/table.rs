@@ -66,7 +66,7 @@ pub fn fill_in(asset: &mut Asset, given: &Value) -> Parsed<()> {
     let schema = options.schema.as_ref().map(schema::parse).transpose()?;
     asset.incremental =
         incremental(&options, schema.as_ref(), source.as_ref().is_none_or(|source| source.needs_cursor()))?;
-    if source.is_some_and(|source| source.uses_cursor()) {
+    if source.as_ref().is_some_and(|source| source.uses_cursor()) {
         inputs::check_has_cursor(asset)?;
     }
     asset.contract = schema.map(|schema| Contract { schema, severity: options.checks.contract_severity() });
@@ -74,17 +74,12 @@ pub fn fill_in(asset: &mut Asset, given: &Value) -> Parsed<()> {
     asset.inputs = options.deps.iter().map(|input| key(&input.0)).collect::<Parsed<_>>()?;
     asset.retention = options.retention.map(Into::into);
     asset.compute = options.compute.as_ref().map(compute).transpose()?;
-    Ok(())
+    source.map_or(Ok(()), |source| source.check_asset(asset))
 }
 
 fn incremental(options: &Options, schema: Option<&Schema>, needs_cursor: bool) -> Parsed<Option<Incremental>> {
     use ColumnType::{Binary, Boolean, Interval};
-    let stray = |name| {
-        Err(OptionError::at(
-            name,
-            Error::project("only an incremental asset has one").hint("add mode: \"incremental\""),
-        ))
-    };
+    let stray = |name| Err(OptionError::only_incremental(name));
     let (cursor, primary_key) = match (&options.mode, &options.cursor, &options.primary_key) {
         (Mode::Full, None, None) => return Ok(None),
         (Mode::Full, Some(_), _) => return stray("cursor"),
@@ -102,12 +97,14 @@ fn incremental(options: &Options, schema: Option<&Schema>, needs_cursor: bool) -
     Ok(Some(Incremental { cursor, primary_key }))
 }
 
-/// A schema need not declare every column, but a name that differs from a declared one only in case is a slip.
+/// A schema need not declare every column, but an earlier name, or one that differs only in case, is a slip.
 fn check_column(option: &str, name: &str, schema: &Schema) -> Parsed<()> {
-    let meant = schema.columns.iter().map(|column| &column.name).find(|declared| declared.eq_ignore_ascii_case(name));
+    let meant = schema.columns.iter().find(|column| column.names().any(|own| own.eq_ignore_ascii_case(name)));
+    let meant = meant.map(|column| &column.name);
     match meant.filter(|_| schema.column(name).is_none()) {
         Some(meant) => {
-            let error = Error::project(format!("there is no column \"{name}\"")).suggest(name, [meant]);
+            let error =
+                Error::project(format!("there is no column \"{name}\"")).hint(format!("did you mean \"{meant}\"?"));
             Err(OptionError::at(option, error).on(&json!(name)))
         }
         None => Ok(()),

@@ -47,6 +47,8 @@ export interface Column {
   readonly nullable?: boolean;
   /** Allows nulls, and allows the column to be left out. A column that is left out reads as nulls. */
   readonly optional?: boolean;
+  /** The column's other names. Stored rows and files that have one of them read as this column. */
+  readonly renamedFrom?: string | readonly string[];
 }
 
 /** A schema from a library such as zod 4. It describes the columns; puppi does not call its parser. */
@@ -299,15 +301,28 @@ export interface FileOptions {
    * declared columns.
    */
   readonly sheet?: string | number;
-  /** How dates are written, such as `"DD/MM/YYYY"`, `"M/D/YY HH:mm"` or `"%d.%m.%y"`. */
-  readonly dateFormat?: string;
+  /**
+   * How dates are written, such as `"DD/MM/YYYY"`, `"M/D/YY HH:mm"` or `"%d.%m.%y"`, or a list of such formats.
+   * An object gives each column its own.
+   */
+  readonly dateFormat?: ByColumn;
   /** The character before a number's fraction. In CSV, setting it also allows thousands separators. */
   readonly decimalMark?: "." | ",";
-  /** Cell values that mean null in every column, such as `["NA"]`. */
-  readonly nulls?: readonly string[];
+  /** Cell values that mean null, such as `["NA"]`. An object gives each column its own. */
+  readonly nulls?: ByColumn;
   /** Adds a column with this name, which holds the path of the file that each row came from. */
   readonly fileColumn?: string;
+  /**
+   * For an incremental source, what a file is that has changed since it was read: a correction that replaces its rows,
+   * or a new delivery to append. By default it is held until you say which.
+   */
+  readonly onChange?: "replace" | "append";
+  /** For an incremental source, whether the files after a held one wait for it, which is the default, or continue. */
+  readonly onHold?: "wait" | "continue";
 }
+
+/** One value or a list, for every column or by column name. `"*"` stands for the columns that are not named. */
+export type ByColumn = string | readonly string[] | { readonly [column: string]: string | readonly string[] };
 
 /** A variable from the environment or `.env`, read when it is needed. Only its name is deployed. */
 export interface Env {
@@ -324,6 +339,11 @@ export interface PostgresSource {
    * The query, which PostgreSQL runs in a read-only transaction. An incremental source can use `$cursorFrom` in it.
    */
   readonly query: string;
+  /**
+   * For an incremental source, how long after its cursor value a row may be committed. By default puppi goes by the
+   * transactions that are open, and takes one that it may not see to be an hour old.
+   */
+  readonly lookback?: Duration;
 }
 
 /** Where SQL assets and built-in checks run: on this machine, or on a Ballista cluster. */
@@ -485,7 +505,7 @@ export interface Config {
   readonly storage?: string | Env;
   /** Where SQL assets and built-in checks run, for assets that do not say. The default is `"local"`. */
   readonly compute?: Compute;
-  /** Sends an alert when a write is held, a table is quarantined or cleared, or a run fails. */
+  /** Sends an alert when a write is held, a table is quarantined or an asset fails, and when that ends. */
   readonly notify?: {
     /** The URL to post alerts to, such as a Slack incoming webhook. */
     readonly webhook: string | Env;

@@ -14,18 +14,26 @@ async function post<Outcome>(path: string, body: object): Promise<Outcome> {
   }
 }
 
-export const startRun = (options: { selectors: string[]; force?: boolean; full_refresh?: boolean; adopt?: boolean }) =>
-  post<{ id: string }>("/runs", options);
+export const startRun = (options: {
+  selectors: string[];
+  force?: boolean;
+  full_refresh?: boolean;
+  adopt?: boolean;
+  reread?: string[];
+}) => post<{ id: string }>("/runs", options);
 
 export const cancelRun = (id: string) => post<unknown>(`/runs/${id}/cancel`, {});
 
 /** `id` is the write that was shown. The server refuses if another has taken its place. */
 export const release = (
   key: string,
-  options: { id: string; reason?: string; waive: string[]; drop_offending: boolean },
-) => post<{ latest: string; rows: number; dropped: number }>(`/release/${escaped(key)}`, options);
+  options: { id: string; reason?: string; waive: string[]; drop_offending: boolean; cast: boolean; as?: string },
+) => post<{ latest: string; rows: number; dropped: number; waiting: number }>(`/release/${escaped(key)}`, options);
+
+export const reject = (key: string, options: { id: string; reason?: string }) =>
+  post<{ waiting: number }>(`/reject/${escaped(key)}`, options);
 
 export const rollback = (key: string, to: string | undefined) =>
-  post<{ latest: string; rows: number }>(`/rollback/${escaped(key)}`, { to });
+  post<{ latest: string; rows: number; files: string[] }>(`/rollback/${escaped(key)}`, { to });
 
 export const activate = (id: string) => post<Activation>(`/deployments/${id}/activate`, {});

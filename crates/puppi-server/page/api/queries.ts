@@ -30,11 +30,14 @@ const activeDeployment = () => project().value?.deployment ?? "";
 export const layout = (around: string | null) =>
   live<Api.Layout>(withQuery("/graph", { around }), { version: activeDeployment() });
 
-export const evidence = (key: string, { id, quarantined }: Api.Materialization, limit: number) =>
+export const evidence = (key: string, { id, quarantined }: Api.Materialization, limit: number, standing: string) =>
   live<Api.Evidence>(withQuery(`/quarantine/${escaped(key)}`, { materialization: id, limit }), {
-    version: `${activeDeployment()} ${quarantined}`,
+    version: `${activeDeployment()} ${quarantined} ${standing}`,
     parse: parseExactly,
   });
+
+export const proposedSchema = ({ key, latest, held }: Api.Asset) =>
+  live<Api.ProposedSchema>(`/schema/${escaped(key)}`, { version: `${activeDeployment()} ${latest} ${held}` });
 
 export const diff = ({ key, latest, held }: Api.Asset, rowKey: string[]) =>
   live<Api.Diff>(withQuery(`/diff/${escaped(key)}`, { key: rowKey.join(",") }), {

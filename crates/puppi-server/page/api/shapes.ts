@@ -20,7 +20,14 @@ export interface Asset {
   stale_reason: string | null;
   quarantined: boolean;
   latest: string | null;
+  /** The held write that awaits a decision first, and all of them. */
   held: string | null;
+  held_writes: string[];
+  held_files: string[];
+  /** How many delivered files wait behind a held one. */
+  waiting: number;
+  /** The last attempt, if it failed. */
+  failure: { run: string; status: "failed" | "blocked"; error: string } | null;
   quarantined_by: string[];
   warnings: string[];
   held_by: string[];
@@ -41,6 +48,7 @@ export interface Column {
 export interface DeclaredColumn extends Column {
   nullable?: boolean;
   optional?: boolean;
+  renamed_from?: string[];
 }
 
 export interface Materialization {
@@ -54,6 +62,8 @@ export interface Materialization {
   published: boolean;
   batch: number | null;
   cursor: string | null;
+  /** The delivered files that it was held for. */
+  files: string[];
   mismatches: string[];
 }
 
@@ -61,6 +71,7 @@ export type AssetEvent = { at: string; by: string; materialization: string } & (
   | { event: "published"; run: string | null; replaced: string | null; checks: Check[] }
   | { event: "held"; run: string | null; checks: Check[] }
   | { event: "hold_ended"; run: string }
+  | { event: "rejected"; reason: string | null }
   | { event: "quarantined" | "rechecked"; deployment: string; contract: Check | null }
   | { event: "cleared"; deployment: string }
   | { event: "derived"; from: string; dropped: number }
@@ -84,6 +95,7 @@ export interface Case {
   state: "held" | "quarantined";
   since: string;
   rows: number;
+  files: string[];
   checks: Check[];
   downstream: string[];
 }
@@ -97,7 +109,18 @@ export type Action =
     }
   | { type: "show_run"; id: string }
   | { type: "run"; selector: string | null; force: boolean; full_refresh: boolean; adopt: boolean }
-  | { type: "release"; key: string; with_reason: boolean; waive: string[]; drop_offending: boolean }
+  | { type: "reread"; key: string; file: string }
+  | {
+      type: "release";
+      key: string;
+      id: string | null;
+      with_reason: boolean;
+      waive: string[];
+      drop_offending: boolean;
+      cast: boolean;
+      as: "replace" | "append" | null;
+    }
+  | { type: "reject"; key: string; id: string | null }
   | { type: "run_locally" | "deploy" | "init" | "migrate" | "restore" | "verify" | "adopt_storage" };
 
 /** One step of a hint. With an action, the text says what that does. */
@@ -120,6 +143,14 @@ export interface Evidence {
   materialization: string;
   rows: number;
   findings: Finding[];
+  /** What can be done about the write, if it awaits a decision. */
+  steps: Step[];
+}
+
+export interface ProposedSchema {
+  materialization: string;
+  /** The `schema` option, ready to paste. */
+  declaration: string;
 }
 
 export interface Profile {
@@ -166,6 +197,8 @@ export interface Attempt {
   materialization: string | null;
   rows: number | null;
   batch: number | null;
+  /** For an incremental file source, what became of its files. */
+  files?: { published: number; held: string[]; waiting: number };
   delivered?: boolean;
   error: string | null;
   /** The hint that `error` ends with, if it has an action. */

@@ -39,7 +39,9 @@ function line(key: string, event: AssetEvent): Tree {
     h(
       "div",
       h("p", writeLink(key, event.materialization), " ", words),
-      event.event === "released" && event.reason && h("blockquote.verbatim", event.reason),
+      (event.event === "released" || event.event === "rejected") &&
+        event.reason &&
+        h("blockquote.verbatim", event.reason),
       h("p.muted", ago(event.at), ` · ${event.by}`),
     ),
   );
@@ -72,7 +74,9 @@ function describe(key: string, event: AssetEvent): [Tone, IconName, ...Child[]] 
         ),
       ];
     case "hold_ended":
-      return ["quiet", "skip", "is no longer held: ", runLink(event.run, key), " found latest up to date"];
+      return ["quiet", "skip", "is no longer held: ", runLink(event.run, key), " had no more need of it"];
+    case "rejected":
+      return ["quiet", "cross", "was rejected"];
     case "quarantined":
       return ["bad", "lock", "was quarantined by the schema of ", deploymentLink(event.deployment)];
     case "cleared":

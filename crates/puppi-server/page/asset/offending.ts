@@ -1,11 +1,12 @@
 /** What is wrong with a write, and in which rows. */
 
 import * as queries from "../api/queries.ts";
-import type { AssetDetail, Finding, Materialization } from "../api/shapes.ts";
+import type { AssetDetail, Finding, Materialization, Step } from "../api/shapes.ts";
 import { type Child, h, type Tree } from "../dom/tree.ts";
 import { here, parameter } from "../shell/address.ts";
 import { badge, checkState } from "../widgets/badges.ts";
 import { iconButton } from "../widgets/buttons.ts";
+import { card } from "../widgets/frames.ts";
 import { hint } from "../widgets/hints.ts";
 import { empty, loaded } from "../widgets/notices.ts";
 import { type TableColumn, table } from "../widgets/table.ts";
@@ -19,10 +20,35 @@ const [FEW, MANY] = [10, 200];
 export function offendingTab(asset: AssetDetail): Child {
   const write = shownWrite(asset);
   if (!write) return h("div.card", noWrite());
-  return loaded(queries.evidence(asset.key, write, parameter("rows") === "more" ? MANY : FEW), ({ findings }) =>
-    findings.length === 0
-      ? h("div.card", empty("check", "No offending rows", `No check finds fault with ${write.id}.`))
-      : findings.map((finding) => findingCard(finding, write)),
+  return loaded(
+    queries.evidence(
+      asset.key,
+      write,
+      parameter("rows") === "more" ? MANY : FEW,
+      `${asset.latest} ${asset.held_writes}`,
+    ),
+    ({ findings, steps }) =>
+      findings.length === 0
+        ? h("div.card", empty("check", "No offending rows", `No check finds fault with ${write.id}.`))
+        : [findings.map((finding) => findingCard(finding, write)), steps.length > 0 && stepsCard(asset, write, steps)],
+  );
+}
+
+function stepsCard(asset: AssetDetail, write: Materialization, steps: Step[]): Tree {
+  const isProposal = ({ action }: Step) => action?.type === "show_schema";
+  const proposes = steps.some(isProposal) && write.id === (asset.held ?? asset.latest);
+  return card(
+    "What you can do",
+    null,
+    h(
+      "div.explanation",
+      hint(steps.filter((step) => !isProposal(step))),
+      proposes &&
+        loaded(queries.proposedSchema(asset), ({ declaration }) => [
+          h("p.muted", "Or deploy this schema, which fits it:"),
+          h("pre.verbatim", declaration),
+        ]),
+    ),
   );
 }
 

@@ -6,17 +6,21 @@ import { confirmCommand } from "../widgets/dialog.ts";
 import { field, formText, option } from "../widgets/fields.ts";
 import { assetAddress } from "../widgets/links.ts";
 import { toast } from "../widgets/toast.ts";
-import { count } from "../wording.ts";
+import { count, stillWaiting } from "../wording.ts";
 
-type Way = "waive" | "drop" | "recheck";
+const CHANGED = "file.changed";
+
+type Way = "waive" | "drop" | "cast" | "recheck";
 
 /** The dialog stays about `write`, whatever is written while it is open. */
 export function askToRelease(asset: AssetDetail, write: Materialization): void {
-  const held = write.id === asset.held;
+  const held = asset.held_writes.includes(write.id);
   const blocking = write.checks.filter(
     ({ severity, result, waived }) => severity === "block" && result !== "pass" && !waived,
   );
-  let way: Way = "waive";
+  const changed = blocking.some(({ name }) => name === CHANGED);
+  const waivable = blocking.filter(({ name }) => name !== CHANGED);
+  let way: Way = waivable.length === 0 && changed ? "recheck" : "waive";
   const choice = (mine: Way, label: string, help: string) => {
     const change = () => {
       way = mine;
@@ -28,6 +32,21 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
     title: `Release ${write.id} of ${asset.key}`,
     verb: "Release",
     body: () => [
+      changed &&
+        h(
+          "div.options",
+          { role: "radiogroup", "aria-label": "The changed file" },
+          option(
+            { type: "radio", name: "as", value: "replace", required: true },
+            "A correction",
+            "Its rows take the place of those that it gave before.",
+          ),
+          option(
+            { type: "radio", name: "as", value: "append", required: true },
+            "A new delivery",
+            "Its rows are added beside those that it gave before.",
+          ),
+        ),
       h(
         "div.options",
         { role: "radiogroup", "aria-label": "How" },
@@ -41,6 +60,12 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
           "Leave out the offending rows",
           `The rest is checked afresh and published. ${write.id} stays as evidence.`,
         ),
+        write.mismatches.length > 0 &&
+          choice(
+            "cast",
+            "Convert to the declared types",
+            "Each value that has an equal in its declared type gets it. The result is checked afresh.",
+          ),
         held &&
           choice(
             "recheck",
@@ -49,7 +74,7 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
           ),
       ),
       way === "drop" &&
-        blocking.map(({ name }) =>
+        waivable.map(({ name }) =>
           option({ type: "checkbox", name: `waive ${name}` }, `Waive ${name}`, "If it still fails without those rows."),
         ),
       field(
@@ -74,10 +99,12 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
         reason: way === "waive" ? reason : reason || undefined,
         waive: blocking.map(({ name }) => name).filter((name) => formText(form, `waive ${name}`) !== ""),
         drop_offending: way === "drop",
+        cast: way === "cast",
+        as: formText(form, "as") || undefined,
       };
-      const { latest, rows, dropped } = await release(asset.key, options);
+      const { latest, rows, dropped, waiting } = await release(asset.key, options);
       toast(
-        `Released ${asset.key}: latest is ${latest}, with ${count(rows, "row")}${dropped ? ` (${count(dropped, "row")} left out)` : ""}.`,
+        `Released ${asset.key}: latest is ${latest}, with ${count(rows, "row")}${dropped ? ` (${count(dropped, "row")} left out)` : ""}.${stillWaiting(waiting)}`,
       );
       go(assetAddress(asset.key, { tab: "history" }));
     },

@@ -42,8 +42,9 @@ export function askToRollBack(asset: AssetDetail): void {
       ),
     ],
     async perform(form) {
-      const { latest, rows } = await rollback(asset.key, formText(form, "to") || undefined);
-      toast(`Rolled back ${asset.key}: latest is ${latest}, with ${count(rows, "row")}.`);
+      const { latest, rows, files } = await rollback(asset.key, formText(form, "to") || undefined);
+      const unread = files.length > 0 ? ` ${count(files.length, "file")} will not be read again.` : "";
+      toast(`Rolled back ${asset.key}: latest is ${latest}, with ${count(rows, "row")}.${unread}`);
       go(assetAddress(asset.key, { tab: "history" }));
     },
   });

@@ -11,7 +11,7 @@ import { count } from "../wording.ts";
 const OFFERED = 50;
 
 export function writeState(asset: AssetDetail, write: Materialization): State {
-  if (write.id === asset.held) return "held";
+  if (asset.held_writes.includes(write.id)) return "held";
   if (write.id === asset.latest) return write.quarantined ? "quarantined" : "latest";
   return write.published ? "replaced" : "was held";
 }

@@ -8,7 +8,7 @@ import { assetAddress, assetLink } from "../widgets/links.ts";
 import { paged } from "../widgets/pager.ts";
 import { table } from "../widgets/table.ts";
 import { ago } from "../widgets/time.ts";
-import { number } from "../wording.ts";
+import { count, number } from "../wording.ts";
 
 const BESIDE_THE_GRAPH = 8;
 
@@ -33,6 +33,8 @@ function why(asset: Asset): string {
   const reasons = [
     asset.quarantined && `latest fails ${asset.quarantined_by.join(", ")}`,
     asset.held && `${asset.held} held by ${asset.held_by.join(", ")}`,
+    asset.waiting > 0 && `${count(asset.waiting, "file")} waiting`,
+    asset.failure && `${asset.failure.status} in run ${asset.failure.run}`,
     asset.warnings.length > 0 && `warned by ${asset.warnings.join(", ")}`,
     asset.stale_reason,
   ];

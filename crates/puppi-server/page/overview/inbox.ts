@@ -8,7 +8,7 @@ import { assetAddress } from "../widgets/links.ts";
 import { empty, loaded } from "../widgets/notices.ts";
 import { paged } from "../widgets/pager.ts";
 import { ago } from "../widgets/time.ts";
-import { count, number } from "../wording.ts";
+import { count, listed, number } from "../wording.ts";
 
 export function inbox(): Tree {
   const cases = queries.inbox();
@@ -28,7 +28,7 @@ export function inbox(): Tree {
   );
 }
 
-function entry({ key, materialization, state, since, rows, checks, downstream }: Case): Tree {
+function entry({ key, materialization, state, since, rows, files, checks, downstream }: Case): Tree {
   return h(
     "li",
     { key: materialization },
@@ -37,6 +37,7 @@ function entry({ key, materialization, state, since, rows, checks, downstream }:
       { href: assetAddress(key, { tab: "offending", write: materialization }), class: toneOf(state) },
       h("span.spread", h("strong", key), badge(state)),
       h("span.muted", `${materialization} · ${count(rows, "row")} · `, ago(since)),
+      files.length > 0 && h("span.muted", listed(files)),
       checks.slice(0, 3).map(({ name, detail }) => h("span.cause", h("code", name), h("span", detail?.split("\n")[0]))),
       checks.length > 3 && h("span.muted", `and ${count(checks.length - 3, "more check")}`),
       downstream.length > 0 && h("span.muted", `Holds up ${count(downstream.length, "asset")}`),

@@ -21,7 +21,7 @@ export function askToRun(selectors: string[]): void {
   ask("Start a run", field("Assets", input, help), {});
 }
 
-export function askToRunAsset({ key, inputs, incremental, role }: Asset): void {
+export function askToRunAsset({ key, inputs, incremental, role, producer }: Asset): void {
   const scope = (value: string, label: string) =>
     option({ type: "radio", name: "selectors", value, checked: value === key, autofocus: value === key }, label);
   const scopes = h(
@@ -32,10 +32,14 @@ export function askToRunAsset({ key, inputs, incremental, role }: Asset): void {
     inputs.length > 0 && scope(`+${key}`, "With everything upstream"),
     inputs.length > 0 && role !== "destination" && scope(`+${key}+`, "With both"),
   );
-  ask(`Run ${key}`, scopes, { refreshable: incremental || role === "destination", adoptable: role === "destination" });
+  ask(`Run ${key}`, scopes, {
+    refreshable: incremental || role === "destination",
+    adoptable: role === "destination",
+    rereads: incremental && producer === "file",
+  });
 }
 
-function ask(title: string, selection: Child, { refreshable = false, adoptable = false }): void {
+function ask(title: string, selection: Child, { refreshable = false, adoptable = false, rereads = false }): void {
   confirmCommand({
     title,
     verb: "Start the run",
@@ -54,6 +58,12 @@ function ask(title: string, selection: Child, { refreshable = false, adoptable =
           "Adopt",
           "Deliver even if the file or table holds content that puppi did not put there. Replacing it destroys that content.",
         ),
+      rereads &&
+        field(
+          "Read again",
+          h("input", { name: "reread", autocomplete: "off", spellcheck: "false" }),
+          "A file that was rejected or rolled back, or a pattern for several.",
+        ),
     ],
     async perform(form) {
       const { id } = await startRun({
@@ -61,6 +71,7 @@ function ask(title: string, selection: Child, { refreshable = false, adoptable =
         force: formText(form, "force") !== "",
         full_refresh: formText(form, "full_refresh") !== "",
         adopt: formText(form, "adopt") !== "",
+        reread: [formText(form, "reread")].filter(Boolean),
       });
       go(`/runs/${id}`);
     },

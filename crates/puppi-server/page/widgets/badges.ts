@@ -53,6 +53,7 @@ export function badge(state: State, text: string = state): Tree {
 export function assetStates(asset: Asset): State[] {
   const states: State[] = [asset.staleness];
   if (asset.warnings.length > 0) states.push("warning");
+  if (asset.failure) states.push(asset.failure.status);
   if (asset.held) states.push("held");
   if (asset.quarantined) states.push("quarantined");
   return states;

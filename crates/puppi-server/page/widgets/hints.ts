@@ -50,12 +50,19 @@ function named(action: Action): Child {
     case "release": {
       const waived = Object.fromEntries(action.waive.map((check) => [`${check} waived`, true]));
       const how = choices({
+        "the file as a correction": action.as === "replace",
+        "the file as a new delivery": action.as === "append",
+        "its values converted": action.cast,
         "the offending rows left out": action.drop_offending,
         ...waived,
         "a reason": action.with_reason,
       });
       return link(assetAddress(action.key), `Releasing ${action.key}${how}`);
     }
+    case "reject":
+      return link(assetAddress(action.key), `Rejecting the write of ${action.key}`);
+    case "reread":
+      return link(assetAddress(action.key), `Running ${action.key} to read ${action.file} again`);
     case "rollback":
       return link(assetAddress(action.key), `Rolling back ${action.key}`);
     case "rollback_to":

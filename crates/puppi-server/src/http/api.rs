@@ -9,6 +9,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use chrono::Utc;
 use itertools::Itertools;
+use puppi_core::declare::incremental::OnChange;
 use puppi_core::state::attempt::Trigger;
 use puppi_core::{Error, MaterializationId};
 use puppi_engine::{DeploymentChoice, Release, RunDetail, RunOptions};
@@ -39,9 +40,11 @@ pub fn routes() -> Router<Arc<Service>> {
             get(async |on: On, Asked(paging): Asked<Paging>| paging.page(on.project.quarantine().await?)),
         )
         .route("/quarantine/{*key}", get(evidence))
+        .route("/schema/{*key}", get(schema))
         .route("/diff/{*key}", get(diff))
         .route("/preview/{*key}", get(preview))
         .route("/release/{*key}", post(release))
+        .route("/reject/{*key}", post(reject))
         .route("/rollback/{*key}", post(rollback))
         .route("/runs", get(runs).post(start_run))
         .route("/runs/{id}", get(async |on: On, id: Named| ok(on.project.past_run(Some(id.parse()?)).await?)))
@@ -93,12 +96,12 @@ async fn graph(on: On, Asked(filter): Asked<Filter>) -> Reply {
 /// Its materializations and its history are each paged.
 async fn asset(on: On, key: Named, Asked(paging): Asked<Paging>) -> Reply {
     let mut detail = on.project.asset(&key).await?;
-    let needed = [detail.summary.latest, detail.summary.held];
+    let needed = detail.summary.latest.iter().chain(&detail.summary.held_writes).copied().collect_vec();
     let page = paging.offset as usize..paging.offset as usize + paging.limit(1000, 5000) as usize;
     let (mut stored, mut events) = (0.., 0..);
     detail
         .materializations
-        .retain(|one| stored.next().is_some_and(|at| page.contains(&at)) || needed.contains(&Some(one.id)));
+        .retain(|one| stored.next().is_some_and(|at| page.contains(&at)) || needed.contains(&one.id));
     detail.history.retain(|_| events.next().is_some_and(|at| page.contains(&at)));
     ok(detail)
 }
@@ -106,6 +109,10 @@ async fn asset(on: On, key: Named, Asked(paging): Asked<Paging>) -> Reply {
 async fn evidence(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
     let limit = paging.limit(10, ROWS) as usize;
     ok(on.operate(async move |project| project.evidence(&key, filter.materialization, limit).await).await?)
+}
+
+async fn schema(on: On, key: Named, Asked(filter): Asked<Filter>) -> Reply {
+    ok(on.project.propose_schema(&key, filter.materialization).await?)
 }
 
 async fn diff(on: On, key: Named, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {
@@ -125,15 +132,29 @@ struct ReleaseRequest {
     reason: Option<String>,
     waive: Vec<String>,
     drop_offending: bool,
+    cast: bool,
+    #[serde(rename = "as")]
+    changed_file: Option<OnChange>,
 }
 
 async fn release(
     on: On,
     key: Named,
-    Body(ReleaseRequest { id, reason, waive, drop_offending }): Body<ReleaseRequest>,
+    Body(ReleaseRequest { id, reason, waive, drop_offending, cast, changed_file }): Body<ReleaseRequest>,
 ) -> Reply {
-    let options = Release { id, reason, waive, drop_offending };
+    let options = Release { id, reason, waive, drop_offending, cast, changed_file };
     ok(on.operate(async move |project| project.release(&key, options).await).await?)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RejectRequest {
+    id: Option<MaterializationId>,
+    reason: Option<String>,
+}
+
+async fn reject(on: On, key: Named, Body(RejectRequest { id, reason }): Body<RejectRequest>) -> Reply {
+    ok(on.operate(async move |project| project.reject(&key, id, reason).await).await?)
 }
 
 #[derive(Deserialize)]
@@ -177,12 +198,24 @@ struct RunRequest {
     force: bool,
     full_refresh: bool,
     adopt: bool,
+    reread: Vec<String>,
 }
 
-async fn start_run(on: On, Body(RunRequest { selectors, force, full_refresh, adopt }): Body<RunRequest>) -> Reply {
+async fn start_run(
+    on: On,
+    Body(RunRequest { selectors, force, full_refresh, adopt, reread }): Body<RunRequest>,
+) -> Reply {
     let (service, cancel) = (on.0.clone(), on.stop.clone());
-    let options =
-        RunOptions { selectors, force, full_refresh, adopt, trigger: Trigger::Api, cancel, ..RunOptions::default() };
+    let options = RunOptions {
+        selectors,
+        force,
+        full_refresh,
+        adopt,
+        reread,
+        trigger: Trigger::Api,
+        cancel,
+        ..RunOptions::default()
+    };
     // The run outlives the request, and so is an operation of its own.
     let start = async move |_| {
         let project = service.for_operation();

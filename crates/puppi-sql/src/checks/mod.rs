@@ -11,7 +11,6 @@ use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::{Check, CheckKind, Reference};
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::judge::result::Outcome;
-use puppi_core::judge::thresholds::judge_share;
 use puppi_core::state::materialization::Write;
 use puppi_core::{Error, Result, Timestamp};
 use puppi_table::values::spelling::DAY_NANOS;
@@ -99,8 +98,8 @@ impl Examination<'_> {
         // A run that finds nothing new is no drop.
         let baseline = latest
             .filter(|_| rows > 0 || !check.on_batch)
-            .map(|latest| if check.on_batch { latest.batch() } else { latest.observed.rows });
-        let (tolerance, fault) = match kind {
+            .map(|latest| if check.on_batch { latest.last_delivery() } else { latest.observed.rows });
+        match kind {
             CheckKind::Volume(volume) => return Ok(volume.judge(rows, baseline)),
             CheckKind::Freshness(freshness) => {
                 let newest = match measured {
@@ -112,15 +111,8 @@ impl Examination<'_> {
                 );
             }
             CheckKind::Custom { .. } => return Err(Error::failed("a custom check is not SQL")),
-            CheckKind::Unique { columns } => (0.0, format!("{} is repeated", columns.join(", "))),
-            CheckKind::Expect { predicate, tolerance } => {
-                (*tolerance, format!("{} is false", predicate.split_whitespace().join(" ")))
-            }
-            CheckKind::Offenders { tolerance, .. } => (*tolerance, "the rule is broken".into()),
-            CheckKind::References(to) => {
-                (to.tolerance, format!("{} is not in {} ({})", to.columns.join(", "), to.asset, to.targets.join(", ")))
-            }
-        };
+            _ => {}
+        }
         if let CheckKind::References(reference) = kind {
             self.check_comparable(reference)?;
         }
@@ -129,7 +121,7 @@ impl Examination<'_> {
             _ if self.table.columns().is_empty() && rows == 0 => 0,
             _ => self.offenders().count(kind).await?,
         };
-        Ok(judge_share(offending, rows, tolerance, &fault))
+        Ok(kind.judge_offenders(offending, rows))
     }
 
     /// SQL would cast text to the other side's type, under which "01" is 1 and "a" is an error.

@@ -14,6 +14,7 @@ use puppi_core::{Error, Result};
 use puppi_table::{RowFilter, Value};
 
 use super::Examination;
+use crate::functions::as_json;
 use crate::plan::{NO_GROUPS, column_of, count_rows};
 use crate::tables::annotated::{ANNOTATED, ROW_COLUMN, type_column};
 use crate::{CHECKED_ROWS, Plan};
@@ -66,7 +67,9 @@ fn given(rows: LogicalPlanBuilder, columns: &[String]) -> datafusion::error::Res
 
 /// The rows that have a match among `others`, or with an anti join, those that have none.
 fn matching(rows: &Plan, join: JoinType, others: &Plan, operator: Operator, [own, theirs]: [&[String]; 2]) -> Plan {
-    let pair = |(own, theirs): (&String, &String)| binary_expr(column_of("t", own), operator, column_of("k", theirs));
+    let pair = |(own, theirs): (&String, &String)| {
+        binary_expr(as_json(column_of("t", own)), operator, as_json(column_of("k", theirs)))
+    };
     let on = own.iter().zip(theirs).map(pair).collect_vec();
     rows.with(others, move |rows, others| rows.alias("t")?.join_on(others.alias("k")?.build()?, join, on.clone()))
 }

@@ -116,6 +116,8 @@ async fn frame(cluster: &Cluster, Planned { plan, tables, rows }: &Planned<'_>) 
         let table = tables.get(name).map_err(|_| Unable(format!("the cluster cannot read \"{name}\"")))?;
         listings.insert(name, Arc::new(listing(name, table)?));
     }
+    // They are only needed to plan the query, which has been seen to keep none of them.
+    crate::functions::wrappers().into_iter().for_each(|wrapper| context.register_udf((*wrapper).clone()));
     let state = context.state();
     let plan = plan.logical(&state, &|name| Ok(listings[name].clone())).await.map_err(explain)?;
     if has_a_keyless_outer_join(&state.optimize(&plan).map_err(explain)?).map_err(explain)? {
@@ -174,6 +176,9 @@ fn has_a_keyless_outer_join(optimized: &LogicalPlan) -> datafusion::error::Resul
 fn listing(name: &str, table: &Table) -> Tried<ListingTable> {
     if table.files().any(|file| file.storage.url().is_none()) {
         return Err(Unable(format!("{name} is not in S3")));
+    }
+    if let Some(column) = table.renamed_columns().next() {
+        return Err(Unable(format!("{name} has a column, \"{column}\", that is stored under an earlier name")));
     }
     for layout in table.stretches().map(|(layout, _)| layout) {
         let unreadable = |own: &&ReadColumn| {

@@ -14,6 +14,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 pub use self::precedence::regroup;
+use crate::functions;
 
 /// The physical pushdown of filters finds a column by its name alone, so below a join it can test the other side's
 /// column (apache/datafusion#25259). The logical pushdown is sound, and brings filters as far as the scans.
@@ -35,5 +36,5 @@ pub fn correct(plan: LogicalPlan) -> Result<LogicalPlan> {
         }
         other => in_subquery::minding_nulls(other),
     };
-    Ok(plan.transform_up_with_subqueries(correct)?.data)
+    Ok(plan.transform_up_with_subqueries(|node| functions::unwrap_operands(node)?.transform_data(correct))?.data)
 }

@@ -1,5 +1,5 @@
-//! `as_json(x)` gives a list, a struct or a map as JSON text, and anything else as it is. The JSON functions and
-//! operators apply it to what they read, so that they work on every `json` column, however it is stored.
+//! `as_json(x)` gives a list, a struct or a map as JSON text, and anything else as it is. Whatever takes JSON or
+//! text applies it to what it reads, and so works on every `json` column, however that is stored.
 
 use std::sync::Arc;
 
@@ -12,34 +12,38 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments, Ident};
+use datafusion::sql::sqlparser::ast::DataType::{Text, Varchar};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 use puppi_core::columns::encoding::Encoding;
 use puppi_table::values::from_arrow;
 
+use super::{arguments, wrap};
 use crate::tables::provider::{external, sql_array, sql_field};
 
-const NAME: &str = "as_json";
+pub const NAME: &str = "as_json";
+/// The same function, where puppi has put it in. A result's column is then named as if the call were not there.
+pub const IMPLIED: &str = "as_json_operand";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct AsJson(Signature);
+struct AsJson(Signature, &'static str);
 
-pub fn function() -> Arc<ScalarUDF> {
-    Arc::new(AsJson(Signature::any(1, Volatility::Immutable)).into())
+pub fn function(name: &'static str) -> Arc<ScalarUDF> {
+    Arc::new(AsJson(Signature::any(1, Volatility::Immutable), name).into())
 }
 
 /// The JSON functions themselves give a union, which they also take.
-fn needs_converting(kind: &DataType) -> bool {
+pub fn needs_converting(kind: &DataType) -> bool {
     kind.is_nested() && !matches!(kind, DataType::Union(..) | DataType::Dictionary(..))
 }
 
 impl ScalarUDFImpl for AsJson {
     fn name(&self) -> &str {
-        NAME
+        self.1
     }
 
-    /// A result's column is named as if the call were not there.
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        Ok(arguments.iter().map(|argument| argument.schema_name().to_string()).collect())
+        let inner: String = arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
+        Ok(if self.1 == IMPLIED { inner } else { format!("{NAME}({inner})") })
     }
 
     fn signature(&self) -> &Signature {
@@ -76,27 +80,44 @@ pub struct JsonOperands;
 
 impl ExprPlanner for JsonOperands {
     fn plan_binary_op(&self, mut operation: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        use BinaryOperator::{Arrow, HashArrow, HashLongArrow, LongArrow, Question};
-        if matches!(operation.op, Arrow | LongArrow | HashArrow | HashLongArrow | Question)
-            && needs_converting(&operation.left.get_type(schema)?)
-        {
-            let (_, name) = operation.left.qualified_name();
-            operation.left = function().call(vec![operation.left]).alias(name);
+        use BinaryOperator::{Arrow, Eq, HashArrow, HashLongArrow, LongArrow, NotEq, Question};
+        let looks_inside = matches!(operation.op, Arrow | LongArrow | HashArrow | HashLongArrow | Question);
+        if looks_inside || matches!(operation.op, Eq | NotEq) {
+            let (left, right) = (operation.left.get_type(schema)?, operation.right.get_type(schema)?);
+            if needs_converting(&left) && looks_inside {
+                let (_, name) = operation.left.qualified_name();
+                operation.left = as_json(operation.left).alias(name);
+            } else if needs_converting(&left) && right.is_string() {
+                operation.left = as_json(operation.left);
+            } else if needs_converting(&right) && left.is_string() && !looks_inside {
+                operation.right = as_json(operation.right);
+            }
         }
         Ok(PlannerResult::Original(operation))
     }
 }
 
-/// Turns `json_get(x, ...)` into `json_get(as_json(x), ...)`, and so for the other JSON functions.
-pub fn wrap_json_argument(call: &mut ast::Function) {
-    if !call.name.to_string().to_lowercase().starts_with("json_") {
-        return;
-    }
-    let mut wrapper = ast::Function { name: vec![Ident::new(NAME)].into(), ..call.clone() };
-    if let (FunctionArguments::List(own), FunctionArguments::List(wrapped)) = (&mut call.args, &mut wrapper.args)
-        && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) = own.args.first_mut()
-    {
-        wrapped.args.truncate(1);
-        *first = ast::Expr::Function(wrapper);
+pub fn as_json(value: Expr) -> Expr {
+    function(IMPLIED).call(vec![value])
+}
+
+/// Turns `json_get(x, ...)` into `json_get(as_json(x), ...)`, and so for the other JSON functions. A column is wrapped
+/// too where text is wanted, since SQL would otherwise spell a list in a way of its own.
+pub fn wrap_json_operands(expression: &mut ast::Expr) {
+    const OF_TEXT: [&str; 8] = ["concat", "concat_ws", "length", "char_length", "string_agg", "upper", "lower", "md5"];
+    let wrap_column = |operand: &mut ast::Expr| {
+        if matches!(operand, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) {
+            wrap(operand, IMPLIED);
+        }
+    };
+    match expression {
+        ast::Expr::Function(call) => match call.name.to_string().to_lowercase() {
+            name if name.starts_with("json_") => arguments(call).take(1).for_each(|first| wrap(first, IMPLIED)),
+            name if OF_TEXT.contains(&name.as_str()) => arguments(call).for_each(wrap_column),
+            _ => {}
+        },
+        ast::Expr::Like { expr, .. } | ast::Expr::ILike { expr, .. } => wrap_column(expr),
+        ast::Expr::Cast { expr, data_type: Varchar(_) | Text | ast::DataType::String(_), .. } => wrap_column(expr),
+        _ => {}
     }
 }

@@ -87,9 +87,10 @@ impl Provider {
         limit: Option<usize>,
         state: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let places: HashMap<_, _> = layout.iter().zip(0_usize..).map(|(own, place)| (&own.name, place)).collect();
+        let places: HashMap<_, _> =
+            layout.iter().zip(0_usize..).map(|(own, place)| (own.name.as_str(), place)).collect();
         let stored =
-            wanted.iter().map(|index| places.get(&self.table.sql_columns()[*index].name).copied()).collect_vec();
+            wanted.iter().map(|index| self.table.places(&self.table.sql_columns()[*index].name, &places)).collect_vec();
         let scan = match files.is_empty() {
             true => rows_without_columns(self.table.rows())?,
             false => {
@@ -99,8 +100,8 @@ impl Provider {
         };
         let mut positions = 0..;
         let columns = wanted.iter().zip(stored).map(|(index, stored)| {
-            let scanned = stored.and_then(|place| Some((positions.next()?, layout[place].encoding)));
-            Ok((self.present(*index, scanned, state)?, self.schema.field(*index).name().clone()))
+            let scanned = stored.iter().map(|place| &layout[*place]).zip(&mut positions).collect_vec();
+            Ok((self.present(*index, &scanned, state)?, self.schema.field(*index).name().clone()))
         });
         let columns = columns.collect::<Result<Vec<_>>>()?;
         if columns.iter().all(|(expression, _)| expression.is::<Column>()) {
@@ -119,6 +120,7 @@ impl Provider {
         let can_skip_by = |name: &str| {
             let read = self.table.sql_columns().iter().find(|column| column.name == name);
             read.is_some_and(|read| has_range(read.encoding) && layout.contains(read))
+                && self.table.renamed_columns().all(|renamed| renamed != name)
         };
         let usable =
             filters.iter().filter(|filter| filter.column_refs().iter().all(|column| can_skip_by(&column.name)));
@@ -149,28 +151,35 @@ impl Provider {
         Ok(DataSourceExec::from_data_source(scan.build()))
     }
 
-    /// The expression that gives column `index`, from its position and encoding in a scan, if it is there.
+    /// The expression that gives column `index`, from the stored columns that have it and their positions in a scan.
     fn present(
         &self,
         index: usize,
-        scanned: Option<(usize, Encoding)>,
+        scanned: &[(&ReadColumn, usize)],
         state: &dyn Session,
     ) -> Result<Arc<dyn PhysicalExpr>> {
         let (field, to) = (self.schema.fields()[index].clone(), self.table.sql_columns()[index].encoding);
-        let Some((position, from)) = scanned else {
+        if scanned.is_empty() {
             let null = ScalarValue::try_new_null(field.data_type())?;
             return Ok(Arc::new(Literal::new_with_metadata(null, Some(field.metadata().into()))));
-        };
-        let column = Arc::new(Column::new(field.name(), position));
-        if from == to && to != Encoding::Interval {
-            return Ok(column);
         }
-        let read_as = ReadAs { from, to, field: field.clone(), signature: Signature::any(1, Volatility::Immutable) };
+        let column = |(own, position): &(&ReadColumn, usize)| {
+            Arc::new(Column::new(&own.name, *position)) as Arc<dyn PhysicalExpr>
+        };
+        if let [only @ (own, _)] = scanned
+            && (&own.name, own.encoding) == (field.name(), to)
+            && to != Encoding::Interval
+        {
+            return Ok(column(only));
+        }
+        let from = scanned.iter().map(|(own, _)| own.encoding).collect();
+        let read_as =
+            ReadAs { from, to, field: field.clone(), signature: Signature::variadic_any(Volatility::Immutable) };
         let options = Arc::new(state.config_options().clone());
         Ok(Arc::new(ScalarFunctionExpr::new(
             "read_as",
             Arc::new(ScalarUDF::from(read_as)),
-            vec![column],
+            scanned.iter().map(column).collect(),
             field,
             options,
         )))
@@ -238,10 +247,10 @@ impl ParquetFileReaderFactory for Files {
     }
 }
 
-/// Converts a stored column to what it reads as.
+/// Converts a stored column, under each name that it has, to what it reads as.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct ReadAs {
-    from: Encoding,
+    from: Vec<Encoding>,
     to: Encoding,
     field: FieldRef,
     signature: Signature,
@@ -261,13 +270,13 @@ impl ScalarUDFImpl for ReadAs {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let scanned = call.args[0].to_array(call.number_rows)?;
-        let read = || {
-            sql_array(
-                &arrays::convert(&arrays::cast(&scanned, &arrays::data_type(self.from))?, self.from, self.to)?,
-                self.to,
-            )
+        let scanned =
+            call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect::<Result<Vec<_>>>()?;
+        let convert = |(array, from): (&ArrayRef, &Encoding)| {
+            arrays::convert(&arrays::cast(array, &arrays::data_type(*from))?, *from, self.to)
         };
-        read().map(ColumnarValue::Array).map_err(external)
+        let joined = arrays::first_given(scanned.iter().zip(&self.from).map(convert)).map_err(external)?;
+        let joined = joined.ok_or_else(|| DataFusionError::Internal("a column is read from nothing".into()))?;
+        sql_array(&joined, self.to).map(ColumnarValue::Array).map_err(external)
     }
 }

@@ -2,17 +2,30 @@
 //! row and those that are small enough to join.
 
 mod compaction;
-mod cursor;
+pub mod cursor;
+pub mod overlap;
 mod upsert;
 
-use puppi_core::columns::observed::Observed;
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::observed::{Observed, ObservedColumn};
 use puppi_core::declare::incremental::Incremental;
-use puppi_core::declare::schema::Schema;
+use puppi_core::declare::schema::{ColumnType, Schema};
+use puppi_core::judge::thresholds::Delivered;
+use puppi_core::state::files_read::FilesRead;
+use puppi_core::state::inbox::Arrival;
 use puppi_core::state::increment::{Cursor, Increment};
 use puppi_core::state::materialization::Materialization;
+use puppi_core::state::safe_point::{Moment, SafePoint, TextOrder};
 use puppi_core::{Digester, Error, Result};
 
+use self::overlap::{Joined, Overlap};
+use self::upsert::Precedence;
+use crate::compare::{self, Spelling};
 use crate::storage::StoredFile;
+use crate::values::cast::Casts;
 use crate::{RowFilter, Staging, Table, Written};
 
 /// A replaced row costs the rewriting of its file, so files that are written again are kept to this size.
@@ -20,12 +33,46 @@ const FILE_ROWS: u64 = 1 << 20;
 
 /// The greatest cursor value in a table.
 pub async fn greatest(table: &Table, declared: &Incremental, schema: Option<&Schema>) -> Result<Option<Cursor>> {
-    Ok(cursor::advance(None, table, 0, declared, schema).await?.0)
+    Ok(cursor::advance(None, table, 0, declared, schema, TextOrder::Bytes).await?.0)
 }
 
+/// The table that a batch is added to.
+#[derive(Clone, Copy)]
+pub struct Base<'a> {
+    pub materialization: &'a Materialization,
+    pub table: &'a Table,
+    pub read: &'a FilesRead,
+}
+
+/// What a producer gave, and how it is to join an incremental table.
+#[derive(Default)]
+pub struct NewRows {
+    pub written: Written,
+    /// For a file source, the files that the rows came from, in the order of their origins.
+    pub arrivals: Option<Vec<Arrival>>,
+    /// The columns whose types were told from text, in which any value can be text again.
+    pub inferred: Vec<String>,
+    /// The stored rows that the batch takes the place of.
+    pub superseded: Option<RowFilter>,
+    pub overlap: Overlap,
+    /// For a source that is read again from a safe point.
+    pub moment: Option<Moment>,
+}
+
+impl From<Written> for NewRows {
+    fn from(written: Written) -> Self {
+        Self { written, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
 pub struct Merged {
     pub written: Written,
     pub increment: Option<Increment>,
+    /// What a `volume` of the batch judges, unless that is simply the batch.
+    pub deliveries: Option<Vec<Delivered>>,
+    /// Whether it has something to record even with no new rows.
+    pub has_news: bool,
     /// Why the batch's cursor or key could not be used. A contract that holds the write says it better.
     pub key_error: Option<Error>,
 }
@@ -44,62 +91,164 @@ pub struct Merger<'a> {
     pub staging: &'a Staging,
 }
 
+/// So many rows that are read again for nothing are worth a write that moves the safe point.
+const WORTH_A_WRITE: u64 = 10_000;
+
 impl Merger<'_> {
-    pub async fn extend(&self, base: Option<(&Materialization, &Table)>, batch: Written) -> Result<Merged> {
-        let (own, before) = (batch.table(self.schema), base.and_then(|(base, _)| base.write.increment.as_ref()));
+    pub async fn extend(&self, base: Option<Base<'_>>, new_rows: NewRows) -> Result<Merged> {
+        let NewRows { written: batch, arrivals, inferred, superseded, overlap, moment } = new_rows;
+        let (own, write) = (batch.table(self.schema), base.map(|base| &base.materialization.write));
         let mut old = match base {
-            Some((_, table)) => self.self_described(table).await?,
+            Some(base) => self.self_described(base.table).await?,
             None => Vec::new(),
         };
-        let (mut new, mut origins) = (self.self_described(&own).await?, batch.origins.clone());
-
-        let mut arrived = None;
+        let mut new = self.self_described(&own).await?;
+        let casts = self.widenings(&old, &new, &inferred)?;
+        (old, new) = (self.cast(old, &casts).await?, self.cast(new, &casts).await?);
+        let table = Table::joining([&old[..], &new].concat(), self.schema)?;
+        let joined = Joined { table: &table, old_rows: rows(&old) };
+        let of_batch = joined.old_rows..table.rows();
 
         // A source keeps its rows when its cursor or key changes, and those rows are then looked at afresh.
-        let settled = before.filter(|before| before.declared == *self.declared);
-        let joined = Table::joining([&old[..], &new].concat(), self.schema)?;
-        let (old_rows, unsettled) = (rows(&old), if settled.is_some() { rows(&old) } else { 0 });
-        let (cursor, cursor_error) = cursor::advance(
-            settled.and_then(|before| before.cursor.as_ref()),
-            &joined,
-            unsettled,
-            self.declared,
-            self.schema,
-        )
-        .await?;
-        let key_error = self.missing_column(&own).or(cursor_error);
-        if !self.declared.primary_key.is_empty() && unsettled < joined.rows() {
-            let kept_rows = upsert::survivors(&joined, unsettled, self.declared).await?;
-            let of_batch = kept_rows.slice(old_rows..joined.rows());
-            if of_batch.dropped() > 0 {
-                arrived =
-                    Some(Box::new(Written { files: new.clone(), origins: origins.clone(), ..Written::default() }));
-                origins = of_batch.origins(&origins);
-            }
-            (old, new) = (self.filter_rows(old, &kept_rows).await?, self.filter_rows(new, &of_batch).await?);
+        let settled = write.and_then(|write| write.increment.as_ref()).filter(|old| old.declared == *self.declared);
+        let (unsettled, point) = settled.map_or((0, None), |settled| (joined.old_rows, settled.safe_point.as_ref()));
+        let text_order = moment.map(|moment| moment.text_order).unwrap_or_default();
+        let from = settled.and_then(|before| before.cursor.as_ref());
+        let (cursor, cursor_error) =
+            cursor::advance(from, &table, unsettled, self.declared, self.schema, text_order).await?;
+
+        // What the batch is known to take the place of goes first: corrected files, and rows that were built again.
+        let (mut read, mut replaced, mut deliveries) = (batch.read.clone(), HashSet::new(), None);
+        let mut last_delivery = write.map_or(0, |write| write.last_delivery());
+        if let Some(arrivals) = &arrivals {
+            read = base.map(|base| base.read.clone()).unwrap_or_default();
+            let brought = || arrivals.iter().zip(batch.origins.iter().map(|origin| origin.lines.rows()));
+            deliveries = Some(read.deliveries(brought(), &mut last_delivery));
+            replaced = read.add(brought());
         }
+        let stretches = read.stretches(table.rows());
+        let of_files = stretches.iter().filter(|(position, _)| replaced.contains(position));
+        let mut taken_out = RowFilter::keeping(&table, of_files.map(|(_, rows)| rows.clone()));
+        superseded.iter().flat_map(RowFilter::kept_rows).for_each(|row| taken_out.keep_row(row));
+        let mut kept_rows = taken_out.inverse();
+        let dropped = joined.drop_known(point.map_or(&[], |point| &point.dropped), &mut kept_rows).await?;
+
+        if !self.declared.primary_key.is_empty() {
+            let arrivals =
+                stretches.iter().map(|(position, rows)| (rows.clone(), read.0[position].number)).collect_vec();
+            let fresh_from = if overlap == Overlap::Reread { joined.old_rows } else { 0 };
+            let precedence = Precedence { text_order, fresh_from, arrivals: &arrivals };
+            upsert::drop_replaced(&table, unsettled, self.declared, &precedence, &mut kept_rows).await?;
+        }
+        let brought = kept_rows.kept_in(of_batch.clone());
+        // A file's row is that file's, even where an earlier one had the same.
+        match &self.declared.cursor {
+            _ if !read.is_empty() || brought == 0 || old.is_empty() => {}
+            Some(name) if self.declared.primary_key.is_empty() && overlap != Overlap::None => {
+                let low = cursor::not_above(&table, name, of_batch.clone(), from, text_order).await?;
+                joined.drop_stored(name, &low, overlap, &mut kept_rows).await?
+            }
+            _ => _ = joined.keep_identical(&kept_rows.inverse(), &mut kept_rows).await?,
+        }
+        let removed = self.count_removed(&joined, &taken_out.and(&kept_rows.inverse()), &kept_rows).await?;
+        read.recount(table.rows(), |rows| kept_rows.kept_in(rows));
+        read.0.retain(|position, _| !replaced.contains(position));
+
+        let (kept_of_batch, mut origins, mut arrived) = (kept_rows.slice(of_batch), batch.origins.clone(), None);
+        if kept_of_batch.dropped() > 0 {
+            arrived = Some(Box::new(Written { files: new.clone(), origins: origins.clone(), ..Written::default() }));
+            origins = kept_of_batch.origins(&origins);
+        }
+        (old, new) = (self.filter_rows(old, &kept_rows).await?, self.filter_rows(new, &kept_of_batch).await?);
         while let Some(small) = compaction::next(&old).filter(|_| !new.is_empty()) {
             let table = Table::joining(old[small.clone()].to_vec(), None)?;
-            old.splice(small, self.rewrite(&table, &RowFilter::keeping_all(&table)).await?);
+            old.splice(small, self.rewrite(&table, &RowFilter::keeping_all(&table), &Casts::new()).await?);
         }
 
-        let (added, id) = (rows(&new), base.map(|(base, _)| base.id));
-        let content = match base.map(|(base, _)| base.write.content) {
-            Some(before) if added == 0 && rows(&old) == old_rows => before,
+        let (added, is_cut) = (rows(&new), rows(&old) < joined.old_rows);
+        let content = match write.map(|write| write.content) {
+            Some(before) if added == 0 && !is_cut => before,
             Some(before) => Digester::default().add_digest(before).add_digest(batch.content).finish(),
             None => batch.content,
         };
+        let key_error = self.missing_column(own.observed()).or(cursor_error);
         let table = match [old, new].concat() {
-            none if none.is_empty() => own,
+            none if none.is_empty() && batch.observed.rows == 0 => batch.table(None),
             files => Table::joining(files, None)?,
         };
         let (mut observed, files) = (table.observed().clone(), table.files().cloned().collect());
         self.note_absent(&mut observed, &batch);
+        let safe_point = moment.map(|moment| SafePoint { dropped, ..SafePoint::after(point, moment, cursor.as_ref()) });
+        let has_news = is_cut
+            || arrivals.is_some_and(|arrivals| !arrivals.is_empty())
+            || safe_point.is_some() && batch.observed.rows >= WORTH_A_WRITE;
         Ok(Merged {
-            written: Written { observed, content, origins, files, read: batch.read, arrived, origins_file: None },
-            increment: Some(Increment { base: id, batch: added, cursor, declared: self.declared.clone() }),
+            written: Written { observed, content, origins, files, read, arrived, origins_file: None },
+            increment: Some(Increment {
+                base: base.map(|base| base.materialization.id),
+                batch: added,
+                removed,
+                last_delivery: if deliveries.is_none() && added > 0 { added } else { last_delivery },
+                cursor,
+                safe_point,
+                declared: self.declared.clone(),
+            }),
+            // A run that finds only what is stored is no delivery.
+            deliveries: deliveries.or((added == 0 && batch.observed.rows > 0).then(Vec::new)),
+            has_news,
             key_error,
         })
+    }
+
+    /// How many of the rows that were taken out have left no row with their key.
+    async fn count_removed(&self, joined: &Joined<'_>, gone: &RowFilter, kept_rows: &RowFilter) -> Result<u64> {
+        let (key, mut keys) = (&self.declared.primary_key, HashSet::new());
+        if key.is_empty() || gone.kept() == 0 {
+            return Ok(gone.kept());
+        }
+        compare::each_hash((joined.table, gone), key, Spelling::Encoded, |_, key| _ = keys.insert(key)).await?;
+        let new = joined.batch().and(kept_rows);
+        compare::each_hash((joined.table, &new), key, Spelling::Encoded, |_, key| _ = keys.remove(&key)).await?;
+        Ok(keys.len() as u64)
+    }
+
+    /// An undeclared column of a text format takes the type that it would have if all its files were read at once.
+    fn widenings(&self, old: &[StoredFile], new: &[StoredFile], inferred: &[String]) -> Result<Casts> {
+        use ColumnType::{Date, Decimal, Float, Integer, String, Timestamp};
+        if old.is_empty() || inferred.is_empty() {
+            return Ok(Casts::new());
+        }
+        let (before, after) = (Table::joining(old.to_vec(), None)?, Table::joining([old, new].concat(), None)?);
+        let is_newly_mixed = |column: &&ObservedColumn| {
+            let was_mixed = before.observed().column(&column.name).is_none_or(|old| old.encoding == Encoding::Tagged);
+            column.encoding == Encoding::Tagged && !was_mixed && inferred.contains(&column.name)
+        };
+        let widest = |column: &ObservedColumn| match column.types.keys().copied().collect_vec()[..] {
+            [Timestamp, Date] => Timestamp,
+            ref kinds if kinds.iter().all(|kind| matches!(kind, Integer | Float | Decimal)) => Decimal,
+            _ => String,
+        };
+        Ok(after
+            .observed()
+            .columns
+            .iter()
+            .filter(is_newly_mixed)
+            .map(|column| (column.name.clone(), widest(column)))
+            .collect())
+    }
+
+    async fn cast(&self, files: Vec<StoredFile>, casts: &Casts) -> Result<Vec<StoredFile>> {
+        let mut all = Vec::new();
+        for file in files {
+            let mut columns = file.data.columns.iter().flatten().map(|(column, _)| column);
+            if columns.any(|column| casts.get(&column.name).is_some_and(|kind| !column.satisfies(*kind))) {
+                let table = Table::joining(vec![file], None)?;
+                all.extend(self.rewrite(&table, &RowFilter::keeping_all(&table), casts).await?);
+            } else {
+                all.push(file);
+            }
+        }
+        Ok(all)
     }
 
     /// Notes which of the table's columns the batch, or one of its files, lacks.
@@ -107,8 +256,10 @@ impl Merger<'_> {
         let own = &batch.observed;
         table.absent.clone_from(&own.absent);
         // A batch of nothing is given the declared columns alone, and says nothing of the others.
-        let is_declared = |name: &str| self.schema.is_some_and(|schema| schema.column(name).is_some());
-        let has = |name: &str| own.column(name).is_some() || own.rows == 0 && !is_declared(name);
+        let has = |name: &str| match self.schema.and_then(|schema| schema.column_named(name)) {
+            Some(declared) => declared.names().any(|name| own.column(name).is_some()),
+            None => own.column(name).is_some() || own.rows == 0,
+        };
         if batch.origins.is_empty() {
             table.note_part(None, own.rows, has);
         }
@@ -117,13 +268,20 @@ impl Merger<'_> {
         }
     }
 
-    fn missing_column(&self, batch: &Table) -> Option<Error> {
-        let (Incremental { cursor, primary_key }, observed) = (self.declared, batch.observed());
+    /// Why rows with these columns cannot be told apart, or put in order.
+    pub fn missing_column(&self, observed: &Observed) -> Option<Error> {
+        let Incremental { cursor, primary_key } = self.declared;
         let mut named =
             cursor.iter().map(|name| ("cursor", name)).chain(primary_key.iter().map(|name| ("primaryKey", name)));
-        let lacks = |name: &str| observed.column(name).is_none_or(|column| column.nulls.rows == observed.rows);
-        let (option, name) = named.find(|(_, name)| observed.rows > 0 && lacks(name))?;
-        let others = observed.columns.iter().map(|column| &column.name).filter(|other| *other != name);
+        let lacks = |option: &str, name: &str| {
+            let declared = self.schema.and_then(|schema| schema.column(name)).filter(|_| option != "cursor");
+            let may_be_null = option != "cursor" && primary_key.len() > 1 || declared.is_some_and(|own| own.nullable);
+            observed.column(name).map_or(!declared.is_some_and(|own| own.optional), |own| {
+                own.nulls.rows == observed.rows && !may_be_null
+            })
+        };
+        let (option, name) = named.find(|(option, name)| observed.rows > 0 && lacks(option, name))?;
+        let others = observed.columns.iter().map(|column| &column.name).filter(|_| observed.column(name).is_none());
         Some(
             Error::failed(format!("`{option}` names the column \"{name}\", and no row of the batch has a value in it"))
                 .suggest(name, others),
@@ -135,7 +293,7 @@ impl Merger<'_> {
         let files: Vec<_> = table.files().filter(|file| file.data.rows > 0).cloned().collect();
         match files.iter().all(|file| file.data.columns.is_some()) {
             true => Ok(files),
-            false => self.rewrite(table, &RowFilter::keeping_all(table)).await,
+            false => self.rewrite(table, &RowFilter::keeping_all(table), &Casts::new()).await,
         }
     }
 
@@ -144,22 +302,23 @@ impl Merger<'_> {
         for file in files {
             let own = kept_rows.slice(first..first + file.data.rows);
             first += file.data.rows;
-            let is_new_and_large = file.staging.is_some() && file.data.rows > 2 * FILE_ROWS;
+            let is_new_and_large =
+                file.staging.is_some() && !self.declared.primary_key.is_empty() && file.data.rows > 2 * FILE_ROWS;
             match own.dropped() {
                 0 if !is_new_and_large => kept.push(file),
                 all if all == file.data.rows => {}
-                _ => kept.extend(self.rewrite(&Table::joining(vec![file], None)?, &own).await?),
+                _ => kept.extend(self.rewrite(&Table::joining(vec![file], None)?, &own, &Casts::new()).await?),
             }
         }
         Ok(kept)
     }
 
-    async fn rewrite(&self, table: &Table, kept_rows: &RowFilter) -> Result<Vec<StoredFile>> {
+    async fn rewrite(&self, table: &Table, kept_rows: &RowFilter, casts: &Casts) -> Result<Vec<StoredFile>> {
         let mut files = Vec::new();
         let each = table.rows().div_ceil(table.rows().div_ceil(FILE_ROWS).max(1)).max(1);
         for first in (0..table.rows()).step_by(each as usize) {
             let stretch = first..table.rows().min(first + each);
-            let mut written = kept_rows.write_stretch(table, stretch, self.staging.another(), None).await?;
+            let mut written = kept_rows.write_stretch(table, stretch, self.staging.another(), None, casts).await?;
             written.locate(|_| None);
             files.extend(written.files.into_iter().filter(|file| file.data.rows > 0));
         }

@@ -2,7 +2,7 @@
 
 mod checked;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,7 +41,11 @@ struct Stored {
     files: Vec<CheckedFile>,
     /// Each file's columns. An incremental table's older files may have fewer, or narrower ones.
     layouts: Vec<Arc<[ReadColumn]>>,
+    renames: Renames,
 }
+
+/// For each column that some file has under an earlier name, all its names. The first that has a value counts.
+type Renames = Arc<HashMap<String, Vec<String>>>;
 
 impl Table {
     pub fn new(storage: &Storage, observed: &Observed, files: Vec<DataFile>, schema: Option<&Schema>) -> Self {
@@ -54,11 +58,22 @@ impl Table {
     }
 
     pub fn of_files(observed: Observed, files: Vec<StoredFile>, schema: Option<&Schema>) -> Self {
-        Self::reading_as(read_columns(&observed, schema), observed, files)
+        let declared = schema.into_iter().flat_map(|schema| &schema.columns);
+        let renamed = declared.filter(|column| column.renamed_from.iter().any(|name| observed.column(name).is_some()));
+        let renames =
+            Arc::new(renamed.map(|column| (column.name.clone(), column.names().cloned().collect())).collect());
+        let (columns, shared) = (read_columns(&observed, schema), observed.layout().into());
+        Self::reading_as(columns, observed.renamed(schema).into_owned(), files, shared, renames)
     }
 
-    fn reading_as(columns: Vec<ReadColumn>, observed: Observed, files: Vec<StoredFile>) -> Self {
-        let shared: Arc<[ReadColumn]> = observed.layout().into();
+    /// `shared` is the layout of the files that do not know their own.
+    fn reading_as(
+        columns: Vec<ReadColumn>,
+        observed: Observed,
+        files: Vec<StoredFile>,
+        shared: Arc<[ReadColumn]>,
+        renames: Renames,
+    ) -> Self {
         let layout = |file: &StoredFile| match &file.data.columns {
             Some(own) => own.iter().map(|(column, _)| column.stored_as()).collect(),
             None => shared.clone(),
@@ -69,6 +84,7 @@ impl Table {
             columns: general(&columns),
             sql_columns: columns,
             layouts,
+            renames,
             files: files.into_iter().map(CheckedFile::new).collect(),
         }))
     }
@@ -84,7 +100,7 @@ impl Table {
 
     /// No rows, for planning a query against columns that are only expected.
     pub fn empty(columns: Vec<ReadColumn>) -> Self {
-        Self::reading_as(columns, Observed::default(), Vec::new())
+        Self::reading_as(columns, Observed::default(), Vec::new(), [].into(), Renames::default())
     }
 
     /// The batch of an incremental write, observed by itself. Where it has no values, it has the table's columns.
@@ -105,7 +121,31 @@ impl Table {
             }
         }
         let observed = Observed { absent: self.observed().absent.clone(), ..batch.observed().clone() };
-        Ok(Self::reading_as(columns, observed, batch.files().cloned().collect()))
+        Ok(batch.viewed_as(columns, observed))
+    }
+
+    /// Other rows, which read as this table's do. Each file knows its own columns, and those are among the table's.
+    pub fn with_files(&self, files: Vec<StoredFile>) -> Self {
+        let observed = Observed { rows: files.iter().map(|file| file.data.rows).sum(), ..self.observed().clone() };
+        Self::reading_as(self.sql_columns().to_vec(), observed, files, [].into(), self.0.renames.clone())
+    }
+
+    /// The places in a file's layout at which it has a column, under any of its names.
+    pub fn places(&self, column: &str, layout: &HashMap<&str, usize>) -> Vec<usize> {
+        match self.0.renames.get(column) {
+            Some(names) => names.iter().filter_map(|name| layout.get(name.as_str()).copied()).collect(),
+            None => layout.get(column).copied().into_iter().collect(),
+        }
+    }
+
+    /// The columns that some file has under an earlier name.
+    pub fn renamed_columns(&self) -> impl Iterator<Item = &String> {
+        self.0.renames.keys()
+    }
+
+    /// Each file, and its rows.
+    pub fn file_rows(&self) -> impl Iterator<Item = (&StoredFile, Range<u64>)> {
+        self.files().scan(0, |next, file| Some((file, std::mem::replace(next, *next + file.data.rows)..*next)))
     }
 
     /// Only those of these columns that are stored, for reading them alone.
@@ -121,8 +161,8 @@ impl Table {
     }
 
     fn viewed_as(&self, sql_columns: Vec<ReadColumn>, observed: Observed) -> Self {
-        let (files, layouts) = (self.0.files.clone(), self.0.layouts.clone());
-        Self(Arc::new(Stored { columns: general(&sql_columns), sql_columns, observed, files, layouts }))
+        let (files, layouts, renames) = (self.0.files.clone(), self.0.layouts.clone(), self.0.renames.clone());
+        Self(Arc::new(Stored { columns: general(&sql_columns), sql_columns, observed, files, layouts, renames }))
     }
 
     /// Like [`Table::select`], as readers get those columns.
@@ -195,11 +235,12 @@ impl Table {
         let groups = builder.metadata().row_groups();
         let wanted: Vec<_> = overlaps(groups.iter().map(|group| group.num_rows() as u64), rows.clone()).collect();
         let batch_rows = batch_rows(builder.metadata());
-        let names: HashSet<_> = self.0.observed.columns.iter().map(|column| &column.name).collect();
-        let (roots, read): (Vec<_>, Vec<_>) =
-            self.0.layouts[index].iter().enumerate().filter(|(_, own)| names.contains(&own.name)).unzip();
-        let read: HashMap<_, _> =
-            read.into_iter().enumerate().map(|(place, own)| (own.name.clone(), (place, own.encoding))).collect();
+        let layout = &self.0.layouts[index];
+        let by_name = layout.iter().zip(0..).map(|(own, place)| (own.name.as_str(), place)).collect();
+        let places = self.0.observed.columns.iter().map(|column| self.places(&column.name, &by_name)).collect_vec();
+        let roots = places.iter().flatten().copied().sorted().collect_vec();
+        let in_batch = |place: &usize| (roots.partition_point(|root| root < place), layout[*place].encoding);
+        let read = places.iter().map(|places| places.iter().map(in_batch).collect_vec()).collect_vec();
         let projection = ProjectionMask::roots(builder.parquet_schema(), roots);
         let batches = builder
             .with_projection(projection)
@@ -211,16 +252,15 @@ impl Table {
         Ok(batches.map_err(unreadable)?.map(move |batch| self.widen(&batch.map_err(unreadable)?, &read)))
     }
 
-    /// A file's rows in the table's own encodings. `read` gives each column's place in `batch`, and its encoding there.
-    fn widen(&self, batch: &RecordBatch, read: &HashMap<String, (usize, Encoding)>) -> Result<Batch> {
-        let column = |ObservedColumn { name, encoding, .. }: &ObservedColumn| {
-            let array = match read.get(name) {
-                Some((place, own)) => arrays::convert(batch.column(*place), *own, *encoding)?,
-                None => new_null_array(&arrays::data_type(*encoding), batch.num_rows()),
-            };
+    /// A file's rows in the table's own encodings. `read` gives each column's places in `batch`, and its encodings there.
+    fn widen(&self, batch: &RecordBatch, read: &[Vec<(usize, Encoding)>]) -> Result<Batch> {
+        let column = |(ObservedColumn { name, encoding, .. }, places): (&ObservedColumn, &Vec<(usize, Encoding)>)| {
+            let converted = places.iter().map(|(place, own)| arrays::convert(batch.column(*place), *own, *encoding));
+            let array = arrays::first_given(converted)?
+                .unwrap_or_else(|| new_null_array(&arrays::data_type(*encoding), batch.num_rows()));
             Ok(BatchColumn { name: name.clone(), encoding: *encoding, array })
         };
-        let columns = self.0.observed.columns.iter().map(column).collect::<Result<_>>()?;
+        let columns = self.0.observed.columns.iter().zip(read).map(column).collect::<Result<_>>()?;
         Ok(Batch { rows: batch.num_rows(), columns })
     }
 }

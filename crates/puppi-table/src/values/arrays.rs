@@ -50,3 +50,15 @@ pub fn loose_values(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
     };
     values(array, encoding).into_iter().map(loosen).collect()
 }
+
+/// For each row, the value of the first of these arrays that has one.
+pub fn first_given(mut arrays: impl Iterator<Item = Result<ArrayRef>>) -> Result<Option<ArrayRef>> {
+    let Some(first) = arrays.next().transpose()? else { return Ok(None) };
+    let fill_in = |known: ArrayRef, next: Result<ArrayRef>| {
+        let next = next?;
+        let filled = arrow::compute::is_not_null(&known)
+            .and_then(|given| arrow::compute::kernels::zip::zip(&given, &known, &next));
+        puppi_core::Context::context(filled, "cannot join the spellings of a column")
+    };
+    arrays.try_fold(first, fill_in).map(Some)
+}

@@ -2,6 +2,7 @@
 
 pub mod arrays;
 mod batch;
+pub mod cast;
 mod chunk;
 mod flat;
 pub mod from_arrow;

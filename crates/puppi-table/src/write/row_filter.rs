@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
 use futures::TryStreamExt;
 use puppi_core::columns::observed::ObservedColumn;
@@ -11,6 +12,7 @@ use puppi_core::columns::origin::{self, Origin};
 use puppi_core::declare::schema::Schema;
 use puppi_core::{Context, Result};
 
+use crate::values::cast::Casts;
 use crate::values::{BatchColumn, Column, arrays};
 use crate::{Chunk, Progress, Staging, Table, TableWriter, Written};
 
@@ -24,10 +26,64 @@ impl RowFilter {
         Self(kept)
     }
 
+    pub fn keeping_none(table: &Table) -> Self {
+        Self::keeping(table, [])
+    }
+
+    /// The stretches must be in order.
+    pub fn keeping(table: &Table, stretches: impl IntoIterator<Item = Range<u64>>) -> Self {
+        let mut kept = BooleanBufferBuilder::new(table.rows() as usize);
+        for rows in stretches.into_iter().chain(std::iter::once(table.rows()..table.rows())) {
+            kept.append_n(rows.start as usize - kept.len(), false);
+            kept.append_n((rows.end - rows.start) as usize, true);
+        }
+        Self(kept)
+    }
+
+    fn of(bits: &BooleanBuffer) -> Self {
+        let mut kept = BooleanBufferBuilder::new(bits.len());
+        kept.append_buffer(bits);
+        Self(kept)
+    }
+
+    /// Keeps the rows that both keep.
+    pub fn and(&self, other: &Self) -> Self {
+        Self::of(&(&self.0.finish_cloned() & &other.0.finish_cloned()))
+    }
+
+    pub fn or(&self, other: &Self) -> Self {
+        Self::of(&(&self.0.finish_cloned() | &other.0.finish_cloned()))
+    }
+
     pub fn drop_row(&mut self, row: u64) {
         if (row as usize) < self.0.len() {
             self.0.set_bit(row as usize, false);
         }
+    }
+
+    pub fn keep_row(&mut self, row: u64) {
+        self.0.set_bit(row as usize, true);
+    }
+
+    pub fn keeps(&self, row: u64) -> bool {
+        (row as usize) < self.0.len() && self.0.get_bit(row as usize)
+    }
+
+    /// Keeps the rows that this one drops.
+    pub fn inverse(&self) -> Self {
+        Self::of(&!&self.0.finish_cloned())
+    }
+
+    pub fn kept_rows(&self) -> Vec<u64> {
+        self.0.finish_cloned().set_indices().map(|row| row as u64).collect()
+    }
+
+    pub fn kept(&self) -> u64 {
+        self.0.len() as u64 - self.dropped()
+    }
+
+    pub fn kept_in(&self, rows: Range<u64>) -> u64 {
+        self.slice(rows).kept()
     }
 
     pub fn dropped(&self) -> u64 {
@@ -43,12 +99,25 @@ impl RowFilter {
 
     /// The origins of the rows that are kept.
     pub fn origins(&self, all: &[Origin]) -> Vec<Origin> {
-        origin::retain(all, |row| (row as usize) < self.0.len() && self.0.get_bit(row as usize))
+        origin::retain(all, |row| self.keeps(row))
     }
 
     /// The rows that are kept are observed afresh, so a column that held one bad value narrows again.
     pub async fn write(&self, table: &Table, staging: Arc<Staging>, declared: Option<&Schema>) -> Result<Written> {
-        self.write_stretch(table, 0..table.rows(), staging, declared).await
+        self.write_stretch(table, 0..table.rows(), staging, declared, &Casts::new()).await
+    }
+
+    /// The rows that are kept, which read as the whole table does. Files that are kept whole are not written again.
+    pub async fn select(&self, table: &Table, staging: &Staging) -> Result<Table> {
+        let mut files = Vec::new();
+        for (file, rows) in table.file_rows().collect::<Vec<_>>() {
+            match self.kept_in(rows.clone()) {
+                0 => {}
+                all if all == file.data.rows && file.data.columns.is_some() => files.push(file.clone()),
+                _ => files.extend(self.write_stretch(table, rows, staging.another(), None, &Casts::new()).await?.files),
+            }
+        }
+        Ok(table.with_files(files))
     }
 
     pub async fn write_stretch(
@@ -57,6 +126,7 @@ impl RowFilter {
         rows: Range<u64>,
         staging: Arc<Staging>,
         declared: Option<&Schema>,
+        casts: &Casts,
     ) -> Result<Written> {
         let (mut writer, mut first) = (TableWriter::new(staging, Progress::default()), rows.start);
         let mut batches = table.read_stored(rows);
@@ -65,6 +135,10 @@ impl RowFilter {
             first += batch.rows as u64;
             let column = |(BatchColumn { name, encoding, array }, observed): (&BatchColumn, &ObservedColumn)| {
                 let array = filter(array, &mask).context("cannot leave out rows")?;
+                if let Some(kind) = casts.get(name) {
+                    let values = arrays::loose_values(&array, *encoding).into_iter().map(|value| value.cast(*kind));
+                    return Ok(Column::from_values(name, &values.collect::<Vec<_>>()));
+                }
                 Ok(match observed.types.len() == 1 && encoding.kind().is_some() {
                     true => Column::untyped_if_null(name, array, *encoding),
                     false => Column::from_values(name, &arrays::loose_values(&array, *encoding)),

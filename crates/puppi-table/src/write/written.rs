@@ -1,11 +1,9 @@
 //! What every producer ends in.
 
-use std::collections::BTreeMap;
-
 use puppi_core::columns::observed::Observed;
 use puppi_core::columns::origin::Origin;
 use puppi_core::declare::schema::Schema;
-use puppi_core::state::increment::Stamp;
+use puppi_core::state::files_read::FilesRead;
 use puppi_core::state::materialization::{Contents, DataFile};
 use puppi_core::{Digest, Result};
 
@@ -22,7 +20,7 @@ pub struct Written {
     /// The same, in a file, once [`Written::store_origins`] has found them too many for the catalog.
     pub origins_file: Option<StoredFile>,
     /// The files that an incremental file source has read.
-    pub read: BTreeMap<String, Stamp>,
+    pub read: FilesRead,
     /// The batch before its primary key left rows out, if it did.
     pub arrived: Option<Box<Written>>,
     pub files: Vec<StoredFile>,

@@ -3,11 +3,11 @@
 use indicatif::HumanCount;
 use itertools::Itertools;
 use puppi_core::judge::result::{CheckResult, Outcome};
+use puppi_core::state::attempt::{AttemptStatus, Failure};
 use puppi_core::state::event::{EventKind, LoggedEvent};
-use puppi_core::wording::listed;
+use puppi_core::wording::{count, listed};
 use puppi_core::{MaterializationId, Result};
-use puppi_engine::{AssetDetail, AssetSummary, MaterializationSummary, Project};
-use serde_json::json;
+use puppi_engine::{AssetDetail, AssetSummary, MaterializationSummary, Project, ProposedSchema};
 
 use crate::terminal::table::table;
 use crate::terminal::text::{self, ago, bold, dim, indent, inline, moment, or_dash, rows, state};
@@ -33,6 +33,9 @@ pub fn list(assets: &[AssetSummary], page: &mut Page) {
         let notes = [
             naming("latest fails".into(), &asset.quarantined_by),
             naming(format!("{} {} by", or_dash(asset.held), state("held")), &asset.held_by),
+            (asset.held_writes.len() > 1).then(|| format!("{} more held", asset.held_writes.len() - 1)),
+            (asset.waiting > 0).then(|| format!("{} waiting", count(asset.waiting, "file"))),
+            asset.failure.as_ref().map(|failure| format!("{} in run {}", failed(failure), failure.run)),
             naming("warning from".into(), &asset.warnings),
             asset.stale_reason.clone(),
         ];
@@ -48,7 +51,16 @@ pub fn list(assets: &[AssetSummary], page: &mut Page) {
     };
     page.line(table(&["ASSET", "STATE", "LATEST", "ROWS", "BUILT", ""], &[3], assets.iter().map(row)));
     let troubled = assets.iter().find(|asset| asset.quarantined || asset.held.is_some());
-    page.next(troubled.map(|asset| (format!("puppi quarantine {}", asset.key), "see why")).as_slice());
+    let why = troubled.map(|asset| (format!("puppi quarantine {}", asset.key), "see why"));
+    page.next(&why.into_iter().chain(assets.iter().find_map(see_failure)).collect_vec());
+}
+
+fn failed(failure: &Failure) -> String {
+    state(if failure.status == AttemptStatus::Blocked { "blocked" } else { "failed" })
+}
+
+fn see_failure(asset: &AssetSummary) -> Option<(String, &'static str)> {
+    asset.failure.as_ref().map(|failure| (format!("puppi runs {}", failure.run), "see what failed"))
 }
 
 pub fn detail(detail: &AssetDetail, limit: usize, page: &mut Page) {
@@ -62,6 +74,11 @@ pub fn detail(detail: &AssetDetail, limit: usize, page: &mut Page) {
     detail.delivers_to.iter().for_each(|place| page.line(dim(format!("delivers to {}", inline(place)))));
     asset.schedule.iter().for_each(|schedule| page.line(dim(format!("scheduled {}", inline(schedule)))));
 
+    if let Some(failure) = &asset.failure {
+        page.gap();
+        page.line(format!("Last attempt: {} in run {}", failed(failure), failure.run));
+        page.quote(&failure.error, 2);
+    }
     let find = |id| detail.materializations.iter().find(|stored| Some(stored.id) == id);
     let shown = [("Latest", find(asset.latest)), ("Held", find(asset.held))]
         .into_iter()
@@ -79,6 +96,13 @@ pub fn detail(detail: &AssetDetail, limit: usize, page: &mut Page) {
         if let Some(batch) = stored.batch {
             let cursor = stored.cursor.as_ref().map(|cursor| format!(", cursor at {}", inline(cursor)));
             page.line(dim(format!("  {} in the batch{}", rows(batch), cursor.unwrap_or_default())));
+        }
+        if !stored.files.is_empty() && !stored.published {
+            page.line(dim(format!(
+                "  of {}, with {} waiting",
+                inline(&listed(&stored.files)),
+                count(asset.waiting, "file")
+            )));
         }
         stored.checks.iter().for_each(|check| page.line(indent(&text::check(check), 2)));
     }
@@ -154,7 +178,8 @@ fn event(logged: &LoggedEvent) -> Vec<String> {
             ("published", format!("run {}{}{}", or_dash(*run), replacing(replaced), faults(checks)))
         }
         EventKind::Held { run, checks } => ("held", format!("run {}{}", or_dash(*run), faults(checks))),
-        EventKind::HoldEnded { run } => ("hold ended", format!("run {run} found latest up to date")),
+        EventKind::HoldEnded { run } => ("hold ended", format!("run {run} had no more need of it")),
+        EventKind::Rejected { reason } => ("rejected", reason.clone().unwrap_or_default()),
         EventKind::Quarantined { deployment, contract } => {
             ("quarantined", format!("deployment {deployment}{}", faults(contract.as_slice())))
         }
@@ -162,6 +187,7 @@ fn event(logged: &LoggedEvent) -> Vec<String> {
         EventKind::Rechecked { deployment, contract } => {
             ("rechecked", format!("deployment {deployment}{}", faults(contract.as_slice())))
         }
+        EventKind::Derived { from, dropped: 0 } => ("derived", format!("from {from}")),
         EventKind::Derived { from, dropped } => ("derived", format!("from {from}, with {} left out", rows(*dropped))),
         EventKind::Released { replaced, reason, waived } => {
             let how = if waived.is_empty() {
@@ -185,11 +211,14 @@ fn event(logged: &LoggedEvent) -> Vec<String> {
 }
 
 pub async fn schema(project: &Project, terminal: &Terminal, key: &str, id: Option<MaterializationId>) -> Result<()> {
-    let (id, schema) = project.observed_schema(key, id).await?;
-    let columns =
-        schema.columns.iter().map(|column| json!({ "name": column.name, "type": column.spelling() })).collect_vec();
-    terminal.show(&json!({ "key": key, "materialization": id, "columns": columns }), |_, page| {
-        terminal.note(console::style(format!("// The columns observed in {id} of {key}")).for_stderr().dim());
-        page.line(text::escape_json(&schema.to_typescript()));
-    })
+    terminal.show(
+        &project.propose_schema(key, id).await?,
+        |ProposedSchema { materialization: id, also_fits, declaration, .. }, page| {
+            let what = also_fits.map_or(format!("The columns observed in {id}"), |latest| {
+                format!("A schema that fits both {latest} and {id}")
+            });
+            terminal.note(console::style(format!("// {what} of {key}")).for_stderr().dim());
+            page.line(text::escape_json(declaration));
+        },
+    )
 }

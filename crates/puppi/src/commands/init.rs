@@ -6,7 +6,8 @@ use puppi_core::Result;
 
 use crate::Exit;
 use crate::terminal::Terminal;
-use crate::terminal::text::{bold, inline, shell_word};
+use crate::terminal::text::{bold, inline};
+use puppi_core::wording::shell_word;
 
 pub async fn init(terminal: &Terminal, folder: &Path, from: Option<PathBuf>) -> Result<Exit> {
     let named = folder.to_string_lossy().trim_end_matches('/').to_owned();

@@ -70,12 +70,13 @@ async fn on_project(
     cancel: CancellationToken,
 ) -> Result<Exit> {
     match command {
-        Command::Run { selectors, force, full_refresh, adopt, local, out, jobs } => {
+        Command::Run { selectors, force, full_refresh, adopt, reread, local, out, jobs } => {
             let options = RunOptions {
                 selectors,
                 force,
                 full_refresh,
                 adopt,
+                reread,
                 local,
                 out: out.map(|out| here.join(out)),
                 jobs: jobs.map(usize::from),
@@ -134,9 +135,12 @@ async fn on_project(
         Command::Diff { asset, key, limit } => {
             terminal.show(&project.diff(&asset, &key, limit).await?, diff::comparison)
         }
-        Command::Release { key, reason, waive, drop_offending, id } => {
-            let options = Release { id, reason, waive, drop_offending };
+        Command::Release { key, reason, waive, drop_offending, cast, changed_file, id } => {
+            let options = Release { id, reason, waive, drop_offending, cast, changed_file };
             terminal.show(&project.release(&key, options).await?, recovery::released)
+        }
+        Command::Reject { key, reason, id } => {
+            terminal.show(&project.reject(&key, id, reason).await?, recovery::rejected)
         }
         Command::Rollback { key, to } => terminal.show(&project.rollback(&key, to).await?, recovery::rolled_back),
         Command::Migrate => terminal.show(&project.migrate().await?, storage::migrated),

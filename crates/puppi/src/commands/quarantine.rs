@@ -1,19 +1,22 @@
 //! `quarantine`.
 
 use console::style;
-use itertools::Itertools;
-use puppi_core::declare::check::Severity;
-use puppi_core::judge::result::{CheckResult, Outcome};
-use puppi_core::wording::listed;
+use puppi_core::judge::result::CheckResult;
+use puppi_core::wording::{count, listed};
 use puppi_engine::{Evidence, Finding, QuarantineEntry, Sample, Value};
 
-use crate::terminal::text::{self, ago, bold, dim, indent, moment, rows, safe, shell_word, state};
+use crate::terminal::text::{self, ago, bold, dim, indent, inline, moment, rows, safe, state};
 use crate::terminal::{Page, table};
+use puppi_core::wording::shell_word;
 
 pub fn list(cases: &[QuarantineEntry], page: &mut Page) {
     let Some(first) = cases.first() else { return page.line("Nothing is held or quarantined.") };
     for case in cases {
-        let what = if case.state == "held" { "the newest write" } else { "latest" };
+        let what = match case.state {
+            "held" if case.files.is_empty() => "the newest write".into(),
+            "held" => format!("the write of {}", inline(&listed(&case.files))),
+            _ => "latest".into(),
+        };
         page.gap();
         page.line(format!(
             "{}  {} since {} ({})",
@@ -45,30 +48,21 @@ pub fn evidence(evidence: &Evidence, page: &mut Page) {
         rows(evidence.rows),
         moment(evidence.created_at)
     ));
+    if !evidence.files.is_empty() {
+        let waiting = if evidence.waiting > 0 {
+            format!(" Waiting: {}.", count(evidence.waiting, "file"))
+        } else {
+            String::new()
+        };
+        page.line(format!("Its batch is {}.{waiting}", inline(&listed(&evidence.files))));
+    }
     findings.iter().for_each(|finding| draw(finding, page));
     if findings.is_empty() {
         page.line("Nothing is wrong with it under the active deployment.");
     }
-    let blocking =
-        findings.iter().filter(|finding| finding.severity == Severity::Block && !finding.waived).collect_vec();
-    let release = format!("puppi release {key} --id {id}");
-    let mut steps = Vec::new();
-    match evidence.state {
-        "held" if blocking.is_empty() => steps.push((release, "publish it")),
-        "held" | "quarantined" => {
-            let droppable = |finding: &&Finding| {
-                finding.result == Outcome::NotRun
-                    || finding.count.is_some_and(|count| count < evidence.rows) && !finding.check.starts_with("unique")
-            };
-            steps.extend(
-                (!blocking.is_empty() && blocking.iter().all(droppable))
-                    .then(|| (format!("{release} --drop-offending"), "publish the other rows")),
-            );
-            steps.push((format!("{release} --reason \"...\""), "accept it as it is, on record"));
-            steps.push((format!("puppi diff {key}"), "compare it with the write before"));
-        }
-        _ => {}
-    }
+    let steps = evidence.next.0.iter().filter_map(|step| Some((step.action.as_ref()?.command(), step.text.as_str())));
+    let mut steps: Vec<_> = steps.collect();
+    steps.extend((!steps.is_empty()).then(|| (format!("puppi diff {key}"), "compares it with the write before")));
     page.next(&steps);
 }
 

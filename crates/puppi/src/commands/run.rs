@@ -3,16 +3,17 @@
 use itertools::Itertools;
 use puppi_core::Action;
 use puppi_core::Result;
-use puppi_core::judge::history_check;
 use puppi_core::judge::result::Outcome;
-use puppi_core::state::attempt::{Attempt, AttemptStatus, RunStatus};
-use puppi_core::wording::listed;
+use puppi_core::judge::undeclared;
+use puppi_core::state::attempt::{Attempt, AttemptStatus, FileOutcome, RunStatus};
+use puppi_core::wording::{count, listed};
 use puppi_engine::{Project, RunOptions, RunOutcome};
 
 use crate::Exit;
 use crate::terminal::progress::{outcome_word, size};
-use crate::terminal::text::{self, bold, indent, shell_word, state, took};
+use crate::terminal::text::{self, bold, indent, state, took};
 use crate::terminal::{Page, Terminal, table};
+use puppi_core::wording::shell_word;
 
 pub async fn run(project: &Project, terminal: &Terminal, options: RunOptions) -> Result<Exit> {
     let out = options.out.clone();
@@ -21,14 +22,7 @@ pub async fn run(project: &Project, terminal: &Terminal, options: RunOptions) ->
         outcome.attempts.iter().for_each(|attempt| explain(attempt, outcome, page));
         conclude(outcome, page);
         if let Some(out) = out.filter(|_| !outcome.previews.is_empty()) {
-            page.quote(
-                &format!(
-                    "Saved {} in {}.",
-                    puppi_core::wording::count(outcome.previews.len(), "Parquet file"),
-                    out.display()
-                ),
-                0,
-            );
+            page.quote(&format!("Saved {} in {}.", count(outcome.previews.len(), "Parquet file"), out.display()), 0);
         }
         page.next(&next_steps(outcome));
     })?;
@@ -44,9 +38,13 @@ fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
     let (key, is_local) = (bold(&attempt.asset), outcome.run.id.is_none());
     let checks = attempt.checks.iter().filter(|check| is_local || check.result != Outcome::Pass).collect_vec();
     let size = size(attempt).unwrap_or_default();
+    let files = attempt.files.as_ref().filter(|files| !files.held.is_empty() || files.waiting > 0);
     let heading = match (attempt.status, attempt.materialization) {
         (AttemptStatus::Failed, Some(id)) => format!("{key} {}, and its write {id} is held ({size}).", state("failed")),
         (AttemptStatus::Failed, None) => format!("{key} {}.", state("failed")),
+        (AttemptStatus::FailedByCheck, Some(id)) if files.is_some() => {
+            format!("{key} is {}: {id} ({size}) is kept as evidence.", state("held"))
+        }
         (AttemptStatus::FailedByCheck, Some(id)) => {
             format!("{key} is {}: {id} ({size}) is kept as evidence, and latest has not moved.", state("held"))
         }
@@ -58,10 +56,19 @@ fn explain(attempt: &Attempt, outcome: &RunOutcome, page: &mut Page) {
         (AttemptStatus::Blocked, _) if has_remedy(attempt) => {
             format!("{key} is {}.", state("blocked"))
         }
+        (AttemptStatus::Success, _) if files.is_some() => format!("{key} still has files that are {}.", state("held")),
         _ => return,
     };
     page.gap();
     page.line(heading);
+    if let Some(FileOutcome { published, held, waiting }) = files {
+        let parts = [
+            (*published > 0).then(|| format!("Published: {}.", count(*published, "file"))),
+            (!held.is_empty()).then(|| format!("Held: {}.", text::inline(&listed(held)))),
+            (*waiting > 0).then(|| format!("Waiting: {}.", count(*waiting, "file"))),
+        ];
+        page.line(format!("  {}", parts.into_iter().flatten().join(" ")));
+    }
     attempt.error.iter().for_each(|error| page.quote(error, 2));
     checks.iter().for_each(|check| page.line(indent(&text::check(check), 2)));
     if let Some((_, sample)) =
@@ -136,11 +143,12 @@ fn next_steps(RunOutcome { run, attempts, .. }: &RunOutcome) -> Vec<(String, &'s
     };
     let has_findings = |attempt: &Attempt| {
         attempt.materialization.is_some() && attempt.checks.iter().any(|check| check.result != Outcome::Pass)
+            || attempt.files.as_ref().is_some_and(|files| !files.held.is_empty())
     };
     let examined = first(&|attempt| has_findings(attempt) && !attempt.status.is_good()).or(first(&has_findings));
     let is_held_by_history = |attempt: &Attempt| {
         let mut blocking = attempt.checks.iter().filter(|check| check.blocks()).peekable();
-        blocking.peek().is_some() && blocking.all(history_check::is_one)
+        blocking.peek().is_some() && blocking.all(|check| undeclared::is_of_history(check))
     };
     match examined {
         Some(key) if attempts.iter().any(|attempt| attempt.asset == *key && is_held_by_history(attempt)) => {

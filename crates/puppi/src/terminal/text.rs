@@ -43,17 +43,6 @@ pub fn indent(text: &str, spaces: usize) -> String {
     text.lines().map(|line| if line.is_empty() { String::new() } else { format!("{:spaces$}{line}", "") }).join("\n")
 }
 
-/// A word for a POSIX shell that stays one word.
-pub fn shell_word(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/_-.+@".contains(c)) {
-        text.to_owned()
-    } else if text.contains('\'') && !text.contains(['$', '`', '\\', '!']) {
-        format!("\"{}\"", text.replace('"', "\\\""))
-    } else {
-        format!("'{}'", text.replace('\'', "'\\''"))
-    }
-}
-
 pub fn rows(count: u64) -> String {
     format!("{} row{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }

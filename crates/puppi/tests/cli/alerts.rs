@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use crate::faults::Fault;
+use crate::feeds;
 use crate::harness::*;
 use crate::serve::Served;
 
@@ -76,8 +77,7 @@ fn holds_quarantines_and_failures_are_posted_with_no_values() {
     assert_eq!(
         receiver.take(),
         [
-            "a write of a is held by schema_contract (m3). See `puppi quarantine a`.",
-            "run r2 failed. Held: a. Blocked: b. See `puppi runs r2`.",
+            "a write of a is held by schema_contract on v (m3). See `puppi quarantine a`.",
             "deployment d2 quarantined the latest of a. See `puppi quarantine`.",
             "deployment d1 cleared the quarantine of a.",
             "deployment d2 quarantined the latest of a. See `puppi quarantine`.",
@@ -85,6 +85,37 @@ fn holds_quarantines_and_failures_are_posted_with_no_values() {
             "run r3 failed. Failed: a. See `puppi runs r3`.",
         ]
     );
+}
+
+#[test]
+fn an_incident_is_told_once_when_it_begins_and_once_when_it_ends() {
+    let checks = r#"schema: { id: "integer" }, checks: { rules: { positive: { expect: "v > 0" } } }"#;
+    let others = r#"source({ key: "c", schema: { v: "integer" }, run: feed("c") }); model({ key: "b", sql: "select * from a" });"#;
+    let project = Project::new(&(feeds::feed("", checks) + others));
+    let receiver = Receiver::of(&project);
+    let after_two_runs = |code| {
+        (0..2).for_each(|_| _ = project.json("run", code));
+        receiver.take()
+    };
+    feeds::deliver(&project, "1", "1:1");
+    feeds::deliver(&project, "2", "2:-2");
+    project.feed("c", json!([{ "v": 1 }]));
+    let [held] = &after_two_runs(1)[..] else { panic!() };
+    assert!(held.starts_with("in/2.csv of a is held by positive on v ("), "{held}");
+    feeds::deliver(&project, "2", "2:-3");
+    feeds::deliver(&project, "3", "3:3");
+    assert!(after_two_runs(1).is_empty());
+    project.put("in/2.csv", "id,v,extra\n2,2,x\n");
+    assert_eq!(after_two_runs(0), ["the hold on in/2.csv of a has ended.", "a has a new column: extra."]);
+
+    project.feed("c", json!([{ "v": null }]));
+    assert_eq!(after_two_runs(1).len(), 1);
+    project.put("c.json", "broken");
+    assert_eq!(after_two_runs(1), ["run r9 failed. Failed: c. See `puppi runs r9`."]);
+    project.cli("assets").says("failed in run r10");
+    project.feed("c", json!([{ "v": 1 }]));
+    assert_eq!(after_two_runs(0), ["the hold on a write of c has ended.", "run r11 built c, which had failed before."]);
+    assert_eq!(project.asset("c")["failure"], json!(null));
 }
 
 #[test]

@@ -20,15 +20,15 @@ fn later_batches_add_no_more_to_the_catalog_than_earlier_ones_and_every_write_st
     let project = Project::new(r#"source({ key: "a", mode: "incremental", file: "in/*.csv", primaryKey: "id" });"#);
     let add = |days: std::ops::Range<u32>| {
         for day in days {
-            project.put(&format!("in/the-delivery-of-day-{day:03}.csv"), format!("id,day\n{},{day}\n", day % 32));
+            project.put(&format!("in/the-delivery-of-day-{day:03}.csv"), format!("id,day\n{},{day}\n", day % 16));
             project.json("run", 0);
         }
         catalog_bytes(&project)
     };
-    let (first, second) = (add(0..24), add(24..48));
-    assert!(second - first < first * 5 / 4, "{first} bytes, and then {second}");
-    assert_eq!(column(&project, "a", "day"), (16..48).collect::<serde_json::Value>());
-    assert_eq!(column(&project, "a@m20", "day"), (0..20).collect::<serde_json::Value>());
+    let (start, first, second) = (add(0..16), add(16..32), add(32..48));
+    assert!(second - first < (first - start) * 5 / 4, "{start} bytes, then {first}, and then {second}");
+    assert_eq!(column(&project, "a", "day"), (32..48).collect::<serde_json::Value>());
+    assert_eq!(column(&project, "a@m20", "day"), (4..20).collect::<serde_json::Value>());
 }
 
 #[test]

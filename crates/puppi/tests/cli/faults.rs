@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use crate::harness::*;
-use crate::{alerts, backups, crashes, destinations, migrate, shared};
+use crate::{alerts, backups, crashes, destinations, feeds, migrate, shared};
 
 const FULL_DISK: &str = "28";
 
@@ -87,6 +87,7 @@ scenarios! {
     a_release_is_whole_or_absent: "release" => crashes::of_command("release a --reason known", 4);
     leaving_out_rows_loses_nothing_while_it_writes: WRITING => crashes::of_command("release a --drop-offending", 4);
     leaving_out_rows_is_whole_or_absent: "writer release" => crashes::of_command("release a --drop-offending", 4);
+    no_file_is_lost_or_doubled: "store waiting reject sync.file" => feeds::while_files_are_sorted;
     a_rollback_is_whole_or_absent: "rollback" => crashes::of_command("rollback a", 2);
     gc_loses_nothing: "gc gc.remove" => crashes::of_command("gc", 3);
     a_catalog_is_made_whole_or_not_at_all: "migrate" => crashes::while_the_catalog_is_made;

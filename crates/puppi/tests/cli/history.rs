@@ -38,7 +38,8 @@ fn a_file_that_lacks_a_declared_column_is_held_unless_the_column_is_optional() {
         assert_eq!(column(&project, "a", "email"), json!([null, "a@shop.test"]));
         project.cli("quarantine a").exits(0).says("is missing from");
         if content.starts_with("id,") {
-            project.cli("schema a").exits(0).says(r#"{ name: "email", type: "string|null", optional: true }"#);
+            let proposed = if content.contains("mail") { r#"renamedFrom: ["email"]"# } else { "optional: true" };
+            project.cli("schema a").exits(0).says(proposed);
             project.deploy(&contacts(mode, true));
             project.json("release a", 0);
         }

@@ -10,13 +10,17 @@ mod checks;
 #[cfg(feature = "ballista")]
 mod cluster;
 mod crashes;
+mod cursors;
 mod deploys;
 mod destinations;
+mod drift;
 mod editor;
 mod faults;
+mod feeds;
 mod harness;
 mod history;
 mod incremental;
+mod late_rows;
 mod loading;
 mod migrate;
 mod output;

@@ -119,8 +119,8 @@ fn a_hint_is_an_action_and_its_text_is_a_command_that_does_what_it_says() {
     project.put("a.csv", "v\n1\nx\n");
     project.json("run", 1);
     let error = &project.json("release a", 1)["error"];
-    let action = json!({ "type": "release", "key": "a", "with_reason": false, "waive": [], "drop_offending": true });
-    assert_eq!(error["steps"][1], json!({ "action": action, "text": "publishes the other rows" }));
-    let command = error["hint"].as_str().unwrap().rsplit("`puppi ").next().unwrap().split('`').next().unwrap();
+    let action = json!({ "type": "release", "key": "a", "id": "m1", "with_reason": false, "waive": [], "drop_offending": true, "cast": false, "as": null });
+    assert_eq!(error["steps"][0], json!({ "action": action, "text": "publishes the other rows" }));
+    let command = error["hint"].as_str().unwrap().split("`puppi ").nth(1).unwrap().split('`').next().unwrap();
     assert_eq!(project.json(command, 0)["rows"], 1);
 }

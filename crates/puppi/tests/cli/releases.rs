@@ -69,7 +69,7 @@ impl Released {
         let run = project.json("run shop/order+ shop/price+", 0);
         assert_eq!(
             pairs(&json!([attempt(&run, "shop/order"), attempt(&run, "core/order")]), "batch", "rows"),
-            "2:5 1:5"
+            "2:5 2:5"
         );
         assert_eq!(warehouse.sql("select id from order_log order by id"), "1 2 2 3 4 4 6");
         assert_eq!(warehouse.sql("select id, total from orders order by id"), "1|10.50 2|8.00 3|-1.00 4|4.00 6|6.00");

@@ -156,8 +156,10 @@ fn file_sources_and_destinations_take_s3() {
     project.cli("run").exits(1).says(&in_bucket(&format!("{name}/in/1.csv:2")));
     put_object(&format!("{name}/in/1.csv"), "v\n1\n");
     put_object(&format!("{name}/in/2.csv"), "v\n3\n");
-    project.cli("run").exits(0).says("2.csv has changed");
-    assert_eq!(s3(&format!("{name}/out/a.csv"), &[]), "v\n2\n1\n");
+    project.cli("run").exits(1).says("2.csv has changed");
+    project.json("release a --as replace", 0);
+    project.json("run", 0);
+    assert_eq!(s3(&format!("{name}/out/a.csv"), &[]), "v\n1\n3\n");
     assert_eq!(statuses(&project.json("run out", 0)), "out:skipped");
 }
 

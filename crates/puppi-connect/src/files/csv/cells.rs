@@ -9,22 +9,23 @@ use puppi_table::values::{Column, spelling};
 use super::clues::{Clues, Reading};
 use super::grid::{Cell, Grid};
 use super::{Layout, quick};
-use crate::files::Request;
+use crate::files::cell_rules::CellRules;
 use crate::files::dates::{self, Spelt};
 use crate::files::numbers::{Number, special_float};
 
 /// The column, how it was read, and what in these rows bears on how it should be.
 pub(super) fn read_column(grid: &Grid, index: usize, layout: &Layout) -> (Column, Reading, Clues) {
     let (request, name) = (&*layout.request, &layout.headings[index].name);
-    let (declared, known) = (request.declared(name), request.known.get(layout.file, name));
-    let marks_vary = layout.delimiter == b';' && request.source.decimal_mark.is_none();
+    let (rules, declared, known) =
+        (request.rules.of(name), request.declared(name), request.known.get(layout.file, name));
+    let marks_vary = layout.delimiter == b';' && rules.decimal_mark.is_none();
     let shortcut = |kind| {
-        let points = known.map_or(!marks_vary && request.source.decimal_mark != Some(b','), |known| known.mark == b'.');
+        let points = known.map_or(!marks_vary && rules.decimal_mark != Some(b','), |known| known.mark == b'.');
         let applies = !request.careful && grid.rows() > 0 && (kind != ColumnType::Float || points);
-        let (array, encoding) = applies.then(|| quick::column(grid, index, kind, request))??;
+        let (array, encoding) = applies.then(|| quick::column(grid, index, kind, rules))??;
         Some(Column::untyped_if_null(name, array, encoding))
     };
-    if known.is_none() && (declared.is_some() || request.date_format.is_none()) {
+    if known.is_none() && (declared.is_some() || rules.date_format.is_none()) {
         let plain =
             [ColumnType::Integer, ColumnType::Float, ColumnType::Boolean, ColumnType::Date, ColumnType::Timestamp];
         if let Some(column) =
@@ -34,38 +35,38 @@ pub(super) fn read_column(grid: &Grid, index: usize, layout: &Layout) -> (Column
                 && column.observed.nulls.rows > 0
                 && grid.column(index).any(|cell| cell.quoted && cell.text.is_empty());
             let kind = column.observed.kind();
-            return (column, Reading::plain(kind.or(declared), request), Clues::of_plain(kind, quoted_empty));
+            return (column, Reading::plain(kind.or(declared), rules), Clues::of_plain(kind, quoted_empty));
         }
     }
     let clues = if known.is_some() {
         Clues::default()
     } else {
-        Clues::gather(grid.column(index), &grid.lines, declared, marks_vary, request)
+        Clues::gather(grid.column(index), &grid.lines, declared, marks_vary, rules)
     };
-    let reading = known.unwrap_or_else(|| clues.reading(declared, request));
+    let reading = known.unwrap_or_else(|| clues.reading(declared, rules));
     let column = match (reading.kind.and_then(shortcut), reading.kind) {
         (Some(column), _) => column,
         (None, kind) if grid.rows() == 0 => Column::without_rows(name, kind),
         (None, _) => {
-            request.column(name, &grid.column(index).map(|cell| read(cell, reading, request)).collect::<Vec<_>>())
+            request.column(name, &grid.column(index).map(|cell| read(cell, reading, rules)).collect::<Vec<_>>())
         }
     };
     (column, reading, clues)
 }
 
 /// A cell as the type that it is being read as, or else as what it is. It is never rounded or dropped.
-fn read<'a>(cell: Cell<'a>, reading: Reading, request: &Request) -> Value<'a> {
+fn read<'a>(cell: Cell<'a>, reading: Reading, rules: &CellRules) -> Value<'a> {
     let text = cell.text.trim_matches([' ', '\t']);
     match reading.kind {
-        _ if request.is_null(cell.text) => Value::Null,
+        _ if rules.is_null(cell.text) => Value::Null,
         Some(ColumnType::String) if cell.quoted || !text.is_empty() => Value::Text(cell.text.into()),
         _ if cell.text.is_empty() => Value::Null,
-        kind => kind.and_then(|kind| typed(text, kind, reading, request)).unwrap_or(Value::Text(cell.text.into())),
+        kind => kind.and_then(|kind| typed(text, kind, reading, rules)).unwrap_or(Value::Text(cell.text.into())),
     }
 }
 
-fn typed<'a>(text: &'a str, kind: ColumnType, reading: Reading, request: &Request) -> Option<Value<'a>> {
-    let number = || Number::parse(text, reading.mark, request.source.decimal_mark.is_some());
+fn typed<'a>(text: &'a str, kind: ColumnType, reading: Reading, rules: &CellRules) -> Option<Value<'a>> {
+    let number = || Number::parse(text, reading.mark, rules.decimal_mark.is_some());
     match kind {
         ColumnType::Integer => number()?.narrowest(),
         ColumnType::Float => {
@@ -85,7 +86,7 @@ fn typed<'a>(text: &'a str, kind: ColumnType, reading: Reading, request: &Reques
             _ => None,
         },
         ColumnType::Date | ColumnType::Timestamp => {
-            Spelt::read(text, request.date_format.as_ref())?.value(reading.order, Some(kind))
+            Spelt::read(text, rules.date_format.as_ref())?.value(reading.order, Some(kind))
         }
         ColumnType::Time => dates::parse_time(text).filter(|_| !text.contains(['+', '-'])).map(Value::Time),
         ColumnType::Interval => spelling::parse_interval(text),

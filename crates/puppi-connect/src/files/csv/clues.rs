@@ -12,9 +12,10 @@ use puppi_core::{Error, Result};
 use puppi_table::Value;
 
 use super::grid::Cell;
-use crate::files::Request;
+use crate::files::cell_rules::CellRules;
 use crate::files::dates::{Day, Order, Spelt};
 use crate::files::numbers::{Number, could_be_grouped};
+use crate::files::{Fault, Request};
 
 const INTEGER: u16 = 1;
 /// An integer that a float would round.
@@ -36,8 +37,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn plain(kind: Option<ColumnType>, request: &Request) -> Self {
-        Self { kind, order: None, mark: request.source.decimal_mark.unwrap_or(b'.') }
+    pub fn plain(kind: Option<ColumnType>, rules: &CellRules) -> Self {
+        Self { kind, order: None, mark: rules.decimal_mark.unwrap_or(b'.') }
     }
 }
 
@@ -91,24 +92,24 @@ impl Clues {
         lines: &Lines,
         declared: Option<ColumnType>,
         marks_vary: bool,
-        request: &Request,
+        rules: &CellRules,
     ) -> Self {
         use ColumnType::{Date, Decimal, Float, Integer, Timestamp};
         let mut clues = Self::default();
-        for (row, cell) in (0..).zip(cells).filter(|(_, cell)| !request.is_null(cell.text)) {
+        for (row, cell) in (0..).zip(cells).filter(|(_, cell)| !rules.is_null(cell.text)) {
             let (text, line) = (cell.text.trim_matches([' ', '\t']), || lines.line_of(row).unwrap_or(0));
             match declared {
                 _ if cell.text.is_empty() => clues.quoted_empty |= cell.quoted,
-                Some(Integer | Float | Decimal) if marks_vary => _ = clues.number(text, marks_vary, request),
-                Some(Date | Timestamp) => _ = clues.date(text, line, request),
+                Some(Integer | Float | Decimal) if marks_vary => _ = clues.number(text, marks_vary, rules),
+                Some(Date | Timestamp) => _ = clues.date(text, line, rules),
                 Some(_) => break,
                 None if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => {
                     clues.sorts |= BOOLEAN
                 }
                 None => {
-                    let formatted = request.date_format.as_ref().is_some_and(|format| format.read(text).is_some());
-                    let number = if formatted { None } else { clues.number(text, marks_vary, request) };
-                    clues.sorts |= number.or_else(|| clues.date(text, line, request)).unwrap_or(TEXT);
+                    let formatted = rules.date_format.as_ref().is_some_and(|format| format.read(text).is_some());
+                    let number = if formatted { None } else { clues.number(text, marks_vary, rules) };
+                    clues.sorts |= number.or_else(|| clues.date(text, line, rules)).unwrap_or(TEXT);
                     if clues.sorts & TEXT != 0 {
                         break;
                     }
@@ -118,9 +119,9 @@ impl Clues {
         clues
     }
 
-    fn number(&mut self, text: &str, marks_vary: bool, request: &Request) -> Option<u16> {
-        let mark = request.source.decimal_mark.unwrap_or(if marks_vary && text.contains(',') { b',' } else { b'.' });
-        let number = Number::parse(text, mark, request.source.decimal_mark.is_some())?;
+    fn number(&mut self, text: &str, marks_vary: bool, rules: &CellRules) -> Option<u16> {
+        let mark = rules.decimal_mark.unwrap_or(if marks_vary && text.contains(',') { b',' } else { b'.' });
+        let number = Number::parse(text, mark, rules.decimal_mark.is_some())?;
         if marks_vary && text.contains(char::from(mark)) {
             (if mark == b',' { &mut self.commas } else { &mut self.points }).add(!could_be_grouped(text));
         }
@@ -133,8 +134,8 @@ impl Clues {
         })
     }
 
-    fn date(&mut self, text: &str, line: impl FnOnce() -> u64, request: &Request) -> Option<u16> {
-        let spelt = Spelt::read(text, request.date_format.as_ref())?;
+    fn date(&mut self, text: &str, line: impl FnOnce() -> u64, rules: &CellRules) -> Option<u16> {
+        let spelt = Spelt::read(text, rules.date_format.as_ref())?;
         match spelt.day {
             Day::Either(Some(_), None) => self.day_first += 1,
             Day::Either(None, _) => self.month_first += 1,
@@ -142,7 +143,7 @@ impl Clues {
             Day::Fixed(_) => {}
         }
         if self.unusual.is_none()
-            && request.date_format.is_none()
+            && rules.date_format.is_none()
             && text.get(..10).and_then(puppi_table::values::spelling::parse_date).is_none()
         {
             self.unusual = Some(text.to_owned());
@@ -187,8 +188,8 @@ impl Clues {
     }
 
     /// The reading that these clues alone call for.
-    pub(super) fn reading(&self, declared: Option<ColumnType>, request: &Request) -> Reading {
-        let plain = Reading::plain(None, request);
+    pub(super) fn reading(&self, declared: Option<ColumnType>, rules: &CellRules) -> Reading {
+        let plain = Reading::plain(None, rules);
         let style = Reading { order: self.order(), mark: if self.uses_commas() { b',' } else { plain.mark }, ..plain };
         Reading { kind: declared.or_else(|| narrowest(self.sorts_under(style), self.quoted_empty)), ..style }
     }
@@ -255,8 +256,12 @@ impl Findings {
         }
     }
 
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     /// Decides each column on the whole input. A date that nothing settles is an error, never a guess.
-    pub(in crate::files) fn settle(&self, request: &Request, files: &[&str]) -> Result<Settled> {
+    pub(in crate::files) fn settle(&self, request: &Request, files: &[&str]) -> Result<Settled, Fault> {
         let merged = |used: &[(Reading, Clues)]| {
             let mut all = Clues::default();
             used.iter().for_each(|(_, clues)| all.merge(clues));
@@ -272,11 +277,11 @@ impl Findings {
         let mut settled = Settled { readings: Readings::default(), needs_second_pass: false, notes: Vec::new() };
 
         for (column, by_file) in &self.0 {
-            let declared = request.declared(column);
+            let (declared, rules) = (request.declared(column), request.rules.of(column));
             let clues = by_file.iter().map(|(file, used)| (*file, merged(used))).collect_vec();
             let shared_order = clues.iter().filter_map(|(_, clues)| clues.order()).all_equal_value().ok();
             let style = |(file, clues): &(usize, Clues)| {
-                let own = clues.reading(declared, request);
+                let own = clues.reading(declared, rules);
                 let mark = clues.doubtful_mark(sure[*file], declared).unwrap_or(own.mark);
                 Reading { order: own.order.or(shared_order), mark, ..own }
             };
@@ -287,7 +292,9 @@ impl Findings {
                 if right.mark == b',' && own.commas.any() && kind != Some(ColumnType::String) {
                     settled.notes.push(format!("{}: column \"{column}\" has decimal commas", files[*file]));
                 }
-                settled.notes.extend(own.date_note(right, declared.is_some(), files[*file], column)?);
+                settled
+                    .notes
+                    .extend(own.date_note(right, declared.is_some(), files[*file], column).map_err(Fault::of(*file))?);
                 settled.needs_second_pass |=
                     !by_file[file].iter().all(|(used, clues)| clues.agree(*used, right, declared.is_some()));
                 settled.readings.0.entry(column.clone()).or_default().insert(*file, right);

@@ -12,11 +12,11 @@ use puppi_table::values::{arrays, spelling};
 use super::grid::{Grid, Span};
 use super::plain::Plain;
 use super::regular::gather;
-use crate::files::Request;
+use crate::files::cell_rules::CellRules;
 
 /// A column whose every cell is null or in the plainest spelling of `kind`.
-pub fn column(grid: &Grid, index: usize, kind: ColumnType, request: &Request) -> Option<(ArrayRef, Encoding)> {
-    let cells = Cells { grid, index, request };
+pub fn column(grid: &Grid, index: usize, kind: ColumnType, rules: &CellRules) -> Option<(ArrayRef, Encoding)> {
+    let cells = Cells { grid, index, rules };
     let array = match kind {
         ColumnType::String => cells.strings()?,
         ColumnType::Integer => cells.primitives::<Int64Type>(kind, Plain::integer)?,
@@ -25,7 +25,7 @@ pub fn column(grid: &Grid, index: usize, kind: ColumnType, request: &Request) ->
             let (values, nulls) = cells.parse(Plain::boolean)?;
             Arc::new(BooleanArray::new(pack(&values), nulls))
         }
-        _ if request.date_format.is_some() => return None,
+        _ if rules.date_format.is_some() => return None,
         ColumnType::Date => cells.primitives::<Date32Type>(kind, |cell| {
             spelling::parse_date(cell.text().filter(|text| text.len() == 10)?)
         })?,
@@ -41,7 +41,7 @@ pub fn column(grid: &Grid, index: usize, kind: ColumnType, request: &Request) ->
 struct Cells<'a> {
     grid: &'a Grid<'a>,
     index: usize,
-    request: &'a Request,
+    rules: &'a CellRules,
 }
 
 // Each loop is a function of its own, so that its values stay in registers.
@@ -51,7 +51,7 @@ impl<'a> Cells<'a> {
         &self,
         parse: impl Fn(Plain<'a>) -> Option<T>,
     ) -> Option<(Vec<T>, Option<NullBuffer>)> {
-        let (text, rows, nulls) = (self.grid.text.as_bytes(), self.grid.rows(), &self.request.source.nulls[..]);
+        let (text, rows, nulls) = (self.grid.text.as_bytes(), self.grid.rows(), &self.rules.nulls[..]);
         let (mut values, mut valid) = (vec![T::default(); rows], vec![true; rows]);
         for ((span, value), valid) in self.grid.column_spans(self.index).zip(&mut values).zip(&mut valid) {
             if span.range().is_empty() || is_listed(nulls, text, span) {
@@ -78,7 +78,7 @@ impl<'a> Cells<'a> {
     #[inline(never)]
     fn strings(&self) -> Option<ArrayRef> {
         let (text, spans) = (self.grid.text.as_bytes(), self.grid.column_spans(self.index));
-        let nulls = &self.request.source.nulls[..];
+        let nulls = &self.rules.nulls[..];
         // A copy of one fixed size is far quicker than one of a cell's own. The next cell overwrites the surplus.
         const SHORT: usize = 32;
         let mut values = vec![0; spans.clone().map(|span| span.range().len()).sum::<usize>() + SHORT];

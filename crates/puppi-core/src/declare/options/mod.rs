@@ -52,11 +52,16 @@ impl OptionError {
         Self::new(error.hint(format!("the options are {}", known.join(", "))).suggest(name, known), name)
     }
 
+    pub fn only_incremental(path: &str) -> Self {
+        Self::at(path, Error::project("only an incremental asset has one").hint("add mode: \"incremental\""))
+    }
+
     pub fn expected(path: &str, what: &str, found: &Value) -> Self {
         let description = match found {
             _ if found.get("$function").is_some() => "a function".into(),
             _ if found.get("$env").is_some() => "env(...)".into(),
             Value::Object(other) => other.get("$other").and_then(Value::as_str).unwrap_or("an object").into(),
+            Value::Array(items) if items.is_empty() => "an empty list".into(),
             Value::Array(_) => "a list".into(),
             other => other.to_string(),
         };

@@ -1,0 +1,92 @@
+//! When a change is worth telling a person of. An incident is told once when it begins, and once when it ends.
+
+use itertools::Itertools;
+
+use super::materialization::Materialization;
+use crate::MaterializationId;
+use crate::declare::asset::{Asset, Role};
+use crate::declare::check::CheckKind;
+use crate::judge::contract;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Notice {
+    Held { write: MaterializationId, files: Vec<String>, causes: Vec<Cause> },
+    HoldEnded { files: Vec<String> },
+    QuarantineCleared { latest: MaterializationId },
+    NewColumns(Vec<String>),
+}
+
+/// A check that holds a write, and the columns that it is about.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cause {
+    pub check: String,
+    pub columns: Vec<String>,
+}
+
+fn causes(held: &Materialization, asset: &Asset) -> Vec<Cause> {
+    let (observed, verdicts) = (held.write.observed.renamed(asset.schema()), &held.status.verdicts);
+    let named_in = |text: &str| {
+        let is_named = |name: &&String| {
+            let is_word = |(at, _): (usize, &str)| {
+                let mut neighbours =
+                    text[..at].chars().next_back().into_iter().chain(text[at + name.len()..].chars().next());
+                neighbours.all(|c| !c.is_alphanumeric() && c != '_')
+            };
+            text.match_indices(name.as_str()).any(is_word)
+        };
+        observed.columns.iter().map(|column| &column.name).filter(is_named).cloned().collect()
+    };
+    let columns = |name: &str| match asset.checks.iter().find(|check| check.name == name).map(|check| &check.kind) {
+        Some(CheckKind::Unique { columns }) => columns.clone(),
+        Some(CheckKind::References(reference)) => reference.columns.clone(),
+        Some(CheckKind::Freshness(freshness)) => vec![freshness.column.clone()],
+        Some(CheckKind::Expect { predicate: text, .. } | CheckKind::Offenders { sql: text, .. }) => named_in(text),
+        None if name == contract::CHECK => {
+            let faults = contract::judge(asset, &observed).into_iter().flat_map(|verdict| verdict.problems);
+            let faults = faults.map(|problem| problem.column_fault).filter(|fault| !verdicts.has_waived(fault));
+            faults.map(|fault| fault.column).unique().collect()
+        }
+        _ => Vec::new(),
+    };
+    verdicts.blocking().map(|check| Cause { check: check.to_owned(), columns: columns(check) }).collect()
+}
+
+/// `None` if the incident is known: the write takes the place of one with the same causes, or its run has held such a one.
+pub fn of_hold(
+    new: &Materialization,
+    ended: &[Materialization],
+    standing: &[Materialization],
+    asset: &Asset,
+) -> Option<Notice> {
+    let own = causes(new, asset);
+    let mut earlier = ended.iter().chain(standing.iter().filter(|other| other.write.run == new.write.run));
+    let is_known = earlier.any(|earlier| causes(earlier, asset) == own);
+    (!is_known).then(|| Notice::Held { write: new.id, files: new.write.file_names(), causes: own })
+}
+
+/// Files that one run held for one cause are one incident, which ends with the last of them.
+pub fn of_ending(ended: &[Materialization], standing: &[Materialization]) -> Option<Notice> {
+    let goes_on = |ended: &&Materialization| {
+        let blocking = || ended.status.verdicts.blocking();
+        standing
+            .iter()
+            .any(|other| other.write.run == ended.write.run && other.status.verdicts.blocking().eq(blocking()))
+    };
+    let over = ended.iter().filter(|ended| !goes_on(ended)).collect_vec();
+    (!over.is_empty())
+        .then(|| Notice::HoldEnded { files: over.iter().flat_map(|one| one.write.file_names()).collect() })
+}
+
+/// The undeclared columns that a source's new latest has, and the one before had not.
+pub fn of_columns(new: &Materialization, before: Option<&Materialization>, asset: &Asset) -> Option<Notice> {
+    let before = before.filter(|before| asset.role == Role::Source && before.write.observed.rows > 0)?;
+    // A column that an edit of the source's own code added is no news.
+    if asset.producer.connector().is_none() && !before.write.code.gives_same_rows(&new.write.code) {
+        return None;
+    }
+    let is_declared = |name: &str| asset.schema().is_some_and(|schema| schema.kind_of(name).is_some());
+    let names = new.write.observed.columns.iter().map(|column| &column.name);
+    let new =
+        names.filter(|name| before.write.observed.column(name).is_none() && !is_declared(name)).cloned().collect_vec();
+    (!new.is_empty()).then_some(Notice::NewColumns(new))
+}

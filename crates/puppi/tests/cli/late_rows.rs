@@ -1,0 +1,106 @@
+//! Incremental models whose inputs take rows late, or correct them. Each is held against the same query built whole.
+
+use serde_json::json;
+
+use crate::feeds::{deliver, feed, table};
+use crate::harness::*;
+
+/// `v` is the cursor, and `{}` stands for the filter.
+fn models(key: &str, options: &str, query: &str) -> String {
+    let [filtered, whole] =
+        ["($cursorFrom is null or v > $cursorFrom)", "true"].map(|filter| query.replace("{}", filter));
+    format!(
+        r#"model({{ key: "{key}", mode: "incremental", cursor: "v", sql: "{filtered}", {options} }});
+        model({{ key: "{key}_whole", sql: "{whole}" }});"#
+    )
+}
+
+#[test]
+fn random_late_rows_updates_and_corrections_leave_each_model_equal_to_a_whole_build() {
+    let all = [
+        ("plain", "", "select id, v from a where v % 5 <> 0 and {}"),
+        ("keyed", r#"primaryKey: "id""#, "select id, v from a where v % 5 <> 0 and {}"),
+        ("counted", "", "select count(*) as id, v from a where {} group by v"),
+        ("summed", r#"primaryKey: "v""#, "select sum(id) as id, v from a where {} group by v"),
+        ("staged", "", "select id, v from stage where {}"),
+    ];
+    let code: String = all.iter().map(|(key, options, query)| models(key, options, query)).collect();
+    let source = feed(r#"onChange: "replace""#, r#"primaryKey: "id", retention: { keep: 0 }"#);
+    let project = Project::new(&format!(r#"{source}{code}model({{ key: "stage", sql: "select * from a" }});"#));
+    let mut random = 11_u64;
+    let mut below = |bound| {
+        random = random * 48271 % 2_147_483_647;
+        (random >> 4) % bound
+    };
+    for round in 0..setting("PUPPI_ROUNDS", 14) {
+        let rows: String = (0..3).map(|_| format!("{}:{} ", below(14), 1 + below(6) + round)).collect();
+        deliver(&project, &(100 + if round > 2 && below(4) == 0 { below(round) } else { round }).to_string(), &rows);
+        project.json("run", 0);
+        project.json("gc", 0);
+        let differences = all.map(|(key, ..)| {
+            format!("(select '{key}' k, id, v from {key} except all select '{key}', id, v from {key}_whole) union all (select '{key}', id, v from {key}_whole except all select '{key}', id, v from {key})")
+        });
+        assert_eq!(project.query(&differences.join(" union all ")), json!([]), "round {round}");
+    }
+}
+
+#[test]
+fn rows_that_no_late_row_touches_keep_the_values_of_their_day() {
+    let joined =
+        "select a.id, a.v, p.price from a cross join prices p where ($cursorFrom is null or a.v > $cursorFrom)";
+    let project = Project::new(&format!(
+        r#"{}source({{ key: "prices", run: feed("prices") }}); model({{ key: "b", mode: "incremental", cursor: "v", sql: "{joined}" }});"#,
+        feed("", "")
+    ));
+    for (price, rows) in [(1, "1:10"), (2, "2:20"), (3, "3:10")] {
+        project.feed("prices", json!([{ "v": 0, "price": price }]));
+        deliver(&project, &price.to_string(), rows);
+        project.json("run", 0);
+    }
+    assert_eq!(pairs(&project.rows("b"), "id", "price"), "1:1 2:2 3:3");
+}
+
+#[test]
+fn an_input_that_keeps_only_recent_rows_adds_late_ones_and_takes_none_away() {
+    let code = models("b", "", "select id, v from a where {}")
+        + &models("counted", "", "select count(*) as id, v from a where {} group by v");
+    let project = Project::new(&format!(r#"source({{ key: "a", file: "in/now.csv" }});{code}"#));
+    for rows in ["1:1 2:2", "1:1 2:2 3:2", "4:3"] {
+        deliver(&project, "now", rows);
+        project.json("run", 0);
+    }
+    deliver(&project, "now", "5:2 6:4");
+    let run = project.json("run", 1);
+    assert_eq!(results(attempt(&run, "counted")), "history.late_rows:fail");
+    assert_eq!([table(&project, "b"), table(&project, "counted")], ["1:1 2:2 3:2 4:3 5:2 6:4", "1:1 1:3 2:2"]);
+}
+
+#[test]
+fn code_reads_again_from_a_late_row_or_starts_again() {
+    let code = |key: &str, options: &str| {
+        format!(
+            r#"model({{ key: "{key}", mode: "incremental", cursor: "v", {options} run: async (ctx) => (await ctx.input("a").rows()).filter((row) => row.v > (ctx.cursorFrom ?? 0)) }});"#
+        )
+    };
+    let project = Project::new(
+        &[feed("", r#"primaryKey: "id""#), code("keyed", r#"primaryKey: "id","#), code("plain", "")].concat(),
+    );
+    for (name, rows) in [("1", "1:10 2:20"), ("2", "3:15")] {
+        deliver(&project, name, rows);
+        project.json("run", 0);
+    }
+    assert_eq!([table(&project, "keyed"), table(&project, "plain")], ["1:10 2:20 3:15"; 2]);
+    deliver(&project, "3", "1:30");
+    assert_eq!(results(attempt(&project.json("run", 1), "plain")), "history.lost_rows:fail");
+    assert_eq!([table(&project, "keyed"), table(&project, "plain@held")], ["1:30 2:20 3:15"; 2]);
+}
+
+#[test]
+fn a_null_in_a_key_matches_a_null() {
+    let project = Project::new(&feed("", r#"primaryKey: ["day", "id"]"#));
+    for (name, rows) in [("1", "1,1,1\n1,,2\n2,,3"), ("2", "1,,20")] {
+        project.put(&format!("in/{name}.csv"), format!("day,id,v\n{rows}\n"));
+        project.json("run", 0);
+    }
+    assert_eq!(table(&project, "a"), "1:1 null:3 null:20");
+}
