@@ -1,4 +1,4 @@
-"""The workloads that set puppi against itself: `scale`, `contract`, `batches`, `appends` and `memory`."""
+"""The workloads that set puppi against itself: `scale`, `contract`, `batches`, `appends`, `files` and `memory`."""
 
 import json
 import shutil
@@ -88,6 +88,29 @@ def appends(session: Session) -> Iterator[Report]:
     results = measure(contenders, max(session.repeat, 15))
     many, one = (result.median for result in results.values())
     yield Report(f"`appends`: reading {count * batch:,} rows", results, [Target("appends / one write", many / one, "at most", 2)])
+
+
+def files(session: Session) -> Iterator[Report]:
+    count, rows, inbox = session.scaled(20_000), 10, session.scratch / "in"
+    inbox.mkdir()
+    for number in range(count):
+        lines = "".join(f"{number * rows + row},user{row},{row + 1}\n" for row in range(rows))
+        (inbox / f"{number:05}.csv").write_text(f"id,name,qty\n{lines}")
+    options = f"""file: {json.dumps(f"{inbox}/*.csv")}, schema: {{ id: "integer", name: "string", qty: "integer" }},
+      checks: {{ rules: {{ sold: {{ expect: "qty > 0" }} }} }}"""
+
+    def loading(name: str, mode: str) -> Contender:
+        folder = session.scratch / name
+        puppi.deploy(session.puppi, folder, [f'source({{ key: "a", {mode} {options} }});'])
+
+        def check() -> None:
+            if json.loads(call([session.puppi, "assets", "a", "--json"], folder))["rows"] != count * rows:
+                raise Failure(f"{name}: the wrong number of rows")
+
+        return Contender(name, puppi.run(session.puppi, folder, "--full-refresh"), check)
+
+    results = measure([loading("deliveries", 'mode: "incremental",'), loading("one table", "")], session.repeat)
+    yield Report(f"`files`: {count:,} files of {rows} rows", results, [])
 
 
 def memory(session: Session) -> Iterator[Report]:
