@@ -12,7 +12,7 @@ use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, query};
 use tokio::sync::Mutex;
 use url::Url;
 
-use crate::transaction::{Actor, Backend};
+use crate::transaction::{Actor, Backend, Statement};
 use crate::{Transaction, migrations};
 
 /// Another process's transaction is waited for, however long it takes; none of ours waits on user code.
@@ -61,7 +61,7 @@ impl Catalog {
         let url = setting::parse_postgres_url(url).map_err(|error| error.within("catalog"))?;
         let schema = url.query_pairs().find(|(name, _)| name == "schema");
         let schema = identifier(schema.as_ref().map_or("puppi", |(_, schema)| schema));
-        let search = format!("set search_path to {schema}");
+        let search = format!("set search_path to {schema}; set default_transaction_isolation to 'read committed'");
         let pool = AnyPoolOptions::new().max_connections(32).acquire_timeout(CONNECT_TIMEOUT).after_connect(
             move |connection, _| {
                 let search = AssertSqlSafe(search.clone());
@@ -130,13 +130,13 @@ impl Catalog {
         }
     }
 
-    /// For leases and the locks on assets, which the write lock must not hold up.
-    pub(crate) async fn unlocked(&self) -> Result<Transaction> {
-        self.begin("begin isolation level read committed").await
+    /// For leases and the locks on assets, which the write lock must not hold up. Whether it changed any row.
+    pub(crate) async fn apply(&self, statement: Statement<'_>) -> Result<bool> {
+        Ok(self.backend.call(statement.execute(&self.pool)).await?.rows_affected() > 0)
     }
 
     async fn locked(&self, lock: &'static str, lease: Duration) -> Result<Transaction> {
-        let mut transaction = self.unlocked().await?;
+        let mut transaction = self.begin("begin isolation level read committed").await?;
         transaction.execute(query(lock).bind(lease.as_millis().to_string())).await.map(|()| transaction)
     }
 

@@ -56,6 +56,15 @@ impl Origins {
     }
 }
 
+#[derive(Default)]
+struct Chain {
+    listing: Listing,
+    /// How many change sets the listing took.
+    length: usize,
+    /// As stored. `None` once `gc` has removed the write.
+    origins: Option<String>,
+}
+
 /// All that `gc` has not removed.
 #[derive(Default)]
 pub struct StoredData {
@@ -67,9 +76,8 @@ pub struct StoredData {
 impl Transaction {
     /// Fails if `gc` has removed the write, which it may have done since the caller last looked.
     pub async fn contents(&mut self, id: MaterializationId) -> Result<Contents> {
-        let select = query("select origins from materializations where id = $1 and removed = 0");
-        let origins: Origins = self.records(select.bind(id.0)).await?.pop().ok_or_else(|| id.removed())?;
-        let (listing, _) = self.listing(id).await?;
+        let Chain { listing, origins, .. } = self.chain(id).await?;
+        let origins: Origins = decode(&origins.ok_or_else(|| id.removed())?)?;
         let mut known = HashMap::new();
         for ids in [&listing.files[..], &origins.files()].concat().chunks(IDS_AT_ONCE) {
             let select = format!(
@@ -84,23 +92,26 @@ impl Transaction {
 
     /// The files that a write's source had read. This is known even once `gc` has removed the write.
     pub async fn files_read(&mut self, id: MaterializationId) -> Result<FilesRead> {
-        Ok(self.listing(id).await?.0.read)
+        Ok(self.chain(id).await?.listing.read)
     }
 
-    /// A write's listing, and how many change sets it took.
-    async fn listing(&mut self, id: MaterializationId) -> Result<(Listing, usize)> {
+    async fn chain(&mut self, id: MaterializationId) -> Result<Chain> {
         let select = query(
-            "with recursive chain (id, parent, changes) as (
-               select id, case when listing is null then parent end, coalesce(listing, changes) from materializations where id = $1
+            "with recursive chain (id, parent, changes, origins) as (
+               select id, case when listing is null then parent end, coalesce(listing, changes),
+                 case when removed = 0 then origins else '' end
+               from materializations where id = $1
                union all
-               select m.id, case when m.listing is null then m.parent end, coalesce(m.listing, m.changes)
+               select m.id, case when m.listing is null then m.parent end, coalesce(m.listing, m.changes), ''
                from materializations m join chain on m.id = chain.parent)
-             select changes from chain order by id",
+             select changes, origins from chain order by id",
         );
-        let (chain, mut listing) = (self.records::<ChangeSet>(select.bind(id.0)).await?, Listing::default());
-        let length = chain.len();
-        chain.into_iter().for_each(|changes| changes.apply(&mut listing));
-        Ok((listing, length))
+        let mut chain = Chain::default();
+        for (changes, origins) in self.all::<(String, String)>(select.bind(id.0)).await? {
+            decode::<ChangeSet>(&changes)?.apply(&mut chain.listing);
+            (chain.length, chain.origins) = (chain.length + 1, Some(origins).filter(|origins| !origins.is_empty()));
+        }
+        Ok(chain)
     }
 
     async fn file_rows(&mut self, select: crate::transaction::Statement<'_>) -> Result<Vec<(Digest, DataFile)>> {
@@ -115,8 +126,8 @@ impl Transaction {
         contents: &Contents,
     ) -> Result<()> {
         let id = |file: &DataFile| Digest::of(encode(file).unwrap_or_default());
-        let (before, change_sets) = match parent {
-            Some(parent) => self.listing(parent).await?,
+        let Chain { listing: before, length: change_sets, .. } = match parent {
+            Some(parent) => self.chain(parent).await?,
             None => Default::default(),
         };
         let own = Listing { files: contents.files.iter().map(id).collect(), read: contents.read.clone() };

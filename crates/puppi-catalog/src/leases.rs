@@ -8,7 +8,6 @@ use itertools::Itertools;
 use puppi_core::{AssetKey, MaterializationId, Result};
 use sqlx::query;
 
-use crate::transaction::Statement;
 use crate::{Catalog, Transaction};
 
 macro_rules! timed {
@@ -24,12 +23,6 @@ macro_rules! now {
 }
 
 impl Catalog {
-    async fn apply(&self, statement: Statement<'_>) -> Result<bool> {
-        let mut transaction = self.unlocked().await?;
-        let changed = transaction.changes(statement).await?;
-        transaction.finish().await.map(|()| changed)
-    }
-
     fn lease_millis(&self) -> i64 {
         self.lease().unwrap_or_default().as_millis() as i64
     }

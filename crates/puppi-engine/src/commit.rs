@@ -38,8 +38,10 @@ impl Project {
 }
 
 impl Commit {
-    /// Stores a write. A change that is then applied publishes or holds it.
-    pub async fn add_write(&mut self, key: &AssetKey, write: &Write, files: Written) -> Result<MaterializationId> {
+    /// Stores a write. A change that is then applied publishes or holds it. Files that were made durable beforehand
+    /// do not keep other writers waiting.
+    pub async fn add_write(&mut self, key: &AssetKey, write: &Write, mut files: Written) -> Result<MaterializationId> {
+        files.make_durable().await?;
         let id = self.catalog.add_materialization(key, write, &files.contents(write.increment.is_some())).await?;
         self.new_files.push(files);
         Ok(id)

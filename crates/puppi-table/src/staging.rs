@@ -1,5 +1,6 @@
 //! The files of a write, from their first byte until a catalog names them.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -25,6 +26,8 @@ pub struct Staging {
     folder: String,
     writer: String,
     files: Mutex<Vec<String>>,
+    /// Those that are not yet synced, or not yet in the bucket.
+    drafts: Mutex<HashSet<String>>,
     /// Whether the way to its folder is known to be durable.
     settled_folder: AtomicBool,
 }
@@ -37,7 +40,8 @@ impl Storage {
             Place::Bucket { .. } => scratch.join("upload"),
         };
         let (storage, folder, writer) = (self.clone(), asset.to_string(), writer.to_owned());
-        Arc::new(Staging { storage, root, folder, writer, files: Mutex::default(), settled_folder: false.into() })
+        let (files, drafts) = Default::default();
+        Arc::new(Staging { storage, root, folder, writer, files, drafts, settled_folder: false.into() })
     }
 }
 
@@ -59,6 +63,7 @@ impl Staging {
             folder: self.folder.clone(),
             writer: self.writer.clone(),
             files: Mutex::default(),
+            drafts: Mutex::default(),
             settled_folder: self.settled_folder.load(Ordering::Relaxed).into(),
         })
     }
@@ -83,6 +88,7 @@ impl Staging {
     pub fn create(&self) -> Result<FileWriter> {
         let path = self.reserve();
         let full = self.local(&path);
+        self.drafts.lock().insert(path.clone());
         let create = || {
             step("write.create")?;
             match File::create_new(&full) {
@@ -99,14 +105,23 @@ impl Staging {
         Ok(FileWriter { file, path, bytes: 0, summer: Summer::default(), syncs_at, syncing: None })
     }
 
-    /// On return the files, and every folder entry that leads to them, survive a power cut. All
-    /// other files of this write are gone.
-    pub async fn settle(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
+    /// Ends a write with these files, and removes its others. They are read from where they were written until
+    /// [`Staging::make_durable`], so rows that no catalog comes to name cost no sync and no upload.
+    pub fn close(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
         self.discard(|path| files.iter().all(|file| file.path != path));
-        let (staging, paths) = (self.clone(), files.iter().map(|file| file.path.clone()).collect::<Vec<_>>());
+        let storage = match &self.storage.place {
+            Place::Folder { .. } => self.storage.clone(),
+            Place::Bucket { .. } => Storage::scratch(&self.root)?,
+        };
+        Ok(files.into_iter().map(|data| StoredFile { storage: storage.clone(), ..self.holding(data) }).collect())
+    }
+
+    /// On return the files, and every folder entry that leads to them, survive a power cut.
+    pub(crate) async fn make_durable(self: Arc<Self>, mut paths: Vec<String>) -> Result<()> {
+        paths.retain(|path| self.drafts.lock().remove(path));
         match &self.storage.place {
             Place::Folder { durable: true, .. } if !paths.is_empty() => {
-                crate::threads::blocking(move || staging.sync(&paths)).await?
+                crate::threads::blocking(move || self.sync(&paths)).await?
             }
             Place::Folder { .. } => {}
             Place::Bucket { .. } => {
@@ -116,7 +131,7 @@ impl Staging {
                 }
             }
         }
-        Ok(files.into_iter().map(|data| self.holding(data)).collect())
+        Ok(())
     }
 
     pub fn holding(self: &Arc<Self>, data: DataFile) -> StoredFile {
@@ -136,11 +151,14 @@ impl Staging {
         folder.ancestors().take(folders).try_for_each(|folder| sync("sync.folder", folder))
     }
 
-    fn discard(&self, unwanted: impl Fn(&str) -> bool) {
+    pub fn discard(&self, unwanted: impl Fn(&str) -> bool) {
         for path in self.files.lock().extract_if(.., |path| unwanted(path)) {
             // What cannot be removed now is debris for `gc`.
             let _ = fs::remove_file(self.local(&path));
-            if let (Place::Bucket { .. }, Ok(runtime)) = (&self.storage.place, tokio::runtime::Handle::try_current()) {
+            if !self.drafts.lock().remove(&path)
+                && let (Place::Bucket { .. }, Ok(runtime)) =
+                    (&self.storage.place, tokio::runtime::Handle::try_current())
+            {
                 let storage = self.storage.clone();
                 runtime.spawn(async move { storage.delete(&path).await });
             }

@@ -126,11 +126,18 @@ impl<'a> AttemptContext<'a> {
         Ok(())
     }
 
+    pub fn compute(&self) -> Option<&Compute> {
+        self.asset
+            .compute
+            .as_ref()
+            .or(self.context.manifest.config.compute.as_ref())
+            .filter(|_| !self.context.is_local())
+    }
+
     /// SQL for the asset's query and its built-in checks, on its cluster if it has one. The log says where they ran.
     pub async fn sql(&self) -> Result<Sql> {
-        let (sql, RunContext { manifest, secrets, .. }) = (self.host.sql().await?, self.context);
-        let compute = self.asset.compute.as_ref().or(manifest.config.compute.as_ref());
-        let Some(Compute::Ballista(url)) = compute.filter(|_| !self.context.is_local()) else { return Ok(sql) };
+        let (sql, secrets) = (self.host.sql().await?, &self.context.secrets);
+        let Some(Compute::Ballista(url)) = self.compute() else { return Ok(sql) };
         let scheduler = secrets
             .resolve(url)
             .and_then(|url| parse_scheduler_url(&url))

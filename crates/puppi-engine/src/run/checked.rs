@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use chrono::Utc;
 use itertools::Itertools;
+use puppi_core::declare::asset::Compute;
 use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::judge::{contract, undeclared};
 use puppi_core::plan::decision::Candidate;
@@ -28,6 +29,9 @@ pub(super) struct CheckedWrite {
 #[tracing::instrument(skip_all)]
 pub(super) async fn check(work: &mut AttemptContext<'_>, mut table: Merged, staging: &Staging) -> Result<CheckedWrite> {
     let asset = work.asset;
+    if matches!(work.compute(), Some(Compute::Ballista(_))) {
+        table.written.make_durable().await?;
+    }
     let (whole, mut verdicts) = (table.written.table(asset.schema()), Verdicts::default());
     let batch = whole.batch(table.batch(), asset.schema())?;
     let breaks_contract = contract::judge(asset, batch.observed()).is_some_and(|verdict| verdict.to_check().blocks());

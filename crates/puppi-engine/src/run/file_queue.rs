@@ -304,7 +304,11 @@ impl FileQueue {
             .filter(|entry| entry.arrival.copy.is_none())
             .filter_map(|entry| entry.local.clone())
             .collect_vec();
-        if new.is_empty() { Ok(None) } else { files::copy(&new, staging).await.map(Some) }
+        if new.is_empty() {
+            return Ok(None);
+        }
+        let mut copy = files::copy(&new, staging).await?;
+        copy.make_durable().await.map(|()| Some(copy))
     }
 
     pub(super) fn note_copy(&mut self, all: bool, id: MaterializationId) {

@@ -11,11 +11,15 @@ impl Project {
     /// `has_writes` is whether the asset may have stored files already.
     #[tracing::instrument(skip_all)]
     pub(crate) async fn prepare_files(&self, key: &AssetKey, written: &mut Written, has_writes: bool) -> Result<()> {
-        let storage = self.storage().await?;
-        written.store_origins(&*self.stage(storage, key).await?).await?;
-        if !has_writes || written.all_files().all(|file| file.staging.is_none()) {
-            return Ok(());
+        written.store_origins(&*self.stage(self.storage().await?, key).await?).await?;
+        if has_writes && written.all_files().any(|file| file.staging.is_some()) {
+            self.reuse_stored_files(key, written).await?;
         }
+        written.make_durable().await
+    }
+
+    async fn reuse_stored_files(&self, key: &AssetKey, written: &mut Written) -> Result<()> {
+        let storage = self.storage().await?;
         let Some(mut reading) = self.try_reading().await? else { return Ok(()) };
         // A table never has one file twice, since other tools would take the two for one.
         let mut paths: HashSet<_> = written.all_files().map(|file| file.data.path.clone()).collect();
@@ -33,10 +37,9 @@ impl Project {
             // If the stored file is damaged, the new one is wanted.
             if storage.verify(&stored).await.is_ok() {
                 for file in written.all_files().filter(|file| file.data.path == path) {
-                    (file.data.path, file.staging) = (stored.path.clone(), None);
+                    file.staging.take().inspect(|staging| staging.discard(|own| own == path));
+                    (file.data.path, file.storage) = (stored.path.clone(), storage.clone());
                 }
-                // What cannot be removed now is debris for `gc`.
-                let _ = storage.delete(&path).await;
             }
         }
         Ok(())

@@ -165,7 +165,7 @@ impl TableWriter {
         if let [only] = &mut files[..] {
             only.columns = Some(observed.columns.iter().cloned().zip(extents).collect());
         }
-        let files = staging.settle(files).await?;
+        let files = staging.close(files)?;
         Ok(Written { observed, content: content.finish(), files, ..Written::default() })
     }
 

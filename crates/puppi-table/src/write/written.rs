@@ -1,5 +1,7 @@
 //! What every producer ends in.
 
+use std::sync::Arc;
+
 use puppi_core::columns::observed::Observed;
 use puppi_core::columns::origin::Origin;
 use puppi_core::declare::schema::Schema;
@@ -10,7 +12,7 @@ use puppi_core::{Digest, Result};
 use crate::storage::StoredFile;
 use crate::{Staging, Table, origins};
 
-/// Durable files, and the columns observed in them. Dropping it removes the new files, unless they were kept.
+/// Files, and the columns observed in them. Dropping it removes the new files, unless they were kept.
 #[derive(Debug, Clone, Default)]
 pub struct Written {
     pub observed: Observed,
@@ -64,6 +66,23 @@ impl Written {
         let arrived =
             self.arrived.iter_mut().flat_map(|arrived| arrived.files.iter_mut().chain(&mut arrived.origins_file));
         self.files.iter_mut().chain(&mut self.origins_file).chain(arrived)
+    }
+
+    /// Syncs or uploads the new files, as they must be before a catalog or a cluster is told of them.
+    pub async fn make_durable(&mut self) -> Result<()> {
+        let mut by_staging: Vec<(Arc<Staging>, Vec<String>)> = Vec::new();
+        for file in self.all_files() {
+            let Some(staging) = &file.staging else { continue };
+            file.storage = staging.storage().clone();
+            match by_staging.last_mut().filter(|(last, _)| Arc::ptr_eq(last, staging)) {
+                Some((_, paths)) => paths.push(file.data.path.clone()),
+                None => by_staging.push((staging.clone(), vec![file.data.path.clone()])),
+            }
+        }
+        for (staging, paths) in by_staging {
+            staging.make_durable(paths).await?;
+        }
+        Ok(())
     }
 
     /// Call before the commit that names the files: if its outcome is unknown, nothing is deleted.
