@@ -1,35 +1,64 @@
 //! The files of a write, from their first byte until a catalog names them.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::thread::JoinHandle;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use puppi_core::fail_point::step;
 use puppi_core::state::materialization::DataFile;
 use puppi_core::{AssetKey, Context, Result};
 
 use crate::Storage;
-use crate::checksum::Summer;
 use crate::storage::{Place, StoredFile};
+use crate::write::FileWriter;
 
 /// The files of a write that no catalog names yet. Dropping it removes them, unless they were kept.
 #[derive(Debug)]
 pub struct Staging {
     storage: Storage,
-    /// Where they are written: the storage's own folder, or one to upload them from.
-    root: PathBuf,
     folder: String,
     writer: String,
     files: Mutex<Vec<String>>,
-    /// Those that are not yet synced, or not yet in the bucket.
-    drafts: Mutex<HashSet<String>>,
-    /// Whether the way to its folder is known to be durable.
+    drafts: Arc<Drafts>,
+}
+
+/// The files that are not yet synced, or not yet in the bucket.
+#[derive(Debug)]
+pub(crate) struct Drafts {
+    /// Where they are written: the storage's own folder, or one to upload them from.
+    root: PathBuf,
+    /// By path, with the bytes of those that are only in memory.
+    files: Mutex<HashMap<String, Option<Bytes>>>,
+    /// Whether the way to their folder is known to be durable.
     settled_folder: AtomicBool,
+}
+
+impl Drafts {
+    fn new(root: PathBuf, settled_folder: bool) -> Arc<Self> {
+        Arc::new(Self { root, files: Mutex::default(), settled_folder: settled_folder.into() })
+    }
+
+    pub fn keep_in_memory(&self, path: &str, bytes: Bytes) {
+        self.files.lock().entry(path.to_owned()).and_modify(|own| *own = Some(bytes));
+    }
+
+    /// Starts a file on disk with these bytes.
+    pub fn create(&self, path: &str, bytes: &[u8]) -> io::Result<File> {
+        let full = self.root.join(path);
+        let mut file = match File::create_new(&full) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.settled_folder.store(false, Ordering::Relaxed);
+                fs::create_dir_all(full.parent().unwrap_or(&self.root)).and_then(|()| File::create_new(&full))
+            }
+            other => other,
+        }?;
+        file.write_all(bytes).map(|()| file)
+    }
 }
 
 impl Storage {
@@ -40,8 +69,7 @@ impl Storage {
             Place::Bucket { .. } => scratch.join("upload"),
         };
         let (storage, folder, writer) = (self.clone(), asset.to_string(), writer.to_owned());
-        let (files, drafts) = Default::default();
-        Arc::new(Staging { storage, root, folder, writer, files, drafts, settled_folder: false.into() })
+        Arc::new(Staging { storage, folder, writer, files: Mutex::default(), drafts: Drafts::new(root, false) })
     }
 }
 
@@ -50,27 +78,31 @@ impl Staging {
         &self.storage
     }
 
-    /// Where a file is while it is being written.
-    pub fn local(&self, path: &str) -> PathBuf {
-        self.root.join(path)
+    fn local(&self, path: &str) -> PathBuf {
+        self.drafts.root.join(path)
+    }
+
+    /// Where a draft is on this machine's disk. One that was in memory is put there.
+    pub(crate) fn on_disk(&self, path: &str) -> Result<PathBuf> {
+        let in_memory = self.drafts.files.lock().get_mut(path).and_then(Option::take);
+        let created = in_memory.map(|bytes| self.drafts.create(path, &bytes)).transpose();
+        created.map(|_| self.local(path)).with_context(|| format!("cannot write {}", self.local(path).display()))
     }
 
     /// Room for more files of the same asset, which stay or go apart from these.
     pub fn another(&self) -> Arc<Self> {
         Arc::new(Self {
             storage: self.storage.clone(),
-            root: self.root.clone(),
             folder: self.folder.clone(),
             writer: self.writer.clone(),
             files: Mutex::default(),
-            drafts: Mutex::default(),
-            settled_folder: self.settled_folder.load(Ordering::Relaxed).into(),
+            drafts: Drafts::new(self.drafts.root.clone(), self.drafts.settled_folder.load(Ordering::Relaxed)),
         })
     }
 
     /// Says that the asset has a committed file, whose writer synced the folders above it.
     pub fn follows_a_stored_file(&self) {
-        self.settled_folder.store(true, Ordering::Relaxed);
+        self.drafts.settled_folder.store(true, Ordering::Relaxed);
     }
 
     pub fn keep(&self) {
@@ -85,51 +117,44 @@ impl Staging {
         path
     }
 
-    pub fn create(&self) -> Result<FileWriter> {
+    pub(crate) fn create(&self) -> Result<FileWriter> {
         let path = self.reserve();
-        let full = self.local(&path);
-        self.drafts.lock().insert(path.clone());
-        let create = || {
-            step("write.create")?;
-            match File::create_new(&full) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    self.settled_folder.store(false, Ordering::Relaxed);
-                    fs::create_dir_all(self.local(&self.folder))?;
-                    File::create_new(&full)
-                }
-                other => other,
-            }
-        };
-        let file = create().with_context(|| format!("cannot create {}", full.display()))?;
-        let syncs_at = matches!(self.storage.place, Place::Folder { durable: true, .. }).then_some(SYNC_BYTES);
-        Ok(FileWriter { file, path, bytes: 0, summer: Summer::default(), syncs_at, syncing: None })
+        step("write.create").with_context(|| format!("cannot create {}", self.local(&path).display()))?;
+        self.drafts.files.lock().insert(path.clone(), None);
+        let will_be_synced = matches!(self.storage.place, Place::Folder { durable: true, .. });
+        Ok(FileWriter::new(self.drafts.clone(), path, will_be_synced))
     }
 
     /// Ends a write with these files, and removes its others. They are read from where they were written until
     /// [`Staging::make_durable`], so rows that no catalog comes to name cost no sync and no upload.
-    pub fn close(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
+    pub async fn close(self: Arc<Self>, files: Vec<DataFile>) -> Result<Vec<StoredFile>> {
         self.discard(|path| files.iter().all(|file| file.path != path));
-        let storage = match &self.storage.place {
-            Place::Folder { .. } => self.storage.clone(),
-            Place::Bucket { .. } => Storage::scratch(&self.root)?,
-        };
-        Ok(files.into_iter().map(|data| StoredFile { storage: storage.clone(), ..self.holding(data) }).collect())
+        let mut closed = Vec::new();
+        for data in files {
+            let in_memory = self.drafts.files.lock().get(&data.path).cloned().flatten();
+            let storage = match (in_memory, &self.storage.place) {
+                (Some(bytes), _) => Storage::of_one_file(&self.drafts.root, &data.path, bytes).await?,
+                (None, Place::Folder { .. }) => self.storage.clone(),
+                (None, Place::Bucket { .. }) => Storage::scratch(&self.drafts.root)?,
+            };
+            closed.push(StoredFile { storage, ..self.holding(data) });
+        }
+        Ok(closed)
     }
 
     /// On return the files, and every folder entry that leads to them, survive a power cut.
     pub(crate) async fn make_durable(self: Arc<Self>, mut paths: Vec<String>) -> Result<()> {
-        paths.retain(|path| self.drafts.lock().remove(path));
-        match &self.storage.place {
-            Place::Folder { durable: true, .. } if !paths.is_empty() => {
-                crate::threads::blocking(move || self.sync(&paths)).await?
+        paths.retain(|path| self.drafts.files.lock().contains_key(path));
+        for path in &paths {
+            let local = self.on_disk(path)?;
+            self.drafts.files.lock().remove(path);
+            if let Place::Bucket { .. } = self.storage.place {
+                self.storage.upload(&local, path).await?;
+                let _ = fs::remove_file(local);
             }
-            Place::Folder { .. } => {}
-            Place::Bucket { .. } => {
-                for path in &paths {
-                    self.storage.upload(&self.local(path), path).await?;
-                    let _ = fs::remove_file(self.local(path));
-                }
-            }
+        }
+        if matches!(self.storage.place, Place::Folder { durable: true, .. }) && !paths.is_empty() {
+            crate::threads::blocking(move || self.sync(&paths)).await?;
         }
         Ok(())
     }
@@ -146,7 +171,8 @@ impl Staging {
         };
         files.iter().try_for_each(|file| sync("sync.file", &self.local(file)))?;
         // Another process may have made a folder and died before it synced it, so none is taken on trust.
-        let folders = if self.settled_folder.load(Ordering::Relaxed) { 1 } else { self.folder.split('/').count() + 2 };
+        let folders =
+            if self.drafts.settled_folder.load(Ordering::Relaxed) { 1 } else { self.folder.split('/').count() + 2 };
         let folder = self.local(&self.folder);
         folder.ancestors().take(folders).try_for_each(|folder| sync("sync.folder", folder))
     }
@@ -155,7 +181,7 @@ impl Staging {
         for path in self.files.lock().extract_if(.., |path| unwanted(path)) {
             // What cannot be removed now is debris for `gc`.
             let _ = fs::remove_file(self.local(&path));
-            if !self.drafts.lock().remove(&path)
+            if self.drafts.files.lock().remove(&path).is_none()
                 && let (Place::Bucket { .. }, Ok(runtime)) =
                     (&self.storage.place, tokio::runtime::Handle::try_current())
             {
@@ -169,67 +195,5 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         self.discard(|_| true);
-    }
-}
-
-/// A data file being written.
-pub struct FileWriter {
-    file: File,
-    path: String,
-    bytes: u64,
-    summer: Summer,
-    /// The size at which the next early sync starts.
-    syncs_at: Option<u64>,
-    syncing: Option<JoinHandle<io::Result<()>>>,
-}
-
-/// A large file is synced as it grows, which leaves the last sync little to wait for.
-const SYNC_BYTES: u64 = 32 << 20;
-
-impl FileWriter {
-    fn sync_early(&mut self) -> io::Result<()> {
-        if self.syncs_at.is_some_and(|size| self.bytes >= size)
-            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
-        {
-            self.await_sync()?;
-            let file = self.file.try_clone()?;
-            self.syncing = Some(std::thread::Builder::new().spawn(move || file.sync_data())?);
-            self.syncs_at = Some(self.bytes + SYNC_BYTES);
-        }
-        Ok(())
-    }
-
-    /// The system reports a failed write to one sync only, so every outcome is looked at.
-    fn await_sync(&mut self) -> io::Result<()> {
-        self.syncing
-            .take()
-            .map_or(Ok(()), |sync| sync.join().unwrap_or_else(|_| Err(io::Error::other("a sync stopped"))))
-    }
-
-    pub fn finish(mut self, rows: u64) -> io::Result<DataFile> {
-        self.await_sync()?;
-        Ok(DataFile {
-            path: self.path,
-            rows,
-            bytes: self.bytes,
-            checksums: self.summer.finish(),
-            etag: None,
-            columns: None,
-            statistics: Vec::new(),
-        })
-    }
-}
-
-impl Write for FileWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        step("write.bytes")?;
-        let written = self.file.write(bytes)?;
-        self.summer.update(&bytes[..written]);
-        self.bytes += written as u64;
-        self.sync_early().map(|()| written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -4,8 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
+use object_store::memory::InMemory;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
 use puppi_core::declare::setting;
@@ -56,6 +58,13 @@ impl Storage {
     /// Storage for files that no catalog will name, so that nothing is synced.
     pub fn scratch(root: &Path) -> Result<Self> {
         Self::folder(root, false)
+    }
+
+    /// A file that is in memory, and has yet to be written below `root`.
+    pub(crate) async fn of_one_file(root: &Path, path: &str, bytes: Bytes) -> Result<Self> {
+        let store = InMemory::new();
+        store.put(&bucket::key(path)?, bytes.into()).await.context("cannot keep a data file in memory")?;
+        Ok(Self { place: Place::Folder { root: root.into(), durable: false }, store: Arc::new(store) })
     }
 
     fn folder(root: &Path, durable: bool) -> Result<Self> {

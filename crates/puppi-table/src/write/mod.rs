@@ -1,6 +1,7 @@
 //! The one path from any producer's chunks to durable files and observed columns.
 
 mod content;
+mod file;
 mod part;
 mod row_filter;
 mod seen;
@@ -18,6 +19,7 @@ use puppi_core::declare::schema::Schema;
 use puppi_core::{Digest, Digester, Result};
 
 use self::content::ColumnHasher;
+pub(crate) use self::file::FileWriter;
 use self::part::{Part, PartWriter};
 pub use self::part::{has_range, properties};
 pub use self::row_filter::RowFilter;
@@ -165,7 +167,7 @@ impl TableWriter {
         if let [only] = &mut files[..] {
             only.columns = Some(observed.columns.iter().cloned().zip(extents).collect());
         }
-        let files = staging.close(files)?;
+        let files = staging.close(files).await?;
         Ok(Written { observed, content: content.finish(), files, ..Written::default() })
     }
 

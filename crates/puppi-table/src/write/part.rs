@@ -18,8 +18,8 @@ use puppi_core::state::materialization::DataFile;
 use puppi_core::{Context, Error, Result};
 use tokio::task::JoinHandle;
 
+use super::FileWriter;
 use crate::Staging;
-use crate::staging::FileWriter;
 use crate::threads::{compute, cores};
 use crate::values::arrays;
 

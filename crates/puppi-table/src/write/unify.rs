@@ -17,10 +17,10 @@ use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::state::materialization::DataFile;
 use puppi_core::{Context, Digest, Result};
 
+use super::FileWriter;
 use super::content::ColumnHasher;
 use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, encode_column, groups_at_once, leaves};
 use crate::Staging;
-use crate::staging::FileWriter;
 use crate::threads::blocking;
 use crate::values::arrays;
 
@@ -99,7 +99,7 @@ impl RowGroup {
             let blank = |first| Self { part: None, index: 0, rows: GROUP_ROWS.min(part.rows as usize - first) };
             return Ok((0..part.rows as usize).step_by(GROUP_ROWS).map(blank).collect());
         };
-        let path = staging.local(&file.path);
+        let path = staging.on_disk(&file.path)?;
         let metadata =
             ArrowReaderMetadata::load(&File::open(&path).context(REREAD)?, Default::default()).context(REREAD)?;
         let part = Arc::new(StoredPart { path, metadata, layout: part.layout.clone() });
