@@ -18,6 +18,8 @@ use crate::{Transaction, migrations};
 /// Another process's transaction is waited for, however long it takes; none of ours waits on user code.
 const SETTINGS: &str = "pragma busy_timeout = 3600000; pragma journal_mode = wal; pragma synchronous = full";
 
+const JUST_USED: Duration = Duration::from_millis(20);
+
 /// The write lock of a catalog on PostgreSQL. A holder that falls silent for a lease's length loses it.
 macro_rules! lock {
     ($function:literal) => {
@@ -32,6 +34,8 @@ macro_rules! lock {
 #[derive(Clone)]
 pub struct Catalog {
     pool: AnyPool,
+    /// For SQLite, one connection of its own, since a connection forgets the pages that it has read once another writes.
+    pool_to_write: AnyPool,
     /// This process's writers queue here, which is fairer and quicker than SQLite's polling.
     writing: Arc<Mutex<()>>,
     pub(crate) backend: Arc<Backend>,
@@ -68,6 +72,12 @@ impl Catalog {
                 Box::pin(async { sqlx::raw_sql(search).execute(connection).await.map(drop) })
             },
         );
+        // A connection that has just answered is not asked whether it still does.
+        let pool = pool.test_before_acquire(false).before_acquire(|connection, about| {
+            Box::pin(async move {
+                if about.idle_for < JUST_USED { Ok(true) } else { connection.ping().await.map(|()| true) }
+            })
+        });
         let pool = pool.connect_lazy(url.as_str()).context("catalog: the URL is not valid")?;
         // A pool tries again in silence until its time is up, and then does not say why. A lone connection does.
         let probe = async {
@@ -85,7 +95,12 @@ impl Catalog {
     }
 
     async fn start(pool: AnyPool, backend: Backend, actor: Actor) -> Result<Self> {
-        let catalog = Self { pool, writing: Arc::default(), backend: Arc::new(backend), actor: Arc::new(actor) };
+        let pool_to_write = match backend.lease {
+            Some(_) => pool.clone(),
+            None => pool.options().clone().max_connections(1).connect_lazy_with((*pool.connect_options()).clone()),
+        };
+        let catalog =
+            Self { pool, pool_to_write, writing: Arc::default(), backend: Arc::new(backend), actor: Arc::new(actor) };
         migrations::bring_up_to_date(&catalog).await.map(|()| catalog)
     }
 
@@ -116,7 +131,7 @@ impl Catalog {
         let writing = self.writing.clone().lock_owned().await;
         let mut transaction = match self.lease() {
             Some(lease) => self.locked(lock!("pg_advisory_xact_lock"), lease).await?,
-            None => self.begin("begin immediate").await?,
+            None => self.begin_in(&self.pool_to_write, "begin immediate").await?,
         };
         transaction.writing = Some(writing);
         Ok(transaction)
@@ -141,7 +156,11 @@ impl Catalog {
     }
 
     async fn begin(&self, statement: &'static str) -> Result<Transaction> {
-        let pool = self.pool.clone();
+        self.begin_in(&self.pool, statement).await
+    }
+
+    async fn begin_in(&self, pool: &AnyPool, statement: &'static str) -> Result<Transaction> {
+        let pool = pool.clone();
         let begin = async move { pool.begin_with(statement).await };
         let inner = match self.lease() {
             // Dropped half-way, it would hand the pool a connection that is inside a transaction.
@@ -188,6 +207,7 @@ impl Catalog {
 
     /// Closes a local catalog that nobody else has open, so that its one file holds everything.
     pub async fn close_whole(&self) -> Result<()> {
+        self.pool_to_write.close().await;
         self.backend.call(sqlx::raw_sql("pragma wal_checkpoint(truncate)").execute(&self.pool)).await?;
         self.pool.close().await;
         Ok(())
@@ -195,7 +215,9 @@ impl Catalog {
 
     /// Folds the write-ahead log into the file. Nothing is lost if this is never called.
     pub async fn close(&self) {
-        let _ = tokio::time::timeout(Duration::from_secs(2), self.pool.close()).await;
+        for pool in [&self.pool_to_write, &self.pool] {
+            let _ = tokio::time::timeout(Duration::from_secs(2), pool.close()).await;
+        }
     }
 }
 
