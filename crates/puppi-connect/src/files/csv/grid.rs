@@ -1,6 +1,8 @@
 //! A block of text cut into cells, with care for everything that a file can hold.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use puppi_core::columns::origin::Lines;
@@ -78,7 +80,8 @@ impl<'a> Grid<'a> {
             lines.push(line);
         }
         records.out.truncate(records.used);
-        let text = String::from_utf8(records.out).map_err(|_| Error::failed("a cell was cut inside a character"))?;
+        let text = String::from_utf8(std::mem::take(&mut records.out))
+            .map_err(|_| Error::failed("a cell was cut inside a character"))?;
         Ok(Self { text: text.into(), spans, width, lines, blank_rows: records.blank_rows, short_rows })
     }
 
@@ -123,9 +126,22 @@ pub struct Records<'a> {
     blank_rows: u64,
 }
 
+thread_local! {
+    /// By delimiter. Building one takes longer than reading a small file.
+    static SPARE_READERS: RefCell<HashMap<u8, Reader>> = RefCell::default();
+}
+
+impl Drop for Records<'_> {
+    fn drop(&mut self) {
+        SPARE_READERS.with_borrow_mut(|spare| spare.insert(self.delimiter, std::mem::take(&mut self.reader)));
+    }
+}
+
 impl<'a> Records<'a> {
     pub fn new(text: &'a str, delimiter: u8, line: u64) -> Self {
-        let mut reader = ReaderBuilder::new().delimiter(delimiter).build();
+        let spare = SPARE_READERS.with_borrow_mut(|spare| spare.remove(&delimiter));
+        let mut reader = spare.unwrap_or_else(|| ReaderBuilder::new().delimiter(delimiter).build());
+        reader.reset();
         // The parser drops a byte-order mark from the first input that it sees, and a block is not the start of a file.
         reader.read_field(b"\n", &mut [0]);
         Self { text, at: 0, line, delimiter, reader, out: vec![0; text.len() + 1], used: 0, cells: 0, blank_rows: 0 }

@@ -133,7 +133,9 @@ fn choose_delimiter(text: &mut Text, candidates: &[u8], feed: &Feed) -> Result<(
         let agreeing = rows.iter().skip(index).filter(|row| row.cells.len() == width && width > 1).count();
         std::cmp::Reverse((named, width > 1, flaw.is_none(), agreeing * 10 / rows.len().max(1), width))
     };
-    match candidates.iter().map(head).min_by_key(score) {
+    // The delimiters that a file lacks all read it alike.
+    let distinct = candidates.iter().unique_by(|own| memchr::memchr(**own, text.pending.as_bytes()).map(|_| **own));
+    match distinct.map(head).min_by_key(score) {
         Some((_, rows, _, Some(flaw))) if rows.is_empty() => Err(flaw
             .into_error(feed.name)
             .hint("a quote inside a quoted cell is written twice; if this line is a title, set `skip`")),
