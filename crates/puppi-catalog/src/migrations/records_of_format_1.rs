@@ -153,7 +153,7 @@ fn write(record: &mut Value) {
     at(record, "/code", fingerprint);
     pairs(record, "/inputs", |_| {});
     at(record, "/increment/cursor", |cursor| rename(cursor, "type", "kind"));
-    at(record, "/observed", |observed| fill(observed, json!({ "absent": [] })));
+    at(record, "/observed", |observed| fill(observed, json!({ "absent": [], "joint_nulls": [] })));
     each(record, "/observed/columns", observed_column);
 }
 

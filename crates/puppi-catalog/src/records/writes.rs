@@ -56,7 +56,7 @@ record!(Moment { now: Timestamp, oldest_open: Option<Timestamp>, text_order: Tex
 choice!(TextOrder { Bytes, IgnoringCase, Hexadecimal });
 record!(Cursor { kind: ColumnType, text: String });
 
-record!(Observed { rows: u64, columns: Vec<ObservedColumn>, absent: BTreeMap<String, Absence> });
+record!(Observed { rows: u64, columns: Vec<ObservedColumn>, absent: BTreeMap<String, Absence>, joint_nulls: BTreeMap<Vec<String>, u64> });
 record!(ObservedColumn { name: String, encoding: Encoding, types: BTreeMap<ColumnType, Tally>, nulls: Tally });
 record!(Tally { rows: u64, first: Option<Place> });
 record!(Place { row: u64, origin: Option<String> });
@@ -106,7 +106,7 @@ record!(Origin { file: String, has_lines: bool, lines: Lines });
 record!(Stamp { bytes: u64, version: String, digest: Option<Digest> });
 record!(FileRead { file: u64, number: u64, name: String, stamp: Stamp, rows_read: Option<u64>, rows: Option<u64>, gone: bool });
 record!(Inbox { waiting: Vec<Arrival>, refused: Vec<(Arrival, Refusal)>, sightings: BTreeMap<u64, Sighting> });
-record!(Arrival { number: u64, name: String, stamp: Stamp, relation: Relation, rows_read: Option<u64>, copy: Option<MaterializationId> });
+record!(Arrival { number: u64, name: String, stamp: Stamp, relation: Relation, rows_read: Option<u64>, copy: Option<MaterializationId>, gone: bool });
 choice!(Relation { New, Grown { file: u64, skip: u64 }, Changed { file: u64 }, Replaces { file: u64 } });
 choice!(Refusal { Rejected, RolledBack });
 record!(Sighting { name: String, stamp: Stamp, gone: bool });

@@ -103,11 +103,13 @@ async fn copy(PostgresSource { url, query, lookback }: &PostgresSource, request:
             let (name, newest) = (identifier(column.name()), bind(&mut server, "cursor", cursor, column).await?);
             let earlier = match reread_from {
                 Some(from) => query.with(&bind(&mut server, "reread", from, column).await?),
-                None => bound,
+                None => bound.clone(),
             };
             // The new rows come of the cursor itself, so that a query which limits or sums its rows gives what it always did.
+            // No comparison selects a null, so the rows that have one are all read again.
             bound = format!(
-                "select * from ({earlier}\n) again where ({name} > {newest}) is not true
+                "select * from ({earlier}\n) again where {name} <= {newest}
+                 union all select * from ({bound}\n) unordered where {name} is null
                  union all select * from ({}\n) fresh where {name} > {newest}",
                 query.with(&newest)
             );

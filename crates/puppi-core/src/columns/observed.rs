@@ -107,6 +107,8 @@ pub struct Observed {
     pub columns: Vec<ObservedColumn>,
     /// Those of the columns that the write's batch, or one of its files, did not have at all. They hold nulls there.
     pub absent: BTreeMap<String, Absence>,
+    /// For stored columns that were declared to be one: in how many rows none of them has a value.
+    pub joint_nulls: BTreeMap<Vec<String>, u64>,
 }
 
 /// The files, or the batch, that lack a column.
@@ -120,7 +122,7 @@ pub struct Absence {
 
 impl Observed {
     pub fn new(rows: u64, columns: Vec<ObservedColumn>) -> Self {
-        Self { rows, columns, absent: BTreeMap::new() }
+        Self { rows, columns, ..Self::default() }
     }
 
     /// Notes the columns that one part of the write lacks: a file, or with no name, the batch.

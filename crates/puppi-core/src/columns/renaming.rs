@@ -6,9 +6,14 @@ use itertools::Itertools;
 
 use super::extent::Extent;
 use super::observed::{Observed, ObservedColumn, Tally};
-use crate::declare::schema::Schema;
+use crate::declare::schema::{Column, Schema};
 
 impl Observed {
+    /// The names under which a declared column is stored, sorted.
+    pub fn spellings(&self, declared: &Column) -> Vec<String> {
+        declared.names().filter(|name| self.column(name).is_some()).cloned().sorted().collect()
+    }
+
     /// With each column that has been renamed under its new name. Where several of its names are stored, they are one
     /// column, in which each row has the first value that it has under any of them.
     pub fn renamed(&self, schema: Option<&Schema>) -> Cow<'_, Self> {
@@ -18,9 +23,10 @@ impl Observed {
                 continue;
             }
             let stored = declared.names().filter_map(|name| self.column(name));
-            let Some(joined) = stored.clone().cloned().reduce(|one, other| join(one, other, self.rows)) else {
+            let Some(mut joined) = stored.clone().cloned().reduce(|one, other| join(one, other, self.rows)) else {
                 continue;
             };
+            joined.nulls.rows = self.joint_nulls.get(&self.spellings(declared)).copied().unwrap_or(joined.nulls.rows);
             let absences: Option<Vec<_>> = stored.map(|column| self.absent.get(&column.name)).collect();
             let absence = absences.filter(|all| all.iter().map(|absence| &absence.first_file).all_equal());
 
@@ -45,7 +51,8 @@ fn join(mut one: ObservedColumn, other: ObservedColumn, rows: u64) -> ObservedCo
         let first = if own.rows == 0 { tally.first } else { own.first.take().zip(tally.first).map(|(a, b)| a.min(b)) };
         *own = Tally { rows: own.rows + tally.rows, first };
     }
-    // Each row has one of the names, unless there are more values than rows. Then all that either lacks may be lacking.
+    // For rows that were stored before the names were declared to be one. Each row has one of the names, unless there
+    // are more values than rows. Then all that either lacks may be lacking.
     let nulls = (one.nulls.rows + other.nulls.rows).checked_sub(rows).unwrap_or(one.nulls.rows.min(other.nulls.rows));
     ObservedColumn { nulls: Tally { rows: nulls, first: None }, ..one }
 }

@@ -5,6 +5,8 @@ use super::result::Outcome;
 use super::undeclared;
 use crate::declare::asset::Asset;
 use crate::declare::incremental::OnChange;
+use crate::declare::producer::{Mending, Producer};
+use crate::declare::schema::ColumnType;
 use crate::hint::ReleaseChoices;
 use crate::state::materialization::Materialization;
 use crate::{Action, Hint, Step};
@@ -66,7 +68,12 @@ pub fn steps(asset: &Asset, examined: &Materialization, prospects: Prospects) ->
         } else if can_drop {
             steps.push(release(ReleaseChoices { drop_offending: true, ..choices.clone() }, "publishes the other rows"));
         }
-        if !faults.is_empty() {
+        let reads_files = matches!(asset.producer, Producer::Source { mending: Some(Mending::FileOptions), .. });
+        let is_of_dates = |fault: &Fault| matches!(fault, Fault::Type(ColumnType::Date | ColumnType::Timestamp));
+        if is_held && reads_files && faults.iter().any(is_of_dates) {
+            steps.push(step(Action::Deploy, "takes a `dateFormat` that you add for its dates; then run again"));
+        }
+        if !faults.iter().all(|fault| is_held && reads_files && is_of_dates(fault)) {
             steps.push(step(Action::ShowSchema { key: key.clone() }, "proposes a schema that fits it"));
         }
         steps.push(release(ReleaseChoices { with_reason: true, ..choices }, "accepts it as it is, on record"));

@@ -24,8 +24,15 @@ pub fn tightest(observed: &Observed, declared: Option<&Schema>) -> Schema {
     schema
 }
 
+/// `order` is that of the columns in the held batch.
 /// `is_in_use` tells whether other code names a column. Such a one keeps its name, and takes the new one as a second.
-pub fn fitting(asset: &Asset, latest: &Observed, held: &Observed, is_in_use: impl Fn(&str) -> bool) -> Schema {
+pub fn fitting(
+    asset: &Asset,
+    latest: &Observed,
+    held: &Observed,
+    order: &[String],
+    is_in_use: impl Fn(&str) -> bool,
+) -> Schema {
     let mut schema = asset.schema().cloned().unwrap_or_else(|| tightest(latest, None));
     let (before, after) = (latest.renamed(Some(&schema)), held.renamed(Some(&schema)));
     let is_new =
@@ -37,7 +44,7 @@ pub fn fitting(asset: &Asset, latest: &Observed, held: &Observed, is_in_use: imp
     };
     let mut gone = schema.columns.iter_mut().filter(is_gone).collect_vec();
 
-    // Alike names are paired first. What is left is paired only if one column went and one of its type came.
+    // Alike names are paired first. What is left is paired only if one of its type came in the place of one that went.
     let fits = |old: &Column, new: &ObservedColumn| {
         new.kind().is_none_or(|kind| old.kind.accepts(kind) || kind.accepts(old.kind) || old.kind == ColumnType::String)
     };
@@ -54,6 +61,7 @@ pub fn fitting(asset: &Asset, latest: &Observed, held: &Observed, is_in_use: imp
     if let ([old], [only]) = (&mut gone[..], &new[..])
         && !old.optional
         && fits(old, only)
+        && before.columns.iter().position(|own| own.name == old.name) == order.iter().position(|own| *own == only.name)
     {
         rename(old, new.remove(0));
     }
@@ -112,7 +120,8 @@ mod tests {
         let latest = [("id", "integer"), ("Country/Region", "string"), ("n", "integer")];
         let propose = |held: &[(&str, &str)], in_use: bool| {
             let (latest, held) = (observed(&latest), observed(held));
-            let schema = fitting(&declared, &latest, &held, |_| in_use);
+            let order = held.columns.iter().map(|column| column.name.clone()).collect_vec();
+            let schema = fitting(&declared, &latest, &held, &order, |_| in_use);
             let contract = Some(Contract { schema: schema.clone(), severity: Severity::Block });
             let pasted = Asset { contract, ..declared.clone() };
             assert!([latest, held].iter().all(|write| contract::judge(&pasted, write).unwrap().problems.is_empty()));

@@ -22,6 +22,8 @@ pub struct KnownFiles<'a> {
     pub read: &'a FilesRead,
     /// Held or waiting.
     pub pending: &'a [Arrival],
+    /// How many of the first of those are held.
+    pub held: usize,
     pub refused: &'a [(Arrival, Refusal)],
     pub on_change: Option<OnChange>,
     pub has_key: bool,
@@ -152,7 +154,7 @@ impl<'a> Sorting<'a> {
 
     /// Makes an arrival of each of these files, which all have bytes that are new at their names.
     fn relate(&mut self, rest: &[usize]) -> Result<()> {
-        let KnownFiles { read, pending, refused, on_change, .. } = self.known;
+        let KnownFiles { read, pending, held, refused, on_change, .. } = self.known;
         let mut relations = HashMap::new();
         self.relate_grown(rest, &mut relations)?;
         self.relate_copies(rest, &mut relations)?;
@@ -161,18 +163,25 @@ impl<'a> Sorting<'a> {
             read.0.values().map(|read| read.number.max(read.file)).chain(pending.iter().map(|one| one.number));
         let mut next = numbers.chain(refused.iter().map(|(past, _)| past.number)).max().unwrap_or(0);
         let (named, used) = (self.named(), read.0.values().map(|read| &read.name).collect::<HashSet<_>>());
-        let pending: HashMap<_, _> = pending.iter().map(|pending| (&pending.name, pending)).collect();
+        let pending: HashMap<_, _> =
+            pending.iter().enumerate().map(|(place, pending)| (&pending.name, (pending, place >= *held))).collect();
         for index in rest.iter().copied() {
             let Found { name, stamp } = &self.found[index];
             let before = named.get(name.as_str());
             let changed = before.map_or(Relation::New, |old| Relation::Changed { file: old.file });
             let (mut number, mut relation) = (None, relations.remove(&index).unwrap_or(changed));
-            if let Some(pending) = pending.get(name) {
+            if let Some((pending, is_waiting)) = pending.get(name).filter(|(pending, _)| !pending.gone) {
                 // Where one name is used for delivery after delivery, another version of it is no correction.
                 let is_reused = used.contains(name) && (before.is_none() || *on_change != Some(OnChange::Replace));
                 if self.begins_with(index, &pending.stamp)? {
                     (number, relation) = (Some(pending.number), pending.relation);
-                } else if !is_reused || matches!(pending.relation, Relation::Grown { .. }) {
+                } else if matches!(pending.relation, Relation::Grown { .. }) {
+                    number = Some(pending.number);
+                } else if *is_waiting && *on_change != Some(OnChange::Replace) {
+                    // Had it not had to wait, it would be in the table by now.
+                    relation =
+                        if relation == Relation::New { Relation::Changed { file: pending.number } } else { relation };
+                } else if !is_reused {
                     number = Some(pending.number);
                 }
             }
@@ -238,15 +247,15 @@ mod tests {
         (Found { name: name.into(), stamp }, bytes.into())
     }
 
-    /// A file that was read is marked `-` if it was seen gone, `?` if it is pending, and `!` if it was rejected.
+    /// A file that was read is marked `-` if it was seen gone, `?` if it is held, `+` if it waits, and `!` if it was rejected.
     fn survey(known: &str, found: &str) -> String {
         let (mut read, mut pending, mut refused) = (FilesRead::default(), Vec::new(), Vec::new());
         for (number, spelt) in (1..).zip(known.split(' ')) {
-            let (Found { name, stamp }, _) = file(spelt.trim_start_matches(['-', '?', '!']));
+            let (Found { name, stamp }, _) = file(spelt.trim_start_matches(['-', '?', '+', '!']));
             let (rows, gone) = (Some(stamp.bytes), spelt.starts_with('-'));
             let arrival = Arrival { number, name: name.clone(), stamp: stamp.clone(), ..Arrival::default() };
             match &spelt[..1] {
-                "?" => pending.push(arrival),
+                "?" | "+" => pending.push(arrival),
                 "!" => refused.push((arrival, Refusal::Rejected)),
                 _ => read.push(FileRead { file: number, number, name, stamp, rows_read: rows, rows, gone }),
             }
@@ -256,7 +265,9 @@ mod tests {
             Ok(lengths.iter().filter_map(|length| bytes[index].get(..*length as usize)).map(Digest::of).collect())
         };
         let (read, pending, refused) = (&read, &pending[..], &refused[..]);
-        let known = KnownFiles { read, pending, refused, on_change: None, has_key: false, versions_are_times: true };
+        let held = known.matches('?').count();
+        let known =
+            KnownFiles { read, pending, held, refused, on_change: None, has_key: false, versions_are_times: true };
         let Survey { arrivals, sightings, .. } = known.survey(&found, &beginnings).unwrap();
         let seen =
             sightings.iter().map(|(file, seen)| format!("{file} {}", if seen.gone { "gone" } else { &seen.name }));
@@ -282,6 +293,8 @@ mod tests {
             ("-a=xy@1", "a=xy@2", "2 a Changed { file: 1 }"),
             ("?a=xy@1", "b=xy@1", ""),
             ("?a=xy@1", "a=z@2", "1 a New"),
+            ("+a=xy@1", "a=z@2", "2 a Changed { file: 1 }"),
+            ("+a=xy@1", "a=xyz@2", "1 a New"),
             ("-a=w@1 ?a=xy@2", "a=z@3", "3 a New"),
             ("!a=xy@1", "a=xy@2", ""),
             ("!a=xy@1", "a=xyz@2 b=xy@3", "2 a New; 3 b New"),

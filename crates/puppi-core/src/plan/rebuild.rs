@@ -18,7 +18,7 @@ pub fn predecessor(later: &Materialization) -> Option<MaterializationId> {
 pub fn quarantined_base(asset: &Asset, base: MaterializationId) -> Error {
     let key = &asset.key;
     Error::failed(format!("its latest, {base}, is quarantined, and an append never clears a quarantine"))
-        .action(Action::release(key), "accepts it")
+        .action(Action::ShowQuarantine { key: key.clone() }, "shows why, and how to release it")
         .action(Action::Rollback { key: key.clone() }, "goes back to an earlier write")
         .action(Action::full_refresh(key), "starts again")
 }

@@ -87,7 +87,7 @@ impl AssetState {
         let (run, checks) = (new.write.run, new.status.verdicts.checks().to_vec());
         let ended = self.end_holds(numbers);
         let mut change = if new.quarantined() {
-            let notice = incident::of_hold(&new, &ended, &self.held, asset);
+            let notice = incident::of_hold(&new, &ended, asset);
             self.held.push(new.clone());
             Change::of(&new, EventKind::Held { run, checks }).noting([notice])
         } else {
@@ -103,7 +103,7 @@ impl AssetState {
     pub fn skip(&mut self, run: RunId, numbers: &HashSet<u64>) -> Change {
         let ended = self.end_holds(numbers);
         let events = ended.iter().map(|held| hold_ended(held, run)).collect();
-        Change { events, ..Change::default() }.ending(&ended).noting([incident::of_ending(&ended, &self.held)])
+        Change { events, ..Change::default() }.ending(&ended).noting([incident::of_ending(&ended)])
     }
 
     /// A copy of delivered files is never published or held, and has no place in the history.
@@ -115,7 +115,7 @@ impl AssetState {
     pub fn reject(&mut self, id: MaterializationId, reason: Option<String>) -> Change {
         let ended: Vec<_> = self.held.extract_if(.., |held| held.id == id).collect();
         let events = vec![Event { materialization: id, kind: EventKind::Rejected { reason } }];
-        Change { events, ..Change::default() }.ending(&ended).noting([incident::of_ending(&ended, &self.held)])
+        Change { events, ..Change::default() }.ending(&ended).noting([incident::of_ending(&ended)])
     }
 
     /// Whatever a run does ends the hold of the run before. That of a delivered file ends only with its file.
@@ -129,7 +129,7 @@ impl AssetState {
     /// Of making `new` latest.
     fn notices(&self, new: &Materialization, ended: &[Materialization], asset: &Asset) -> [Option<Notice>; 3] {
         let cleared = self.quarantined().then_some(Notice::QuarantineCleared { latest: new.id });
-        let hold = incident::of_ending(ended, &self.held).filter(|_| cleared.is_none());
+        let hold = incident::of_ending(ended).filter(|_| cleared.is_none());
         [cleared, hold, incident::of_columns(new, self.latest.as_ref(), asset)]
     }
 

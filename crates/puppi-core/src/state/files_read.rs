@@ -120,7 +120,7 @@ impl FilesRead {
             }
             let (name, stamp, rows_read) = (arrival.name.clone(), arrival.stamp.clone(), arrival.rows_read);
             names.insert(&arrival.name, file);
-            self.push(FileRead { file, number, name, stamp, rows_read, rows: Some(rows), gone: false });
+            self.push(FileRead { file, number, name, stamp, rows_read, rows: Some(rows), gone: arrival.gone });
         }
         for read in self.0.values_mut() {
             read.gone |= names.get(&read.name).is_some_and(|file| *file != read.file);

@@ -21,6 +21,8 @@ pub struct Arrival {
     pub rows_read: Option<u64>,
     /// The write that keeps its bytes while it is held or waits, so that the file itself may be moved away.
     pub copy: Option<MaterializationId>,
+    /// It was seen gone while it waited, so its name is free for another file.
+    pub gone: bool,
 }
 
 /// What an arrival has to do with a [`FileRead::file`] that is in the table.
@@ -114,7 +116,7 @@ impl Inbox {
         self.refused.retain(|(past, _)| !is_back(past));
         let arrival = |FileRead { file, number, name, stamp, rows_read, .. }| {
             let relation = Relation::Grown { file, skip: 0 };
-            (Arrival { number, name, stamp, relation, rows_read, copy: None }, Refusal::RolledBack)
+            (Arrival { number, name, stamp, relation, rows_read, ..Arrival::default() }, Refusal::RolledBack)
         };
         let (left, files) = (self.locate(left), now.files());
         for FileRead { file, name, stamp, gone, .. } in left.files().into_values().cloned() {

@@ -51,30 +51,16 @@ fn causes(held: &Materialization, asset: &Asset) -> Vec<Cause> {
     verdicts.blocking().map(|check| Cause { check: check.to_owned(), columns: columns(check) }).collect()
 }
 
-/// `None` if the incident is known: the write takes the place of one with the same causes, or its run has held such a one.
-pub fn of_hold(
-    new: &Materialization,
-    ended: &[Materialization],
-    standing: &[Materialization],
-    asset: &Asset,
-) -> Option<Notice> {
+/// `None` if the incident is known: the write takes the place of one with the same causes.
+pub fn of_hold(new: &Materialization, ended: &[Materialization], asset: &Asset) -> Option<Notice> {
     let own = causes(new, asset);
-    let mut earlier = ended.iter().chain(standing.iter().filter(|other| other.write.run == new.write.run));
-    let is_known = earlier.any(|earlier| causes(earlier, asset) == own);
+    let is_known = ended.iter().any(|earlier| causes(earlier, asset) == own);
     (!is_known).then(|| Notice::Held { write: new.id, files: new.write.file_names(), causes: own })
 }
 
-/// Files that one run held for one cause are one incident, which ends with the last of them.
-pub fn of_ending(ended: &[Materialization], standing: &[Materialization]) -> Option<Notice> {
-    let goes_on = |ended: &&Materialization| {
-        let blocking = || ended.status.verdicts.blocking();
-        standing
-            .iter()
-            .any(|other| other.write.run == ended.write.run && other.status.verdicts.blocking().eq(blocking()))
-    };
-    let over = ended.iter().filter(|ended| !goes_on(ended)).collect_vec();
-    (!over.is_empty())
-        .then(|| Notice::HoldEnded { files: over.iter().flat_map(|one| one.write.file_names()).collect() })
+pub fn of_ending(ended: &[Materialization]) -> Option<Notice> {
+    (!ended.is_empty())
+        .then(|| Notice::HoldEnded { files: ended.iter().flat_map(|one| one.write.file_names()).collect() })
 }
 
 /// The undeclared columns that a source's new latest has, and the one before had not.

@@ -133,7 +133,8 @@ impl<'a> Recheck<'a> {
         let mut rows = self.rows_to_mend(opened).await?;
         let (count, write) = (rows.table.rows(), &opened.materialization.write);
         let casts = if mending.cast { cast::to_declared(rows.table.observed(), asset.schema()) } else { Casts::new() };
-        if !casts.is_empty() || mending.joins_again {
+        let has_old_names = matches!(write.observed.renamed(asset.schema()), std::borrow::Cow::Owned(_));
+        if !casts.is_empty() || mending.joins_again || mending.cast && has_old_names {
             rows.rewrite(&RowFilter::keeping_all(&rows.table), &casts, asset, &staging).await?;
         }
         for by_contract in [true, false].into_iter().filter(|_| mending.drop_offending) {
@@ -168,7 +169,11 @@ impl<'a> Recheck<'a> {
             NewRows { written, arrivals, superseded, overlap: base::overlap(asset)?, moment, ..NewRows::default() };
         let mut table = base.merge(asset, new_rows, &staging).await?;
         table.key_error.take().map_or(Ok(()), Err)?;
-        table.written.arrived = None;
+        if table.written.arrived.take().is_some() && !casts.is_empty() && opened.materialization.status.published {
+            let error =
+                Error::failed("some rows would have the same `primaryKey` once they are cast, so nothing was released");
+            return Err(error.hint("keep the key's type, or add a column to the key"));
+        }
         if let Some((own, mut point)) = table.increment.as_mut().zip(increment.safe_point) {
             fingerprints.append(&mut point.dropped);
             point.dropped = fingerprints.into_iter().unique().take(limits::DROPPED_ROWS).collect();

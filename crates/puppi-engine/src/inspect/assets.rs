@@ -143,9 +143,16 @@ impl Project {
         let (examined, state) = (newest_or(&mut catalog, &asset.key, id).await?, catalog.state(&asset.key).await?);
         let latest = state.latest.filter(|latest| id.is_none() && latest.id != examined.id);
         let schema = match &latest {
-            Some(latest) => proposal::fitting(asset, &latest.write.observed, &examined.write.observed, |name| {
-                proposal::is_in_use(graph, asset, name)
-            }),
+            Some(latest) => {
+                let (held, of_batch) = (&examined.write.observed, catalog.contents(examined.id).await?.files.pop());
+                let order: Vec<_> = match of_batch.and_then(|file| file.columns) {
+                    Some(own) => own.into_iter().map(|(column, _)| column.name).collect(),
+                    None => held.columns.iter().map(|column| column.name.clone()).collect(),
+                };
+                proposal::fitting(asset, &latest.write.observed, held, &order, |name| {
+                    proposal::is_in_use(graph, asset, name)
+                })
+            }
             None => proposal::tightest(&examined.write.observed, asset.schema()),
         };
         let column = |own @ Column { name, optional, renamed_from, .. }: &Column| ProposedColumn {

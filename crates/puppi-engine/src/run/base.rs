@@ -15,6 +15,7 @@ use puppi_table::increment::overlap::Overlap;
 use puppi_table::increment::{Base, Merged, Merger, NewRows};
 
 use super::Inputs;
+use super::late_rows::Rereading;
 use crate::store::continuity;
 use crate::store::reading::{Opened, Reading};
 
@@ -25,8 +26,8 @@ pub(crate) struct BaseWrite {
     pub moved_in: CommitId,
     pub held: Vec<Materialization>,
     pub inbox: Inbox,
-    /// Where a model's code is to read from, in place of the cursor, since its input has taken rows late.
-    pub lowered_cursor: Option<Option<Cursor>>,
+    /// For a model's code whose input has late or corrected rows.
+    pub rereading: Option<Rereading>,
     pub opened: Option<Opened>,
     /// Why latest is not the base, or is in spite of a change.
     pub note: Option<String>,
@@ -76,7 +77,7 @@ impl BaseWrite {
     pub async fn cursor(&self, asset: &Asset) -> Result<Option<Cursor>> {
         let (Some(base), Some(declared)) = (&self.opened, &asset.incremental) else { return Ok(None) };
         match &base.materialization.write.increment {
-            _ if self.lowered_cursor.is_some() => Ok(self.lowered_cursor.clone().flatten()),
+            _ if self.rereading.is_some() => Ok(self.rereading.as_ref().and_then(|again| again.from.clone())),
             Some(known) if known.declared.cursor == declared.cursor => Ok(known.cursor.clone()),
             _ => puppi_table::increment::greatest(&base.table, declared, asset.schema()).await,
         }
@@ -117,15 +118,16 @@ impl BaseWrite {
     /// The whole table that a producer's rows make.
     #[tracing::instrument(skip_all)]
     pub async fn merge(&self, asset: &Asset, rows: NewRows, staging: &Staging) -> Result<Merged> {
-        let Some(declared) = &asset.incremental else {
-            return Ok(Merged { written: rows.written, ..Merged::default() });
-        };
         let base = self.opened.as_ref().map(|Opened { materialization, table, read, .. }| Base {
             materialization,
             table,
             read,
         });
-        Merger { declared, schema: asset.schema(), staging }.extend(base, rows).await
+        let mut merged = match &asset.incremental {
+            Some(declared) => Merger { declared, schema: asset.schema(), staging }.extend(base, rows).await?,
+            None => Merged { written: rows.written, ..Merged::default() },
+        };
+        merged.written.count_joint_nulls(asset.schema()).await.map(|()| merged)
     }
 }
 

@@ -9,6 +9,7 @@ use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::judge::{contract, undeclared};
 use puppi_sql::checks::Subject;
 use puppi_table::increment::{Merged, Merger};
+use puppi_table::values::cast::Casts;
 use puppi_table::{RowFilter, Staging, Table};
 
 use super::attempt_context::AttemptContext;
@@ -37,7 +38,8 @@ pub(super) async fn judge(
     let mut known = work.base.opened.as_ref().map(|base| base.table.observed()).filter(|known| known.rows > 0);
     for (index, (name, _, own)) in files.iter().enumerate() {
         let breaks_contract = contract::judge(asset, own).is_some_and(|verdict| verdict.to_check().blocks());
-        let lacks_key = || merger.missing_column(own).map(|error| undeclared::file_unreadable(error.within(name)));
+        let lacks_key =
+            || merger.missing_column(own, false).map(|error| undeclared::file_unreadable(error.within(name)));
         let fault = undeclared::foreign_file(name, own, known, added_column.as_deref()).or_else(lacks_key);
         if breaks_contract || fault.is_some() {
             work.faults.extend(fault.filter(|_| !breaks_contract));
@@ -58,6 +60,7 @@ pub(super) async fn judge(
                 let names: std::collections::HashSet<_> = failed.filter_map(|one| one.file.as_ref()).collect();
                 files.iter().positions(|(name, ..)| names.contains(name)).collect()
             }
+            CheckKind::Custom { .. } => judge_custom(work, check, (&table, &files), staging, verdicts).await?,
             kind if kind.tolerance().is_some() => {
                 // With no offender in the batch, and every row in it, no file has one.
                 let result = verdicts.result(&check.name).filter(|result| result.result != Outcome::NotRun);
@@ -71,6 +74,33 @@ pub(super) async fn judge(
             _ => continue,
         };
         failing.extend(failures.into_iter().filter(|_| check.severity == Severity::Block));
+    }
+    work.end_session().await.map(|()| failing)
+}
+
+async fn judge_custom(
+    work: &mut AttemptContext<'_>,
+    check: &Check,
+    (table, files): (&Table, &[(String, u64, Observed)]),
+    staging: &Staging,
+    verdicts: &mut Verdicts,
+) -> Result<Vec<usize>> {
+    let (mut failing, mut first, output) = (Vec::new(), 0, work.asset.output_table());
+    let every_row = RowFilter::keeping_all(table);
+    for (index, (name, rows, _)) in files.iter().enumerate() {
+        let own = every_row.write_stretch(table, first..first + rows, staging.another(), None, &Casts::new()).await?;
+        first += rows;
+        work.host.offer(&output, &table.with_files(own.files));
+        match work.session().await?.check(&check.name, &output, *rows).await {
+            Ok((Outcome::Fail, detail)) if failing.is_empty() => {
+                let detail = [name.clone()].into_iter().chain(detail).join(": ");
+                verdicts.record(check, check.result(Outcome::Fail, Some(work.host.log.clean(detail))));
+            }
+            Ok((Outcome::Fail, _)) => {}
+            Ok(_) => continue,
+            Err(_) => work.discard_session(),
+        }
+        failing.push(index);
     }
     Ok(failing)
 }

@@ -93,6 +93,7 @@ impl FileQueue {
         let known = KnownFiles {
             read: base.opened.as_ref().map_or(const { &FilesRead(BTreeMap::new()) }, |base| &base.read),
             pending: if is_refresh { &[] } else { &pending },
+            held: pending.len() - base.inbox.waiting.len(),
             refused: &base.inbox.refused,
             on_change: feed.on_change(),
             has_key: !declared.primary_key.is_empty(),
@@ -113,7 +114,13 @@ impl FileQueue {
         let entry = |arrival, local| Entry { arrival, local, is_suspect: false };
         let mut entries: BTreeMap<_, _> = BTreeMap::new();
         if !is_refresh {
-            entries.extend(base.inbox.waiting.iter().map(|waiting| (waiting.number, entry(waiting.clone(), None))));
+            let found: HashSet<_> = feed.found.iter().map(|file| &file.name).collect();
+            let versions: HashSet<_> = feed.found.iter().map(|file| &file.stamp.version).collect();
+            for waiting in &base.inbox.waiting {
+                let gone =
+                    !versions.contains(&waiting.stamp.version) && (waiting.gone || !found.contains(&waiting.name));
+                entries.insert(waiting.number, entry(Arrival { gone, ..waiting.clone() }, None));
+            }
         }
         let offset = if is_refresh { pending.iter().map(|pending| pending.number).max().unwrap_or(0) } else { 0 };
         for (index, mut arrival) in arrivals {
@@ -277,7 +284,7 @@ impl FileQueue {
     /// Whether the write is to be given up for one of fewer files, since it is not the fault of all that it would be held.
     pub(super) fn take_fewer(&mut self, asset: &Asset, checked: &CheckedWrite) -> bool {
         if self.taken < 2 || self.is_refresh {
-            return false;
+            return self.taken == 1 && !self.is_refresh && self.take_correction(asset, checked);
         }
         checked.failing_files.iter().for_each(|index| self.entries[*index].is_suspect = true);
         let mut verdicts = checked.candidate.verdicts.clone();
@@ -289,6 +296,27 @@ impl FileQueue {
             self.most = self.taken / 2;
         }
         is_of_some || !checked.failing_files.is_empty()
+    }
+
+    /// A file that would be held gives way to the correction that came while it waited.
+    fn take_correction(
+        &mut self,
+        asset: &Asset,
+        CheckedWrite { candidate, written, failing_files, .. }: &CheckedWrite,
+    ) -> bool {
+        let Arrival { number, relation, ref name, .. } = self.entries[0].arrival;
+        let is_bad = !failing_files.is_empty()
+            || candidate.verdicts.has_blocking_failure() && !candidate.verdicts.is_held_by_measures(asset);
+        let is_reused = written.read.0.values().filter(|read| read.name == *name).count() > 1;
+        let later = self.entries.iter().position(|entry| entry.arrival.relation == Relation::Changed { file: number });
+        let Some(later) = later.filter(|later| *later > 0 && is_bad && !is_reused) else { return false };
+        let Entry { arrival, local, .. } = self.entries.remove(later);
+        let corrected = Relation::Changed { file: arrival.number };
+        for entry in self.entries.iter_mut().filter(|entry| entry.arrival.relation == corrected) {
+            entry.arrival.relation = Relation::Changed { file: number };
+        }
+        self.entries[0] = Entry { arrival: Arrival { number, relation, ..arrival }, local, is_suspect: false };
+        true
     }
 
     /// Whether a write that is held is held for its files, and so stays held until they are dealt with.
@@ -334,7 +362,10 @@ impl FileQueue {
     /// Moves past the present write, if there was one. Gives the inbox, if the catalog is to get it.
     pub(super) fn advance(&mut self, write: Option<&Materialization>, held: Vec<Materialization>) -> Option<Inbox> {
         match write {
-            Some(write) if write.quarantined() => (self.newly_held, self.most) = (Some(write.clone()), usize::MAX),
+            Some(write) if write.quarantined() => {
+                self.newly_held.get_or_insert_with(|| write.clone());
+                self.most = usize::MAX;
+            }
             Some(_) => {
                 (self.published, self.most) = (self.published + self.taken as u64, self.most.saturating_mul(2));
                 self.inbox.sightings.clear();

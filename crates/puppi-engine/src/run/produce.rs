@@ -44,7 +44,10 @@ pub(super) async fn rows(
     work.base.note.iter().for_each(|note| work.host.log.add(LogLevel::Info, note.clone()));
     work.context.project.report(Report::Building { asset: &asset.key, progress: &work.progress });
     Ok(match &asset.producer {
-        Producer::Code => from_code(work, staging).await?.into(),
+        Producer::Code => {
+            let written = from_code(work, staging).await?;
+            late_rows::after_code(work, written)
+        }
         Producer::Sql(text) => from_sql(work, text, staging).await.map_err(|error| {
             cursor::hint_at_type(asset, text, error)
                 .within(format!("in the SQL of {} ({})", asset.key, asset.declared_at))
@@ -78,7 +81,12 @@ async fn from_sql(work: &mut AttemptContext<'_>, text: &str, staging: Arc<Stagin
     let output =
         Output { staging: staging.clone(), progress: work.progress.clone(), declared: asset.schema(), in_one_piece };
     let written = sql.write(&query, &work.host.tables(), &output).await?;
-    late_rows::catch_up(work, text, NewRows { overlap: overlap(asset)?, ..written.into() }, &staging).await
+    let names = written.observed.columns.iter().map(|column| column.name.clone());
+    let inferred =
+        names.filter(|name| asset.schema().is_none_or(|schema| schema.column_named(name).is_none())).collect();
+    let batch =
+        late_rows::catch_up(work, text, NewRows { overlap: overlap(asset)?, ..written.into() }, &staging).await?;
+    Ok(NewRows { inferred, ..batch })
 }
 
 async fn from_source(work: &mut AttemptContext<'_>, connector: &Connector, staging: Arc<Staging>) -> Result<NewRows> {

@@ -19,6 +19,8 @@ pub struct CursorFilter {
     pub inputs: Vec<String>,
     /// Whether one of its rows can depend on several rows of an input.
     pub groups: bool,
+    /// The columns that it compares with the cursor.
+    pub columns: Vec<String>,
 }
 
 #[derive(Default)]
@@ -104,6 +106,7 @@ impl Sql {
         };
         let is_read_twice = |input: &String| search.tables.iter().filter(|table| *table == input).count() > 1;
         let groups = search.groups || search.calls.iter().any(spans_rows) || inputs.iter().any(is_read_twice);
-        Ok(CursorFilter { inputs, groups })
+        let columns = search.compared.iter().filter_map(|path| path.last()).map(|name| name.value.clone()).collect();
+        Ok(CursorFilter { inputs, groups, columns })
     }
 }

@@ -50,7 +50,7 @@ pub struct NewRows {
     pub written: Written,
     /// For a file source, the files that the rows came from, in the order of their origins.
     pub arrivals: Option<Vec<Arrival>>,
-    /// The columns whose types were told from text, in which any value can be text again.
+    /// The undeclared columns that may widen: those of a text format, and those of a query, which may come of one.
     pub inferred: Vec<String>,
     /// The stored rows that the batch takes the place of.
     pub superseded: Option<RowFilter>,
@@ -171,7 +171,7 @@ impl Merger<'_> {
             Some(before) => Digester::default().add_digest(before).add_digest(batch.content).finish(),
             None => batch.content,
         };
-        let key_error = self.missing_column(own.observed()).or(cursor_error);
+        let key_error = self.missing_column(own.observed(), overlap == Overlap::Reread).or(cursor_error);
         let table = match [old, new].concat() {
             none if none.is_empty() && batch.observed.rows == 0 => batch.table(None),
             files => Table::joining(files, None)?,
@@ -268,8 +268,8 @@ impl Merger<'_> {
         }
     }
 
-    /// Why rows with these columns cannot be told apart, or put in order.
-    pub fn missing_column(&self, observed: &Observed) -> Option<Error> {
+    /// Why rows with these columns cannot be told apart, or put in order. A database's nulls are meant.
+    pub fn missing_column(&self, observed: &Observed, is_of_database: bool) -> Option<Error> {
         let Incremental { cursor, primary_key } = self.declared;
         let mut named =
             cursor.iter().map(|name| ("cursor", name)).chain(primary_key.iter().map(|name| ("primaryKey", name)));
@@ -277,7 +277,7 @@ impl Merger<'_> {
             let declared = self.schema.and_then(|schema| schema.column(name)).filter(|_| option != "cursor");
             let may_be_null = option != "cursor" && primary_key.len() > 1 || declared.is_some_and(|own| own.nullable);
             observed.column(name).map_or(!declared.is_some_and(|own| own.optional), |own| {
-                own.nulls.rows == observed.rows && !may_be_null
+                own.nulls.rows == observed.rows && !may_be_null && !is_of_database
             })
         };
         let (option, name) = named.find(|(option, name)| observed.rows > 0 && lacks(option, name))?;

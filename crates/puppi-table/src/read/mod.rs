@@ -1,6 +1,7 @@
 //! Reading a stored table.
 
 mod checked;
+mod joint_nulls;
 
 use std::collections::HashMap;
 use std::ops::Range;

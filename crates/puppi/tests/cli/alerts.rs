@@ -119,6 +119,18 @@ fn an_incident_is_told_once_when_it_begins_and_once_when_it_ends() {
 }
 
 #[test]
+fn each_file_that_one_run_holds_is_an_incident() {
+    let project = Project::new(&feeds::feed(r#"onHold: "continue""#, r#"schema: { v: "integer" }"#));
+    let receiver = Receiver::of(&project);
+    ["1", "2"].iter().for_each(|name| feeds::deliver(&project, name, "1:x"));
+    project.cli("run").exits(1).says("(in/1.csv:2)");
+    let [first, second] = &receiver.take()[..] else { panic!() };
+    assert!(first.starts_with("in/1.csv of a is held") && second.starts_with("in/2.csv of a is held"));
+    project.json("reject a", 0);
+    assert_eq!(receiver.take(), ["the hold on in/1.csv of a has ended."]);
+}
+
+#[test]
 fn an_alert_waits_in_the_outbox_for_the_next_command_or_a_server_and_fails_no_run() {
     let project = Project::new(CODE);
     let receiver = Receiver::of(&project);

@@ -162,3 +162,17 @@ fn a_query_with_no_cursor_adds_nothing_twice_and_one_with_no_guard_is_refused() 
         .exits(1)
         .says("no row compares with null");
 }
+
+#[test]
+fn a_row_with_no_cursor_value_is_read_once() {
+    for key in KEYS {
+        let database = Database::new();
+        database
+            .sql("create table t (id int, v int, at date); insert into t values (1, 1, '2025-03-01'), (2, 2, null)");
+        let project = project_on(&database, &source(key));
+        project.json("run", 0);
+        database.sql("insert into t values (null, 3, null)");
+        (0..2).for_each(|_| _ = project.json("run", 0));
+        assert_eq!(table(&project, "a"), "1:1 2:2 null:3", "{key}");
+    }
+}

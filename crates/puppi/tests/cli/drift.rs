@@ -135,3 +135,43 @@ fn mistaken_options_are_refused() {
         Project::new(&code).cli("deploy").exits(2).says(words);
     }
 }
+
+#[test]
+fn a_row_with_both_spellings_does_not_make_up_for_one_with_neither() {
+    let schema = r#"schema: { columns: [{ name: "v", type: "integer", renamedFrom: ["old"] }] }"#;
+    let project =
+        Project::new(&format!(r#"{}source({{ key: "once", file: "in/*.csv", {schema} }});"#, feed("", schema)));
+    project.put("in/1.csv", "id,old,v\n1,5,5\n2,6,\n3,,7\n");
+    project.json("run", 0);
+    project.put("in/2.csv", "id,v\n4,\n");
+    assert_eq!(statuses(&project.json("run", 1)), "a:failed_by_check once:failed_by_check");
+    assert_eq!(table(&project, "a"), "1:5 2:6 3:7");
+}
+
+#[test]
+fn advice_pairs_no_unrelated_columns_and_leaves_dates_their_type() {
+    let project = Project::new(&feed("", r#"schema: { day: "date", price: "integer", n: "string" }"#));
+    project.put("in/1.csv", "day,price,n\n2025-03-01,10,a\n");
+    project.put("in/2.csv", "day,n,zipcode\n2025-03-02,b,90210\n");
+    project.json("run", 1);
+    assert!(!project.cli("schema a").exits(0).stdout.contains("renamedFrom"));
+    project.put("in/2.csv", "day,cost,n\n2025-03-02,11,b\n");
+    project.json("run", 1);
+    project.cli("schema a").exits(0).says(r#"renamedFrom: ["price"]"#);
+    project.put("in/2.csv", "day,price,n\n3/2/25,11,b\n");
+    project.json("run", 1);
+    assert_has(&project.json("quarantine a", 0)["steps"][0]["text"], "dateFormat");
+}
+
+#[test]
+fn a_model_widens_with_its_input_and_a_cast_joins_no_two_keys() {
+    let model = r#"model({ key: "b", mode: "incremental", cursor: "id", sql: "select * from a where $cursorFrom is null or id > $cursorFrom" });"#;
+    let project = Project::new(&(feed("", r#"primaryKey: "v""#) + model));
+    for (name, rows) in [("1", "1:1"), ("2", "2:01")] {
+        deliver(&project, name, rows);
+        project.json("run", 0);
+    }
+    assert_eq!(project.rows("b"), json!([{ "id": 1, "v": "1" }, { "id": 2, "v": "01" }]));
+    project.deploy(&feed("", r#"primaryKey: "v", schema: { v: "integer" }"#));
+    project.cli("release a --cast").exits(1).says("the same `primaryKey`");
+}

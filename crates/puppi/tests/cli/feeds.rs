@@ -291,3 +291,37 @@ pub fn while_files_are_sorted(faults: Vec<Fault>) {
         assert_eq!(project.json("verify", 0)["files"], project.data_files().len(), "{fault} left debris");
     }
 }
+
+#[test]
+fn a_waiting_file_is_not_lost_when_its_name_is_used_again() {
+    for (file, is_seen_gone) in [("", true), (r#"onChange: "append""#, false), ("", false)] {
+        let project = Project::new(&feed(file, SCHEMA));
+        deliver(&project, "0", "0:junk");
+        deliver(&project, "today", "1:1");
+        project.json("run", 1);
+        if is_seen_gone {
+            remove(&project, "today");
+            project.json("run", 1);
+        }
+        deliver(&project, "today", "2:22");
+        project.json("run", 1);
+        project.json("reject a", 0);
+        if file.is_empty() && !is_seen_gone {
+            project.cli("run").exits(1).says("today.csv has changed");
+            project.json("release a --as append", 0);
+        }
+        project.json("run", 0);
+        assert_eq!(table(&project, "a"), "1:1 2:22", "{file} {is_seen_gone}");
+    }
+}
+
+#[test]
+fn a_custom_check_judges_each_file() {
+    let check = r#"checks: { custom: { two: { run: (ctx) => ({ result: ctx.rows.filter((row) => row.v).length >= 2 ? "pass" : "fail" }) } } }"#;
+    let project = Project::new(&feed(r#"onHold: "continue""#, check));
+    [("1", "1:1 2:2"), ("2", "3:3 0:0"), ("3", "4:4 5:5")]
+        .iter()
+        .for_each(|(name, rows)| deliver(&project, name, rows));
+    assert_eq!(project.json("run", 1)["attempts"][0]["files"]["held"], json!(["in/2.csv"]));
+    assert_eq!(table(&project, "a"), "1:1 2:2 4:4 5:5");
+}

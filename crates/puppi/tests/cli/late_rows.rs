@@ -22,6 +22,13 @@ fn random_late_rows_updates_and_corrections_leave_each_model_equal_to_a_whole_bu
         ("keyed", r#"primaryKey: "id""#, "select id, v from a where v % 5 <> 0 and {}"),
         ("counted", "", "select count(*) as id, v from a where {} group by v"),
         ("summed", r#"primaryKey: "v""#, "select sum(id) as id, v from a where {} group by v"),
+        ("common", "", "select count(*) as id, v from a where {} group by v having count(*) > 1"),
+        (
+            "lagged",
+            r#"primaryKey: "v""#,
+            "select * from (select sum(id) - lag(sum(id)) over (order by v) as id, v from a group by v) where {}",
+        ),
+        ("paired", "", "select * from (select b.id, a.v from a join a b on b.v = a.v - 1) where {}"),
         ("staged", "", "select id, v from stage where {}"),
     ];
     let code: String = all.iter().map(|(key, options, query)| models(key, options, query)).collect();
@@ -76,23 +83,48 @@ fn an_input_that_keeps_only_recent_rows_adds_late_ones_and_takes_none_away() {
 }
 
 #[test]
-fn code_reads_again_from_a_late_row_or_starts_again() {
-    let code = |key: &str, options: &str| {
+fn code_reads_again_from_a_late_or_corrected_row() {
+    let code = |key: &str, options: &str, query: &str| {
         format!(
-            r#"model({{ key: "{key}", mode: "incremental", cursor: "v", {options} run: async (ctx) => (await ctx.input("a").rows()).filter((row) => row.v > (ctx.cursorFrom ?? 0)) }});"#
+            r#"model({{ key: "{key}", mode: "incremental", {options}, run: (ctx) => ctx.query(`{query}`, [ctx.cursorFrom ?? 0]) }});"#
         )
     };
-    let project = Project::new(
-        &[feed("", r#"primaryKey: "id""#), code("keyed", r#"primaryKey: "id","#), code("plain", "")].concat(),
-    );
-    for (name, rows) in [("1", "1:10 2:20"), ("2", "3:15")] {
+    let (plain, summed) = ("select id, v from ${ctx.input('a')} where v > $1", "sum(id) as id, v");
+    let all = [
+        feed(r#"onChange: "replace""#, r#"primaryKey: "id""#),
+        r#"model({ key: "stage", sql: "select * from a" });"#.into(),
+        code("keyed", r#"cursor: "v", primaryKey: "id""#, plain),
+        code("plain", r#"cursor: "v""#, plain),
+        code("staged", r#"cursor: "v""#, &plain.replace("'a'", "'stage'")),
+        code("renamed", r#"cursor: "at""#, &plain.replace("id, v", "id, v, v as at")),
+        code("summed", r#"cursor: "v", primaryKey: "v""#, &(plain.replace("id, v", summed) + " group by v")),
+    ];
+    let project = Project::new(&all.concat());
+    for (name, rows, expected, sums) in [
+        ("1", "1:10 2:20 4:10", "1:10 2:20 4:10", "2:20 5:10"),
+        ("2", "3:15", "1:10 2:20 3:15 4:10", "2:20 3:15 5:10"),
+        ("3", "1:30", "1:30 2:20 3:15 4:10", "1:30 2:20 3:15 4:10"),
+        ("2", "7:20", "1:30 2:20 4:10 7:20", "1:30 4:10 9:20"),
+    ] {
         deliver(&project, name, rows);
         project.json("run", 0);
+        assert_eq!(["keyed", "plain", "staged", "renamed"].map(|key| table(&project, key)), [expected; 4], "{rows}");
+        assert_eq!(table(&project, "summed"), sums, "{rows}");
     }
-    assert_eq!([table(&project, "keyed"), table(&project, "plain")], ["1:10 2:20 3:15"; 2]);
-    deliver(&project, "3", "1:30");
-    assert_eq!(results(attempt(&project.json("run", 1), "plain")), "history.lost_rows:fail");
-    assert_eq!([table(&project, "keyed"), table(&project, "plain@held")], ["1:30 2:20 3:15"; 2]);
+}
+
+#[test]
+fn code_that_gives_fewer_rows_than_it_was_asked_for_again_is_held() {
+    let run = r#"(ctx) => ctx.query(`select * from ${ctx.input("a")} where v > $1 order by v limit 1`, [ctx.cursorFrom ?? 0])"#;
+    let project = Project::new(&format!(
+        r#"{}model({{ key: "b", mode: "incremental", cursor: "v", run: {run} }});"#,
+        feed("", "")
+    ));
+    for (name, rows, code) in [("1", "1:10", 0), ("2", "2:20", 0), ("3", "3:5", 1)] {
+        deliver(&project, name, rows);
+        project.json("run", code);
+    }
+    assert_eq!(table(&project, "b"), "1:10 2:20");
 }
 
 #[test]

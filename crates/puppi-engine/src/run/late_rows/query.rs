@@ -1,140 +1,23 @@
-//! An incremental model reads what is above its cursor. Its input may also take a row below that, or correct one.
-//! What the input has changed since the model last read it tells, and the model is then brought up to date or held.
+//! A query is asked which of its rows an input's change touches, and those are built again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use puppi_core::declare::asset::{Asset, Role};
-use puppi_core::declare::graph::Graph;
-use puppi_core::declare::producer::Producer;
+use puppi_core::declare::asset::Asset;
 use puppi_core::judge::undeclared;
 use puppi_core::state::attempt::LogLevel;
 use puppi_core::state::increment::Cursor;
-use puppi_core::state::materialization::{InputVersion, Materialization};
 use puppi_core::state::safe_point::TextOrder;
 use puppi_core::wording::listed;
 use puppi_core::{AssetKey, Digester, Result};
-use puppi_sql::{Output, Query, Sql, Tables};
+use puppi_sql::{CursorFilter, Output, Query, Sql, Tables};
 use puppi_table::compare::{self, Spelling};
 use puppi_table::increment::overlap::Overlap;
 use puppi_table::increment::{NewRows, cursor};
-use puppi_table::{Progress, RowFilter, Staging, Table, Value, Written};
+use puppi_table::{Progress, RowFilter, Staging, Table, Written};
 
-use super::Inputs;
-use super::attempt_context::AttemptContext;
-use super::base::BaseWrite;
-use crate::Project;
-use crate::store::continuity::{self, Continuity};
-use crate::store::reading::find;
-
-/// What an input has changed since a model last read it.
-struct InputChange {
-    key: AssetKey,
-    added: (Table, RowFilter),
-    /// `None` if the write that was read is no longer stored.
-    removed: Option<(Table, RowFilter)>,
-    /// Whether a row leaves it only by being corrected. One that is built whole may simply no longer have old rows.
-    is_corrected: bool,
-    /// Whether some went with no row of their key in their place.
-    has_lost_keys: bool,
-}
-
-impl InputChange {
-    async fn find(
-        project: &Project,
-        input: &Asset,
-        model: &Materialization,
-        now: (&BTreeMap<AssetKey, InputVersion>, &Tables),
-    ) -> Result<Option<Self>> {
-        let (key, (versions, tables)) = (&input.key, now);
-        let Some((then, now)) =
-            model.write.inputs.get(key).zip(versions.get(key)).filter(|(then, now)| then.identity != now.identity)
-        else {
-            return Ok(None);
-        };
-        let (mut reading, _) = project.reading().await?;
-        let Continuity::Unbroken { writes, is_corrected } =
-            continuity::since(&mut reading.catalog, key, then.materialization, now.materialization).await?
-        else {
-            return Ok(None);
-        };
-        let (then, table) =
-            (find(&mut reading.catalog, key, then.materialization).await?, tables.get(key.as_str())?.clone());
-        let before = if then.status.removed { None } else { Some(reading.open(then, input.schema()).await?.table) };
-        reading.close().await?;
-        let batches = || writes.iter().skip(1).filter_map(|write| write.write.increment.as_ref());
-        let (added, removed) = match before {
-            // Appends are the table's last rows, so nothing need be compared.
-            _ if input.incremental.is_some() && !is_corrected => {
-                let first = table.rows().saturating_sub(batches().map(|increment| increment.batch).sum());
-                (
-                    RowFilter::keeping(&table, std::iter::once(first..table.rows())),
-                    Some((table.clone(), RowFilter::keeping_none(&table))),
-                )
-            }
-            Some(before) => {
-                let [removed, added] = compare::difference(&before, &table).await?;
-                (added, Some((before, removed)))
-            }
-            None => (RowFilter::keeping_all(&table), None),
-        };
-        let has_lost_keys = batches().any(|increment| increment.removed > 0);
-        let is_corrected = input.incremental.is_some() || is_corrected && !input.always;
-        Ok(Some(Self { key: key.clone(), added: (table, added), removed, is_corrected, has_lost_keys }))
-    }
-
-    fn has_lost_rows(&self) -> bool {
-        self.removed.as_ref().is_none_or(|(_, rows)| rows.kept() > 0)
-    }
-}
-
-/// Code cannot be asked what some rows alone would give. It is told to read from further back, or to start again.
-/// The incremental inputs that count are those with a column of the cursor's name, or the only one.
-pub(super) async fn prepare_code(
-    project: &Project,
-    graph: &Graph,
-    asset: &Asset,
-    inputs: &Inputs,
-    base: &mut BaseWrite,
-) -> Result<()> {
-    let declared = asset.incremental.as_ref().filter(|_| asset.role == Role::Model && asset.producer == Producer::Code);
-    let (Some(declared), Some(opened)) = (declared, &base.opened) else { return Ok(()) };
-    let (Some(name), Some(cursor)) = (&declared.cursor, base.cursor(asset).await?) else { return Ok(()) };
-    let mut earliest: Option<Value<'static>> = None;
-    for input in
-        asset.inputs.iter().filter_map(|key| graph.get(key.as_str())).filter(|input| input.incremental.is_some())
-    {
-        let has_cursor = inputs.tables.get(input.key.as_str())?.observed().column(name).is_some();
-        let now = (&inputs.versions, &inputs.tables);
-        if !has_cursor && asset.inputs.len() > 1 {
-            continue;
-        }
-        let Some(change) = InputChange::find(project, input, &opened.materialization, now).await? else { continue };
-        let (table, added) = &change.added;
-        let first = added.kept_rows().first().copied().unwrap_or(table.rows());
-        let note = |row, value: Value| {
-            let limit = earliest.clone().or(cursor::value_of(&cursor).map(Value::into_owned));
-            if added.keeps(row)
-                && limit
-                    .and_then(|limit| cursor::order(&value, &limit, TextOrder::Bytes))
-                    .is_some_and(|order| order.is_le())
-            {
-                earliest = Some(value.into_owned());
-            }
-        };
-        cursor::each_value(table, name, first..table.rows(), note).await?;
-        if change.has_lost_keys || declared.primary_key.is_empty() && (change.has_lost_rows() || earliest.is_some()) {
-            base.note = Some(format!("{} has late or corrected rows, so it is rebuilt in full", input.key));
-            base.opened = None;
-            return Ok(());
-        }
-    }
-    if let Some(earliest) = earliest {
-        base.lowered_cursor = Some(cursor::just_below(&opened.table, name, &earliest).await?);
-        base.note = Some(format!("an input has taken late rows, so it is read again from {earliest}"));
-    }
-    Ok(())
-}
+use super::InputChange;
+use crate::run::attempt_context::AttemptContext;
 
 /// The model's query with no cursor, which can be asked what some rows of an input would give.
 struct Unfiltered<'a> {
@@ -169,6 +52,31 @@ impl Unfiltered<'_> {
             .await?
             .table(self.asset.schema()))
     }
+
+    /// The rows that a change of an input adds at or below the cursor, and those that it removes. Where a row can
+    /// depend on several of the input's, only the whole results from before and after can tell.
+    async fn difference(&self, change: &InputChange, filter: &CursorFilter) -> Result<[Table; 2]> {
+        let ((now, added), (name, cursor)) = (&change.added, self.cursor);
+        let first = added.kept_rows().first().copied().unwrap_or(now.rows());
+        let compared = filter.columns.iter().map(String::as_str).chain([name]);
+        let mut is_late = self.query.uses_cursor() && added.kept() > 0;
+        if let Some(column) = compared.filter_map(|name| now.observed().column(name)).next().filter(|_| is_late) {
+            let low = cursor::not_above(now, &column.name, first..now.rows(), Some(cursor), TextOrder::Bytes).await?;
+            is_late = low.and(added).kept() > 0 || self.of_rows(&change.key, &change.added).await?.rows() > 0;
+        }
+        let before = match &change.removed {
+            Some((before, rows)) if rows.kept() > 0 => (before.clone(), RowFilter::keeping_all(before)),
+            _ if is_late => (now.clone(), added.inverse()),
+            _ => return Ok([Table::empty(Vec::new()), Table::empty(Vec::new())]),
+        };
+        let old = self.of_rows(&change.key, &before).await?;
+        let new = self.of_rows(&change.key, &(now.clone(), RowFilter::keeping_all(now))).await?;
+        if old.rows() == 0 || new.rows() == 0 {
+            return Ok([new, old]);
+        }
+        let [went, came] = compare::difference(&old, &new).await?;
+        Ok([came.select(&new, self.staging).await?, went.select(&old, self.staging).await?])
+    }
 }
 
 /// How many of these rows have each identity.
@@ -180,7 +88,7 @@ async fn count_by(rows: compare::Rows<'_>, identity: &[String]) -> Result<HashMa
 
 /// Adds to a query's batch the rows that its cursor passed over. A row's identity is its key, or else its cursor value.
 /// The rows of each identity that a late or a corrected row touches are built again, and the others stay as they are.
-pub(super) async fn catch_up(
+pub(in crate::run) async fn catch_up(
     work: &mut AttemptContext<'_>,
     text: &str,
     batch: NewRows,
@@ -210,17 +118,23 @@ pub(super) async fn catch_up(
         let Some(change) = InputChange::find(&context.project, input, &base.materialization, now).await? else {
             continue;
         };
-        let added = match unfiltered.query.uses_cursor() {
-            true => unfiltered.of_rows(&change.key, &change.added).await?,
-            false => Table::empty(Vec::new()),
-        };
-        let removed = match &change.removed {
-            Some(rows) if change.is_corrected || !has_key && added.rows() > 0 => {
-                unfiltered.of_rows(&change.key, rows).await?
-            }
-            // With no record of what the input had, the model's own rows stand for it.
-            None if !has_key => base.table.clone(),
-            _ => Table::empty(Vec::new()),
+        let is_exact = filter.groups && change.is_complete();
+        let [added, removed] = if is_exact {
+            unfiltered.difference(&change, &filter).await?
+        } else {
+            let added = match unfiltered.query.uses_cursor() {
+                true => unfiltered.of_rows(&change.key, &change.added).await?,
+                false => Table::empty(Vec::new()),
+            };
+            let removed = match &change.removed {
+                Some(rows) if change.is_corrected || !has_key && added.rows() > 0 => {
+                    unfiltered.of_rows(&change.key, rows).await?
+                }
+                // With no record of what the input had, the model's own rows stand for it.
+                None if !has_key => base.table.clone(),
+                _ => Table::empty(Vec::new()),
+            };
+            [added, removed]
         };
         let mut came = count_by((&added, &everything(&added)), identity).await?;
         let mut went = count_by((&removed, &everything(&removed)), identity).await?;
@@ -230,7 +144,7 @@ pub(super) async fn catch_up(
             count_by((&own, &everything(&own)), identity).await?.keys().for_each(|key| _ = came.remove(key));
             count_by((&own, &low.inverse()), identity).await?.keys().for_each(|key| _ = went.remove(key));
         }
-        if !change.is_corrected || change.removed.is_none() {
+        if !is_exact && (!change.is_corrected || change.removed.is_none()) {
             // A row that has only changed is no late row, and a table with no key does not follow it.
             came.retain(|value, rows| went.get(value).is_none_or(|gone| *rows > *gone));
             let is_mixed = came.keys().any(|value| went.contains_key(value));
@@ -245,7 +159,7 @@ pub(super) async fn catch_up(
         if came.is_empty() && went.is_empty() {
             continue;
         }
-        replaceable.extend(came.keys().chain(went.keys()).filter(|_| change.is_corrected || !has_key));
+        replaceable.extend(came.keys().chain(went.keys()).filter(|_| is_exact || change.is_corrected || !has_key));
         late.extend(came.into_keys());
         corrected.extend(went.into_keys());
         late_rows.push(added);
