@@ -66,8 +66,7 @@ pub struct Part {
     /// From the language whose config file the project has.
     pub config: Option<Config>,
     pub assets: Vec<Asset>,
-    /// Where a word stands in the declaration of the asset at a position.
-    pub locate: Box<dyn Fn(usize, &str) -> Option<SourceLocation> + Send + Sync>,
+    pub locate: Locate,
     /// The code that its runtime runs.
     pub bundle: Bundle,
     /// The files that it was made from, by their path from the project's folder.
@@ -85,3 +84,6 @@ pub struct StartingSource {
     pub nulls: Vec<String>,
     pub schema: Schema,
 }
+
+/// Where a word stands in the declaration of the asset at a position.
+pub type Locate = Box<dyn Fn(usize, &str) -> Option<SourceLocation> + Send + Sync>;

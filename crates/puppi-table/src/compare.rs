@@ -62,9 +62,9 @@ pub type Rows<'a> = (&'a Table, &'a RowFilter);
 pub async fn pair_up(sides: [Rows<'_>; 2], columns: &[String]) -> Result<[RowFilter; 2]> {
     let layout = |(table, _): Rows| table.select(&columns.iter().collect_vec()).observed().layout();
     let spelling = if layout(sides[0]) == layout(sides[1]) { Spelling::Encoded } else { Spelling::Typed };
-    let mut shares = u64::from(sides.iter().all(|(_, rows)| rows.kept() > 0));
+    let mut needed = u64::from(sides.iter().all(|(_, rows)| rows.kept() > 0));
     'pairing: loop {
-        let mut paired = sides.map(|(table, _)| RowFilter::keeping_none(table));
+        let (shares, mut paired) = (needed, sides.map(|(table, _)| RowFilter::keeping_none(table)));
         for share in 0..shares {
             let mut streams = sides.map(|rows| Some(hashes(rows, columns, spelling)));
             let (mut unpaired, mut seen) = (HashMap::<u128, (usize, Vec<u64>)>::new(), [0; 2]);
@@ -87,7 +87,7 @@ pub async fn pair_up(sides: [Rows<'_>; 2], columns: &[String]) -> Result<[RowFil
                     }
                 }
                 if unpaired.len() as u64 > ROWS_AT_ONCE {
-                    shares *= 4;
+                    needed *= 4;
                     continue 'pairing;
                 }
             }

@@ -148,7 +148,7 @@ fn next_steps(RunOutcome { run, attempts, .. }: &RunOutcome) -> Vec<(String, &'s
     let examined = first(&|attempt| has_findings(attempt) && !attempt.status.is_good()).or(first(&has_findings));
     let is_held_by_history = |attempt: &Attempt| {
         let mut blocking = attempt.checks.iter().filter(|check| check.blocks()).peekable();
-        blocking.peek().is_some() && blocking.all(|check| undeclared::is_of_history(check))
+        blocking.peek().is_some() && blocking.all(undeclared::is_of_history)
     };
     match examined {
         Some(key) if attempts.iter().any(|attempt| attempt.asset == *key && is_held_by_history(attempt)) => {

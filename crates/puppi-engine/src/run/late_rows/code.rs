@@ -112,9 +112,9 @@ fn is_at_most(one: &Value, other: &Value) -> bool {
 }
 
 /// The input's column of the cursor's name or, since code may rename it, each one in which the cursor's value is found.
-async fn columns_of_cursor(table: &Table, name: &String, cursor: &Cursor) -> Result<Vec<String>> {
+async fn columns_of_cursor(table: &Table, name: &str, cursor: &Cursor) -> Result<Vec<String>> {
     if table.observed().column(name).is_some() {
-        return Ok(vec![name.clone()]);
+        return Ok(vec![name.to_owned()]);
     }
     let (mut found, wanted) = (Vec::new(), cursor::value_of(cursor));
     for column in table.observed().columns.iter().filter(|column| column.kind() == Some(cursor.kind)) {
