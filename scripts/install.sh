@@ -54,9 +54,9 @@ need_chromium() {
   export CHROMIUM
 }
 
-# For the snippet that reads stored files in place.
+# For the snippet that reads stored files in place, for the tests that compare SQL with other engines, and for Ruff.
 need_python() {
-  local folder="$tools/python" pins="duckdb==2.0.1 polars==2.2.0"
+  local folder="$tools/python" pins="duckdb==2.0.1 polars==2.2.0 psycopg[binary]==3.3.11 pytz==2026.6 ruff==0.17.8"
   export PUPPI_TEST_PYTHON="$folder/bin/python"
   [ ! -x "$PUPPI_TEST_PYTHON" ] || [ "$(cat "$folder/pins" 2>/dev/null)" != "$pins" ] || return 0
   make_environment() { python3 -m venv --clear "$folder" >/dev/null 2>&1; }

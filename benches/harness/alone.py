@@ -87,7 +87,9 @@ def appends(session: Session) -> Iterator[Report]:
         raise Failure("the two tables differ")
     results = measure(contenders, max(session.repeat, 15))
     many, one = (result.median for result in results.values())
-    yield Report(f"`appends`: reading {count * batch:,} rows", results, [Target("appends / one write", many / one, "at most", 2)])
+    yield Report(
+        f"`appends`: reading {count * batch:,} rows", results, [Target("appends / one write", many / one, "at most", 2)]
+    )
 
 
 def files(session: Session) -> Iterator[Report]:
@@ -121,7 +123,9 @@ def memory(session: Session) -> Iterator[Report]:
         "unique": 'sql: "select id, email from events", checks: { unique: { columns: ["id", "email"] } }',
     }
     source = puppi.declaration(Asset("events", events.COLUMNS, File(events.csv(rows))))
-    puppi.deploy(session.puppi, folder, [source, *(f'model({{ key: "{key}", {body} }});' for key, body in queries.items())])
+    puppi.deploy(
+        session.puppi, folder, [source, *(f'model({{ key: "{key}", {body} }});' for key, body in queries.items())]
+    )
     puppi.run(session.puppi, folder, "events").output()
 
     def limited(key: str) -> Contender:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
 from hashlib import sha256
 from itertools import zip_longest
 from pathlib import Path
@@ -67,8 +68,16 @@ def _expected(pipeline: Pipeline, probe: Probe) -> list[duck.Rows]:
     return expected
 
 
+def agree(rows: duck.Rows, expected: duck.Rows) -> bool:
+    pairs = zip(rows, expected, strict=False)
+    return len(rows) == len(expected) and all(all(map(_same, row, wanted)) for row, wanted in pairs)
+
+
 def _same(got: Any, wanted: Any) -> bool:
-    if isinstance(got, float) and isinstance(wanted, float):
-        # DataFusion divides decimals to six places or more, where DuckDB divides them as floats.
-        return math.isclose(got, wanted, rel_tol=1e-9, abs_tol=1e-6)
-    return bool(got == wanted)
+    # A decimal comes as text, with as many zeros as its scale.
+    if isinstance(got, float) or isinstance(wanted, float):
+        return None not in (got, wanted) and math.isclose(float(got), float(wanted), rel_tol=1e-9)
+    try:
+        return bool(got == wanted) or Decimal(got) == Decimal(wanted)
+    except (InvalidOperation, TypeError):
+        return False

@@ -84,5 +84,7 @@ def growth(session: Session) -> Iterator[Report]:
     ids = json.loads(call([session.puppi, "query", "--json", "select count(distinct id) as n from ev"], folder))[0]["n"]
     if ids != 4 * quarter:
         raise Failure(f"{folder} has {ids} ids")
-    added = Target("bytes added by the last quarter / by the first", (sizes[4] - sizes[3]) / (sizes[1] - sizes[0]), "under", 1.2)
+    added = Target(
+        "bytes added by the last quarter / by the first", (sizes[4] - sizes[3]) / (sizes[1] - sizes[0]), "under", 1.2
+    )
     yield Report(f"`growth`: the catalog over {4 * quarter:,} runs", results, [added])

@@ -52,3 +52,4 @@ DBT = Environment("dbt", ("dbt-core==1.11.16", "dbt-duckdb==1.11.1", _DUCKDB))
 SQLMESH = Environment("sqlmesh", ("sqlmesh==0.236.4", "duckdb==1.5.6"))  # It refuses DuckDB 2.
 # The extension is here for the text of the queries alone, and loads only into the DuckDB it was built for.
 TPCH = Environment("tpch", ("tpchgen-cli==4.0.0", "duckdb-extension-tpch==1.5.5", "duckdb==1.5.5"))
+TPCDS = Environment("tpcds", ("duckdb-extension-tpcds==2.0.0", "duckdb==2.0.0"))

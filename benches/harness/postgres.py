@@ -76,7 +76,10 @@ def commits(session: Session) -> Iterator[Report]:
     for name, options in (
         ("SQLite", ""),
         ("PostgreSQL", 'catalog: env("DB")'),
-        ("PostgreSQL and S3", f'catalog: env("DB"), storage: "s3://{os.environ["PUPPI_TEST_BUCKET"]}/{uuid.uuid4().hex}"'),
+        (
+            "PostgreSQL and S3",
+            f'catalog: env("DB"), storage: "s3://{os.environ["PUPPI_TEST_BUCKET"]}/{uuid.uuid4().hex}"',
+        ),
     ):
         folder = session.scratch / name
         puppi.deploy(session.puppi, folder, [puppi.declaration(asset) for asset in pipeline])

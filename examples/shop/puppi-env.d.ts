@@ -349,6 +349,9 @@ declare module "@puppi/sdk" {
     readonly lookback?: Duration;
   }
 
+  /** Whose values SQL gives: PostgreSQL's, or DuckDB's where those differ. */
+  export type Dialect = "postgres" | "duckdb";
+
   /** Where SQL assets and built-in checks run: on this machine, or on a Ballista cluster. */
   export type Compute =
     | "local"
@@ -404,6 +407,8 @@ declare module "@puppi/sdk" {
     readonly primaryKey?: string | readonly string[];
     /** Where this asset's SQL and built-in checks run. It overrides the project's `compute`. */
     readonly compute?: Compute;
+    /** The dialect of this asset's query, its rules and `ctx.query`. It overrides the project's `dialect`. */
+    readonly dialect?: Dialect;
     /** Inputs that puppi cannot find in the code, such as a key that is computed at run time. */
     readonly deps?: readonly (string | Asset<unknown>)[];
     /** Which old writes of this asset `puppi gc` keeps. It overrides the project's `retention`. */
@@ -508,6 +513,8 @@ declare module "@puppi/sdk" {
     readonly storage?: string | Env;
     /** Where SQL assets and built-in checks run, for assets that do not say. The default is `"local"`. */
     readonly compute?: Compute;
+    /** The dialect of `puppi query`, and of assets that do not say. The default is `"postgres"`. */
+    readonly dialect?: Dialect;
     /** Sends an alert when a write is held, a table is quarantined or an asset fails, and when that ends. */
     readonly notify?: {
       /** The URL to post alerts to, such as a Slack incoming webhook. */

@@ -26,7 +26,7 @@ const CLAIMS = {
     const times = ["kettle", "teapot", "gift", "spoilt"].map((word) => printed.split(word).length - 1);
     assert.deepEqual(times, [2, 2, 2, 0], "both tools read every published file, and nothing that is held");
   },
-  "docs/guides/write-sql-models.md": (page) => assert.match(page, /^name +size +tag\nkettle +2 +"steel"\n/m),
+  "docs/guides/write-sql-models.md": (page) => assert.match(page, /^name +size +tag\nkettle +2 +steel\n/m),
   "docs/guides/keep-secrets.md": (page) => assert.match(page, /token \*\*\*/),
 };
 

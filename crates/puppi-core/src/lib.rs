@@ -18,6 +18,7 @@ pub mod limits;
 pub mod plan;
 pub mod sql_text;
 pub mod state;
+pub mod time_zone;
 pub mod wording;
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use crate::declare::check::{Check, CheckKind, Severity};
 use crate::declare::producer::Producer;
 use crate::declare::schema::{Column, Contract, Schema};
 use crate::state::materialization::{Materialization, Write};
+use crate::state::reads::Reads;
 use crate::{AssetKey, Digest, MaterializationId, Timestamp};
 
 pub fn key(text: &str) -> AssetKey {
@@ -38,6 +39,7 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
         retention: None,
         schedule: None,
         compute: None,
+        dialect: Default::default(),
         packages: None,
     }
 }
@@ -78,6 +80,7 @@ pub fn written(id: i64, values: &str) -> Materialization {
         at: Timestamp::from_timestamp(id, 0).unwrap(),
         observed: observed(&[("v", values)]),
         content: Digest(id as u128),
+        reads: Some(Reads { digest: Some(Digest(0)), ..Reads::default() }),
         ..Write::default()
     };
     Materialization { id: MaterializationId(id), write, status: Default::default() }

@@ -1,17 +1,26 @@
 //! Joining every language's assets into one graph, and refusing those that do not fit together.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::graph::{Graph, GraphError};
 use puppi_core::declare::producer::Producer;
-use puppi_core::{Error, Result, SourceLocation};
+use puppi_core::sql_text::table_named;
+use puppi_core::{AssetKey, Error, Result, SourceLocation};
 
 use crate::frontend::Part;
 
 pub fn join(root: &Path, parts: &[Part]) -> Result<Graph> {
-    let assets = parts.iter().flat_map(|part| part.assets.clone()).collect_vec();
+    let mut assets = parts.iter().flat_map(|part| part.assets.clone()).collect_vec();
+    let keys: HashSet<_> = assets.iter().map(|asset| asset.key.clone()).collect();
+    // SQL can name an input in another letter case.
+    for asset in assets.iter_mut().filter(|asset| asset.producer.sql().is_some() || !asset.checks.is_empty()) {
+        let meant =
+            |input: AssetKey| keys.get(&input).or_else(|| table_named(input.as_str(), &keys)).cloned().unwrap_or(input);
+        asset.inputs = asset.inputs.drain(..).map(meant).unique().collect();
+    }
     let places = parts.iter().flat_map(|part| (0..part.assets.len()).map(move |own| (part, own))).collect_vec();
     let at = |asset: usize, word: &str| (places[asset].0.locate)(places[asset].1, word);
     let graph = Graph::new(&assets).map_err(|error| explain(error, &assets, at))?;

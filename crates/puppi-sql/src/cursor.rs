@@ -2,13 +2,12 @@
 
 use datafusion::sql::sqlparser::dialect::Dialect;
 pub use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
-use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::incremental::CURSOR_PARAMETER;
 use puppi_core::{Error, ErrorKind, Result};
 
-use crate::explain;
+use crate::errors::does_not_parse;
 
 /// A query, cut at each `$cursorFrom` that is not inside a string, a name or a comment.
 #[derive(Debug, Clone)]
@@ -24,7 +23,7 @@ impl CursorQuery {
             return Ok(Self { pieces: vec![text.to_owned()], ignores_null: false });
         }
         let tokens = Tokenizer::new(dialect, text).tokenize_with_location();
-        let tokens = tokens.map_err(|error| explain(ParserError::from(error).into()))?;
+        let tokens = tokens.map_err(|error| does_not_parse(error.into()))?;
         let (mut pieces, mut start) = (Vec::new(), 0);
         for token in &tokens {
             if is_cursor(&token.token) {
@@ -60,6 +59,13 @@ impl CursorQuery {
         }
         Ok(())
     }
+}
+
+/// The SQL, less the semicolons and comments that it ends in.
+pub(crate) fn without_ending(text: &str) -> &str {
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().unwrap_or_default();
+    let last = tokens.iter().rfind(|own| !matches!(own.token, Token::Whitespace(_) | Token::SemiColon));
+    last.map_or(text, |last| &text[..offset(text, last.span.end)]).trim()
 }
 
 fn is_cursor(token: &Token) -> bool {

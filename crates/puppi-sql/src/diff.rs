@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use arrow::datatypes::DataType;
-use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::functions_aggregate::min_max::{max, min};
 use datafusion::logical_expr::{Expr, JoinType, Operator, binary_expr, cast, ident, lit, when};
 use datafusion_functions_json::udfs::json_as_text_udf;
@@ -14,6 +13,7 @@ use puppi_table::{Table, Value};
 use serde::Serialize;
 
 use crate::plan::{NO_GROUPS, column_of, count_rows};
+use crate::planner::or_else;
 use crate::{Plan, Sql, Tables};
 
 #[derive(Debug, Serialize)]
@@ -200,8 +200,10 @@ fn join(old: &Plan, new: &Plan, keys: Range<usize>, rest: Range<usize>) -> Plan 
         for differs in rest.clone().map(both).map(compare(Operator::IsDistinctFrom)) {
             change = change.when(differs, lit("changed"));
         }
-        let key_values =
-            keys.clone().map(|key| coalesce(both(key).into_iter().rev().collect()).alias(format!("k{key}")));
+        let key_values = keys
+            .clone()
+            .map(|key| (both(key), key))
+            .map(|([before, after], key)| or_else(after, before).alias(format!("k{key}")));
         let cells = rest.clone().flat_map(both).enumerate().map(|(place, value)| value.alias(format!("v{place}")));
         let on = keys.clone().map(both).map(compare(Operator::IsNotDistinctFrom));
         let columns = [change.otherwise(lit("unchanged"))?.alias("change")].into_iter().chain(key_values).chain(cells);

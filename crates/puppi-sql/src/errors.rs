@@ -1,69 +1,99 @@
-//! DataFusion's errors, as users should read them.
+//! Errors in SQL, as users should read them.
+
+use std::fmt::{self, Display};
 
 use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::Span;
 use itertools::Itertools;
 use puppi_core::wording::listed;
 use puppi_core::{Error, ErrorKind, limits};
 use puppi_table::read::own_cause;
 
-pub fn explain(error: DataFusionError) -> Error {
-    if let Some(own) = own_cause(&error) {
-        return own;
-    }
-    let mut explained = reword(&error);
-    let names_null_type = explained.message.split(|c: char| !c.is_alphanumeric()).any(|word| word == "Null");
-    if names_null_type && explained.hint.is_empty() && !matches!(error.find_root(), DataFusionError::ArrowError(..)) {
-        explained = explained.hint("a column of nothing but nulls has no type: declare one in its schema, or cast it");
-    }
-    if is_in_the_text(error.find_root()) {
-        explained.kind = ErrorKind::Invalid;
-    }
-    explained.caused_by(error)
+/// Carries an error of puppi's own through DataFusion.
+pub fn external(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
 }
 
-/// Whether the SQL itself is at fault, whatever the rows.
-fn is_in_the_text(error: &DataFusionError) -> bool {
-    use DataFusionError::*;
-    matches!(error, SQL(..) | SchemaError(..) | Plan(_) | NotImplemented(_) | Collection(_))
+pub fn explain(error: DataFusionError) -> Error {
+    own_cause(&error).unwrap_or_else(|| reword(error.find_root()).caused_by(error))
 }
 
 fn reword(error: &DataFusionError) -> Error {
-    match error.find_root() {
-        DataFusionError::SQL(cause, _) => match &**cause {
-            ParserError::RecursionLimitExceeded => too_deep(),
-            ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
-                Error::failed(format!("the SQL does not parse: {message}"))
-            }
-        },
+    match error {
         DataFusionError::SchemaError(cause, _) => match &**cause {
             SchemaError::FieldNotFound { field, valid_fields } => {
                 let names = valid_fields.iter().map(|column| column.name()).unique().collect_vec();
-                let missing = Error::failed(format!("there is no column \"{}\"", field.flat_name()));
-                match names[..] {
-                    [] => missing.hint("text goes in 'single quotes'; \"double quotes\" make a name"),
-                    _ if names.contains(&field.name()) => {
-                        let same = valid_fields.iter().filter(|column| column.name() == field.name());
-                        missing.hint(format!("did you mean {}?", listed(same.map(|column| column.quoted_flat_name()))))
-                    }
-                    _ => missing.hint(format!("the columns are {}", listed(&names))).suggest(field.name(), &names),
-                }
+                let missing = Error::invalid(format!("there is no column \"{}\"", field.name()));
+                missing.hint(format!("the columns are {}", listed(&names))).suggest(field.name(), &names)
             }
-            other => Error::failed(other),
+            other => Error::invalid(other),
         },
         DataFusionError::ResourcesExhausted(_) => super::memory::exhausted(),
         DataFusionError::ArrowError(cause, _) => Error::failed(cause),
-        DataFusionError::Plan(message) | DataFusionError::Execution(message) => {
-            // What comes before these words lists every signature that was tried, and calls the mismatch a bug.
-            let start = message.find("No function matches").unwrap_or(0);
-            Error::failed(message[start..].replace("Utf8View", "string"))
+        DataFusionError::Execution(message) if message.contains("more than one row") => too_many_rows(),
+        DataFusionError::Execution(message) => Error::failed(message.replace("Utf8View", "text")),
+        DataFusionError::Plan(message) if !message.contains('{') => Error::invalid(message.replace("Utf8View", "text")),
+        // These quote DataFusion's own data structures, which follow the first colon or bracket.
+        DataFusionError::Plan(message)
+        | DataFusionError::NotImplemented(message)
+        | DataFusionError::Internal(message) => {
+            let start = message.split([':', '(', '{', '\n']).next().unwrap_or_default().trim();
+            Error::invalid(format!("the SQL engine cannot run this query: {start}")).hint("split it into two models")
         }
-        DataFusionError::Collection(all) => Error::failed(all.iter().map(DataFusionError::strip_backtrace).join("\n")),
         other => Error::failed(other.strip_backtrace()),
     }
 }
 
-pub(super) fn too_deep() -> Error {
-    Error::failed(format!("the SQL nests more than {} deep, which is the limit", limits::SQL_DEPTH))
+pub fn does_not_parse(error: ParserError) -> Error {
+    match error {
+        ParserError::RecursionLimitExceeded => too_deep(),
+        ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
+            Error::invalid(format!("the SQL does not parse: {message}"))
+        }
+    }
+}
+
+pub fn too_deep() -> Error {
+    Error::invalid(format!("the SQL nests more than {} deep, which is the limit", limits::SQL_DEPTH))
         .hint("name the inner queries in a `with` clause")
+}
+
+pub fn too_many_rows() -> Error {
+    Error::failed("a subquery that stands for one value gave more than one row")
+        .hint("use an aggregate, or `order by ... limit 1`")
+}
+
+pub fn unsupported(construct: impl Display, way_round: &str) -> Error {
+    let whole = construct.to_string();
+    let shown: String = whole.trim().chars().take(80).collect();
+    Error::invalid(format!("{shown}{} is not supported", if shown.len() < whole.trim().len() { "…" } else { "" }))
+        .hint(way_round)
+}
+
+/// The cause of an error that already says where in the SQL it is.
+#[derive(Debug)]
+struct Placed;
+
+impl Display for Placed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a fault in the SQL")
+    }
+}
+
+impl std::error::Error for Placed {}
+
+/// Adds the line and the column, unless a smaller part of the SQL has given its own.
+pub fn placed(error: Error, span: impl FnOnce() -> Span) -> Error {
+    if error.kind != ErrorKind::Invalid || error.cause.as_ref().is_some_and(|cause| cause.is::<Placed>()) {
+        return error;
+    }
+    match span().start {
+        start if start.line == 0 => error,
+        start => Error {
+            message: format!("{} (line {}, column {} of the SQL)", error.message, start.line, start.column),
+            ..error
+        }
+        .caused_by(Placed),
+    }
 }

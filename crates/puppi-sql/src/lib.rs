@@ -6,17 +6,21 @@ pub mod checks;
 mod cluster;
 mod corrections;
 pub mod cursor;
+mod dialect;
 pub mod diff;
 mod errors;
+#[cfg(test)]
+mod function_list;
 mod functions;
 mod lineage;
 mod memory;
 mod plan;
+mod planner;
 mod query;
 mod rows;
 mod session;
 mod tables;
-mod tokens;
+mod types;
 
 pub use cluster::{Cluster, Ran};
 use errors::explain;

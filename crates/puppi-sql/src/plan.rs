@@ -2,21 +2,30 @@
 //! change what it means. Only its leaves can be the user's SQL.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
-use datafusion::common::{Column, TableReference, plan_datafusion_err};
+use datafusion::catalog::TableProvider;
+use datafusion::common::{Column, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
-use crate::{Query, corrections};
+use crate::errors::explain;
+use crate::planner::{Context, Planner, Source, Typed};
+use crate::query::Syntax;
+use crate::{CHECKED_ROWS, Query, Tables};
 
 type Build = dyn Fn(Vec<LogicalPlanBuilder>) -> Result<LogicalPlanBuilder> + Send + Sync;
-/// Gives each table that a plan reads: here, or on a cluster.
-pub(crate) type Providers<'a> = &'a (dyn Fn(&str) -> Result<Arc<dyn TableProvider>> + Sync);
+
+/// What a plan is planned against.
+pub(crate) struct Inputs<'a> {
+    pub state: &'a SessionState,
+    pub tables: &'a Tables,
+    /// Gives each table that it reads: here, or on a cluster.
+    pub providers: &'a dyn Fn(&str) -> puppi_core::Result<Arc<dyn TableProvider>>,
+    pub parameters: &'a [Typed],
+}
 
 #[derive(Clone)]
 pub struct Plan(Node);
@@ -26,6 +35,8 @@ enum Node {
     Table(String),
     /// With a table's name in the query, and the table that it stands for.
     Query(Arc<Query>, Option<[String; 2]>),
+    /// The rows of a table, and whether each breaks each rule.
+    Rules(Vec<Query>, String),
     Step(Vec<Plan>, Arc<Build>),
 }
 
@@ -43,6 +54,10 @@ impl Plan {
     /// The query, with `table` where it says `name`.
     pub(crate) fn query_on(query: Query, name: &str, table: &str) -> Self {
         Self(Node::Query(Arc::new(query), Some([name.into(), table.into()])))
+    }
+
+    pub(crate) fn rules(rules: Vec<Query>, table: &str) -> Self {
+        Self(Node::Rules(rules, table.into()))
     }
 
     /// A step whose inputs are these plans.
@@ -78,53 +93,59 @@ impl Plan {
         match &self.0 {
             Node::Table(name) => vec![name],
             Node::Query(query, alias) => query.tables().iter().map(|name| meant(name, alias)).collect(),
+            Node::Rules(rules, table) => rules
+                .iter()
+                .flat_map(Query::tables)
+                .chain([table])
+                .map(|name| if name == CHECKED_ROWS { table } else { name }.as_str())
+                .collect(),
             Node::Step(inputs, _) => inputs.iter().flat_map(Self::tables).collect(),
         }
     }
 
-    pub(crate) async fn logical(&self, state: &SessionState, providers: Providers<'_>) -> Result<LogicalPlan> {
-        corrections::correct(self.uncorrected(state, providers).await?.build()?)
-    }
-
-    async fn uncorrected(&self, state: &SessionState, providers: Providers<'_>) -> Result<LogicalPlanBuilder> {
-        match &self.0 {
+    pub(crate) fn logical(&self, inputs: &Inputs) -> puppi_core::Result<LogicalPlan> {
+        let planned =
+            |query: &Query, alias: &Option<[String; 2]>, plan: &dyn Fn(Planner) -> puppi_core::Result<LogicalPlan>| {
+                let source = |name: &str| {
+                    Ok(Source {
+                        table: inputs.tables.read_by(meant(name, alias))?,
+                        provider: (inputs.providers)(meant(name, alias))?,
+                    })
+                };
+                let Inputs { state, tables, parameters, .. } = *inputs;
+                plan(Planner::new(
+                    &Context { state, source: &source, tables, parameters, columns_named: Default::default() },
+                    query,
+                ))
+            };
+        let built = match &self.0 {
             Node::Table(name) => LogicalPlanBuilder::scan(
                 TableReference::bare(name.as_str()),
-                provider_as_source(providers(name)?),
+                provider_as_source((inputs.providers)(name)?),
                 None,
             ),
-            Node::Query(query, alias) => {
-                let schema = MemorySchemaProvider::new();
-                for name in query.tables() {
-                    schema.register_table(name.clone(), providers(meant(name, alias))?)?;
+            Node::Query(query, alias) => match &query.syntax {
+                Syntax::Statement(statement) => return planned(query, alias, &|planner| planner.statement(statement)),
+                Syntax::Rule(_) => return Err(puppi_core::Error::invalid("a condition is not a query")),
+            },
+            Node::Rules(rules, table) => match rules.first() {
+                Some(first) => {
+                    return planned(first, &Some([CHECKED_ROWS.into(), table.clone()]), &|planner| {
+                        planner.rules(table, rules)
+                    });
                 }
-                plan_query(query, schema, state.clone()).await.map(LogicalPlanBuilder::from)
+                None => return Self::table(table).logical(inputs),
+            },
+            Node::Step(steps, build) => {
+                build(steps.iter().map(|step| step.logical(inputs).map(Into::into)).collect::<puppi_core::Result<_>>()?)
             }
-            Node::Step(inputs, build) => {
-                let mut planned = Vec::new();
-                for input in inputs {
-                    planned.push(Box::pin(input.uncorrected(state, providers)).await?);
-                }
-                build(planned)
-            }
-        }
+        };
+        built.and_then(LogicalPlanBuilder::build).map_err(explain)
     }
 }
 
 fn meant<'a>(name: &'a str, alias: &'a Option<[String; 2]>) -> &'a str {
     alias.as_ref().filter(|[own, _]| own == name).map_or(name, |[_, table]| table)
-}
-
-/// Each query gets a schema of its own in the shared catalog, for as long as it is being planned.
-async fn plan_query(query: &Query, schema: MemorySchemaProvider, mut state: SessionState) -> Result<LogicalPlan> {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    let name = format!("inputs{}", NEXT.fetch_add(1, Ordering::Relaxed));
-    let catalog = state.catalog_list().catalog(&state.config_options().catalog.default_catalog);
-    let catalog = catalog.ok_or_else(|| plan_datafusion_err!("SQL has no catalog"))?;
-    state.config_mut().options_mut().catalog.default_schema = name.clone();
-    catalog.register_schema(&name, Arc::new(schema))?;
-    let plan = state.statement_to_plan(query.statement().clone()).await;
-    catalog.deregister_schema(&name, true).and(plan)
 }
 
 pub(crate) const NO_GROUPS: [Expr; 0] = [];

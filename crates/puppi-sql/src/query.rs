@@ -3,37 +3,78 @@
 use std::ops::ControlFlow;
 
 use datafusion::logical_expr::Volatility;
-use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{self, Expr, ObjectName, Statement, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use puppi_core::{Error, Result, limits};
+use itertools::Itertools;
+use puppi_core::declare::dialect::Dialect;
+use puppi_core::{Error, Result};
 
 use crate::cursor::CursorQuery;
-use crate::tokens::tokenize;
-use crate::{Sql, corrections, explain, functions};
+use crate::errors::does_not_parse;
+use crate::planner::{CLOCKS, Typed};
+use crate::{Sql, dialect};
 
 /// The table that a parsed predicate is about.
 pub const CHECKED_ROWS: &str = "puppi_checked_rows";
+/// What the names of the tables of `information_schema` start with.
+pub const LISTINGS: &str = "information_schema/";
+
+#[derive(Debug, Clone)]
+pub(crate) enum Syntax {
+    Statement(Box<Statement>),
+    /// A condition that each row must meet.
+    Rule(Box<Expr>),
+}
 
 #[derive(Debug, Clone)]
 pub struct Query {
-    statement: Statement,
+    pub(crate) syntax: Syntax,
+    dialect: Dialect,
+    /// What `$cursorFrom` stands for.
+    cursor: Typed,
+    found: Found,
     tables: Vec<String>,
     volatile: bool,
     text: CursorQuery,
-    names: Vec<String>,
 }
 
 impl Query {
-    pub(super) fn statement(&self) -> &Statement {
-        &self.statement
+    pub(crate) fn rule(&self) -> Option<&Expr> {
+        if let Syntax::Rule(condition) = &self.syntax { Some(condition) } else { None }
     }
 
-    /// The tables that it reads.
+    pub(crate) fn is_rule(&self) -> bool {
+        self.rule().is_some()
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    pub(crate) fn cursor(&self) -> &Typed {
+        &self.cursor
+    }
+
+    /// How often it has this name in `from`.
+    pub(crate) fn mentions(&self, table: &str) -> usize {
+        self.found.mentions.iter().filter(|own| own.eq_ignore_ascii_case(table)).count()
+    }
+
+    pub(crate) fn has_window(&self) -> bool {
+        self.found.has_window
+    }
+
+    /// The tables that it reads, as it names them. `core.sale` is given as `core/sale`.
     pub fn tables(&self) -> &[String] {
         &self.tables
+    }
+
+    /// Whether it asks which tables there are.
+    pub fn lists_tables(&self) -> bool {
+        let shows = matches!(&self.syntax, Syntax::Statement(own) if matches!(**own, Statement::ShowTables { .. }));
+        shows || self.found.tables.iter().any(|name| is_listing(name))
     }
 
     /// Whether it calls a function such as `now()` or `random()`.
@@ -52,69 +93,158 @@ impl Query {
 
     /// Every name that it uses as a column.
     pub fn column_names(&self) -> &[String] {
-        &self.names
+        &self.found.columns
     }
 
     pub fn check_only_reads(&self) -> Result<()> {
-        let reads = match &self.statement {
-            Statement::Statement(inner) => {
-                matches!(**inner, ast::Statement::Query(_) | ast::Statement::ExplainTable { .. })
+        use Statement::{Explain, ExplainTable, ShowTables};
+        match &self.syntax {
+            Syntax::Statement(own)
+                if !matches!(**own, Statement::Query(_) | Explain { .. } | ExplainTable { .. } | ShowTables { .. }) =>
+            {
+                Err(read_only())
             }
-            other => matches!(other, Statement::Explain(_)),
-        };
-        if reads {
-            Ok(())
-        } else {
-            Err(Error::failed("SQL here is read-only: only a query such as `select` is allowed"))
+            _ => Ok(()),
         }
     }
 }
 
+pub(crate) fn read_only() -> Error {
+    Error::failed("SQL here is read-only: only a query such as `select` is allowed")
+}
+
+fn is_listing(name: &str) -> bool {
+    name.to_lowercase().starts_with(LISTINGS)
+}
+
+pub(crate) fn table_name(name: &ObjectName) -> String {
+    name.0.iter().filter_map(|part| part.as_ident()).map(|part| &part.value).join("/")
+}
+
+/// In quotes, a name in another letter case is an asset's, and not the `with` query's.
+pub(crate) fn names_cte(written: &ObjectName, cte: &str) -> bool {
+    let is_quoted = written.0.iter().filter_map(|part| part.as_ident()).any(|part| part.quote_style.is_some());
+    table_name(written) == cte || !is_quoted && table_name(written).to_lowercase() == cte.to_lowercase()
+}
+
+/// Whether a part of a query reads the table of this name.
+pub(crate) fn reads(syntax: &impl Visit, table: &str) -> bool {
+    Found::within(syntax).tables.iter().any(|own| own.eq_ignore_ascii_case(table))
+}
+
+/// The names in a query.
+#[derive(Debug, Clone, Default)]
+struct Found {
+    tables: Vec<String>,
+    /// Of tables and of `with` queries.
+    mentions: Vec<String>,
+    columns: Vec<String>,
+    /// With the number of arguments.
+    calls: Vec<(String, usize)>,
+    has_window: bool,
+    /// For each query that is being visited, the names in its `with`, and how many of those can be read by now.
+    ctes: Vec<(Vec<String>, usize)>,
+}
+
+impl Found {
+    fn within(syntax: &impl Visit) -> Self {
+        let mut found = Self::default();
+        let _ = syntax.visit(&mut found);
+        found
+    }
+}
+
+impl Visitor for Found {
+    type Break = ();
+
+    fn pre_visit_statement(&mut self, statement: &Statement) -> ControlFlow<()> {
+        if let Statement::ExplainTable { table_name: name, .. } = statement {
+            self.tables.push(table_name(name));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        let names =
+            query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.clone()).collect();
+        self.ctes.push((names, query.with.as_ref().is_some_and(|with| with.recursive).into()));
+        ControlFlow::Continue(())
+    }
+
+    /// The first queries within a query are those of its `with`.
+    fn post_visit_query(&mut self, _: &ast::Query) -> ControlFlow<()> {
+        self.ctes.pop();
+        self.ctes.last_mut().into_iter().for_each(|(_, readable)| *readable += 1);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { name, args: None, .. } = table {
+            if !self.ctes.iter().flat_map(|(names, count)| names.iter().take(*count)).any(|cte| names_cte(name, cte)) {
+                self.tables.push(table_name(name));
+            }
+            self.mentions.push(table_name(name));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<()> {
+        match expression {
+            Expr::Function(call) => {
+                let count = if let ast::FunctionArguments::List(list) = &call.args { list.args.len() } else { 0 };
+                self.calls.extend(
+                    call.name.0.last().and_then(|own| own.as_ident()).map(|own| (own.value.to_lowercase(), count)),
+                );
+                self.has_window |= call.over.is_some();
+            }
+            Expr::Identifier(name) => self.columns.push(name.value.clone()),
+            Expr::CompoundIdentifier(path) => self.columns.extend(path.last().map(|name| name.value.clone())),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}
+
 impl Sql {
-    /// Parses one expression, as the query that would select by it from [`CHECKED_ROWS`].
+    /// Parses one expression, as a condition on the rows of [`CHECKED_ROWS`].
     pub fn parse_predicate(&self, text: &str) -> Result<Query> {
-        let mut parser = Parser::new(&GenericDialect)
-            .with_recursion_limit(limits::SQL_DEPTH)
-            .with_tokens_with_locations(tokenize(text)?);
-        parser.parse_expr().and_then(|_| parser.expect_token(&Token::EOF)).map_err(|error| explain(error.into()))?;
-        self.parse(&format!("select 1 from {CHECKED_ROWS} where {text}"))
+        let mut parser = dialect::parser(text)?;
+        let condition = parser
+            .parse_expr()
+            .and_then(|own| parser.expect_token(&Token::EOF).map(|_| own))
+            .map_err(does_not_parse)?;
+        self.query(text, Found::within(&condition), Syntax::Rule(condition.into()))
     }
 
     pub fn parse(&self, text: &str) -> Result<Query> {
-        let text = CursorQuery::new(text, &GenericDialect)?;
-        let tokens = tokenize(&text.with(&self.cursor))?;
-        let parser = DFParserBuilder::new(tokens).with_recursion_limit(limits::SQL_DEPTH).build();
-        let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(explain)?;
-        let statement = statements.pop_front().filter(|_| statements.is_empty());
-        let mut statement = statement.ok_or_else(|| Error::failed("the SQL must be exactly one statement"))?;
-        let references = self.state.resolve_table_references(&statement).map_err(explain)?;
-        let tables = references
-            .iter()
-            .map(ToString::to_string)
-            .filter(|name| !self.state.table_functions().contains_key(name))
-            .collect();
-        let (mut volatile, mut names) = (false, Vec::new());
-        let planned = match &mut statement {
-            Statement::Explain(explained) => &mut *explained.statement,
-            other => other,
-        };
-        if let Statement::Statement(inner) = planned {
-            let _ = visit_expressions_mut(inner, |expression| {
-                corrections::regroup(expression);
-                functions::wrap_operands(expression);
-                match expression {
-                    Expr::Function(call) => {
-                        let known = self.state.scalar_functions().get(&call.name.to_string().to_lowercase());
-                        volatile |=
-                            known.is_some_and(|function| function.signature().volatility != Volatility::Immutable);
-                    }
-                    Expr::Identifier(name) => names.push(name.value.clone()),
-                    Expr::CompoundIdentifier(path) => names.extend(path.last().map(|name| name.value.clone())),
-                    _ => {}
-                }
-                ControlFlow::<()>::Continue(())
-            });
+        use Keyword::{ALTER, COPY, CREATE, DELETE, DROP, INSERT, UPDATE};
+        let mut parser = dialect::parser(text)?;
+        if parser.parse_one_of_keywords(&[ALTER, COPY, CREATE, DELETE, DROP, INSERT, UPDATE]).is_some() {
+            return Err(read_only());
         }
-        Ok(Query { statement, tables, volatile, text, names })
+        let statement = parser.parse_statements().map_err(does_not_parse)?.into_iter().exactly_one();
+        let statement = statement.map_err(|_| Error::failed("the SQL must be exactly one statement"))?;
+        self.query(text, Found::within(&statement), Syntax::Statement(statement.into()))
+    }
+
+    fn query(&self, text: &str, found: Found, syntax: Syntax) -> Result<Query> {
+        let changes = |(name, count): &(String, usize)| {
+            let is_volatile = self
+                .state
+                .scalar_functions()
+                .get(name)
+                .is_some_and(|own| own.signature().volatility != Volatility::Immutable);
+            is_volatile
+                || CLOCKS.iter().any(|(own, _)| own == name)
+                || matches!((name.as_str(), count), ("age", 1) | ("gen_random_uuid", _))
+        };
+        let volatile = found.calls.iter().any(changes)
+            || found
+                .columns
+                .iter()
+                .any(|name| name.to_lowercase().starts_with("current_") && changes(&(name.to_lowercase(), 0)));
+        let tables = found.tables.iter().filter(|name| !is_listing(name)).unique().cloned().collect();
+        let text = CursorQuery::new(text, &GenericDialect)?;
+        Ok(Query { syntax, dialect: self.dialect, cursor: self.cursor.clone(), found, tables, volatile, text })
     }
 }

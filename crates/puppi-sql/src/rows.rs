@@ -1,10 +1,9 @@
 //! A running query's result.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, SchemaRef};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -18,14 +17,12 @@ use puppi_table::values::{Chunk, Column, arrays, from_arrow};
 use puppi_table::{Batch, TableWriter, Value, Written};
 use tokio::task::JoinSet;
 
-use crate::lineage::json::is_json;
+use crate::functions::decimals;
 use crate::memory::is_exhausted;
+use crate::planner::Mark;
 use crate::{Output, explain};
 
 pub struct Rows {
-    schema: SchemaRef,
-    /// A name that the query gave to two columns.
-    repeated: Option<String>,
     pub(super) logical: LogicalPlan,
     plan: Arc<dyn ExecutionPlan>,
     state: SessionState,
@@ -34,39 +31,29 @@ pub struct Rows {
 impl Rows {
     pub(super) async fn plan(logical: LogicalPlan, state: SessionState) -> Result<Self> {
         let plan = state.create_physical_plan(&logical).await.map_err(explain)?;
-        let (mut names, mut repeated) = (HashSet::new(), None);
-        let physical = plan.schema();
-        // Names and the JSON mark are the query's own; types are those of the arrays that it gives.
-        let field = |(index, (asked, given)): (usize, (&Arc<Field>, &Arc<Field>))| {
-            let mut name = asked.name().clone();
-            for copy in 1.. {
-                if names.insert(name.clone()) {
-                    break;
-                }
-                repeated.get_or_insert_with(|| asked.name().clone());
-                name = format!("{}:{copy}", asked.name());
-            }
-            let marked = if is_json(&logical, index) { Encoding::Json } else { Encoding::Text };
-            arrays::field(&name, marked).with_data_type(given.data_type().clone())
-        };
-        let fields: Vec<_> = logical.schema().fields().iter().zip(physical.fields()).enumerate().map(field).collect();
-        Ok(Self { schema: Arc::new(Schema::new(fields)), repeated, logical, plan, state })
+        Ok(Self { logical, plan, state })
     }
 
-    fn no_rows(&self, declared: Option<&schema::Schema>) -> Result<Chunk> {
-        observe(&self.schema, &RecordBatch::new_empty(self.schema.clone()), declared, from_arrow::observe_to_store)
+    fn observer(&self, declared: Option<&schema::Schema>, observe: Observe) -> Observer {
+        let schema = self.logical.schema().inner().clone();
+        Observer { places: vec![0; schema.fields().len()], schema, declared: declared.cloned(), observe }
     }
 
-    /// As [`Rows::batches`] gives them.
+    fn no_rows(&self) -> RecordBatch {
+        RecordBatch::new_empty(self.plan.schema())
+    }
+
+    /// Each holds all the values that [`Rows::batches`] gives for it.
     pub fn columns(&self) -> Result<Vec<ReadColumn>> {
         self.stored_columns().map(|columns| general(&columns))
     }
 
     pub(super) fn stored_columns(&self) -> Result<Vec<ReadColumn>> {
-        let columns = self.no_rows(None)?.columns.into_iter();
-        Ok(columns
-            .map(|column| ReadColumn { name: column.observed.name, encoding: column.observed.encoding })
-            .collect())
+        let each = |(field, array): (&Arc<Field>, _)| {
+            let encoding = from_arrow::observe_to_store(&marked(field, None), array, None)?.observed.encoding;
+            Ok(ReadColumn { name: field.name().clone(), encoding })
+        };
+        self.logical.schema().fields().iter().zip(self.no_rows().columns()).map(each).collect()
     }
 
     /// The same query, slower and in less memory: a hash join cannot spill, and a merge join can.
@@ -98,12 +85,8 @@ impl Rows {
     }
 
     fn observed(&self) -> Result<BoxStream<'static, Result<Batch>>> {
-        let schema = self.schema.clone();
-        Ok(self
-            .in_order()?
-            .map(move |batch| Ok(observe(&schema, &batch.map_err(explain)?, None, from_arrow::observe)?.into()))
-            .fuse()
-            .boxed())
+        let mut observer = self.observer(None, from_arrow::observe);
+        Ok(self.in_order()?.map(move |batch| Ok(observer.chunk(&batch.map_err(explain)?)?.into())).fuse().boxed())
     }
 
     fn in_order(&self) -> Result<SendableRecordBatchStream> {
@@ -126,12 +109,12 @@ impl Rows {
     /// A batch of this query's that was computed elsewhere.
     #[cfg(feature = "ballista")]
     pub(super) fn values(&self, batch: &RecordBatch) -> Result<Vec<Vec<Value<'static>>>> {
-        Ok(Batch::from(observe(&self.schema, batch, None, from_arrow::observe)?).to_rows().collect())
+        Ok(Batch::from(self.observer(None, from_arrow::observe).chunk(batch)?).to_rows().collect())
     }
 
     /// A result can be shown with two columns of one name, but not stored.
     pub(super) fn check_names(&self) -> Result<()> {
-        self.repeated.as_ref().map_or(Ok(()), |name| {
+        self.logical.schema().fields().iter().find_map(|field| Mark::repeated_name(field)).map_or(Ok(()), |name| {
             Err(Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`"))
         })
     }
@@ -151,7 +134,7 @@ impl Rows {
     /// Stores the result's columns, with no rows.
     pub(super) async fn write_none(&self, Output { staging, progress, declared, .. }: &Output<'_>) -> Result<Written> {
         let mut writer = TableWriter::new(staging.clone(), progress.clone());
-        writer.write(self.no_rows(*declared)?).await?;
+        writer.write(self.observer(*declared, from_arrow::observe_to_store).chunk(&self.no_rows())?).await?;
         writer.finish(*declared).await
     }
 
@@ -165,7 +148,7 @@ impl Rows {
         };
         for (index, partition) in partitions.into_iter().enumerate() {
             let writer = TableWriter::new(staging.clone(), progress.clone());
-            let write = write_partition(partition, writer, self.schema.clone(), declared.cloned());
+            let write = write_partition(partition, writer, self.observer(declared, from_arrow::observe_to_store));
             tasks.spawn(async move { write.await.map(|writer| (index, writer)) });
         }
         let mut writers = Vec::new();
@@ -198,12 +181,11 @@ fn exchanges_rows(plan: &Arc<dyn ExecutionPlan>) -> bool {
 async fn write_partition(
     mut partition: SendableRecordBatchStream,
     mut writer: TableWriter,
-    schema: SchemaRef,
-    declared: Option<schema::Schema>,
+    mut observer: Observer,
 ) -> Result<TableWriter> {
     while let Some(batch) = partition.try_next().await.map_err(explain)? {
         if batch.num_rows() > 0 {
-            writer.write(observe(&schema, &batch, declared.as_ref(), from_arrow::observe_to_store)?).await?;
+            writer.write(observer.chunk(&batch)?).await?;
         }
     }
     Ok(writer)
@@ -211,13 +193,59 @@ async fn write_partition(
 
 type Observe = fn(&Field, &ArrayRef, Option<schema::ColumnType>) -> Result<Column>;
 
-fn observe(schema: &Schema, batch: &RecordBatch, declared: Option<&schema::Schema>, observe: Observe) -> Result<Chunk> {
-    let column = |(field, array): (&Arc<Field>, _)| {
-        observe(field, array, declared.and_then(|declared| declared.kind_of(field.name())))
-            .map_err(|error| error.within(format!("column \"{}\"", field.name())))
+/// Observes the batches of one partition. Names and marks are the query's own, and types are those of its arrays.
+struct Observer {
+    schema: SchemaRef,
+    declared: Option<schema::Schema>,
+    observe: Observe,
+    /// For each decimal of a free scale, the places that its values have needed so far.
+    places: Vec<u8>,
+}
+
+fn marked(field: &Field, declared: Option<schema::ColumnType>) -> Field {
+    let is_json = match Mark::of(field) {
+        Mark::ChosenJson => declared != Some(schema::ColumnType::String),
+        mark => matches!(mark, Mark::Json | Mark::JsonItems),
     };
-    Ok(Chunk {
-        rows: batch.num_rows(),
-        columns: schema.fields().iter().zip(batch.columns()).map(column).collect::<Result<_>>()?,
-    })
+    arrays::field(field.name(), if is_json { Encoding::Json } else { Encoding::Text })
+        .with_data_type(field.data_type().clone())
+}
+
+/// A JSON string, number or boolean, as a value of that type.
+fn as_itself(item: Value<'_>) -> Value<'_> {
+    let Value::Json(text) = &item else { return item };
+    match serde_json::from_str(text) {
+        Ok(serde_json::Value::String(text)) => Value::Text(text.into()),
+        Ok(serde_json::Value::Bool(value)) => Value::Boolean(value),
+        Ok(serde_json::Value::Number(number)) if text.contains(['e', 'E']) => {
+            number.as_f64().map_or(item, Value::Float)
+        }
+        Ok(serde_json::Value::Number(_)) if text.contains('.') => {
+            Value::Decimal(text.clone()).cast(schema::ColumnType::Float)
+        }
+        Ok(serde_json::Value::Number(_)) => Value::whole(text.clone()),
+        _ => item,
+    }
+}
+
+impl Observer {
+    fn chunk(&mut self, batch: &RecordBatch) -> Result<Chunk> {
+        let column = |((field, array), places): ((&Arc<Field>, _), _)| {
+            let (name, mark) = (field.name(), Mark::of(field));
+            let declared = self.declared.as_ref().and_then(|declared| declared.kind_of(name));
+            let observed = decimals::compacted(array, mark == Mark::FreeScale, places)
+                .and_then(|array| (self.observe)(&marked(field, declared), &array, declared));
+            let observed = observed.map_err(|error| error.within(format!("column \"{name}\"")))?;
+            Ok(match mark {
+                Mark::JsonItems if batch.num_rows() == 0 => Column::without_rows(name, declared),
+                Mark::JsonItems if declared != Some(schema::ColumnType::Json) => {
+                    let items = arrays::values(&observed.array, observed.observed.encoding);
+                    Column::from_values(name, &items.into_iter().map(as_itself).collect::<Vec<_>>())
+                }
+                _ => observed,
+            })
+        };
+        let columns = self.schema.fields().iter().zip(batch.columns()).zip(&mut self.places).map(column);
+        Ok(Chunk { rows: batch.num_rows(), columns: columns.collect::<Result<_>>()? })
+    }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, ident, lit};
 use itertools::Itertools;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::schema::{ColumnType, Schema};
-use puppi_core::sql_text::literal;
+use puppi_core::sql_text::table_named;
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
 use puppi_table::threads::cores;
@@ -20,12 +20,14 @@ use puppi_table::{Progress, Staging, Table, Value, Written};
 
 use crate::cluster::Cluster;
 use crate::errors::explain;
-use crate::plan::Plan;
+use crate::plan::{Inputs, Plan};
+use crate::planner::Typed;
 use crate::query::Query;
 use crate::rows::Rows;
 use crate::tables::annotated::{self, ANNOTATED};
-use crate::tables::provider::{Provider, external, sql_array, sql_field};
-use crate::{cluster, corrections, functions, memory};
+use crate::tables::provider::{Provider, sql_array, sql_field};
+use crate::types::Type;
+use crate::{cluster, corrections, memory};
 
 /// Below this many rows for each core, splitting a query costs more than it saves.
 const PARTITION_ROWS: u64 = 100_000;
@@ -40,17 +42,26 @@ impl Tables {
     }
 
     pub fn get(&self, name: &str) -> Result<&Table> {
-        self.0.get(name).ok_or_else(|| {
+        self.0.get(name).or_else(|| self.0.get(table_named(name, self.names())?)).ok_or_else(|| {
             Error::failed(format!("the table \"{name}\" is not an input here"))
                 .hint(format!("name it with ctx.input(\"{name}\"), or add it to deps"))
                 .suggest(name, self.0.keys())
         })
     }
 
-    fn provider(&self, name: &str) -> datafusion::error::Result<Arc<dyn TableProvider>> {
-        let table = self.get(name.trim_end_matches(ANNOTATED)).map_err(external)?;
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    /// The table whose rows a name gives, as they are or annotated.
+    pub(crate) fn read_by(&self, name: &str) -> Result<&Table> {
+        self.get(name.trim_end_matches(ANNOTATED))
+    }
+
+    fn provider(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
+        let table = self.read_by(name)?;
         Ok(if name.ends_with(ANNOTATED) {
-            Arc::new(annotated::provider(table)?)
+            Arc::new(annotated::provider(table).map_err(explain)?)
         } else {
             Arc::new(Provider::new(table))
         })
@@ -61,8 +72,11 @@ impl Tables {
 #[derive(Clone)]
 pub struct Sql {
     pub(crate) state: Arc<SessionState>,
-    /// The expression that `$cursorFrom` stands for.
-    pub(crate) cursor: Arc<str>,
+    pub(crate) dialect: Dialect,
+    /// What `$cursorFrom` stands for.
+    pub(crate) cursor: Typed,
+    /// A query gets a partition for each core that it has this many rows for.
+    partition_rows: u64,
     pub(crate) cluster: Option<Cluster>,
 }
 
@@ -87,37 +101,45 @@ impl Sql {
     pub fn new() -> Result<Self> {
         let mut config = SessionConfig::new().with_default_catalog_and_schema("puppi", "none");
         let options = config.options_mut();
-        // Names are case-sensitive, as they are in TypeScript.
-        options.sql_parser.enable_ident_normalization = false;
         // Each partition then reads one stretch of a table, so a query that does not reorder rows keeps their order.
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.enable_file_stream_work_stealing = false;
         corrections::configure(options);
         memory::configure_spills(options)?;
-        let mut state = corrections::without_physical_pushdown(SessionStateBuilder::new())
+        let mut state = corrections::with_sound_rules(SessionStateBuilder::new())
             .with_config(config)
             .with_runtime_env(memory::runtime()?)
             .with_default_features()
             .build();
-        functions::register(&mut state).map_err(explain)?;
-        Ok(Self { state: Arc::new(state), cursor: "null".into(), cluster: None })
+        datafusion_functions_json::register_all(&mut state).map_err(explain)?;
+        Ok(Self {
+            state: Arc::new(state),
+            dialect: Dialect::default(),
+            cursor: Typed::null(Type::Null),
+            partition_rows: PARTITION_ROWS,
+            cluster: None,
+        })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// What it parses has this dialect's meaning.
+    pub fn in_dialect(&self, dialect: Dialect) -> Self {
+        Self { dialect, ..self.clone() }
+    }
+
+    /// For tests: even a few rows are split into several partitions and batches, as a large table's are.
+    pub fn splitting_everything(&self) -> Self {
+        Self { partition_rows: 0, ..self.clone() }
     }
 
     /// With `$cursorFrom` bound. With no value yet it is a null, of the type `declared` if there is one.
     pub fn with_cursor(&self, cursor: Option<&Cursor>, declared: Option<ColumnType>) -> Self {
-        let typed = |text: &str, encoding| {
-            format!("arrow_cast({text}, {})", literal(&sql_field("", encoding).data_type().to_string()))
-        };
-        let value = cursor.and_then(|cursor| Value::from_display(&cursor.text, cursor.kind));
-        let expression = match (value, declared) {
-            (Some(value), _) => typed(
-                &literal(&value.to_string()),
-                Column::from_values("", std::slice::from_ref(&value)).observed.encoding,
-            ),
-            (None, Some(kind)) => typed("null", Encoding::plain(kind)),
-            (None, None) => "null".into(),
-        };
-        Self { cursor: expression.into(), ..self.clone() }
+        let value = cursor.and_then(|cursor| constant(&Value::from_display(&cursor.text, cursor.kind)?).ok());
+        let none = || Typed::null(declared.map_or(Type::Null, |kind| Type::of(&sql_field("", Encoding::plain(kind)))));
+        Self { cursor: value.unwrap_or_else(none), ..self.clone() }
     }
 
     /// The columns that a query would store, if it plans against these tables. Nothing is read.
@@ -167,34 +189,45 @@ impl Sql {
         tables: &Tables,
         output: &Output<'_>,
     ) -> Result<Written> {
-        let value = scalar(&Value::from_display(&cursor.text, cursor.kind).unwrap_or(Value::Null))?;
-        let is_low = ident(column).lt_eq(lit(value)).or(ident(column).is_null());
+        let value = constant(&Value::from_display(&cursor.text, cursor.kind).unwrap_or(Value::Null))?;
+        let is_low = ident(column).lt_eq(value.expr).or(ident(column).is_null());
         let low = Plan::from(query).then(move |rows| rows.filter(is_low.clone()));
         self.start(&low, tables, &[]).await?.write(output).await
     }
 
     pub(crate) async fn start(&self, plan: &Plan, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {
-        let sizes = plan
-            .tables()
-            .into_iter()
-            .unique()
-            .map(|name| tables.get(name.trim_end_matches(ANNOTATED)).map(Table::rows));
+        let rows: u64 =
+            plan.tables().into_iter().unique().map(|name| tables.read_by(name).map(Table::rows)).sum::<Result<_>>()?;
         let mut state = SessionState::clone(&self.state);
         state.mark_start_execution();
-        let partitions = (sizes.sum::<Result<u64>>()? / PARTITION_ROWS) as usize;
-        state.config_mut().options_mut().execution.target_partitions = partitions.clamp(1, cores());
-        let mut logical = plan.logical(&state, &|name| tables.provider(name)).await.map_err(explain)?;
-        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        read_only.verify_plan(&logical).map_err(|error| explain(error).within("SQL here is read-only"))?;
-        if !parameters.is_empty() {
-            let values = parameters.iter().map(scalar).collect::<Result<Vec<_>>>()?;
-            logical = logical.with_param_values(values).map_err(explain)?;
+        let options = state.config_mut().options_mut();
+        options.execution.target_partitions =
+            rows.checked_div(self.partition_rows).map_or(3, |count| (count as usize).clamp(1, cores()));
+        if self.partition_rows == 0 {
+            options.optimizer.enable_round_robin_repartition = true;
+            (
+                options.optimizer.hash_join_single_partition_threshold,
+                options.optimizer.hash_join_single_partition_threshold_rows,
+            ) = (0, 4);
+            options.set("datafusion.execution.batch_size", "3").map_err(explain)?;
         }
+        // Text from a program takes the type of what it meets, as text in quotes does.
+        let parameter =
+            |value| constant(value).map(|own| if own.kind == Type::Text { own.with_kind(Type::Quoted) } else { own });
+        let parameters: Vec<_> = parameters.iter().map(parameter).try_collect()?;
+        let logical = plan.logical(&Inputs {
+            state: &state,
+            tables,
+            providers: &|name| tables.provider(name),
+            parameters: &parameters,
+        })?;
         Rows::plan(logical, state).await
     }
 }
 
-fn scalar(value: &Value) -> Result<ScalarValue> {
-    let column = Column::from_values("", std::slice::from_ref(value));
-    ScalarValue::try_from_array(&sql_array(&column.array, column.observed.encoding)?, 0).map_err(explain)
+fn constant(value: &Value) -> Result<Typed> {
+    let Column { array, observed, .. } = Column::from_values("", std::slice::from_ref(value));
+    let kind = Type::of(&sql_field("", observed.encoding));
+    let array = puppi_table::values::arrays::cast(&sql_array(&array, observed.encoding)?, &kind.arrow())?;
+    Ok(Typed::new(lit(ScalarValue::try_from_array(&array, 0).map_err(explain)?), kind))
 }

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::incremental::OnChange;
 use puppi_core::{DeploymentId, MaterializationId, RunId};
 use puppi_engine::DeploymentChoice;
@@ -119,6 +120,9 @@ pub enum Command {
         /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
         #[arg(long, requires = "format")]
         escape_formulas: bool,
+        /// Whose values the SQL gives: postgres or duckdb [default: the project's]
+        #[arg(long)]
+        dialect: Option<Dialect>,
     },
     /// List what is held or quarantined, or show one asset's offending rows
     Quarantine {

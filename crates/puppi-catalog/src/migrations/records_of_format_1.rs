@@ -80,6 +80,7 @@ fn rename(record: &mut Value, old: &str, new: &str) {
 
 fn manifest(record: &mut Value) {
     fill(record, json!({ "variables": [], "left_out": [] }));
+    record["config"]["dialect"] = json!("postgres");
     record["code"] = json!([["typescript", record["code"]]]);
     pairs(record, "/sources", |_| {});
     each(record, "/assets", asset);
@@ -88,7 +89,7 @@ fn manifest(record: &mut Value) {
 fn asset(record: &mut Value) {
     let defaults = json!({
         "description": null, "contract": null, "checks": [], "incremental": null, "always": false, "timeout": null,
-        "retention": null, "schedule": null, "compute": null, "packages": null,
+        "retention": null, "schedule": null, "compute": null, "packages": null, "dialect": "postgres",
     });
     fill(record, defaults);
     each(record, "/contract/schema/columns", |column| {

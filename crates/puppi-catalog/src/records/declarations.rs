@@ -6,6 +6,7 @@ use std::time::Duration;
 use puppi_core::declare::asset::{Asset, Compute, Role};
 use puppi_core::declare::check::{Check, CheckKind, Freshness, Reference, Severity, Volume};
 use puppi_core::declare::deployment::{Config, Manifest};
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::fingerprint::{Fingerprint, Version2};
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::incremental::Incremental;
@@ -33,6 +34,7 @@ record!(Config {
     retention: Option<Retention>,
     webhook: Option<Setting>,
     compute: Option<Compute>,
+    dialect: Dialect,
 });
 
 impl Stored for Graph {
@@ -66,6 +68,7 @@ record!(Asset {
     retention: Option<Retention>,
     schedule: Option<Schedule>,
     compute: Option<Compute>,
+    dialect: Dialect,
     packages: Option<Vec<String>>,
 });
 record!(Fingerprint { version_1: Digest, version_2: Option<Version2> });
@@ -78,6 +81,7 @@ choice!(Producer {
     Sink(destination: Destination),
 });
 choice!(Setting { Env(name: String), Text(text: String) });
+choice!(Dialect { Postgres, DuckDb });
 choice!(Compute { Local, Ballista(url: Setting) });
 choice!(Schedule { Cron { cron: String, timezone: String }, Every(period: Duration) });
 record!(Retention { keep: Option<u64>, max_age: Option<Duration> });

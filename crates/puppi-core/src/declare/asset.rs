@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckKind};
+use super::dialect::Dialect;
 use super::fingerprint::Fingerprint;
 use super::incremental::Incremental;
 use super::producer::Producer;
@@ -66,11 +67,18 @@ pub struct Asset {
     pub retention: Option<Retention>,
     pub schedule: Option<Schedule>,
     pub compute: Option<Compute>,
+    /// Of all its SQL: its query, its rules, and what its code asks.
+    pub dialect: Dialect,
     /// The packages that its code reaches, as it imports them. Format 1 did not record them.
     pub packages: Option<Vec<String>>,
 }
 
 impl Asset {
+    /// Whether its rows can come from SQL. A model's code can ask a query of its inputs.
+    pub fn has_sql(&self) -> bool {
+        self.producer.sql().is_some() || self.producer == Producer::Code && !self.inputs.is_empty()
+    }
+
     pub fn schema(&self) -> Option<&Schema> {
         self.contract.as_ref().map(|contract| &contract.schema)
     }

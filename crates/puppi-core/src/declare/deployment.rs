@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::asset::Compute;
+use super::dialect::Dialect;
 use super::graph::Graph;
 use super::producer::Connector;
 use super::retention::Retention;
@@ -17,6 +18,8 @@ pub struct Config {
     pub retention: Option<Retention>,
     pub webhook: Option<Setting>,
     pub compute: Option<Compute>,
+    /// For the assets that do not say, and for a query of no asset's.
+    pub dialect: Dialect,
 }
 
 /// Where the catalog and the data are, if not in the project's folder. It is read before there is a catalog

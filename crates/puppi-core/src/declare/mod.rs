@@ -3,6 +3,7 @@
 pub mod asset;
 pub mod check;
 pub mod deployment;
+pub mod dialect;
 pub mod fingerprint;
 pub mod graph;
 pub mod incremental;

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use chrono::SubsecRound;
-use chrono_tz::Tz;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
+use jiff::tz::TimeZone;
 
-use crate::{Error, Result, Timestamp};
+use crate::{Error, Result, Timestamp, time_zone};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Schedule {
@@ -35,7 +34,8 @@ impl Schedule {
         match self {
             Self::Cron { cron, timezone } => {
                 let (cron, zone) = parse(cron, timezone).ok()?;
-                Some(cron.find_next_occurrence(&moment.trunc_subsecs(0).with_timezone(&zone), false).ok()?.to_utc())
+                let local = jiff::ZonedDateTime::new(jiff::Timestamp::from_second(moment.timestamp()).ok()?, zone);
+                Timestamp::from_timestamp(cron.find_next_occurrence(&local, false).ok()?.timestamp().as_second(), 0)
             }
             Self::Every(period) => {
                 let period = i64::try_from(period.as_millis()).ok()?;
@@ -48,18 +48,13 @@ impl Schedule {
 }
 
 /// A time of day that the clocks skip fires when they have gone forward, and one that comes twice fires once.
-fn parse(cron: &str, timezone: &str) -> Result<(Cron, Tz)> {
+fn parse(cron: &str, timezone: &str) -> Result<(Cron, TimeZone)> {
     let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
     let parsed = parser.parse(cron).map_err(|cause| {
         Error::project(format!("\"{cron}\" is not a cron expression: {cause}"))
             .hint("it has minute, hour, day, month and weekday: \"30 6 * * 1-5\" is 06:30 on weekdays")
     })?;
-    let zone = timezone.parse().map_err(|_| {
-        Error::project(format!("unknown time zone \"{timezone}\""))
-            .hint("write it as \"Europe/Paris\"")
-            .suggest(timezone, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()))
-    })?;
-    Ok((parsed, zone))
+    Ok((parsed, time_zone::find(timezone)?))
 }
 
 impl fmt::Display for Schedule {
@@ -98,6 +93,14 @@ mod tests {
                 "{cron} from {from}"
             );
         }
+    }
+
+    #[test]
+    fn the_rules_know_that_vancouver_keeps_its_summer_time_from_2026() {
+        assert_eq!(
+            ticks(&Schedule::cron("0 12 * * *", Some("America/Vancouver")).unwrap(), "2026-12-01T00:00:00Z", 1),
+            "01 19:00"
+        );
     }
 
     #[test]

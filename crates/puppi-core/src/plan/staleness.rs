@@ -22,6 +22,7 @@ pub enum Staleness {
 pub enum Reason {
     CodeChanged,
     ChecksChanged,
+    SqlChanged,
     InputChanged(AssetKey),
     InputStale(AssetKey),
     InputMissing(AssetKey),
@@ -44,6 +45,7 @@ impl fmt::Display for Reason {
         match self {
             Self::CodeChanged => write!(f, "its code changed"),
             Self::ChecksChanged => write!(f, "its checks changed"),
+            Self::SqlChanged => write!(f, "puppi 0.1.0 built it, and its SQL may now give other values"),
             Self::InputChanged(input) => write!(f, "{input} changed"),
             Self::InputStale(input) => write!(f, "{input} is stale"),
             Self::InputMissing(input) => write!(f, "{input} is missing"),
@@ -78,6 +80,10 @@ fn outdated(
         } else {
             Reason::CodeChanged
         });
+    }
+    // Only a write of the first release has no record of what it read. An incremental one may hold rows that cannot be had again.
+    if asset.producer.sql().is_some() && asset.incremental.is_none() && latest.write.reads.is_none() {
+        return Some(Reason::SqlChanged);
     }
     let unfinished = latest.status.overwritten.then_some(Reason::DeliveryUnfinished);
     let changed = asset.inputs.iter().find_map(|input| match (now(input), latest.write.inputs.get(input)) {
@@ -154,7 +160,7 @@ mod tests {
         let (mut assets, mut states) = built();
         edit(&mut assets, &mut |name, change| change(&mut states.get_mut(name).unwrap().latest));
         let graph = Graph::new(&assets).unwrap();
-        let all = of_all(&graph, &states, |_| None);
+        let all = of_all(&graph, &states, |_| Some(Digest(0)));
         ["a", "b", "c"].map(|name| match &all[&key(name)] {
             Staleness::Stale(reason) => reason.to_string(),
             other => other.name().into(),
@@ -184,16 +190,18 @@ mod tests {
     #[test]
     fn only_a_model_with_inputs_and_nothing_new_is_skipped() {
         let (assets, states) = built();
-        let skips = |asset: &Asset| {
-            let state = &states[&asset.key];
-            can_skip(asset, state.latest.as_ref(), &state.latest.as_ref().unwrap().write.inputs, |_| None)
+        let skips = |asset: &Asset, has_reads: bool| {
+            let mut latest = states[&asset.key].latest.clone().unwrap();
+            latest.write.reads = latest.write.reads.filter(|_| has_reads);
+            can_skip(asset, Some(&latest), &latest.write.inputs, |_| Some(Digest(0)))
         };
-        assert!(skips(&assets[1]));
-        assert!(!skips(&assets[0]));
-        assert!(
-            !skips(&Asset { producer: crate::declare::producer::Producer::Code, ..assets[1].clone() }),
-            "what it read is not known"
-        );
-        assert!(!skips(&Asset { always: true, ..assets[1].clone() }));
+        assert!(skips(&assets[1], true));
+        assert!(!skips(&assets[0], true));
+        let code = Asset { producer: crate::declare::producer::Producer::Code, ..assets[1].clone() };
+        assert!(!skips(&code, false), "what it read is not known");
+        assert!(!skips(&assets[1], false), "the first release ran its SQL");
+        let incremental = Some(crate::declare::incremental::Incremental { cursor: None, primary_key: Vec::new() });
+        assert!(skips(&Asset { incremental, ..assets[1].clone() }, false));
+        assert!(!skips(&Asset { always: true, ..assets[1].clone() }, true));
     }
 }

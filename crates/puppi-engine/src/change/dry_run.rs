@@ -128,7 +128,10 @@ impl Project {
             if let Some(text) = asset.producer.sql()
                 && asset.inputs.iter().all(|input| tables.get(input.as_str()).is_ok())
             {
-                match sql.check(&sql.with_cursor(None, asset.cursor_kind()).parse(text)?, &tables).await {
+                match sql
+                    .check(&sql.in_dialect(asset.dialect).with_cursor(None, asset.cursor_kind()).parse(text)?, &tables)
+                    .await
+                {
                     Ok(planned) => columns = Some(planned),
                     Err(error) => unplannable.push(Unplannable { key: asset.key.clone(), error: error.to_string() }),
                 }

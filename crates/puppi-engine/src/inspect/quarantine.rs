@@ -10,13 +10,13 @@ use puppi_core::judge::advice::{self, Prospects};
 use puppi_core::judge::contract::{self, ColumnFault, Fault};
 use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::judge::undeclared;
-use puppi_core::sql_text::identifier;
+use puppi_core::sql_text::{identifier, table_named};
 use puppi_core::state::event::EventKind;
 use puppi_core::state::inbox::Arrival;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, AssetKey, Hint, MaterializationId, Result, Timestamp};
 use puppi_sql::checks::{Examination, Subject, contract_query, offending_query};
-use puppi_sql::{Plan, Sql, Tables};
+use puppi_sql::{Plan, Tables};
 use puppi_table::values::cast;
 use serde::Serialize;
 
@@ -323,7 +323,9 @@ impl FindingSearch<'_> {
                 Action::release(&self.asset.key),
                 "judges the write afresh, as the check has changed since",
             );
-        } else if let Some(query) = self.query(&check.kind, whole, sql)? {
+        } else if let Some(query) =
+            self.query(&check.kind, whole, &examination.offenders().with_nans(&finding.columns).await?)?
+        {
             let offenders = examination.offenders();
             (finding.count, finding.query) = (Some(offenders.count(&check.kind).await?), Some(query));
             match offenders.numbered(&check.kind).await? {
@@ -335,13 +337,17 @@ impl FindingSearch<'_> {
     }
 
     /// The check's query as a user can run it, on the very versions that were checked.
-    fn query(&self, kind: &CheckKind, whole: bool, sql: &Sql) -> Result<Option<String>> {
+    fn query(&self, kind: &CheckKind, whole: bool, with_nans: &[String]) -> Result<Option<String>> {
+        let sql = &self.subject.sql;
         let pinned = |key: &str| {
-            self.versions.iter().find(|(input, _)| input.as_str() == key).map(|(key, id)| format!("{key}@{id}"))
+            let key = table_named(key, self.versions.iter().map(|(input, _)| input))?;
+            self.versions.iter().find(|(input, _)| input == key).map(|(key, id)| format!("{key}@{id}"))
         };
-        let Some(query) = offending_query(kind, &self.table(whole), &self.asset.output_table(), |key| {
-            pinned(key).unwrap_or(self.table(true))
-        }) else {
+        let Some(query) =
+            offending_query(sql, kind, with_nans, &self.table(whole), &self.asset.output_table(), |key| {
+                pinned(key).unwrap_or(self.table(true))
+            })
+        else {
             return Ok(None);
         };
         let parsed = sql.parse(&query)?;

@@ -1,6 +1,10 @@
 //! Read-only SQL over stored materializations.
 
+use puppi_core::declare::asset::Role;
+use puppi_core::declare::deployment::Deployment;
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::graph::Graph;
+use puppi_core::sql_text::table_named;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::wording::listed;
 use puppi_core::{Action, AssetKey, Error, Result};
@@ -14,21 +18,31 @@ use crate::{Project, Report};
 pub(crate) const BATCH: &str = ":batch";
 
 impl Project {
-    /// `"key"` is latest, `"key@held"` the held write, and `"key@ID"` any stored materialization.
+    /// `"key"` is latest, `"key@held"` the held write, and `"key@ID"` any stored materialization. The dialect is
+    /// the project's unless one is given.
     #[tracing::instrument(name = "plan", skip_all)]
-    pub async fn query(&self, text: &str) -> Result<Rows> {
-        let sql = self.sql().await?;
+    pub async fn query(&self, text: &str, dialect: Option<Dialect>) -> Result<Rows> {
+        let (sql, mut tables) = (self.sql().await?, Tables::default());
         let query = sql.parse(text)?;
         query.check_only_reads()?;
-        let mut tables = Tables::default();
-        if !query.tables().is_empty() {
-            let (mut reading, deployment) = self.reading().await?;
+        let config = if query.tables().is_empty() && !query.lists_tables() {
+            if dialect.is_none() { self.active().await?.map(|deployment| deployment.manifest.config) } else { None }
+        } else {
+            let (mut reading, Deployment { manifest, .. }) = self.reading().await?;
             for name in query.tables().iter().map(|name| name.trim_end_matches(ANNOTATED)) {
-                tables.insert(name, &self.open_named(&mut reading, &deployment.manifest.assets, name).await?);
+                tables.insert(name, &self.open_named(&mut reading, &manifest.assets, name).await?);
+            }
+            for asset in manifest.assets.iter().filter(|asset| query.lists_tables() && asset.role != Role::Destination)
+            {
+                if let Some(latest) = reading.catalog.state(&asset.key).await?.latest {
+                    tables.insert(asset.key.as_str(), &reading.open(latest, asset.schema()).await?.table);
+                }
             }
             reading.close().await?;
-        }
-        sql.run(&query, &tables, &[]).await
+            Some(manifest.config)
+        };
+        let sql = sql.in_dialect(dialect.or(config.map(|config| config.dialect)).unwrap_or_default());
+        sql.run(&sql.parse(text)?, &tables, &[]).await
     }
 
     pub(crate) fn warn_if_quarantined(&self, key: &AssetKey, read: &Materialization) {
@@ -45,9 +59,10 @@ impl Project {
     async fn open_named(&self, reading: &mut Reading<'_>, graph: &Graph, name: &str) -> Result<Table> {
         let (name, only_batch) = name.strip_suffix(BATCH).map_or((name, false), |name| (name, true));
         let (key, version) = name.split_once('@').unwrap_or((name, "latest"));
+        let key = table_named(key, graph.keys()).map_or(key, AssetKey::as_str);
         let found = match version {
             "latest" | "held" => {
-                let key = &graph.find_table(key).map_err(|error| unquoted(error, key, graph))?.key;
+                let key = &graph.find_table(key)?.key;
                 let state = reading.catalog.state(key).await?;
                 match (version, state.latest.clone(), state.first_held().cloned()) {
                     ("held", _, held) => held.ok_or_else(|| Error::failed(format!("{key} has no held write")))?,
@@ -74,10 +89,4 @@ impl Project {
         let rows = if only_batch { found.write.batch() } else { found.write.observed.rows };
         reading.open(found, schema).await?.table.batch(rows, schema)
     }
-}
-
-/// `from core/customer` and `from core.customer` are the usual first tries.
-fn unquoted(error: Error, name: &str, graph: &Graph) -> Error {
-    let dotted = graph.keys().find(|key| key.as_str().replace('/', ".") == name);
-    dotted.map_or(error.clone(), |key| error.hint(format!("write a key in double quotes: \"{key}\"")))
 }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use puppi_core::declare::asset::Asset;
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::state::attempt::LogLevel;
 use puppi_core::state::increment::Cursor;
@@ -24,6 +25,7 @@ pub(crate) struct AttemptHost {
     project: Project,
     secrets: Arc<Secrets>,
     cursor_kind: Option<ColumnType>,
+    dialect: Dialect,
     pub cursor: Option<Cursor>,
     progress: Progress,
     tables: Mutex<Tables>,
@@ -48,6 +50,7 @@ impl AttemptHost {
             project,
             secrets,
             cursor_kind: asset.cursor_kind(),
+            dialect: asset.dialect,
             cursor,
             progress,
             tables: Mutex::new(inputs),
@@ -58,7 +61,7 @@ impl AttemptHost {
     }
 
     pub async fn sql(&self) -> Result<Sql> {
-        Ok(self.project.sql().await?.with_cursor(self.cursor.as_ref(), self.cursor_kind))
+        Ok(self.project.sql().await?.in_dialect(self.dialect).with_cursor(self.cursor.as_ref(), self.cursor_kind))
     }
 
     pub fn tables(&self) -> Tables {

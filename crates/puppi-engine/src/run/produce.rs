@@ -8,6 +8,7 @@ use puppi_core::declare::asset::Role;
 use puppi_core::declare::producer::{Connector, Producer};
 use puppi_core::plan::staleness;
 use puppi_core::state::attempt::LogLevel;
+use puppi_core::state::reads::Reads;
 use puppi_core::state::safe_point::SafePoint;
 use puppi_core::{Error, Result, Stop};
 use puppi_sql::{Output, cursor};
@@ -71,7 +72,8 @@ async fn from_code(work: &mut AttemptContext<'_>, staging: Arc<Staging>) -> Resu
 
 async fn from_sql(work: &mut AttemptContext<'_>, text: &str, staging: Arc<Staging>) -> Result<NewRows> {
     let (asset, sql) = (work.asset, work.sql().await?);
-    let query = sql.parse(text)?;
+    let (query, nothing) = (sql.parse(text)?, Reads::default());
+    work.reads = Some(Reads { digest: work.context.outside.digest(&nothing), ..nothing });
     if work.host.cursor.is_none() {
         query.check_takes_null()?;
     }

@@ -332,7 +332,7 @@ impl History {
         let number = |value: &Value| value.to_string().parse().unwrap();
         let rows = match key {
             "a" | "b" => {
-                let rows = self.project.query(&select).await.unwrap().collect().await.unwrap();
+                let rows = self.project.query(&select, None).await.unwrap().collect().await.unwrap();
                 rows.iter().map(|row| (number(&row[0]), number(&row[1]))).collect()
             }
             "copy" => {

@@ -1,6 +1,7 @@
 //! The settings in a project's config file.
 
 use puppi_core::declare::deployment::{Config, Locations};
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::options::{Parsed, check_names, names, part};
 use puppi_core::declare::setting::{self, Setting};
 use serde::Deserialize;
@@ -15,6 +16,8 @@ struct Options {
     retention: Option<RetentionOptions>,
     notify: Option<Notify>,
     compute: Option<Value>,
+    #[serde(default)]
+    dialect: Dialect,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +41,7 @@ pub fn config(value: &Value) -> Parsed<(Config, Locations)> {
         retention: options.retention.map(Into::into),
         webhook: options.notify.map(webhook).transpose()?,
         compute: options.compute.as_ref().map(compute).transpose()?,
+        dialect: options.dialect,
     };
     Ok((config, locations(value)?))
 }

@@ -40,6 +40,13 @@ pub fn complete<'a>(asset: &mut Asset, named: impl Iterator<Item = &'a String>, 
         );
     }
     for query in queries {
+        if query.lists_tables() {
+            let error = Error::project("its SQL asks which tables there are, which is known only in `puppi query`");
+            return Err(OptionError::new(
+                error.hint("`describe` gives the columns of one input"),
+                "information_schema",
+            ));
+        }
         asset.always |= query.is_volatile();
         let read = query.tables().iter().map(|table| table.trim_end_matches(ANNOTATED).to_owned());
         tables.extend(read.filter(|table| *table != asset.output_table() && table != CHECKED_ROWS));

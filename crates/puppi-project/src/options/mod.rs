@@ -35,7 +35,8 @@ struct Options {
     schedule: Option<ScheduleOptions>,
 }
 
-/// The asset, less its place and its code fingerprints. `named` is the inputs that its code names.
+/// The asset, less its place and its code fingerprints. `named` is the inputs that its code names, and `sql`
+/// is in the project's dialect.
 pub fn asset(declaration: &Declaration, language: &str, named: &[String], sql: &Sql) -> Parsed<Asset> {
     let (role, given) = (declaration.role, &declaration.options);
     let is_given = |kind: &&str| !given[kind].is_null();
@@ -64,6 +65,7 @@ pub fn asset(declaration: &Declaration, language: &str, named: &[String], sql: &
         retries: options.retries.0,
         retention: None,
         compute: None,
+        dialect: sql.dialect(),
         schedule: options.schedule.map(ScheduleOptions::validate).transpose()?,
         packages: None,
     };

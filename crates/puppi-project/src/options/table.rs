@@ -3,6 +3,7 @@
 use puppi_connect::SOURCES;
 use puppi_core::Error;
 use puppi_core::declare::asset::{Asset, Role};
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::incremental::Incremental;
 use puppi_core::declare::options::values::{Columns, Function, SqlText};
 use puppi_core::declare::options::{self, OptionError, Parsed, names, part};
@@ -19,6 +20,7 @@ use super::{inputs, schema};
 #[serde(rename_all = "camelCase")]
 struct Options {
     compute: Option<Value>,
+    dialect: Option<Dialect>,
     schema: Option<Value>,
     #[serde(default)]
     checks: CheckOptions,
@@ -74,6 +76,7 @@ pub fn fill_in(asset: &mut Asset, given: &Value) -> Parsed<()> {
     asset.inputs = options.deps.iter().map(|input| key(&input.0)).collect::<Parsed<_>>()?;
     asset.retention = options.retention.map(Into::into);
     asset.compute = options.compute.as_ref().map(compute).transpose()?;
+    asset.dialect = options.dialect.unwrap_or(asset.dialect);
     source.map_or(Ok(()), |source| source.check_asset(asset))
 }
 

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::CheckKind;
 use puppi_core::declare::deployment::Config;
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::fingerprint::{Fingerprint, Version2};
 use puppi_core::declare::options::OptionError;
 use puppi_core::{Context, Digest, Error, ErrorKind, Result};
@@ -64,8 +65,10 @@ pub async fn load(&Folder { root, scratch, sql }: &Folder<'_>) -> Result<Part> {
     let (described, bundle) = evaluate(&snapshot, "declarations").await?;
     let Described { declarations, volatile } =
         serde_json::from_value(described).context("cannot read the declarations")?;
-    let (assets, variables) =
-        (assets(&snapshot, &analysis.of(&declarations), &declarations, &volatile, sql)?, analysis.variables());
+    let (assets, variables) = (
+        assets(&snapshot, &analysis.of(&declarations), &declarations, &volatile, &sql.in_dialect(config.dialect))?,
+        analysis.variables(),
+    );
     drop(analysis);
     Ok(Part {
         config: Some(config),
@@ -107,7 +110,15 @@ fn assets(
         asset.declared_at = place(declaration, snapshot);
         // The inputs that SQL and `deps` name are among the declared values. Those that only checks read cannot change rows.
         let read_by_run = declared.named_inputs(declaration, function_text(&declaration.options["run"]).as_slice());
-        let values = |left_out, inputs: Vec<&str>| Digest::of_value(&(declaration.digest(left_out), inputs));
+        // The project's dialect changes rows as the asset's own does. The default leaves a fingerprint as it always was.
+        let is_inherited = asset.dialect != Dialect::default() && declaration.options["dialect"].is_null();
+        let dialect = (is_inherited && asset.has_sql()).then(|| format!("{:?}", asset.dialect));
+        let values = |left_out, inputs: Vec<&str>| {
+            Digest::of_value(&(
+                declaration.digest(left_out),
+                inputs.into_iter().chain(dialect.as_deref()).collect_vec(),
+            ))
+        };
         let inputs = || asset.inputs.iter().map(|input| input.as_str()).collect();
         let reach = checked.asset(declaration, values(NOT_IN_CHECKED, inputs()));
         let of_rows = rows

@@ -346,6 +346,9 @@ export interface PostgresSource {
   readonly lookback?: Duration;
 }
 
+/** Whose values SQL gives: PostgreSQL's, or DuckDB's where those differ. */
+export type Dialect = "postgres" | "duckdb";
+
 /** Where SQL assets and built-in checks run: on this machine, or on a Ballista cluster. */
 export type Compute =
   | "local"
@@ -401,6 +404,8 @@ export interface AssetOptions<S, C> extends CommonOptions {
   readonly primaryKey?: string | readonly string[];
   /** Where this asset's SQL and built-in checks run. It overrides the project's `compute`. */
   readonly compute?: Compute;
+  /** The dialect of this asset's query, its rules and `ctx.query`. It overrides the project's `dialect`. */
+  readonly dialect?: Dialect;
   /** Inputs that puppi cannot find in the code, such as a key that is computed at run time. */
   readonly deps?: readonly (string | Asset<unknown>)[];
   /** Which old writes of this asset `puppi gc` keeps. It overrides the project's `retention`. */
@@ -505,6 +510,8 @@ export interface Config {
   readonly storage?: string | Env;
   /** Where SQL assets and built-in checks run, for assets that do not say. The default is `"local"`. */
   readonly compute?: Compute;
+  /** The dialect of `puppi query`, and of assets that do not say. The default is `"postgres"`. */
+  readonly dialect?: Dialect;
   /** Sends an alert when a write is held, a table is quarantined or an asset fails, and when that ends. */
   readonly notify?: {
     /** The URL to post alerts to, such as a Slack incoming webhook. */

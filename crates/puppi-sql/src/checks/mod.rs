@@ -4,7 +4,7 @@ mod offenders;
 mod text;
 
 use datafusion::functions_aggregate::min_max::max;
-use datafusion::logical_expr::{ExprFunctionExt, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::{ExprFunctionExt, ident};
 use futures::future::join_all;
 use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
@@ -19,7 +19,8 @@ use puppi_table::{Table, Value};
 pub use self::offenders::Offenders;
 pub use self::text::{contract_query, offending_query};
 use crate::plan::{NO_GROUPS, count_rows};
-use crate::{CHECKED_ROWS, Plan, Sql, Tables};
+use crate::planner::rule_column;
+use crate::{Plan, Sql, Tables};
 
 pub type Verdict = (Outcome, Option<String>);
 
@@ -42,7 +43,7 @@ impl Subject {
         let whole_name = if batch.is(whole) { batch_name.clone() } else { format!("{}@table", asset.key) };
         inputs.insert(&batch_name, &batch);
         inputs.insert(&whole_name, whole);
-        let (sql, key) = (sql.clone(), asset.key.to_string());
+        let (sql, key) = (sql.in_dialect(asset.dialect), asset.key.to_string());
         Self { sql, tables: inputs, whole: whole.clone(), batch, key, whole_name, batch_name }
     }
 
@@ -121,7 +122,14 @@ impl Examination<'_> {
             _ if self.table.columns().is_empty() && rows == 0 => 0,
             _ => self.offenders().count(kind).await?,
         };
-        Ok(kind.judge_offenders(offending, rows))
+        // A row with no key refers to nothing, so it is no part of the share.
+        let judged = match kind {
+            CheckKind::References(reference) if offending > 0 => {
+                self.offenders().count_given(&reference.columns).await?
+            }
+            _ => rows,
+        };
+        Ok(kind.judge_offenders(offending, judged))
     }
 
     /// SQL would cast text to the other side's type, under which "01" is 1 and "a" is an error.
@@ -147,27 +155,19 @@ impl Examination<'_> {
 
     /// In one scan: for each rule the number of rows that break it, and for freshness the newest value.
     async fn measure(&self, kinds: Vec<&CheckKind>) -> Result<Vec<Value<'static>>> {
-        let (mut inputs, mut newest) = (Vec::new(), Vec::new());
+        let (mut rules, mut measures) = (Vec::new(), Vec::new());
         for kind in kinds {
-            let (predicate, column) = match kind {
-                CheckKind::Expect { predicate, .. } => (predicate.as_str(), None),
-                CheckKind::Freshness(freshness) => ("true", Some(freshness.column.clone())),
+            let measure = match kind {
+                CheckKind::Expect { predicate, .. } => {
+                    rules.push(self.sql.parse_predicate(predicate)?);
+                    count_rows().filter(ident(rule_column(rules.len() - 1))).build().map_err(crate::explain)?
+                }
+                CheckKind::Freshness(freshness) => max(ident(&freshness.column)),
                 _ => return Err(Error::failed("this check cannot share a scan")),
             };
-            inputs.push(Plan::query_on(self.sql.parse_predicate(predicate)?, CHECKED_ROWS, self.name));
-            newest.push(column);
+            measures.push(measure.alias(format!("m{}", measures.len())));
         }
-        let plan = Plan::of(inputs, move |predicates| {
-            let (mut rows, mut measures) = (LogicalPlanBuilder::empty(false), Vec::new());
-            for (predicate, newest) in predicates.into_iter().zip(&newest) {
-                let is_false;
-                (rows, is_false) = offenders::falsified(predicate)?;
-                let measure =
-                    newest.as_ref().map_or(count_rows().filter(is_false).build(), |name| Ok(max(ident(name))))?;
-                measures.push(measure.alias(format!("m{}", measures.len())));
-            }
-            rows.aggregate(NO_GROUPS, measures)
-        });
+        let plan = Plan::rules(rules, self.name).then(move |rows| rows.aggregate(NO_GROUPS, measures.clone()));
         Ok(self.sql.fetch(&plan, self.tables).await?.concat())
     }
 }

@@ -1,12 +1,10 @@
 //! The plan that selects a check's offending rows. Counts, samples and leaving out offending rows all use it.
 
-use datafusion::common::plan_err;
 use datafusion::functions_aggregate::sum::sum;
-use datafusion::logical_expr::{
-    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident, lit, not,
-};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, Operator, binary_expr, ident, lit};
 use futures::TryStreamExt;
 use itertools::Itertools;
+use puppi_core::columns::encoding::Encoding;
 use puppi_core::columns::observed::Observed;
 use puppi_core::declare::check::{CheckKind, Reference};
 use puppi_core::judge::contract::{ColumnFault, Fault};
@@ -14,10 +12,12 @@ use puppi_core::{Error, Result};
 use puppi_table::{RowFilter, Value};
 
 use super::Examination;
-use crate::functions::as_json;
+use crate::Plan;
+use crate::functions::as_json::as_json;
+use crate::functions::numbers::float_key;
 use crate::plan::{NO_GROUPS, column_of, count_rows};
+use crate::planner::rule_column;
 use crate::tables::annotated::{ANNOTATED, ROW_COLUMN, type_column};
-use crate::{CHECKED_ROWS, Plan};
 
 const COPIES: &str = "@copies";
 
@@ -43,11 +43,12 @@ impl FaultyRows {
     }
 }
 
-/// The rows that a parsed predicate is about, and the condition under which one of them makes it false.
-pub(super) fn falsified(predicate: LogicalPlanBuilder) -> datafusion::error::Result<(LogicalPlanBuilder, Expr)> {
-    match predicate.plan().inputs()[..] {
-        [LogicalPlan::Filter(filter)] => Ok((filter.input.clone().into(), not(filter.predicate.clone()))),
-        _ => plan_err!("the rule is not a condition on one row"),
+/// A column of `rows` as what is equal for equal values: lists are compared as JSON, and `-0.0` is `0.0`.
+fn key(rows: &LogicalPlanBuilder, name: &str, column: Expr) -> Expr {
+    match rows.schema().field_with_unqualified_name(name).map(|field| field.data_type()) {
+        Ok(kind) if kind.is_nested() => as_json(column),
+        Ok(kind) if kind.is_floating() => float_key().call(vec![column]),
+        _ => column,
     }
 }
 
@@ -55,7 +56,9 @@ pub(super) fn falsified(predicate: LogicalPlanBuilder) -> datafusion::error::Res
 fn repeated(rows: &Plan, columns: &[String]) -> Plan {
     let columns = columns.to_vec();
     rows.then(move |rows| {
-        let groups = given(rows, &columns)?.aggregate(columns.iter().map(ident), [count_rows().alias(COPIES)])?;
+        let keys = columns.iter().map(|name| key(&rows, name, ident(name)).alias(name)).collect_vec();
+        let groups =
+            given(rows, &columns)?.project(keys)?.aggregate(columns.iter().map(ident), [count_rows().alias(COPIES)])?;
         groups.filter(ident(COPIES).gt(lit(1)))
     })
 }
@@ -67,11 +70,14 @@ fn given(rows: LogicalPlanBuilder, columns: &[String]) -> datafusion::error::Res
 
 /// The rows that have a match among `others`, or with an anti join, those that have none.
 fn matching(rows: &Plan, join: JoinType, others: &Plan, operator: Operator, [own, theirs]: [&[String]; 2]) -> Plan {
-    let pair = |(own, theirs): (&String, &String)| {
-        binary_expr(as_json(column_of("t", own)), operator, as_json(column_of("k", theirs)))
-    };
-    let on = own.iter().zip(theirs).map(pair).collect_vec();
-    rows.with(others, move |rows, others| rows.alias("t")?.join_on(others.alias("k")?.build()?, join, on.clone()))
+    let pairs = own.iter().cloned().zip(theirs.iter().cloned()).collect_vec();
+    rows.with(others, move |rows, others| {
+        let pair = |(own, theirs): &(String, String)| {
+            binary_expr(key(&rows, own, column_of("t", own)), operator, key(&others, theirs, column_of("k", theirs)))
+        };
+        let on = pairs.iter().map(pair).collect_vec();
+        rows.alias("t")?.join_on(others.alias("k")?.build()?, join, on)
+    })
 }
 
 pub struct Offenders<'a>(pub(super) &'a Examination<'a>);
@@ -83,8 +89,10 @@ impl Offenders<'_> {
         let table = if numbered { self.annotated() } else { name.to_string() };
         Ok(match kind {
             CheckKind::Expect { predicate, .. } => {
-                Plan::query_on(sql.parse_predicate(predicate)?, CHECKED_ROWS, &table)
-                    .then(|predicate| falsified(predicate).and_then(|(rows, is_false)| rows.filter(is_false)))
+                Plan::rules(vec![sql.parse_predicate(predicate)?], &table).then(|rows| {
+                    let own = rows.schema().columns().into_iter().dropping_back(1);
+                    rows.filter(ident(rule_column(0)))?.project(own)
+                })
             }
             CheckKind::Offenders { sql: text, .. } => {
                 let query = sql.parse(text)?;
@@ -141,6 +149,25 @@ impl Offenders<'_> {
             _ => self.plan(kind, false)?.counted(),
         };
         self.number(&count).await
+    }
+
+    /// How many rows have a value in each of these columns.
+    pub async fn count_given(&self, columns: &[String]) -> Result<u64> {
+        let columns = columns.to_vec();
+        self.number(&Plan::table(self.0.name).then(move |rows| given(rows, &columns)).counted()).await
+    }
+
+    /// Those of these columns that have a NaN.
+    pub async fn with_nans(&self, columns: &[String]) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        for own in
+            self.0.table.columns().iter().filter(|own| own.encoding == Encoding::Float && columns.contains(&own.name))
+        {
+            let is_nan = datafusion::functions::math::expr_fn::isnan(ident(&own.name));
+            let nans = Plan::table(self.0.name).then(move |rows| rows.filter(is_nan.clone()));
+            found.extend((self.number(&nans.counted()).await? > 0).then(|| own.name.clone()));
+        }
+        Ok(found)
     }
 
     /// How many of the offending rows come after the first `rows`.

@@ -7,23 +7,36 @@ use puppi_core::judge::contract::ColumnFault;
 use puppi_core::sql_text::{identifier, literal};
 
 use super::offenders::FaultyRows;
+use crate::Sql;
+use crate::cursor::without_ending;
 use crate::tables::annotated::{ANNOTATED, type_column};
-
-fn falsifies(predicate: &str) -> String {
-    // A line break keeps a closing `--` comment from swallowing the parenthesis.
-    format!("not ({}{})", predicate.trim(), if predicate.contains("--") { "\n" } else { "" })
-}
 
 /// Selects the offending rows of `table`, if the check is one that finds rows. A rule's own SQL calls
 /// the write `output`, and `input` gives the name under which to read an asset.
-pub fn offending_query(kind: &CheckKind, table: &str, output: &str, input: impl Fn(&str) -> String) -> Option<String> {
+pub fn offending_query(
+    sql: &Sql,
+    kind: &CheckKind,
+    with_nans: &[String],
+    table: &str,
+    output: &str,
+    input: impl Fn(&str) -> String,
+) -> Option<String> {
     let own = identifier(table);
     let pairs = |left: &[String], right: &[String]| {
         left.iter().zip(right).map(|(l, r)| format!("t.{} = k.{}", identifier(l), identifier(r))).join(" and ")
     };
     Some(match kind {
-        CheckKind::Expect { predicate, .. } => format!("select * from {own} where {}", falsifies(predicate)),
-        CheckKind::Offenders { sql, .. } => sql.trim().trim_end_matches(';').replace(&identifier(output), &own),
+        CheckKind::Expect { predicate, .. } => {
+            let clause =
+                if sql.parse_predicate(predicate).is_ok_and(|rule| rule.has_window()) { "qualify" } else { "where" };
+            // To a query NaN is above every number, and to a rule it is not.
+            let nans = with_nans
+                .iter()
+                .filter(|_| predicate.contains(['<', '>']))
+                .map(|name| format!(" or isnan({})", identifier(name)));
+            format!("select * from {own} {clause} not ({}){}", without_ending(predicate), nans.format(""))
+        }
+        CheckKind::Offenders { sql, .. } => without_ending(sql).replace(&identifier(output), &own),
         CheckKind::Unique { columns } => {
             let list = columns.iter().map(|column| identifier(column)).join(", ");
             format!(

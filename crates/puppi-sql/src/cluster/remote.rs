@@ -24,6 +24,8 @@ use puppi_table::{Table, Value, Written};
 
 use super::NoResult::Unable;
 use super::{Cluster, Tried, footer};
+use crate::functions::kernel::Kernel;
+use crate::plan::Inputs;
 use crate::{Output, Planned, corrections, explain};
 
 pub async fn fetch(cluster: &Cluster, planned: &Planned<'_>) -> Tried<Vec<Vec<Value<'static>>>> {
@@ -96,7 +98,6 @@ fn layout(planned: &Planned, output: &Output) -> Tried<Vec<ReadColumn>> {
 
 async fn frame(cluster: &Cluster, Planned { plan, tables, rows }: &Planned<'_>) -> Tried<DataFrame> {
     let mut config = SessionConfig::new_with_ballista();
-    config.options_mut().sql_parser.enable_ident_normalization = false;
     // A task that runs alone must not take its siblings' files.
     config.options_mut().execution.enable_file_stream_work_stealing = false;
     // Merged across files whose types differ, statistics give a wrong `max`.
@@ -116,10 +117,13 @@ async fn frame(cluster: &Cluster, Planned { plan, tables, rows }: &Planned<'_>) 
         let table = tables.get(name).map_err(|_| Unable(format!("the cluster cannot read \"{name}\"")))?;
         listings.insert(name, Arc::new(listing(name, table)?));
     }
-    // They are only needed to plan the query, which has been seen to keep none of them.
-    crate::functions::wrappers().into_iter().for_each(|wrapper| context.register_udf((*wrapper).clone()));
     let state = context.state();
-    let plan = plan.logical(&state, &|name| Ok(listings[name].clone())).await.map_err(explain)?;
+    let plan = plan.logical(&Inputs {
+        state: &state,
+        tables,
+        providers: &|name| Ok(listings[name].clone()),
+        parameters: &[],
+    })?;
     if has_a_keyless_outer_join(&state.optimize(&plan).map_err(explain)?).map_err(explain)? {
         return Err(Unable("the cluster needs an equality in an outer join, `in` or `exists`".into()));
     }
@@ -149,10 +153,17 @@ fn lacks(plan: &LogicalPlan, stock: &SessionContext) -> datafusion::error::Resul
         }
         node.apply_expressions(|expression| {
             expression.apply(|part| {
-                if let Expr::ScalarFunction(call) = part
-                    && !state.scalar_functions().contains_key(call.name())
-                {
-                    lacked = Some(format!("the function {}", call.name()));
+                match part {
+                    _ if Kernel::called_by(part).is_some() => {
+                        lacked = Some("puppi's arithmetic, casts and functions".into())
+                    }
+                    Expr::ScalarFunction(call) if !state.scalar_functions().contains_key(call.name()) => {
+                        lacked = Some(format!("the function {}", call.name()))
+                    }
+                    Expr::WindowFunction(_) | Expr::ScalarSubquery(_) => {
+                        lacked = Some("puppi's corrections to windows and subqueries".into())
+                    }
+                    _ => {}
                 }
                 Ok(TreeNodeRecursion::Continue)
             })

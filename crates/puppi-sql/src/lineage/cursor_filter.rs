@@ -3,16 +3,15 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, GroupByExpr, Ident, Query, SetExpr, TableFactor, Visit, Visitor, visit_expressions,
 };
 use puppi_core::Result;
+use puppi_core::declare::incremental::CURSOR_PARAMETER;
 
+use crate::planner::AGGREGATES;
+use crate::query::{Syntax, table_name};
 use crate::{Sql, Tables};
-
-/// Stands for the cursor while the query is looked at.
-const MARKER: &str = "puppi_cursor_from";
 
 #[derive(Default)]
 pub struct CursorFilter {
@@ -47,10 +46,11 @@ impl Visitor for Search {
 
     fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
         if let TableFactor::Table { name, alias, .. } = table
-            && let Some(name) = name.0.last().and_then(|name| name.as_ident())
+            && let Some(last) = name.0.last().and_then(|name| name.as_ident())
         {
-            self.aliases.insert(alias.as_ref().map_or(name, |alias| &alias.name).value.clone(), name.value.clone());
-            self.tables.push(name.value.clone());
+            self.aliases
+                .insert(alias.as_ref().map_or(last, |alias| &alias.name).value.to_lowercase(), table_name(name));
+            self.tables.push(table_name(name));
         }
         ControlFlow::Continue(())
     }
@@ -63,16 +63,17 @@ impl Visitor for Search {
             None
         });
         if matches!(expression, Expr::BinaryOp { op: Gt | GtEq | Lt | LtEq, .. } | Expr::Between { .. }) {
-            let mut names = Vec::new();
+            let (mut names, mut has_cursor) = (Vec::new(), false);
             let _ = visit_expressions(expression, |part| {
                 match part {
                     Expr::Identifier(name) => names.push(vec![name.clone()]),
                     Expr::CompoundIdentifier(path) => names.push(path.clone()),
+                    Expr::Value(own) => has_cursor |= own.to_string() == CURSOR_PARAMETER,
                     _ => {}
                 }
                 ControlFlow::<()>::Continue(())
             });
-            if names.iter().any(|name| name[0].value == MARKER) {
+            if has_cursor {
                 self.compared.extend(names);
             }
         }
@@ -83,15 +84,18 @@ impl Visitor for Search {
 impl Sql {
     /// Where the compared columns cannot be traced to an input, it is those that have the cursor's column, or else all.
     pub fn cursor_filter(&self, text: &str, cursor: &str, tables: &Tables) -> Result<CursorFilter> {
-        let (query, mut search) = (Self { cursor: MARKER.into(), ..self.clone() }.parse(text)?, Search::default());
-        if let Statement::Statement(statement) = query.statement() {
+        let (query, mut search) = (self.parse(text)?, Search::default());
+        if let Syntax::Statement(statement) = &query.syntax {
             let _ = statement.visit(&mut search);
         }
-        let has =
-            |input: &str, name: &str| tables.get(input).is_ok_and(|table| table.observed().column(name).is_some());
+        let column = |input: &str, name: &str| {
+            let names = tables.get(input).ok()?.observed().columns.iter().map(|own| &own.name);
+            names.filter(|own| own.eq_ignore_ascii_case(name)).min_by_key(|own| *own != name).cloned()
+        };
+        let has = |input: &str, name: &str| column(input, name).is_some();
         let is_compared = |input: &str| {
             search.compared.iter().filter_map(|path| path.split_last()).any(|(column, before)| {
-                let table = before.last().and_then(|table| search.aliases.get(&table.value));
+                let table = before.last().and_then(|table| search.aliases.get(&table.value.to_lowercase()));
                 has(input, &column.value)
                     && table.filter(|own| query.tables().contains(own)).is_none_or(|own| own == input)
             })
@@ -102,11 +106,20 @@ impl Sql {
         };
         let inputs = tests.iter().map(passing).find(|inputs| !inputs.is_empty()).unwrap_or_default();
         let spans_rows = |name: &String| {
-            self.state.aggregate_functions().contains_key(name) || self.state.window_functions().contains_key(name)
+            AGGREGATES.contains(&name.as_str())
+                || self.state.aggregate_functions().contains_key(name)
+                || self.state.window_functions().contains_key(name)
         };
         let is_read_twice = |input: &String| search.tables.iter().filter(|table| *table == input).count() > 1;
         let groups = search.groups || search.calls.iter().any(spans_rows) || inputs.iter().any(is_read_twice);
-        let columns = search.compared.iter().filter_map(|path| path.last()).map(|name| name.value.clone()).collect();
+        let columns = search
+            .compared
+            .iter()
+            .filter_map(|path| path.last())
+            .map(|name| inputs.iter().find_map(|input| column(input, &name.value)).unwrap_or(name.value.clone()))
+            .collect();
+        let inputs =
+            inputs.iter().filter_map(|name| puppi_core::sql_text::table_named(name, tables.names())).cloned().collect();
         Ok(CursorFilter { inputs, groups, columns })
     }
 }

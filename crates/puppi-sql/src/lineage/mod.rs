@@ -1,4 +1,3 @@
 //! Where the columns of a result come from.
 
 pub mod cursor_filter;
-pub mod json;

@@ -15,7 +15,8 @@ use puppi_core::{Context, Result};
 use puppi_table::values::arrays;
 use puppi_table::{Batch, Table};
 
-use super::provider::{external, sql_array, sql_field};
+use super::provider::{sql_array, sql_field};
+use crate::errors::external;
 
 /// Added to a table's name, this names its annotated form.
 pub const ANNOTATED: &str = ":annotated";

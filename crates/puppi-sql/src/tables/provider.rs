@@ -33,6 +33,8 @@ use puppi_table::Table;
 use puppi_table::values::arrays;
 use puppi_table::write::has_range;
 
+use crate::errors::external;
+
 /// A column as SQL has it: DataFusion is fastest on views of text, and has its own interval.
 pub fn sql_field(name: &str, encoding: Encoding) -> Field {
     let field = scanned_field(name, encoding);
@@ -58,10 +60,6 @@ pub fn sql_array(array: &ArrayRef, encoding: Encoding) -> puppi_core::Result<Arr
     Ok(Arc::new(
         (0..array.len()).map(|row| array.is_valid(row).then(|| interval(row))).collect::<IntervalMonthDayNanoArray>(),
     ))
-}
-
-pub fn external(error: puppi_core::Error) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
 }
 
 #[derive(Debug)]

@@ -123,8 +123,8 @@ async fn on_project(
                 .await
         }
         Command::Logs { run, key } => runs::logs(project, terminal, run, key).await,
-        Command::Query { sql, format, escape_formulas } => {
-            query::query(project, terminal, sql, format, escape_formulas).await
+        Command::Query { sql, format, escape_formulas, dialect } => {
+            query::query(project, terminal, sql, dialect, format, escape_formulas).await
         }
         Command::Quarantine { key: None, .. } => {
             terminal.show(&project.quarantine().await?, |cases, page| quarantine::list(cases, page))

@@ -3,6 +3,7 @@
 use std::io::{self, Seek, Write};
 
 use futures::TryStreamExt;
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::{Context, Error, Result};
 use puppi_engine::{ExportFormat, Exporter, Project, Rows, Sample};
 
@@ -17,6 +18,7 @@ pub async fn query(
     project: &Project,
     terminal: &Terminal,
     sql: String,
+    dialect: Option<Dialect>,
     format: Option<Format>,
     escape_formulas: bool,
 ) -> Result<()> {
@@ -33,7 +35,7 @@ pub async fn query(
         Some(Format::Table) | None => terminal.json.then_some(ExportFormat::Json),
     };
     let sql = if sql == "-" { io::read_to_string(io::stdin()).context("cannot read the query")? } else { sql };
-    let result = project.query(&sql).await?;
+    let result = project.query(&sql, dialect).await?;
     match format {
         None => draw(result, terminal).await,
         // Standard output must be one JSON value even if the query fails late, so nothing is printed before it has ended.

@@ -83,7 +83,9 @@ fn the_shop_gives_the_same_rows_and_verdicts_with_a_bad_write_held() {
     both.iter().for_each(|project| drop(std::fs::remove_dir_all(project.path(".puppi"))));
     cluster.take(&both[1]);
     assert_eq!(outcome(&both[1], 0), outcome(&both[0], 0));
-    assert_eq!(where_it_ran(&both[1], "core/sale"), "ran on the Ballista cluster");
+    let product_here_and_rule_there =
+        "runs locally, since the cluster lacks puppi's arithmetic, casts and functions; ran on the Ballista cluster";
+    assert_eq!(where_it_ran(&both[1], "core/sale"), product_here_and_rule_there);
     for project in &both {
         std::fs::copy(project.path("deliveries/2025-03-05.csv"), project.path("data/orders/2025-03-05.csv")).unwrap();
     }
@@ -96,17 +98,18 @@ fn the_shop_gives_the_same_rows_and_verdicts_with_a_bad_write_held() {
 const MODELS: &str = r#"
 source({ key: "a", mode: "incremental", cursor: "id", schema: { id: "integer", f: "float", d: "decimal", o: "date|null" }, run: feed("a") });
 const sql = (key, sql, options) => model({ key, sql, ...options });
-sql("types", `select id, f / 2 as "Half.x", d * 2 as d, o, doc, id > 1 as b, upper(t) as t, null as nothing, cast(id as int) as small,
-  timestamp '2025-01-01 01:02:03' as ts, time '01:02:03' as tm, cast(t as bytea) as bytes from a`);
-sql("sorted", "select id, row_number() over (order by id) as n from a order by id desc");
+sql("types", `select id, f as "Half.x", d, o, doc, id > 1 as b, md5(t) as t, null as nothing,
+  timestamp '2025-01-01 01:02:03' as ts, time '01:02:03' as tm, bytea 'a' as bytes from a`);
+sql("sorted", "select id, id as n from a order by id desc");
 sql("none", "select id from a where false", { schema: { id: "integer" } });
 sql("held", "select nullif(id, 1) as id, t from a", { schema: { id: "integer", t: "integer" } });
-sql("checked", "select id % 2 as id, f from a", { checks: { unique: { columns: "id", severity: "warn" },
-  rules: { small: { expect: "f < 2", severity: "warn" } }, references: { id: { asset: "a", column: "id", severity: "warn" } } } });
+sql("checked", "select nullif(id, 1) as id, d from a", { checks: { unique: { columns: "id", severity: "warn" },
+  rules: { small: { expect: "id < 3", severity: "warn" } }, references: { id: { asset: "a", column: "id", severity: "warn" } } } });
 sql("grown", "select id, d from a where id > coalesce($cursorFrom, 0)", { mode: "incremental", cursor: "id" });
 sql("windowed", "select id, lag(f) over (partition by id % 2 order by id) as before from a where f <= (select max(f) from a)");
-sql("joined", "select x.id, count(distinct y.d) as n, min(y.f) as f from a x full join a y on x.id = y.id + 1 group by rollup(x.id)");
-sql("totals", "select count(*) as n, count(o) as dated, min(f) as f, max(d) as d from a");
+sql("joined", "select x.id, count(distinct y.d) as n, min(y.t) as t from a x full join a y on x.id = y.id and y.id > 1 group by x.id");
+sql("totals", "select count(*) as n, count(o) as dated, min(t) as t, max(d) as d from a");
+sql("computed", "select id * 2 as id, f / 2 as half, sum(d) over () as total from a");
 sql("both", "select count(*) as n from a union all select max(id) from a order by 1");
 sql("accessor", "select doc->>'k' as k from a");
 sql("list", "select make_array(id) as ids from a");
@@ -127,12 +130,14 @@ fn verdicts_and_rows_equal_the_local_ones_and_what_the_cluster_lacks_runs_here()
     }
     let there = &both[1];
     assert_eq!(pairs(&there.rows("sorted"), "id", "n"), "3:3 2:2 1:1");
-    for key in ["types", "sorted", "none", "held", "checked", "grown", "windowed", "joined", "totals"] {
+    for key in ["types", "sorted", "none", "held", "checked", "grown", "joined", "totals"] {
         assert_eq!(where_it_ran(there, key), "ran on the Ballista cluster", "{key}");
     }
     for (key, why) in [
         ("both", "`union`"),
-        ("accessor", "the function json_as_text"),
+        ("accessor", "puppi's"),
+        ("computed", "puppi's"),
+        ("windowed", "puppi's"),
         ("list", "the nested column"),
         ("series", "the table function range"),
     ] {
@@ -151,8 +156,8 @@ fn verdicts_and_rows_equal_the_local_ones_and_what_the_cluster_lacks_runs_here()
 fn a_killed_executor_or_a_restarted_scheduler_never_leaves_a_partial_publish() {
     let mut cluster = Cluster::start();
     let project = Project::new(
-        r#"source({ key: "a", sql: "select value as v from range(1500)", compute: "local" });
-        model({ key: "b", retries: 5, sql: "select x.v, max(md5(concat(x.v, y.v))) as m from a x, a y where y.v < 300 group by x.v" });"#,
+        r#"source({ key: "a", sql: "select value as v, value::text as t from range(1500)", compute: "local" });
+        model({ key: "b", retries: 5, sql: "select x.v, max(md5(md5(md5(greatest(x.t, y.t))))) as m from a x, a y where y.v < 300 group by x.v" });"#,
     );
     cluster.take(&project);
     project.json("run a", 0);

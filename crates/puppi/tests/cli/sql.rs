@@ -1,4 +1,4 @@
-//! Queries that DataFusion 55 gets wrong by itself, with PostgreSQL as the judge of their rows.
+//! SQL in a project: dialects, names and rules. Its values are tested in `tests/sql`, and a few here, which a cluster runs too.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -94,4 +94,70 @@ fn a_filter_skips_the_row_groups_that_cannot_pass_it() {
     assert_eq!(project.query("select count(*) as n from a where id >= 149000"), json!([{ "n": 1000 }]));
     let plan = project.query("explain analyze select id from a where id >= 149000");
     assert_has(&plan[0]["plan"], "row_groups_pruned_statistics=3 total → 1 matched");
+}
+
+#[test]
+fn the_dialect_is_the_assets_or_else_the_projects() {
+    let project = Project::new(
+        r#"source({ key: "a", sql: "select 7 as v" });
+        const half = "select v / 2 as v from a";
+        model({ key: "plain", sql: half });
+        model({ key: "pg", sql: half, dialect: "postgres" });
+        model({ key: "code", dialect: "duckdb", deps: ["a"], run: async (ctx) => (await ctx.query(half)).rows,
+          checks: { rules: { fraction: { expect: "1 / 2 > 0" } } } });"#,
+    );
+    let halves = || ["plain", "pg", "code"].map(|key| project.rows(key)[0]["v"].as_f64().unwrap());
+    project.json("run", 0);
+    assert_eq!((halves(), project.query("select 1 / 2 as v")), ([3.0, 3.0, 3.5], json!([{ "v": 0 }])));
+    project.cli_with("query --dialect duckdb", "select 1 / 2").exits(0).says("0.5");
+    project.configure(r#"dialect: "duckdb""#);
+    project.cli("deploy").exits(0);
+    assert_eq!(project.asset("plain")["staleness"], "stale");
+    project.json("run", 0);
+    assert_eq!((halves(), project.query("select 1 / 2 as v")), ([3.5, 3.0, 3.5], json!([{ "v": 0.5 }])));
+    project.configure(r#"dialect: "duck""#);
+    project.cli("deploy").exits(2).says("duckdb");
+}
+
+#[test]
+fn a_table_is_found_by_its_dotted_name_in_any_case_and_is_listed() {
+    let project = Project::new(
+        r#"source({ key: "core/sale", run: () => [{ userId: 1, status: "paid", tags: ["a"] }, { userId: 2, status: 0, tags: [] }] });
+        model({ key: "m", schema: { userId: "integer", tag: "string" },
+          sql: "select sale.USERID, unnest(tags) as tag from Core.Sale where status = 'paid' and 'a' = any(tags)" });"#,
+    );
+    project.json("run", 0);
+    assert_eq!(project.rows("m"), json!([{ "userId": 1, "tag": "a" }]));
+    assert_eq!(
+        project.query("select userid from core.sale where status = 0 or status like 'x%'"),
+        json!([{ "userId": 2 }])
+    );
+    assert_eq!(pairs(&project.query("show tables"), "table_schema", "table_name"), "core:sale public:m");
+    let columns = project.query("select * from information_schema.columns where table_name = 'm'");
+    assert_eq!(pairs(&columns, "column_name", "data_type"), "userId:bigint tag:text");
+    assert_eq!(pairs(&project.query("describe public.m"), "column_name", "data_type"), "userId:bigint tag:text");
+}
+
+#[test]
+fn a_rule_fails_a_nan_can_use_a_window_and_can_end_in_a_comment() {
+    let project = Project::new(
+        r#"source({ key: "known", run: () => [{ id: 1 }] });
+        source({ key: "a", run: () => [{ id: 1, total: 2.5, ref: 9 }, { id: 2, total: NaN, ref: null }, { id: 3, total: 1.5, ref: null }],
+          checks: { references: { ref: { asset: "known", column: "id", tolerance: 0.5 } }, rules: {
+            positive: { expect: "total >= 0; -- why" },
+            first: { expect: "row_number() over (order by id) < 3" },
+            own: { sql: (ctx) => `select * from ${ctx.output} where id = 1; -- why` } } } });"#,
+    );
+    let checks = attempt(&project.json("run", 1), "a")["checks"].clone();
+    assert_eq!(pairs(&checks, "name", "result").matches(":fail").count(), 4, "{checks}");
+    let evidence = project.json("quarantine a", 0);
+    let ids = evidence["findings"].as_array().unwrap().iter().map(|finding| {
+        let rows = project.query(finding["query"].as_str().unwrap());
+        format!(
+            "{}:{}",
+            finding["check"].as_str().unwrap(),
+            rows.as_array().unwrap().iter().map(|row| &row["id"]).join(",")
+        )
+    });
+    assert_eq!(ids.sorted().join(" "), "first:3 own:1 positive:2 references.ref:1");
 }

@@ -76,12 +76,13 @@ fn a_store_of_format_1_opens_whole() {
     let project = Project::copy_of(&repository().join("crates/puppi/tests/fixtures/format-1"));
     fs::rename(project.path("store"), project.path(".puppi")).unwrap();
     project.cli("verify").exits(0);
-    assert_eq!(pairs(&project.json("assets", 0), "key", "staleness"), "every:current sum:current");
+    assert_eq!(pairs(&project.json("assets", 0), "key", "staleness"), "every:current sum:stale");
     assert_eq!(
         pairs(&project.asset("every")["history"], "event", "materialization"),
         "held:m4 released:m2 held:m2 published:m1"
     );
     insta::assert_snapshot!(project.cli_with("query --format jsonl", "select * from \"every@held\"").exits(0).stdout);
     assert_eq!(statuses(&project.json("run", 0)), "every:success sum:success");
+    assert_eq!(project.asset("sum")["staleness"], "current", "SQL that the first release ran is stale only once");
     project.json("rollback every --to m2", 0);
 }

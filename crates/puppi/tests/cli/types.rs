@@ -46,14 +46,14 @@ fn the_next_model_gets_each_type_and_all_other_readers_get_the_contracts() {
     let nested = "select unnest(tags) as tag, point['x'] as x, point ->> 'x', json_get_str(tags, 0), as_json(tags) as text from b";
     assert_eq!(
         project.query(nested)[2],
-        json!({ "tag": "b", "x": 1, "point ->> 'x'": "1", "json_get_str(b.tags,Int64(0))": "a", "text": ["a", null, "b"] })
+        json!({ "tag": "b", "x": 1, "point ->> 'x'": "1", "json_get_str(tags, 0)": "a", "text": ["a", null, "b"] })
     );
     let joined = "select a.tags, as_json(a.tags) from a join b on as_json(a.tags) = as_json(b.tags)";
     assert_eq!(project.query(joined)[0]["as_json(a.tags)"], json!(["a", null, "b"]));
     let as_text = r#"select concat(tags, '') a, cast(tags as text) b, tags like '["a"%' c, tags <> '[]' d, length(tags) e from b"#;
     assert_eq!(
         project.query(as_text),
-        json!([{ "a": r#"["a",null,"b"]"#, "b": r#"["a",null,"b"]"#, "c": true, "d": true, "e": 14 }])
+        json!([{ "a": r#"["a",null,"b"]"#, "b": "{a,NULL,b}", "c": true, "d": true, "e": 14 }])
     );
     let narrow = "select ceil(d) up, floor(-d) down, lag(d, 1, 5000) over () before from (select cast('999.99' as decimal(5, 2)) d)";
     assert_eq!(project.query(narrow), json!([{ "up": "1000.00", "down": "-1000.00", "before": "5000.00" }]));

@@ -102,8 +102,8 @@ fn sql_is_observed_by_its_types_and_json_stays_json_only_as_it_is() {
     );
     let accessed = "select doc->'k'->>1 || '!' as s from j where j.doc->'k'->>1 = 'x' and (doc)->>'none' is null";
     assert_eq!(project.query(accessed), json!([{ "s": "x!" }]));
-    assert_eq!(project.query("select doc from j where false union all select '42'"), json!([{ "doc": "42" }]));
-    project.cli_with("query", "select userid from j").exits(1).says("did you mean \"userId\"?");
+    assert_eq!(project.query("select doc from j where false union all select '42'"), json!([{ "doc": 42 }]));
+    assert_eq!(project.query("select userid from J"), json!([{ "userId": 1 }]));
 }
 
 #[test]
@@ -141,12 +141,12 @@ fn sql_cannot_write_and_refuses_what_nests_too_far() {
 }
 
 #[test]
-fn a_column_of_nulls_that_sql_cannot_use_is_mended_by_declaring_it() {
+fn a_column_of_nulls_gives_nulls_with_a_declared_type_or_with_none() {
     let code = |schema| format!(r#"source({{ key: "a", {schema} run: (ctx) => ctx.emit({{ doc: null }}) }});"#);
     let project = Project::new(&code(""));
     project.json("run", 0);
-    for expression in ["doc->>'name'", "sum(doc)"] {
-        project.cli_with("query", &format!("select {expression} from a")).exits(1).says("declare one in its schema");
+    for expression in ["doc->>'name'", "sum(doc)", "max(doc)", "upper(doc)", "doc + 1", "doc = 'a'"] {
+        assert_eq!(project.query(&format!("select {expression} as v from a")), json!([{ "v": null }]));
     }
     project.deploy(&code(r#"schema: { doc: "json|null" },"#));
     assert_eq!(project.query("select doc->>'name' as name from a"), json!([{ "name": null }]));

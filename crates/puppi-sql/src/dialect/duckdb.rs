@@ -1,0 +1,147 @@
+//! Where DuckDB gives another value than PostgreSQL.
+
+use std::sync::LazyLock;
+
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
+use puppi_core::{Error, Result};
+
+use super::Differences;
+use crate::functions::dates::spelling;
+use crate::functions::datum::Datum;
+use crate::functions::definition::{Definition, rust, sql};
+use crate::functions::numbers::{float_text, invalid, nearest_float, parse_decimal};
+use crate::functions::{index, text};
+
+pub static DIFFERENCES: Differences = Differences {
+    nulls_last: true,
+    own_types: true,
+    ignores_length: true,
+    types: &[
+        ("float", "real"),
+        ("numeric", "numeric(18, 3)"),
+        ("decimal", "numeric(18, 3)"),
+        ("dec", "numeric(18, 3)"),
+    ],
+    functions: LazyLock::new(|| index(FUNCTIONS.iter())),
+};
+
+const FUNCTIONS: &[Definition] = &[
+    rust("/(float, float) float", |a| Ok((a[0].float() / a[1].float()).into())),
+    sql("//(float, float)", "$1 / $2"),
+    sql("//(decimal, decimal)", "$1::float8 / $2"),
+    sql("% mod(decimal, decimal)", "$1 % $2"),
+    sql("% mod(integer, integer)", "$1 % $2"),
+    rust("% mod(float, float) float", |a| Ok((a[0].float() % a[1].float()).into())),
+    rust("power pow ^(float, float) float", |a| Ok(a[0].float().powf(a[1].float()).into())),
+    rust("exp(float) float", |a| Ok(a[0].float().exp().into())),
+    rust("round(strictly_float) float", |a| Ok(a[0].float().round().into())),
+    rust("round(strictly_float, integer) float", |a| {
+        let exact = BigDecimal::try_from(a[0].float())
+            .map(|own| own.with_scale_round(a[1].integer().clamp(-400, 400), RoundingMode::HalfUp));
+        Ok(exact.map_or(a[0].float(), |own| nearest_float(&own)).into())
+    }),
+    rust("cast(text) integer", |a| {
+        let whole =
+            parse_decimal(a[0].text()).ok().and_then(|own| own.with_scale_round(0, RoundingMode::HalfUp).to_i64());
+        Ok(whole.ok_or_else(|| invalid(a[0].text(), "integer"))?.into())
+    }),
+    rust("_scaled(float, integer) float", |a| Ok((a[0].float() * 10_f64.powi(a[1].integer() as i32)).round().into())),
+    rust("cast(real) text", |a| Ok(float((a[0].float() as f32).to_string().parse().unwrap_or(f64::NAN)).into())),
+    rust("cast(float) text", |a| Ok(float(a[0].float()).into())),
+    rust("cast(interval) text", |a| {
+        Ok(spelling::interval_text(a[0].interval())
+            .replace(" mon", " month")
+            .replace('+', "")
+            .replace("-1 days", "-1 day")
+            .replace("-1 months", "-1 month")
+            .replace("-1 years", "-1 year")
+            .into())
+    }),
+    sql("_shown(boolean)", "$1::text"),
+    sql("_array_text(text[])", "'[' || array_to_string($1, ', ', 'NULL') || ']'"),
+    rust("substring substr(text, integer) text", substring),
+    rust("substring substr(text, integer, integer) text", substring),
+    sql("_like(text)", "_like($1, '')"),
+    sql("_similar(text)", "'^(?:' || $1 || ')$'"),
+    sql("regexp_matches ~(text, text)", "regexp_like($1, $2, 'r')"),
+    sql("regexp_matches(text, text, text)", "regexp_like($1, $2, 'r' || $3)"),
+    sql("regexp_replace(text, text, text)", "regexp_replace($1, $2, $3, 'r')"),
+    sql("regexp_replace(text, text, text, text)", "regexp_replace($1, $2, $3, 'r' || $4)"),
+    rust("format(text, astext...) text", format),
+    sql("to_hex hex(integer)", "upper(to_hex($1))"),
+    sql(
+        "split_part(text, text, integer)",
+        "case when $1 || $2 || $3 is not null then coalesce(array_element(string_split($1, $2), $3), '') end",
+    ),
+    sql("_item(text, integer)", "substr($1, case when $2 < 0 then length($1) + $2 + 1 else $2 end, 1)"),
+    sql("list_sort array_sort(list)", "_sorted($1, false)"),
+    sql("list_sort array_sort(list, text)", "_sorted($1, upper($2) = 'DESC')"),
+    sql("list_distinct array_distinct(list)", "array_remove(_distinct($1), null)"),
+    sql("list_has_any array_has_any(list, same)", "$1 && $2"),
+    sql("list_has_all array_has_all @>(list, same)", "$1 @> array_remove($2, null)"),
+    sql("list_intersect array_intersect(list, same)", "array_remove(array_intersect($1, $2), null)"),
+    sql("map_extract(any, any)", "array_remove(map_extract($1, $2), null)"),
+    sql("struct_extract(any, text)", "get_field($1, $2)"),
+    sql("json_extract_path(json, text)", "json_extract($1, $2)"),
+    sql("json_extract_path_text(json, text)", "json_extract_string($1, $2)"),
+    sql("_json_timestamp(timestamp)", "$1::text"),
+    sql("string_to_array(text, text)", "string_split($1, $2)"),
+    sql("sha256(text)", "encode(sha256($1), 'hex')"),
+    sql("_item(list, integer)", "array_element($1, $2)"),
+    sql("_slice(list, integer, integer)", "array_slice($1, $2, $3)"),
+    sql("array_length(list, integer)", "len($1)"),
+    sql("generate_series(integer)", "_generate_series($1)"),
+    sql("generate_series(any, any)", "_generate_series($1, $2)"),
+    sql("generate_series(any, any, any)", "_generate_series($1, $2, $3)"),
+    sql("generate_series _generate_series(date, date, interval)", "_generate_series($1::timestamp, $2::timestamp, $3)"),
+    sql("range(date, date, interval)", "range($1::timestamp, $2::timestamp, $3)"),
+    sql("length(list)", "len($1)"),
+    sql("date_trunc datetrunc(text, date)", "date_trunc($1, $2::timestamp)"),
+    sql("timezone(text, date)", "timezone($1, $2::timestamp)"),
+    sql("->(json, text)", "json_extract($1, $2)"),
+    sql("->>(json, text)", "json_extract_string($1, $2)"),
+];
+
+/// `{}` or `{1}`, each with an optional `:,` for thousands and `.2f` for places.
+fn format(a: &[Datum]) -> Result<Datum<'static>> {
+    let refused = || {
+        Error::failed("format takes {}, {0}, {:,} and {:.2f}, and a value for each")
+            .hint("use lpad or strftime for the rest")
+    };
+    let (mut out, mut rest, mut next) = (String::new(), a[0].text(), 0..);
+    while let Some((before, after)) = rest.split_once('{') {
+        let (field, after) = after.split_once('}').ok_or_else(refused)?;
+        let (position, style) = field.split_once(':').unwrap_or((field, ""));
+        let position = if position.is_empty() { next.next() } else { position.parse().ok() };
+        let mut text = position.and_then(|own: usize| a[1..].get(own)).ok_or_else(refused)?.text().to_owned();
+        if !style.trim_start_matches(',').is_empty() {
+            let places = style
+                .trim_start_matches(',')
+                .strip_prefix('.')
+                .and_then(|own| own.strip_suffix('f')?.parse::<u8>().ok());
+            let (places, number) = places.zip(text.parse::<f64>().ok()).ok_or_else(refused)?;
+            text = format!("{number:.*}", places.into());
+        }
+        let mut end = if style.starts_with(',') { text.find('.').unwrap_or(text.len()) } else { 0 };
+        while end > 3 + usize::from(text.starts_with('-')) && text.is_ascii() {
+            end -= 3;
+            text.insert(end, ',');
+        }
+        (out, rest) = (out + before + &text, after);
+    }
+    Ok((out + rest).into())
+}
+
+fn float(number: f64) -> String {
+    let text = float_text(number, 16).replace("NaN", "nan").replace("Infinity", "inf");
+    if text.contains(['.', 'e', 'n']) { text } else { text + ".0" }
+}
+
+/// A negative start counts from the end, and a negative length goes back from the start.
+fn substring<'a>(a: &[Datum<'a>]) -> Result<Datum<'a>> {
+    Ok(a[0].part(|own| {
+        let start = if a[1].integer() < 0 { text::length(own) + a[1].integer() } else { a[1].integer() - 1 };
+        let end = a.get(2).map_or(i64::MAX, |count| start.saturating_add(count.integer()));
+        text::between(own, start.min(end), start.max(end))
+    }))
+}
