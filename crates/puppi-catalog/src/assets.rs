@@ -10,11 +10,11 @@ use puppi_core::state::inbox::Inbox;
 use puppi_core::state::materialization::{Contents, Materialization, Write, WriteStatus};
 use puppi_core::state::rollback::History;
 use puppi_core::{AssetKey, CommitId, MaterializationId, Result};
-use sqlx::query;
 
 use crate::Transaction;
 use crate::records::{Stored, decode, encode};
-use crate::transaction::{Statement, moment, now};
+use crate::statement::{Statement, query};
+use crate::transaction::{moment, now};
 
 /// Selects materializations, as `m`, with their status in the environment `$1`.
 macro_rules! select {
@@ -53,7 +53,7 @@ impl Transaction {
         Ok(self.collect_states(select).await?.remove(key).unwrap_or_default())
     }
 
-    async fn collect_states(&mut self, statement: Statement<'_>) -> Result<HashMap<AssetKey, AssetState>> {
+    async fn collect_states(&mut self, statement: Statement) -> Result<HashMap<AssetKey, AssetState>> {
         let mut states = HashMap::<_, AssetState>::new();
         for (id, status, write, removed, key, held, moved_in) in
             self.all::<(_, _, _, _, String, i64, i64)>(statement).await?
@@ -182,7 +182,7 @@ impl Transaction {
         self.execute(insert.bind(self.environment()).bind(key.as_str()).bind(encode(failure)?)).await
     }
 
-    async fn by_asset<T: Stored>(&mut self, select: Statement<'_>) -> Result<HashMap<AssetKey, T>> {
+    async fn by_asset<T: Stored>(&mut self, select: Statement) -> Result<HashMap<AssetKey, T>> {
         let rows = self.all::<(String, String)>(select.bind(self.environment())).await?;
         rows.into_iter().map(|(key, json)| Ok((key.parse()?, decode(&json)?))).collect()
     }

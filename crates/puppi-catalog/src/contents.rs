@@ -8,10 +8,10 @@ use puppi_core::state::change_set::{ChangeSet, Listing};
 use puppi_core::state::files_read::FilesRead;
 use puppi_core::state::materialization::{Contents, DataFile};
 use puppi_core::{AssetKey, Digest, Error, MaterializationId, Result};
-use sqlx::{AssertSqlSafe, query};
 
 use crate::Transaction;
 use crate::records::{DAMAGED, decode, encode, record};
+use crate::statement::query;
 
 const IDS_AT_ONCE: usize = 256;
 
@@ -84,7 +84,7 @@ impl Transaction {
                 "select json from files where id in ({})",
                 (1..=ids.len()).map(|at| format!("${at}")).join(", ")
             );
-            let select = ids.iter().fold(query(AssertSqlSafe(select)), |select, id| select.bind(id.to_string()));
+            let select = ids.iter().fold(query(select), |select, id| select.bind(id.to_string()));
             known.extend(self.file_rows(select).await?);
         }
         origins.into_contents(listing, &known)
@@ -114,7 +114,7 @@ impl Transaction {
         Ok(chain)
     }
 
-    async fn file_rows(&mut self, select: crate::transaction::Statement<'_>) -> Result<Vec<(Digest, DataFile)>> {
+    async fn file_rows(&mut self, select: crate::statement::Statement) -> Result<Vec<(Digest, DataFile)>> {
         self.all(select).await?.into_iter().map(|(json,): (String,)| Ok((Digest::of(&json), decode(&json)?))).collect()
     }
 

@@ -1,14 +1,10 @@
 //! Copying one catalog's history into another, row for row.
 
-use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use puppi_core::{Context, Digest, Result};
-use serde::Serialize;
-use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, Row, query};
+use puppi_core::{Digest, Result};
 
 use crate::Transaction;
-use crate::records::DAMAGED;
+use crate::statement::{Cell, Statement, query};
 
 /// Each table with its columns of numbers and of text, after those that it refers to.
 const TABLES: &[(&str, &[&str], &[&str])] = &[
@@ -31,26 +27,12 @@ const TABLES: &[(&str, &[&str], &[&str])] = &[
     ("places", &[], &["name", "server", "json"]),
     ("writers", &["adopted"], &["name"]),
 ];
-const ROWS_AT_ONCE: usize = 50;
-
-#[derive(Serialize)]
-struct Values(Vec<Option<i64>>, Vec<Option<String>>);
-
-impl Values {
-    fn of(row: &AnyRow, numbers: usize) -> Result<Self> {
-        let texts = (numbers..row.len()).map(|column| row.try_get(column)).try_collect();
-        Ok(Self(
-            (0..numbers).map(|column| row.try_get(column)).try_collect().context(DAMAGED)?,
-            texts.context(DAMAGED)?,
-        ))
-    }
-}
 
 impl Transaction {
     /// Removes the whole history.
     pub async fn clear(&mut self) -> Result<()> {
         for (table, ..) in TABLES.iter().rev() {
-            self.execute(query(AssertSqlSafe(format!("delete from {table}")))).await?;
+            self.execute(query(format!("delete from {table}"))).await?;
         }
         Ok(())
     }
@@ -61,25 +43,22 @@ impl Transaction {
         let mut sum = 0_u128;
         for (table, numbers, texts) in TABLES {
             let (columns, width) = ([*numbers, *texts].concat().join(", "), numbers.len() + texts.len());
-            let select = query(AssertSqlSafe(format!("select {columns} from {table}")));
-            let mut pages =
-                select.fetch(&mut *self.inner).try_chunks(ROWS_AT_ONCE).map_err(|failure| failure.1).boxed();
-            while let Some(page) = self.backend.call(pages.try_next()).await? {
-                let page: Vec<_> = page.iter().map(|row| Values::of(row, numbers.len())).try_collect()?;
-                sum = page.iter().fold(sum, |sum, row| sum.wrapping_add(Digest::of_value(&(table, row)).0));
+            let mut place = 0;
+            while let page @ [_, ..] = &mut self.inner.page(table, &columns, &mut place).await?[..] {
+                // SQLite gives a null no type, and PostgreSQL needs one.
+                for cell in page.iter_mut().flat_map(|row| &mut row[..numbers.len()]) {
+                    if let Cell::Text(None) = cell {
+                        *cell = Cell::Number(None);
+                    }
+                }
+                let digests = page.iter().map(|row| Digest::of_value(&(table, row.split_at(numbers.len()))));
+                sum = digests.fold(sum, |sum, digest| sum.wrapping_add(digest.0));
                 let Some(target) = target.as_deref_mut() else { continue };
                 let places =
                     |row| format!("({})", (1..=width).map(|column| format!("${}", row * width + column)).join(", "));
                 let insert =
                     format!("insert into {table} ({columns}) values {}", (0..page.len()).map(places).join(", "));
-                let bound = page.into_iter().fold(query(AssertSqlSafe(insert)), |insert, Values(numbers, texts)| {
-                    texts
-                        .into_iter()
-                        .fold(numbers.into_iter().fold(insert, |insert, value| insert.bind(value)), |insert, value| {
-                            insert.bind(value)
-                        })
-                });
-                target.execute(bound).await?;
+                target.execute(Statement { values: page.concat(), ..query(insert) }).await?;
             }
         }
         Ok(Digest(sum))

@@ -4,10 +4,10 @@ use puppi_core::declare::deployment::{Deployment, Manifest};
 use puppi_core::{Context, DeploymentId, Digest, Error, Result, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::query;
 
 use crate::Transaction;
 use crate::records::{DAMAGED, encode};
+use crate::statement::query;
 use crate::transaction::{moment, now};
 
 #[derive(Debug, Clone, Serialize)]

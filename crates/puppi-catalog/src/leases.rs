@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use puppi_core::{AssetKey, MaterializationId, Result};
-use sqlx::query;
 
+use crate::statement::query;
 use crate::{Catalog, Transaction};
 
 macro_rules! timed {

@@ -2,12 +2,13 @@
 //!
 //! This crate knows nothing of rows, and decides nothing: it stores the state that `puppi-core`'s
 //! rules give. All access is through a [`Transaction`]. Statements keep to the SQL that SQLite and
-//! PostgreSQL share; only `connection.rs` knows which one it talks to, and only PostgreSQL has leases.
+//! PostgreSQL share; `database` has what differs, and only PostgreSQL has leases.
 
 mod assets;
 mod connection;
 mod contents;
 mod copy;
+mod database;
 mod deployments;
 mod leases;
 mod migrations;
@@ -16,6 +17,7 @@ mod places;
 mod records;
 mod runs;
 mod settings;
+mod statement;
 mod ticks;
 mod transaction;
 mod writers;

@@ -1,10 +1,10 @@
 //! Alerts that have yet to be posted. Each is added in the transaction that it tells of.
 
 use puppi_core::{Result, Timestamp};
-use sqlx::query;
 
 use crate::Transaction;
 use crate::records::{decode, encode};
+use crate::statement::query;
 use crate::transaction::{moment, now, spelt};
 
 pub struct Alert {

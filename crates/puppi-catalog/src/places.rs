@@ -2,10 +2,10 @@
 
 use puppi_core::Result;
 use puppi_core::state::place::{Place, PlaceRecord};
-use sqlx::query;
 
 use crate::Transaction;
 use crate::records::{decode, encode};
+use crate::statement::query;
 
 impl Transaction {
     /// The records of every place of this name, each with its server. That of the place's own server comes first.

@@ -2,11 +2,11 @@
 
 use puppi_core::state::attempt::{Attempt, LogLine, Run};
 use puppi_core::{Result, RunId};
-use sqlx::query;
 
 use crate::Transaction;
 use crate::records::{decode, encode};
-use crate::transaction::Statement;
+use crate::statement::Statement;
+use crate::statement::query;
 
 impl Transaction {
     /// `owner` names the process that runs it, so that its death can be noticed.
@@ -48,7 +48,7 @@ impl Transaction {
         Ok(self.number(query("select cancelled from runs where id = $1").bind(id.0)).await? == 1)
     }
 
-    async fn collect_runs(&mut self, statement: Statement<'_>) -> Result<Vec<Run>> {
+    async fn collect_runs(&mut self, statement: Statement) -> Result<Vec<Run>> {
         let run = |(id, record): (i64, String)| Ok(Run { id: Some(RunId(id)), ..decode(&record)? });
         self.all(statement).await?.into_iter().map(run).collect()
     }

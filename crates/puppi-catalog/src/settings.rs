@@ -1,9 +1,9 @@
 //! Facts about the catalog itself.
 
 use puppi_core::Result;
-use sqlx::query;
 
 use crate::Transaction;
+use crate::statement::query;
 
 impl Transaction {
     pub async fn setting(&mut self, name: &str) -> Result<Option<String>> {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use puppi_core::declare::schedule::Schedule;
 use puppi_core::{AssetKey, Result, RunId, Timestamp};
-use sqlx::query;
 
 use crate::Transaction;
 use crate::records::{decode, encode, record};
+use crate::statement::query;
 
 #[derive(Debug, Clone)]
 pub struct Tick {

@@ -1,17 +1,14 @@
 //! A transaction, and the plumbing that every statement shares.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use puppi_core::fail_point::step;
 use puppi_core::{CommitId, Context, Environment, Error, Result, Timestamp};
-use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::{Any, FromRow};
 use tokio::sync::OwnedMutexGuard;
 
+use crate::database::Open;
 use crate::records::{DAMAGED, Stored, decode};
-
-pub(crate) type Statement<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
+use crate::statement::{FromRow, Statement, query};
 
 /// Whose transactions these are: the environment that they read and change, and the user that history names.
 #[derive(Debug, Clone)]
@@ -20,40 +17,15 @@ pub struct Actor {
     pub user: String,
 }
 
-/// What all of a catalog's transactions share.
-pub(crate) struct Backend {
-    /// What messages call it.
-    pub name: String,
-    /// Of a local catalog.
-    pub file: Option<std::path::PathBuf>,
-    /// Quoted. It and the lease are set on PostgreSQL only.
-    pub schema: Option<String>,
-    pub lease: Option<Duration>,
-}
-
-impl Backend {
-    /// A server that has gone silent is given up on. A wait for the write lock is about one lease at the most.
-    pub async fn call<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-        let outcome = match self.lease.map(|lease| (2 * lease).max(Duration::from_secs(30))) {
-            Some(limit) => tokio::time::timeout(limit, work).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)),
-            None => work.await,
-        };
-        outcome.map_err(|error| match error {
-            sqlx::Error::PoolTimedOut => Error::unavailable(format!("{} does not answer", self.name)),
-            other => Error::unavailable(format!("{} failed: {other}", self.name)).caused_by(other),
-        })
-    }
-}
-
 /// Dropping it undoes whatever it wrote.
 pub struct Transaction {
-    pub(crate) inner: sqlx::Transaction<'static, Any>,
+    pub(crate) inner: Box<dyn Open>,
     /// Keeps this process's other writers waiting.
     pub(crate) writing: Option<OwnedMutexGuard<()>>,
     pub(crate) actor: Arc<Actor>,
     /// Its number, once it has changed an asset's state or the active deployment.
     pub(crate) commit_id: Option<CommitId>,
-    pub(crate) backend: Arc<Backend>,
+    pub(crate) is_shared: bool,
 }
 
 impl Transaction {
@@ -66,8 +38,8 @@ impl Transaction {
 
     /// Commits what ends with its process anyway: a lease, a lock or a pin.
     pub async fn finish(self) -> Result<()> {
-        let Self { inner, writing, backend, .. } = self;
-        (backend.call(inner.commit()).await, drop(writing)).0
+        let Self { inner, writing, .. } = self;
+        (inner.commit().await, drop(writing)).0
     }
 
     /// Its number among the commits, if it has made a change that gets one.
@@ -80,7 +52,7 @@ impl Transaction {
         if let Some(id) = self.commit_id {
             return Ok(id.0);
         }
-        let insert = sqlx::query(
+        let insert = query(
             "insert into commits (id, environment, committed_at, committed_by)
              select coalesce(max(id), 0) + 1, $1, $2, $3 from commits returning id",
         );
@@ -92,34 +64,31 @@ impl Transaction {
         self.actor.environment.name().to_owned()
     }
 
-    pub(crate) async fn execute(&mut self, statement: Statement<'_>) -> Result<()> {
+    pub(crate) async fn execute(&mut self, statement: Statement) -> Result<()> {
         self.changes(statement).await.map(drop)
     }
 
     /// Whether the statement changed any row.
-    pub(crate) async fn changes(&mut self, statement: Statement<'_>) -> Result<bool> {
-        Ok(self.backend.call(statement.execute(&mut *self.inner)).await?.rows_affected() > 0)
+    pub(crate) async fn changes(&mut self, statement: Statement) -> Result<bool> {
+        Ok(self.inner.run(statement).await?.1 > 0)
     }
 
-    pub(crate) async fn all<Row: for<'r> FromRow<'r, AnyRow>>(&mut self, statement: Statement<'_>) -> Result<Vec<Row>> {
-        let rows = self.backend.call(statement.fetch_all(&mut *self.inner)).await?;
-        rows.iter().map(|row| Row::from_row(row).context(DAMAGED)).collect()
+    pub(crate) async fn all<Row: FromRow>(&mut self, statement: Statement) -> Result<Vec<Row>> {
+        let (rows, _) = self.inner.run(statement).await?;
+        rows.into_iter().map(|row| Row::from_row(row).ok_or_else(|| Error::failed(DAMAGED))).collect()
     }
 
-    pub(crate) async fn first<Row: for<'r> FromRow<'r, AnyRow>>(
-        &mut self,
-        statement: Statement<'_>,
-    ) -> Result<Option<Row>> {
+    pub(crate) async fn first<Row: FromRow>(&mut self, statement: Statement) -> Result<Option<Row>> {
         Ok(self.all(statement).await?.into_iter().next())
     }
 
     /// The rows of a statement that selects one column of JSON.
-    pub(crate) async fn records<T: Stored>(&mut self, statement: Statement<'_>) -> Result<Vec<T>> {
+    pub(crate) async fn records<T: Stored>(&mut self, statement: Statement) -> Result<Vec<T>> {
         self.all(statement).await?.iter().map(|(record,): &(String,)| decode(record)).collect()
     }
 
     /// The one number that a statement selects or returns.
-    pub(crate) async fn number(&mut self, statement: Statement<'_>) -> Result<i64> {
+    pub(crate) async fn number(&mut self, statement: Statement) -> Result<i64> {
         self.first(statement).await?.map(|(number,)| number).ok_or_else(|| Error::failed("the catalog lacks a record"))
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use puppi_core::Result;
 use puppi_core::state::debris::Writer;
-use sqlx::query;
 
 use crate::Transaction;
+use crate::statement::query;
 
 const UNRECORDED: &str = "unrecorded_writers";
 const INSTANCE: &str = "instance";
@@ -60,7 +60,7 @@ impl Transaction {
 
     /// PostgreSQL numbers its databases and tables afresh when it loads a dump.
     async fn instance(&mut self) -> Result<Option<String>> {
-        if self.backend.lease.is_none() {
+        if !self.is_shared {
             return Ok(None);
         }
         let select =

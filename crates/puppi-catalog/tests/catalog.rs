@@ -11,7 +11,6 @@ use puppi_core::state::event::{Event, EventKind};
 use puppi_core::state::increment::Increment;
 use puppi_core::state::materialization::{Contents, DataFile, Materialization, Write};
 use puppi_core::{AssetKey, CommitId, Environment, MaterializationId, Result};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 enum Home {
     Sqlite(tempfile::TempDir),
@@ -42,15 +41,16 @@ impl Home {
     }
 
     async fn execute(&self, statement: &str) {
-        let (url, first) = match self {
-            Self::Sqlite(folder) => (
-                format!("sqlite://{}/catalog.db", url::Url::from_file_path(folder.path()).unwrap().path()),
-                String::new(),
-            ),
-            Self::Postgres { server, schema } => (server.clone(), format!("set search_path to \"{schema}\";")),
-        };
-        let mut raw = AnyConnection::connect(&url).await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(first + statement)).execute(&mut raw).await.unwrap();
+        match self {
+            Self::Sqlite(folder) => {
+                rusqlite::Connection::open(folder.path().join("catalog.db")).unwrap().execute_batch(statement).unwrap()
+            }
+            Self::Postgres { server, schema } => {
+                let url = puppi_core::declare::postgres_url::PostgresUrl::parse(server).unwrap();
+                let raw = puppi_postgres::Server::new("PostgreSQL", url).unwrap().connect().await.unwrap();
+                raw.batch_execute(&format!("set search_path to \"{schema}\"; {statement}")).await.unwrap();
+            }
+        }
     }
 }
 
@@ -74,7 +74,7 @@ async fn only_what_is_committed_is_kept_and_a_reader_sees_one_moment() {
         kept.commit("test").await.unwrap();
         assert_eq!(earlier.count_runs().await.unwrap(), 0);
         drop(earlier);
-        catalog.close().await;
+        catalog.close();
         let reopened = home.open().await.unwrap();
         assert_eq!(reopened.read().await.unwrap().unfinished_runs().await.unwrap(), [(id, "kept".into())]);
     }
@@ -168,7 +168,7 @@ async fn an_environment_has_its_own_latest_statuses_and_history() {
 #[tokio::test]
 async fn a_newer_format_and_a_file_that_is_no_catalog_are_refused() {
     for home in Home::both() {
-        home.open().await.unwrap().close().await;
+        home.open().await.unwrap().close();
         home.execute("insert into format (version) values (99)").await;
         assert!(home.open().await.err().unwrap().message.contains("format 99, from a newer puppi"));
     }

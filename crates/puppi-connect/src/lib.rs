@@ -12,13 +12,13 @@ mod source;
 pub use access::{Access, Variables};
 use puppi_core::Error;
 use puppi_core::declare::options::{OptionError, Parsed};
-use puppi_core::declare::producer::{Connector, Destination, WriteMode};
+use puppi_core::declare::producer::{Connector, Destination};
 use serde_json::Value;
 pub use sink::{Delivery, DeliveryRecords, Since, Sink, Stretch};
 pub use source::{Source, SourceLog, SourceRequest};
 
 type OpenSource = fn(&Value) -> Parsed<Box<dyn Source>>;
-type OpenSink = fn(&Value, &WriteMode) -> Parsed<Box<dyn Sink>>;
+type OpenSink = fn(&Destination) -> Parsed<Box<dyn Sink>>;
 
 /// Each kind, by the option that declares it.
 pub const SOURCES: &[(&str, OpenSource)] = &[("file", files::source), ("postgres", postgres::source)];
@@ -30,8 +30,8 @@ pub fn source(connector: &Connector) -> Parsed<Box<dyn Source>> {
 }
 
 /// Reads the sink's options, and connects to nothing.
-pub fn sink(Destination { connector, write }: &Destination) -> Parsed<Box<dyn Sink>> {
-    find(SINKS, connector)?(&connector.options, write)
+pub fn sink(destination: &Destination) -> Parsed<Box<dyn Sink>> {
+    find(SINKS, &destination.connector)?(destination)
 }
 
 fn find<Open: Copy>(kinds: &[(&str, Open)], Connector { kind, .. }: &Connector) -> Parsed<Open> {

@@ -1,6 +1,7 @@
 //! An error is a kind, a cause and a hint.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -121,6 +122,30 @@ impl Error {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
+    /// A library's error, after what was being done.
+    pub fn of(doing: impl Display, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let cause = cause.into();
+        let error = Self::failed(format!("{doing}: {cause}")).caused_by(cause);
+        match error.is_disk_full() {
+            true => error.within("the disk is full").action(Action::Gc, "frees space"),
+            false => error,
+        }
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        self.has_cause(&[io::ErrorKind::StorageFull, io::ErrorKind::QuotaExceeded])
+    }
+
+    /// Whether the disk takes no writes, from this user or from any.
+    pub fn is_unwritable(&self) -> bool {
+        self.is_disk_full() || self.has_cause(&[io::ErrorKind::ReadOnlyFilesystem, io::ErrorKind::PermissionDenied])
+    }
+
+    fn has_cause(&self, kinds: &[io::ErrorKind]) -> bool {
+        let causes = std::iter::successors(std::error::Error::source(self), |cause| cause.source());
+        causes.filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|cause| kinds.contains(&cause.kind()))
+    }
+
     /// Replaces the hint with advice.
     pub fn hint(self, advice: impl Display) -> Self {
         Self { hint: Hint::advice(Some(advice)), ..self }
@@ -196,9 +221,6 @@ pub trait Context<T>: Sized {
 
 impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> Context<T> for Result<T, E> {
     fn with_context<D: Display>(self, doing: impl FnOnce() -> D) -> Result<T> {
-        self.map_err(|cause| {
-            let cause = cause.into();
-            Error::failed(format!("{}: {cause}", doing())).caused_by(cause)
-        })
+        self.map_err(|cause| Error::of(doing(), cause))
     }
 }

@@ -66,6 +66,7 @@ pub enum Action {
     Migrate,
     Restore,
     Verify,
+    Gc,
     AdoptStorage,
 }
 
@@ -191,6 +192,7 @@ impl Action {
             Self::Migrate => "migrate".into(),
             Self::Restore => "restore FILE".into(),
             Self::Verify => "verify".into(),
+            Self::Gc => "gc".into(),
             Self::AdoptStorage => "gc --adopt".into(),
         };
         format!("puppi {command}")

@@ -97,8 +97,9 @@ impl Project {
     pub async fn close(&self) {
         self.leave().await;
         if let Some(catalog) = self.0.catalog.get() {
-            catalog.close().await;
+            catalog.close();
         }
+        puppi_postgres::closed().await;
     }
 
     /// The same project, for one operation of a process that lives on. What it reads is spared by `gc` until it leaves.

@@ -7,10 +7,10 @@ use puppi_core::state::files_read::{FileRead, FilesRead, Stamp};
 use puppi_core::state::materialization::{Contents, Write};
 use puppi_core::{Context, MaterializationId, Result};
 use serde_json::Value;
-use sqlx::query;
 
 use crate::Transaction;
 use crate::records::{DAMAGED, decode};
+use crate::statement::query;
 
 /// The lists must already have the records of format 2. A parent is older than its write, and so is converted first.
 pub(super) async fn convert(catalog: &mut Transaction) -> Result<()> {

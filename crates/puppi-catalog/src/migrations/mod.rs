@@ -4,8 +4,8 @@ mod change_sets;
 mod records_of_format_1;
 
 use puppi_core::{Error, Result};
-use sqlx::{AssertSqlSafe, query, raw_sql};
 
+use crate::statement::query;
 use crate::{Catalog, Transaction};
 
 /// Step `n` takes a catalog from version `n` to `n + 1`. A released step is never edited.
@@ -17,10 +17,10 @@ pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
         return Ok(());
     }
     let mut transaction = catalog.write().await?;
-    if let Some(schema) = &catalog.backend.schema
+    if let Some((schema, _)) = &catalog.shared
         && transaction.number(query("select count(to_regnamespace($1))").bind(schema)).await? == 0
     {
-        transaction.execute(query(AssertSqlSafe(format!("create schema {schema}")))).await?;
+        transaction.execute(query(format!("create schema {schema}"))).await?;
     }
     transaction.execute(query("create table if not exists format (version bigint not null)")).await?;
     let found = version(&mut transaction).await?;
@@ -35,7 +35,7 @@ pub(crate) async fn bring_up_to_date(catalog: &Catalog) -> Result<()> {
         catalog.keep_copy(found).await?;
     }
     for (version, step) in (found as i64 + 1..).zip(steps) {
-        catalog.backend.call(raw_sql(*step).execute(&mut *transaction.inner)).await?;
+        transaction.inner.run_script(step).await?;
         if version == 2 && found > 0 {
             records_of_format_1::convert(&mut transaction).await?;
             change_sets::convert(&mut transaction).await?;

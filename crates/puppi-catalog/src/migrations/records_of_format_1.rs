@@ -5,10 +5,10 @@
 use heck::ToLowerCamelCase;
 use puppi_core::{Context, Result};
 use serde_json::{Value, json};
-use sqlx::{AssertSqlSafe, query};
 
 use crate::Transaction;
 use crate::records::DAMAGED;
+use crate::statement::query;
 
 /// A table, the columns that tell its rows apart, a column of JSON, and how to convert that.
 type Conversion = (&'static str, &'static [&'static str], &'static str, fn(&mut Value));
@@ -33,14 +33,13 @@ pub(super) async fn convert(catalog: &mut Transaction) -> Result<()> {
         let select =
             format!("select {first}, {second}, {third}, {column} from {table} where {first} between $1 and $2");
         let update = format!("update {table} set {column} = $1 where {first} = $2 and {second} = $3 and {third} = $4");
-        let last =
-            catalog.number(query(AssertSqlSafe(format!("select coalesce(max({first}), 0) from {table}")))).await?;
+        let last = catalog.number(query(format!("select coalesce(max({first}), 0) from {table}"))).await?;
         for from in (1..=last).step_by(PAGE as usize) {
-            let page = query(AssertSqlSafe(&*select)).bind(from).bind(from + PAGE - 1);
+            let page = query(select.clone()).bind(from).bind(from + PAGE - 1);
             for (first, second, third, text) in catalog.all::<(i64, i64, i64, String)>(page).await? {
                 let mut record = serde_json::from_str(&text).context(DAMAGED)?;
                 convert(&mut record);
-                let update = query(AssertSqlSafe(&*update)).bind(record.to_string());
+                let update = query(update.clone()).bind(record.to_string());
                 catalog.execute(update.bind(first).bind(second).bind(third)).await?;
             }
         }
@@ -105,7 +104,7 @@ fn asset(record: &mut Value) {
 /// Format 1 had a record for each kind of source and destination. Format 2 has the options as they are declared.
 fn producer(old: &Value) -> Value {
     let source = |kind: &str, options: Value, mending: &str| json!({ "source": { "connector": { "kind": kind, "options": options }, "mending": mending } });
-    let sink = |kind: &str, options: Value, write: &Value| json!({ "sink": { "connector": { "kind": kind, "options": options }, "write": write } });
+    let sink = |kind: &str, options: Value, write: &Value| json!({ "sink": { "connector": { "kind": kind, "options": options }, "write": write, "adds_columns": false } });
     let (file, table) = (&old["delivery"]["file"], &old["delivery"]["postgres"]);
     match old {
         _ if old == "script" => json!("code"),

@@ -109,5 +109,5 @@ record!(Freshness { column: String, max_age: Duration });
 
 record!(Connector { kind: String, options: serde_json::Value });
 choice!(Mending { FileOptions, PostgresCast });
-record!(Destination { connector: Connector, write: WriteMode });
+record!(Destination { connector: Connector, write: WriteMode, adds_columns: bool });
 choice!(WriteMode { Replace, Append, Merge(key: Vec<String>) });

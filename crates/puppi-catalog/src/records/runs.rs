@@ -63,7 +63,7 @@ choice!(Action {
     Init,
     Migrate,
     Restore,
-    Verify,
+    Verify, Gc,
     AdoptStorage,
 });
 

@@ -5,21 +5,20 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use puppi_core::declare::options::{OptionError, Parsed};
-use puppi_core::declare::producer::WriteMode;
+use puppi_core::declare::producer::{Connector, Destination, WriteMode};
 use puppi_core::declare::setting::split_s3;
 use puppi_core::state::place::{Content, Place};
 use puppi_core::{Context, Error, Result, Stop};
 use puppi_table::bucket::{self, Bucket};
 use puppi_table::checksum;
 use puppi_table::threads::blocking;
-use serde_json::Value;
 
 use super::draft::Draft;
 use super::open::resolve;
 use super::options::FileDestination;
 use crate::{Access, Delivery, Sink};
 
-pub fn sink(options: &Value, write: &WriteMode) -> Parsed<Box<dyn Sink>> {
+pub fn sink(Destination { connector: Connector { options, .. }, write, .. }: &Destination) -> Parsed<Box<dyn Sink>> {
     if *write != WriteMode::Replace {
         let error = Error::project("a file is always replaced whole").hint("remove `write`");
         return Err(OptionError::at("file", error).on(options));

@@ -1,15 +1,22 @@
 //! Values into the rows of a binary `COPY`.
 
-use std::io::Write;
+use std::fmt::Write;
 
+use bytes::{BufMut, BytesMut};
+use postgres_protocol::types;
 use puppi_core::columns::encoding::Encoding;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::{Error, Result};
+use puppi_postgres::driver::types::Type;
 use puppi_table::values::arrays::value_at;
 use puppi_table::values::spelling::decimal_parts;
 use puppi_table::{Batch, Value};
 
-use super::{EPOCH_DAYS, EPOCH_MICROS, oid};
+use super::{EPOCH_DAYS, EPOCH_MICROS};
+
+/// What a binary `COPY` starts and ends with. The driver's own writer takes one row at a time, on the connection's thread.
+pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+pub const END: &[u8] = &[0xff, 0xff];
 
 /// The type of a column that puppi creates.
 pub fn type_name(encoding: Encoding) -> &'static str {
@@ -26,49 +33,49 @@ pub fn type_name(encoding: Encoding) -> &'static str {
 }
 
 /// Whether such values can be written in the binary form of the type `target`.
-pub fn fits(encoding: Encoding, target: u32) -> bool {
+pub fn fits(encoding: Encoding, target: &Type) -> bool {
     use ColumnType::*;
-    let Some(kind) = encoding.kind() else { return true };
+    let Some(kind) = encoding.kind() else { return false };
     matches!(
-        (kind, target),
-        (_, oid::TEXT | oid::VARCHAR | oid::BPCHAR)
-            | (Json | Integer | Float | Boolean, oid::JSON | oid::JSONB)
-            | (Boolean, oid::BOOL)
-            | (Integer, oid::INT2 | oid::INT4 | oid::INT8)
-            | (Float, oid::FLOAT8)
-            | (Integer | Decimal, oid::NUMERIC)
-            | (String, oid::UUID)
-            | (Binary, oid::BYTEA)
-            | (Date, oid::DATE)
-            | (Time, oid::TIME)
-            | (Timestamp, oid::TIMESTAMP | oid::TIMESTAMPTZ)
-            | (Interval, oid::INTERVAL)
+        (kind, target.clone()),
+        (_, Type::TEXT | Type::VARCHAR | Type::BPCHAR)
+            | (Json | Integer | Float | Boolean, Type::JSON | Type::JSONB)
+            | (Boolean, Type::BOOL)
+            | (Integer, Type::INT2 | Type::INT4 | Type::INT8)
+            | (Float, Type::FLOAT8)
+            | (Integer | Decimal, Type::NUMERIC)
+            | (String, Type::UUID)
+            | (Binary, Type::BYTEA)
+            | (Date, Type::DATE)
+            | (Time, Type::TIME)
+            | (Timestamp, Type::TIMESTAMP | Type::TIMESTAMPTZ)
+            | (Interval, Type::INTERVAL)
     )
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct TableColumn {
     /// A type that [`fits`] the column.
-    pub kind: u32,
+    pub kind: Type,
     /// The column reads as JSON only because its values have several types.
     pub mixed: bool,
 }
 
-pub fn encode(batch: &Batch, targets: &[TableColumn]) -> Result<Vec<u8>> {
-    let mut out = Vec::with_capacity(batch.rows() * targets.len() * 16);
+pub fn encode(batch: &Batch, targets: &[TableColumn]) -> Result<BytesMut> {
+    let mut out = BytesMut::with_capacity(batch.rows() * targets.len() * 16);
     for row in 0..batch.rows() {
-        out.extend((targets.len() as i16).to_be_bytes());
+        out.put_i16(targets.len() as i16);
         for (column, target) in batch.columns.iter().zip(targets) {
             let (value, start) = (value_at(&column.array, column.encoding, row), out.len());
-            out.extend((-1_i32).to_be_bytes());
+            out.put_i32(-1);
             if value != Value::Null {
                 let value = match value {
-                    Value::Json(json) if target.mixed && ![oid::JSON, oid::JSONB].contains(&target.kind) => {
+                    Value::Json(json) if target.mixed && ![Type::JSON, Type::JSONB].contains(&target.kind) => {
                         Value::Text(serde_json::from_str::<String>(&json).map_or(json, Into::into))
                     }
                     other => other,
                 };
-                write(&mut out, &value, target.kind).ok_or_else(|| {
+                write(&mut out, &value, &target.kind).ok_or_else(|| {
                     Error::failed(format!("the value {value} does not fit the table's column \"{}\"", column.name))
                 })?;
                 let length = (out.len() - start - 4) as i32;
@@ -79,35 +86,32 @@ pub fn encode(batch: &Batch, targets: &[TableColumn]) -> Result<Vec<u8>> {
     Ok(out)
 }
 
-fn write(out: &mut Vec<u8>, value: &Value, target: u32) -> Option<()> {
+fn write(out: &mut BytesMut, value: &Value, target: &Type) -> Option<()> {
     match (value, target) {
-        (_, oid::JSON | oid::JSONB) => {
+        (_, &Type::JSON | &Type::JSONB) => {
             // The version of the binary form.
-            out.extend((target == oid::JSONB).then_some(1));
-            out.extend(value.to_json().as_bytes());
+            out.extend((*target == Type::JSONB).then_some(1_u8));
+            types::text_to_sql(&value.to_json(), out);
         }
-        (Value::Text(text), oid::UUID) => {
-            let digits = text.replace('-', "");
-            let is_whole = digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-            out.extend(u128::from_str_radix(&digits, 16).ok().filter(|_| is_whole)?.to_be_bytes());
-        }
-        (Value::Text(text), _) => out.extend(text.as_bytes()),
-        (_, oid::TEXT | oid::VARCHAR | oid::BPCHAR) => write!(out, "{value}").ok()?,
+        (Value::Text(text), &Type::UUID) => types::uuid_to_sql(uuid::Uuid::try_parse(text).ok()?.into_bytes(), out),
+        (Value::Text(text), _) => types::text_to_sql(text, out),
+        (_, &Type::TEXT | &Type::VARCHAR | &Type::BPCHAR) => write!(out, "{value}").ok()?,
         (Value::Decimal(text), _) => numeric(out, text)?,
-        (_, oid::NUMERIC) => numeric(out, &value.to_string())?,
-        (Value::Integer(whole), oid::INT2) => out.extend(i16::try_from(*whole).ok()?.to_be_bytes()),
-        (Value::Integer(whole), oid::INT4) => out.extend(i32::try_from(*whole).ok()?.to_be_bytes()),
-        (Value::Integer(whole), _) => out.extend(whole.to_be_bytes()),
-        (Value::Float(float), _) => out.extend(float.to_be_bytes()),
-        (Value::Boolean(boolean), _) => out.push(u8::from(*boolean)),
-        (Value::Binary(bytes), _) => out.extend_from_slice(bytes),
-        (Value::Date(days), _) => out.extend(days.checked_sub(EPOCH_DAYS)?.to_be_bytes()),
-        (Value::Time(nanos), _) => out.extend((nanos / 1000).to_be_bytes()),
+        (_, &Type::NUMERIC) => numeric(out, &value.to_string())?,
+        (Value::Integer(whole), &Type::INT2) => types::int2_to_sql((*whole).try_into().ok()?, out),
+        (Value::Integer(whole), &Type::INT4) => types::int4_to_sql((*whole).try_into().ok()?, out),
+        (Value::Integer(whole), _) => types::int8_to_sql(*whole, out),
+        (Value::Float(float), _) => types::float8_to_sql(*float, out),
+        (Value::Boolean(boolean), _) => types::bool_to_sql(*boolean, out),
+        (Value::Binary(bytes), _) => types::bytea_to_sql(bytes, out),
+        (Value::Date(days), _) => types::date_to_sql(days.checked_sub(EPOCH_DAYS)?, out),
+        (Value::Time(nanos), _) => types::time_to_sql(nanos / 1000, out),
         (Value::Timestamp(nanos), _) => {
-            out.extend(i64::try_from(nanos.div_euclid(1000) - EPOCH_MICROS).ok()?.to_be_bytes())
+            types::timestamp_to_sql((nanos.div_euclid(1000) - EPOCH_MICROS).try_into().ok()?, out)
         }
         (Value::Interval { months, days, nanos }, _) => {
-            out.extend((nanos / 1000).to_be_bytes().into_iter().chain(days.to_be_bytes()).chain(months.to_be_bytes()))
+            types::int8_to_sql(nanos / 1000, out);
+            [days, months].into_iter().for_each(|part| types::int4_to_sql(*part, out));
         }
         (Value::Null | Value::Json(_), _) => return None,
     }
@@ -115,15 +119,15 @@ fn write(out: &mut Vec<u8>, value: &Value, target: u32) -> Option<()> {
 }
 
 /// Digits in base 10,000, after their count, the power of the first, the sign and the scale.
-fn numeric(out: &mut Vec<u8>, text: &str) -> Option<()> {
+fn numeric(out: &mut BytesMut, text: &str) -> Option<()> {
     let (negative, whole, fraction) = decimal_parts(text)?;
     let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
     let header = [(before + after) as i16, before as i16 - 1, if negative { 0x4000 } else { 0 }, fraction.len() as i16];
-    out.extend(header.into_iter().flat_map(i16::to_be_bytes));
+    header.into_iter().for_each(|part| out.put_i16(part));
     let padding = std::iter::repeat_n(b'0', before * 4 - whole.len());
     let mut digits = padding.chain(whole.bytes()).chain(fraction.bytes()).chain(std::iter::repeat(b'0'));
     for _ in 0..before + after {
-        out.extend(digits.by_ref().take(4).fold(0_i16, |sum, digit| sum * 10 + i16::from(digit - b'0')).to_be_bytes());
+        out.put_i16(digits.by_ref().take(4).fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')));
     }
     Some(())
 }

@@ -2,9 +2,9 @@
 
 use chrono::TimeDelta;
 use puppi_core::state::safe_point::{LOOKBACK, Moment, TextOrder};
-use puppi_core::{Error, Result, Timestamp};
+use puppi_core::{Result, Timestamp};
 
-use super::Server;
+use super::session::Session;
 
 /// The time, when the oldest transaction that can be seen began, and whether there may be one that cannot. Every user
 /// sees who holds a lock, but only some see the transactions of others. Those of a replica's primary show nowhere.
@@ -21,9 +21,9 @@ const OPEN: &str = "
     from (select exists (select from txid_snapshot_xip(txid_current_snapshot())) ended_just_now) snapshot";
 
 /// This must be the first query of a transaction that keeps one snapshot. `lookback` always applies, if it is given.
-pub(super) async fn take(server: &mut Server, lookback: Option<TimeDelta>) -> Result<Moment> {
-    let found = server.fetch::<(i64, Option<i64>, bool)>(OPEN, &[]).await?.pop();
-    let (now, seen, is_hidden) = found.ok_or_else(|| Error::failed("PostgreSQL gave no answer"))?;
+pub(super) async fn take(session: &Session, lookback: Option<TimeDelta>) -> Result<Moment> {
+    let found = session.row(OPEN, &[]).await?;
+    let (now, seen, is_hidden): (i64, Option<i64>, bool) = (found.get(0), found.get(1), found.get(2));
     let time = |micros| Timestamp::from_timestamp_micros(micros).unwrap_or_default();
     let assumed = lookback.or(is_hidden.then_some(LOOKBACK)).map(|length| time(now) - length);
     let oldest_open = seen.map(time).into_iter().chain(assumed).min();
@@ -31,9 +31,9 @@ pub(super) async fn take(server: &mut Server, lookback: Option<TimeDelta>) -> Re
 }
 
 pub(super) fn text_order(type_name: &str) -> TextOrder {
-    match type_name.to_lowercase().rsplit('.').next() {
-        Some("citext") => TextOrder::IgnoringCase,
-        Some("pg_lsn") => TextOrder::Hexadecimal,
+    match type_name {
+        "citext" => TextOrder::IgnoringCase,
+        "pg_lsn" => TextOrder::Hexadecimal,
         _ => TextOrder::Bytes,
     }
 }

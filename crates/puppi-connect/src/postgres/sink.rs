@@ -5,8 +5,9 @@ use std::path::Path;
 use async_trait::async_trait;
 use itertools::Itertools;
 use puppi_core::declare::options::{self, OptionError, Parsed};
-use puppi_core::declare::producer::WriteMode;
-use puppi_core::declare::setting::{self, Setting};
+use puppi_core::declare::postgres_url::PostgresUrl;
+use puppi_core::declare::producer::{Destination, WriteMode};
+use puppi_core::declare::setting::Setting;
 use puppi_core::plan::delivery::needs_refresh;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::state::place::Content;
@@ -14,13 +15,9 @@ use puppi_core::wording::count;
 use puppi_core::{Action, AssetKey, Error, Result, Stop};
 use puppi_table::Table;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::table::{Found, PostgresDestination, Receipt, TableDelivery};
+use super::table::{Found, NAME_BYTES, PostgresDestination, Receipt, TableDelivery};
 use crate::{Access, Delivery, Since, Sink};
-
-/// PostgreSQL would cut a longer name short in silence.
-const NAME_BYTES: usize = 63;
 
 #[derive(Deserialize)]
 struct Options {
@@ -29,9 +26,9 @@ struct Options {
     schema: Option<String>,
 }
 
-pub fn sink(options: &Value, write: &WriteMode) -> Parsed<Box<dyn Sink>> {
-    let Options { url, table, schema } = options::parse("postgres", options)?;
-    setting::check_postgres_option("postgres.url", &url)?;
+pub fn sink(Destination { connector, write, adds_columns }: &Destination) -> Parsed<Box<dyn Sink>> {
+    let Options { url, table, schema } = options::parse("postgres", &connector.options)?;
+    PostgresUrl::check_option("postgres.url", &url)?;
     let (schema, table) = match table.split_once('.').filter(|_| schema.is_none()) {
         Some((schema, table)) => (Some(schema.to_owned()), table.to_owned()),
         None => (schema, table),
@@ -40,7 +37,7 @@ pub fn sink(options: &Value, write: &WriteMode) -> Parsed<Box<dyn Sink>> {
         let error = Error::project(format!("a name in PostgreSQL has from 1 to {NAME_BYTES} bytes"));
         return Err(OptionError::at("postgres", error));
     }
-    Ok(Box::new(PostgresDestination { url, schema, table, write: write.clone() }))
+    Ok(Box::new(PostgresDestination { url, schema, table, write: write.clone(), adds_columns: *adds_columns }))
 }
 
 /// What a table has had of the input, by its receipt.
@@ -59,8 +56,7 @@ impl Sink for PostgresDestination {
         let url = delivery.access.variables.resolve(&self.url)?;
         let Some(mut target) = TableDelivery::begin(&url, self, key, table.columns()).await? else { return Ok(()) };
         let (found, receipt) = (target.look().await?, target.receipt(input).await?);
-        let (before, received) =
-            self.recognise(delivery, &mut target, &found, received(delivery, receipt).await?).await?;
+        let (before, received) = self.recognise(delivery, &target, &found, received(delivery, receipt).await?).await?;
 
         let (mut after, everything) = (before.clone(), vec![(table.clone(), 0..table.rows())]);
         let stretches = match &received {
@@ -86,6 +82,9 @@ impl Sink for PostgresDestination {
         };
         let mut added = 0;
         for (table, rows) in stretches {
+            if self.adds_columns {
+                target.add_columns(table.columns()).await?;
+            }
             added += target.add(&table, rows, delivery.progress).await?;
         }
         // A merge rewrites rows that are there, so their transactions tell nothing.
@@ -99,7 +98,7 @@ impl Sink for PostgresDestination {
 
     async fn is_in_place(&self, Delivery { key, input, table, access, records, .. }: &Delivery<'_>) -> Result<bool> {
         let url = access.variables.resolve(&self.url)?;
-        let Some(mut target) = TableDelivery::begin(&url, self, key, &[]).await? else {
+        let Some(target) = TableDelivery::begin(&url, self, key, &[]).await? else {
             return Ok(table.columns().is_empty());
         };
         let found = target.look().await?;
@@ -108,11 +107,12 @@ impl Sink for PostgresDestination {
         };
         let has_receipt =
             target.receipt(input).await?.and_then(|last| last.materialization.parse().ok()) == left.last_sent();
-        Ok(match self.write {
+        let is_there = match self.write {
             WriteMode::Replace => target.has_only(&left).await?,
             WriteMode::Append => has_receipt,
             WriteMode::Merge(_) => has_receipt && (found.has_rows || table.rows() == 0),
-        })
+        };
+        target.leave().await.map(|()| is_there)
     }
 
     fn name(&self) -> String {
@@ -124,9 +124,9 @@ impl Sink for PostgresDestination {
     }
 
     fn server(&self, access: &Access) -> Result<String> {
-        let url = setting::parse_postgres_url(&access.variables.resolve(&self.url)?)?;
-        let options = url.query_pairs().filter(|(name, _)| name != "password").collect_vec();
-        Ok(format!("{}@{}{} {options:?}", url.username(), setting::address(&url), url.path()))
+        let mut url = PostgresUrl::parse(&access.variables.resolve(&self.url)?)?;
+        url.0.retain(|name, _| !name.ends_with("password"));
+        Ok(format!("{:?}", url.0))
     }
 }
 
@@ -145,7 +145,7 @@ impl PostgresDestination {
     async fn recognise(
         &self,
         delivery: &Delivery<'_>,
-        target: &mut TableDelivery<'_>,
+        target: &TableDelivery<'_>,
         found: &Found,
         received: Received,
     ) -> Result<(Content, Received), Stop> {

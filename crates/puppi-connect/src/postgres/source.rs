@@ -10,9 +10,10 @@ use puppi_core::declare::asset::Asset;
 use puppi_core::declare::incremental::CURSOR_PARAMETER;
 use puppi_core::declare::options::values::Length;
 use puppi_core::declare::options::{self, OptionError, Parsed};
+use puppi_core::declare::postgres_url::PostgresUrl;
 use puppi_core::declare::producer::Mending;
 use puppi_core::declare::schema::ColumnType;
-use puppi_core::declare::setting::{self, Setting};
+use puppi_core::declare::setting::Setting;
 use puppi_core::sql_text::identifier;
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
@@ -22,11 +23,11 @@ use puppi_table::increment::NewRows;
 use puppi_table::threads::{blocking, cores};
 use serde::Deserialize;
 use serde_json::Value;
-use sqlx::postgres::PgColumn;
-use sqlx::{AssertSqlSafe, Column, Executor, SqlSafeStr, Statement, TypeInfo};
 
+use super::columns::{self, Column};
 use super::decode::{Field, decode};
-use super::{COPY_HEADER, Server, failed, moment};
+use super::moment;
+use super::session::Session;
 use crate::{Source, SourceRequest};
 
 const BLOCK_BYTES: usize = 512 << 10;
@@ -46,7 +47,7 @@ struct PostgresSource {
 
 pub fn source(options: &Value) -> Parsed<Box<dyn Source>> {
     let Options { url, query, lookback } = options::parse("postgres", options)?;
-    setting::check_postgres_option("postgres.url", &url)?;
+    PostgresUrl::check_option("postgres.url", &url)?;
     let query = CursorQuery::new(query.trim().trim_end_matches(';'), &PostgreSqlDialect {});
     let query = query.map_err(|error| OptionError::at("postgres.query", error))?;
     let lookback = lookback.map(|Length(length)| TimeDelta::seconds(length.as_secs().min(u32::MAX.into()) as i64));
@@ -60,7 +61,7 @@ impl Source for PostgresSource {
             self.query.check_takes_null()?;
         }
         let asset = request.asset;
-        copy(self, request).await.map_err(|error| hint_at_type(asset, &self.query.with(CURSOR_PARAMETER), error))
+        read(self, request).await.map_err(|error| hint_at_type(asset, &self.query.with(CURSOR_PARAMETER), error))
     }
 
     fn check_asset(&self, asset: &Asset) -> Parsed<()> {
@@ -84,25 +85,22 @@ impl Source for PostgresSource {
 }
 
 /// Runs `query` in a read-only transaction. Timestamps with no zone are taken to be in UTC.
-async fn copy(PostgresSource { url, query, lookback }: &PostgresSource, request: SourceRequest<'_>) -> Result<NewRows> {
+async fn read(PostgresSource { url, query, lookback }: &PostgresSource, request: SourceRequest<'_>) -> Result<NewRows> {
     let SourceRequest { asset, access, cursor, reread_from, staging, progress, .. } = request;
-    let (mut server, schema) = (Server::connect(&access.variables.resolve(url)?).await?, asset.schema());
-    server.execute("begin isolation level repeatable read read only".into()).await?;
-    let mut moment = if query.uses_cursor() { Some(moment::take(&mut server, *lookback).await?) } else { None };
+    let (session, schema) =
+        (Session::begin(&access.variables.resolve(url)?, "repeatable read read only").await?, asset.schema());
+    let mut moment = if query.uses_cursor() { Some(moment::take(&session, *lookback).await?) } else { None };
+    session.prepare_for_rows().await?;
     let mut bound = query.with(null_of(cursor.map(|cursor| cursor.kind).or(asset.cursor_kind())));
-    let columns = describe(&mut server, &bound).await?;
-    if let Some(name) = columns.iter().map(|column| column.name()).duplicates().next() {
-        return Err(Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`"));
-    }
-    let cursor_name = asset.incremental.as_ref().and_then(|incremental| incremental.cursor.as_deref());
-    if let Some((column, moment)) =
-        columns.iter().find(|column| Some(column.name()) == cursor_name).zip(moment.as_mut())
+    let (columns, mut parameters) = (columns::of_query(&session, &bound).await?, Vec::new());
+    let cursor_name = asset.incremental.as_ref().and_then(|incremental| incremental.cursor.as_ref());
+    if let Some((column, moment)) = columns.iter().find(|column| Some(&column.name) == cursor_name).zip(moment.as_mut())
     {
-        moment.text_order = moment::text_order(column.type_info().name());
+        moment.text_order = moment::text_order(&column.short_type);
         if let Some(cursor) = cursor {
-            let (name, newest) = (identifier(column.name()), bind(&mut server, "cursor", cursor, column).await?);
+            let (name, newest) = (identifier(&column.name), bind(&mut parameters, cursor, column)?);
             let earlier = match reread_from {
-                Some(from) => query.with(&bind(&mut server, "reread", from, column).await?),
+                Some(from) => query.with(&bind(&mut parameters, from, column)?),
                 None => bound.clone(),
             };
             // The new rows come of the cursor itself, so that a query which limits or sums its rows gives what it always did.
@@ -116,46 +114,38 @@ async fn copy(PostgresSource { url, query, lookback }: &PostgresSource, request:
         }
     }
 
-    let field = |column: &PgColumn| {
-        Field::new(column.name(), column.type_info(), schema.and_then(|schema| schema.kind_of(column.name())))
-    };
+    let field = |column: &Column| Field::new(column, schema.and_then(|schema| schema.kind_of(&column.name)));
     let fields: Arc<[Field]> = columns.iter().map(field).collect();
     let names = (0..fields.len()).map(|index| format!("c{index}")).collect_vec();
     let sent = fields.iter().zip(&names).map(|(field, name)| field.sent_as.replace("{}", name)).join(", ");
-    let copy = format!("copy (select {sent} from ({bound}\n) given ({})) to stdout (format binary)", names.join(", "));
+    let select = format!("select {sent} from ({bound}\n) given ({})", names.join(", "));
 
-    let Server { connection, address } = &mut server;
-    let messages = connection.copy_out_raw(&copy).await.map_err(|error| failed(address, error))?;
-    // Each message is one row, and the first has the header before it.
-    let blocks =
-        futures::stream::try_unfold((messages.fuse(), COPY_HEADER.len()), async |(mut messages, mut header)| {
-            let mut block = Vec::with_capacity(BLOCK_BYTES + BLOCK_BYTES / 8);
-            while block.len() < BLOCK_BYTES
-                && let Some(row) = messages.try_next().await?
-            {
-                block.extend_from_slice(row.get(std::mem::take(&mut header)..).unwrap_or_default());
-            }
-            Ok((!block.is_empty()).then_some((block, (messages, 0))))
-        });
-    let decoding = |block: Vec<u8>| {
+    let rows = session.stream(&select, &parameters).await?.fuse().boxed();
+    let blocks = futures::stream::try_unfold(rows, async |mut rows| {
+        let (mut block, mut bytes) = (Vec::new(), 0);
+        while bytes < BLOCK_BYTES
+            && let Some(row) = rows.try_next().await?
+        {
+            bytes += row.raw_size_bytes();
+            block.push(row);
+        }
+        Ok((!block.is_empty()).then_some((block, rows)))
+    });
+    let decoding = |block: Vec<_>| {
         let fields = fields.clone();
         blocking(move || decode(&fields, &block))
     };
     let mut chunks =
-        blocks.map_err(|error| failed(address, error)).map_ok(decoding).try_buffered(cores().min(8)).boxed();
+        blocks.map_err(|error| session.failed(error)).map_ok(decoding).try_buffered(cores().min(8)).fuse().boxed();
     let mut writer = TableWriter::new(staging, progress);
+    // With no rows, the columns still have their types.
+    writer.write(chunks.try_next().await?.map_or_else(|| decode(&fields, &[]), Ok)?).await?;
     while let Some(chunk) = chunks.try_next().await? {
         writer.write(chunk).await?;
     }
+    // This undoes even a setting that the query made for the session.
+    session.execute("rollback").await?;
     Ok(NewRows { moment, ..writer.finish(schema).await?.into() })
-}
-
-async fn describe(server: &mut Server, query: &str) -> Result<Vec<PgColumn>> {
-    let prepared = server.connection.prepare(AssertSqlSafe(query).into_sql_str()).await;
-    match prepared.map_err(|error| failed(&server.address, error))?.columns() {
-        [] => Err(Error::failed("the query gives no columns").hint("it must be one `select`")),
-        columns => Ok(columns.to_vec()),
-    }
 }
 
 /// A bare null fits any comparison, but `null - interval '1 day'` would be taken for an interval.
@@ -167,21 +157,14 @@ fn null_of(kind: Option<ColumnType>) -> &'static str {
     }
 }
 
-/// `COPY` takes no parameters. The value goes in a setting, so that it is never part of the query's text.
-async fn bind(server: &mut Server, setting: &str, cursor: &Cursor, column: &PgColumn) -> Result<String> {
-    let oid = column.type_info().oid().map_or(0, |oid| oid.0).to_string();
-    let set = "select format_type(oid, -1), typcollation <> 0, typtype = 'e', set_config('puppi.' || $3, $2, true)
-               from pg_type where oid = $1::oid";
-    let found = server.fetch::<(String, bool, bool, String)>(set, &[&oid, &cursor.text, setting]).await?.pop();
-    let (kind, is_text, is_enum, _) = found.unwrap_or_default();
-    if is_enum {
-        return Err(Error::failed(format!(
-            "the cursor column \"{}\" is an enum, whose order puppi cannot know",
-            column.name()
-        ))
-        .hint("use a number, a timestamp, a date or text"));
+/// The value is a parameter, so that it is never part of the query's text.
+fn bind<'a>(parameters: &mut Vec<&'a str>, cursor: &'a Cursor, column: &Column) -> Result<String> {
+    if column.category == "E" {
+        let doubt = format!("the cursor column \"{}\" is an enum, whose order puppi cannot know", column.name);
+        return Err(Error::failed(doubt).hint("use a number, a timestamp, a date or text"));
     }
+    parameters.push(&cursor.text);
     // The greatest cursor is found by its bytes, so the server must compare by them too.
-    let order = if is_text { " collate \"C\"" } else { "" };
-    Ok(format!("(current_setting('puppi.{setting}')::{kind}{order})"))
+    let order = if column.is_text { " collate \"C\"" } else { "" };
+    Ok(format!("(${}::{}{order})", parameters.len(), column.plain_type))
 }

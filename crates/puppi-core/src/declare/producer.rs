@@ -67,6 +67,8 @@ pub enum Mending {
 pub struct Destination {
     pub connector: Connector,
     pub write: WriteMode,
+    /// Whether a column that the target lacks is added to it.
+    pub adds_columns: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -3,7 +3,6 @@
 use serde::Serialize;
 use url::Url;
 
-use super::options::{OptionError, Parsed};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -28,32 +27,15 @@ impl Setting {
     }
 }
 
-/// Refuses a PostgreSQL URL that is written out and is not valid, or has a password.
-/// The error points at no line, since the line would show the password.
-pub fn check_postgres_option(path: &str, url: &Setting) -> Parsed<()> {
-    let Setting::Text(text) = url else { return Ok(()) };
-    let error = match parse_postgres_url(text) {
-        Ok(parsed) if !has_password(&parsed) => return Ok(()),
-        Ok(_) => Error::project("a URL with a password would be stored with the deployment")
-            .hint("put it in the environment or in .env, and write env(\"NAME\")"),
-        Err(error) => error,
-    };
-    Err(OptionError { error: error.within(path), word: None })
-}
-
 /// How long a server has to answer a new connection.
 pub const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// Parses a URL that may hold a secret, and so is never quoted back.
-pub fn parse_url(text: &str, schemes: &[&str]) -> Result<Url> {
+fn parse_url(text: &str, schemes: &[&str]) -> Result<Url> {
     Url::parse(text.trim()).ok().filter(|url| schemes.contains(&url.scheme())).ok_or_else(|| {
         Error::failed(format!("it is not a valid {}:// URL", schemes[0]))
             .hint("a character such as #, / or @ in a password must be percent-encoded")
     })
-}
-
-pub fn parse_postgres_url(text: &str) -> Result<Url> {
-    parse_url(text, &["postgres", "postgresql"])
 }
 
 pub fn parse_web_url(text: &str) -> Result<Url> {
@@ -89,16 +71,9 @@ pub fn check_path(path: &str) -> Result<()> {
     Ok(())
 }
 
-fn has_password(url: &Url) -> bool {
-    url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password")
-}
-
 /// `host:port`, which is all of a URL that a message may show.
 pub fn address(url: &Url) -> String {
-    let option = |wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned());
-    let host = option("host").or(url.host_str().map(String::from)).unwrap_or("localhost".into());
-    let port = option("port").or(url.port_or_known_default().map(|port| port.to_string()));
-    format!("{host}:{}", port.unwrap_or("5432".into()))
+    format!("{}:{}", url.host_str().unwrap_or("localhost"), url.port_or_known_default().unwrap_or_default())
 }
 
 /// `cause` is `None` when the server did not answer in time.
@@ -113,13 +88,7 @@ mod tests {
 
     #[test]
     fn an_address_shows_no_credentials() {
-        for (url, shown) in [
-            ("postgres://me:secret@db/shop", "db:5432"),
-            ("postgres:///shop?host=db&port=7&password=secret", "db:7"),
-            ("https://hooks.test/secret", "hooks.test:443"),
-        ] {
-            assert_eq!(address(&Url::parse(url).unwrap()), shown);
-        }
-        assert!(!parse_postgres_url("postgres://me:sec#ret@db").unwrap_err().to_string().contains("sec"));
+        assert_eq!(address(&parse_web_url("https://me:secret@hooks.test/secret").unwrap()), "hooks.test:443");
+        assert!(!parse_web_url("https://me:sec#ret@hooks.test").unwrap_err().to_string().contains("sec"));
     }
 }

@@ -100,7 +100,7 @@ impl Project {
     async fn check_nothing_stays_behind(&self) -> Result<()> {
         let local = self.open_local_catalog().await?;
         let states = local.read().await?.states().await;
-        local.close().await;
+        local.close();
         let has_history = |state: &AssetState| state.latest.iter().any(|latest| latest.write.increment.is_some());
         let keys =
             states?.into_iter().filter(|(_, state)| has_history(state)).map(|(key, _)| key).sorted().collect_vec();

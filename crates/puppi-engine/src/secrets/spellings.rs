@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use puppi_core::declare::postgres_url::PostgresUrl;
 use serde_json::Value;
 
 const SECRET_WORDS: [&str; 15] = [
@@ -47,7 +48,10 @@ pub fn secrets_within(text: &str) -> Vec<String> {
     let named = settings.filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.trim_matches(['\'', '"']));
     let url = url::Url::parse(text.trim()).ok();
     let raw = named.chain(url.iter().filter_map(url::Url::password));
-    raw.flat_map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into_owned()]).collect()
+    let of_postgres = PostgresUrl::parse(text).ok().and_then(|mut url| url.0.remove("password"));
+    raw.flat_map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into_owned()])
+        .chain(of_postgres)
+        .collect()
 }
 
 fn in_json(name: &str, value: &Value) -> Vec<String> {

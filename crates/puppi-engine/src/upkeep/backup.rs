@@ -149,7 +149,7 @@ impl Project {
             return Ok(None);
         }
         let is_whole = match self.open_local_catalog().await {
-            Ok(catalog) => (catalog.damage().await.is_ok_and(|damage| damage.is_empty()), catalog.close().await).0,
+            Ok(catalog) => (catalog.damage().await.is_ok_and(|damage| damage.is_empty()), catalog.close()).0,
             Err(error) if error.kind == ErrorKind::Unavailable => false,
             Err(error) => return Err(error),
         };

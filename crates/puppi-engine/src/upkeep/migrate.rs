@@ -55,7 +55,7 @@ impl Project {
         }
         let local = self.open_local_catalog().await?;
         let outcome = self.migrate_from(&local, shared, &storage).await;
-        local.close().await;
+        local.close();
         outcome
     }
 

@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use puppi_core::MaterializationId;
+use puppi_core::declare::postgres_url::PostgresUrl;
 use puppi_core::state::attempt::AttemptStatus::{self, *};
 use puppi_engine::{Project, Release, RunOptions, Value};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use puppi_postgres::{Connection, Server};
 
 use crate::{histories, open, seeded};
 
@@ -146,7 +147,7 @@ impl Model {
 struct History {
     folder: tempfile::TempDir,
     project: Project,
-    warehouse: PgConnection,
+    warehouse: Connection,
     model: Model,
     values: std::ops::RangeFrom<i64>,
     /// By the number of its first arrival, where each file is; and whether it has been corrected.
@@ -157,8 +158,8 @@ impl History {
     async fn start(server: &str, is_shared: bool, continues: bool) -> Self {
         let (folder, schema) = (tempfile::tempdir().unwrap(), format!("s{}", uuid::Uuid::new_v4().simple()));
         let url = format!("{server}/postgres?sslmode=disable&options=-csearch_path%3D{schema}");
-        let mut warehouse = PgConnection::connect(&url).await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(format!("create schema {schema}"))).execute(&mut warehouse).await.unwrap();
+        let warehouse = Server::new("PostgreSQL", PostgresUrl::parse(&url).unwrap()).unwrap().connect().await.unwrap();
+        warehouse.batch_execute(&format!("create schema {schema}")).await.unwrap();
         let catalog = if is_shared { "catalog: env(\"CATALOG\")" } else { "" };
         let config = format!(
             r#"import {{ env }} from "@puppi/sdk"; export default {{ entry: "main.ts", retention: {{ keep: 1 }}, {catalog} }};"#
@@ -318,11 +319,7 @@ impl History {
         // So too, a merge cannot take out the keys of a write that is gone. They are taken out by hand.
         if (key, full_refresh, self.model.has_collected, status) == ("current", true, true, Success) {
             let ids = self.model.dependents[key].rows.iter().map(|row| row.0).collect_vec();
-            sqlx::query("delete from current where id <> all($1)")
-                .bind(ids)
-                .execute(&mut self.warehouse)
-                .await
-                .unwrap();
+            self.warehouse.execute("delete from current where id <> all($1)", &[&ids]).await.unwrap();
         }
         format!("{key} {status:?}")
     }
@@ -342,7 +339,7 @@ impl History {
                     .map(|line| line.split(',').map(|cell| cell.parse().unwrap()).collect_tuple().unwrap())
                     .collect()
             }
-            _ => sqlx::query_as(AssertSqlSafe(select)).fetch_all(&mut self.warehouse).await.unwrap(),
+            _ => self.warehouse.query(&select, &[]).await.unwrap().iter().map(|row| (row.get(0), row.get(1))).collect(),
         };
         Vec::into_iter(rows).sorted().collect()
     }

@@ -3,6 +3,7 @@
 use puppi_core::declare::deployment::{Config, Locations};
 use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::options::{Parsed, check_names, names, part};
+use puppi_core::declare::postgres_url::PostgresUrl;
 use puppi_core::declare::setting::{self, Setting};
 use serde::Deserialize;
 use serde_json::Value;
@@ -48,7 +49,7 @@ pub fn config(value: &Value) -> Parsed<(Config, Locations)> {
 
 pub fn locations(value: &Value) -> Parsed<Locations> {
     let LocationOptions { catalog, storage } = part(value)?;
-    catalog.iter().try_for_each(|url| setting::check_postgres_option("catalog", url))?;
+    catalog.iter().try_for_each(|url| PostgresUrl::check_option("catalog", url))?;
     let storage = storage.map(|storage| url("storage", storage, |url| setting::parse_storage_url(url).map(drop)));
     Ok(Locations { catalog, storage: storage.transpose()? })
 }

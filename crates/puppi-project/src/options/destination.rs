@@ -17,6 +17,14 @@ struct Options {
     from: AssetName,
     write: Option<Write>,
     primary_key: Option<Columns>,
+    on_new_column: Option<OnNewColumn>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum OnNewColumn {
+    Fail,
+    Add,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +44,7 @@ pub fn option_names() -> Vec<&'static str> {
 }
 
 pub fn fill_in(asset: &mut Asset, given: &Value) -> Parsed<()> {
-    let Options { from, write, primary_key } = part(given)?;
+    let Options { from, write, primary_key, on_new_column } = part(given)?;
     let write = match (write, primary_key) {
         (Some(Write::Merge), Some(Columns(key))) => WriteMode::Merge(key),
         (Some(Write::Merge), None) => return Err(OptionError::missing("", "primaryKey")),
@@ -45,7 +53,8 @@ pub fn fill_in(asset: &mut Asset, given: &Value) -> Parsed<()> {
         (Some(Write::Replace) | None, None) => WriteMode::Replace,
     };
     let (kind, options) = one_of(given, &sink_kinds())?;
-    let destination = Destination { connector: Connector { kind: kind.into(), options: options.clone() }, write };
+    let connector = Connector { kind: kind.into(), options: options.clone() };
+    let destination = Destination { connector, write, adds_columns: on_new_column == Some(OnNewColumn::Add) };
     puppi_connect::sink(&destination)?;
     (asset.producer, asset.inputs) = (Producer::Sink(destination), vec![key(&from.0)?]);
     Ok(())

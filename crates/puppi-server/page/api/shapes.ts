@@ -121,7 +121,7 @@ export type Action =
       as: "replace" | "append" | null;
     }
   | { type: "reject"; key: string; id: string | null }
-  | { type: "run_locally" | "deploy" | "init" | "migrate" | "restore" | "verify" | "adopt_storage" };
+  | { type: "run_locally" | "deploy" | "init" | "migrate" | "restore" | "verify" | "gc" | "adopt_storage" };
 
 /** One step of a hint. With an action, the text says what that does. */
 export interface Step {

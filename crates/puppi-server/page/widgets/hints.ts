@@ -69,6 +69,7 @@ function named(action: Action): Child {
       return link(assetAddress(action.key, { tab: "history" }), "Rolling back from the history");
     case "run_locally":
       return command("run --local");
+    case "gc":
     case "adopt_storage":
       return command("gc --adopt");
     default:

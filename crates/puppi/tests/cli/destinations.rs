@@ -151,7 +151,7 @@ fn a_delivery_that_fails_leaves_the_table_as_it_was() {
     for (rows, words) in [
         (json!([{ "v": 2 }, { "v": 70000 }]), "70000 does not fit the table's column \"v\""),
         (json!([{ "v": 2 }, { "v": null }]), "not-null constraint"),
-        (json!([{ "v": 2.5 }]), "invalid input syntax"),
+        (json!([{ "v": 2.5 }]), "2.5 would be cut"),
         (json!([{ "v": 2, "w": 3 }]), "add column \"w\" bigint"),
     ] {
         assert_has(&attempt(&append(&project, rows, 1), "out")["error"], words);

@@ -105,7 +105,7 @@ fn failures_name_the_server_and_the_secret_is_kept_nowhere() {
         (database.url.replace(PASSWORD, &format!("{PASSWORD}x")), "password authentication failed".into()),
         (at(refusing), format!("cannot connect to PostgreSQL at 127.0.0.1:{refusing}")),
         (at(silent.local_addr().unwrap().port()), "no answer in 5s".into()),
-        (format!("postgres://puppi:{PASSWORD}#@127.0.0.1"), "not a valid postgres:// URL".into()),
+        (format!("postgres://puppi:{PASSWORD}/@127.0.0.1"), "not a valid postgres:// URL".into()),
         (String::new(), "DB is not set".into()),
     ] {
         let said = Output::of(project.command("run").env("DB", url)).exits(1).says(&words);
