@@ -45,6 +45,16 @@ need_seaweedfs() {
     cannot_install SeaweedFS "put its weed on the path, or install micromamba"
 }
 
+need_pgbouncer() {
+  PATH="$PATH:/usr/sbin:$tools/pgbouncer/bin"
+  has pgbouncer || { { from_debian pgbouncer || from_conda_forge pgbouncer; } && has pgbouncer; } ||
+    cannot_install PgBouncer "put it on the path"
+}
+
+need_strace() {
+  has strace || from_debian strace || cannot_install strace "put it on the path"
+}
+
 need_chromium() {
   find_chromium() {
     CHROMIUM=${CHROMIUM:-$(command -v chromium || command -v google-chrome || command -v chromium-browser || true)}
@@ -54,9 +64,9 @@ need_chromium() {
   export CHROMIUM
 }
 
-# For the snippet that reads stored files in place, for the tests that compare SQL with other engines, and for Ruff.
+# For the tests that write files and read them with other tools, for those that compare SQL with other engines, and for Ruff.
 need_python() {
-  local folder="$tools/python" pins="duckdb==2.0.1 polars==2.2.0 psycopg[binary]==3.3.11 pytz==2026.6 ruff==0.17.8"
+  local folder="$tools/python" pins="duckdb==2.0.1 pandas==3.1.2 polars==2.2.0 psycopg[binary]==3.3.11 pyarrow==27.0.0 pytz==2026.6 ruff==0.17.8 xlsxwriter==3.3.7"
   export PUPPI_TEST_PYTHON="$folder/bin/python"
   [ ! -x "$PUPPI_TEST_PYTHON" ] || [ "$(cat "$folder/pins" 2>/dev/null)" != "$pins" ] || return 0
   make_environment() { python3 -m venv --clear "$folder" >/dev/null 2>&1; }

@@ -20,9 +20,11 @@ const LABELS = {
     LOG_LINES: "Lines in an attempt's log",
     LOG_BYTES: "The size of an attempt's log",
     MESSAGE_BYTES: "One log line, error message or check detail",
+    BODY_BYTES: "The body of an API request",
+    CONNECTIONS: "Connections to the server, or a quarter of the files that it may open if that is fewer",
+    STALL_SECONDS: "Seconds that a client of the server may stall",
   },
   "crates/puppi/src/commands/query.rs": { TABLE_ROWS: "Rows that `puppi query` shows as a table" },
-  "crates/puppi-server/src/lib.rs": { BODY_BYTES: "The body of an API request" },
   "crates/puppi-engine/src/inspect/preview.rs": {
     CELLS: "Cells in one page of an API preview",
     CELL_BYTES: "One cell of an API preview",

@@ -122,6 +122,11 @@ impl Error {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
+    pub fn changed_meanwhile(file: &str) -> Self {
+        Self::failed(format!("{file} changed while it was read"))
+            .hint("write it under another name and then rename it, or set `settle` and `retries`")
+    }
+
     /// A library's error, after what was being done.
     pub fn of(doing: impl Display, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();

@@ -21,6 +21,11 @@ pub const LOG_LINES: usize = 10_000;
 pub const LOG_BYTES: usize = 2 << 20;
 /// One log line, one error or one check's detail.
 pub const MESSAGE_BYTES: usize = 16 << 10;
+/// Of a request to the server.
+pub const BODY_BYTES: usize = 256 << 10;
+pub const CONNECTIONS: usize = 512;
+/// How long a client may take over its request's head, over its body, or to take more of an answer.
+pub const STALL_SECONDS: u64 = 15;
 
 pub fn check_columns(columns: usize) -> Result<()> {
     if columns > COLUMNS {

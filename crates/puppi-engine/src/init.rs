@@ -22,7 +22,7 @@ pub struct Scaffold {
 
 /// Writes a small working project in `folder`, whose source reads the file `from` if one is given.
 /// No file that is already there is overwritten.
-pub async fn init(folder: &Path, from: Option<&Path>) -> Result<Scaffold> {
+pub async fn init(folder: &Path, from: Option<&Path>, encoding: Option<&str>) -> Result<Scaffold> {
     let frontend = FRONTENDS[0];
     let essential = frontend.scaffold("", None).into_iter().take(2).map(|(file, _)| folder.join(file));
     if let Some(taken) = essential.into_iter().find(|file| file.exists()) {
@@ -30,13 +30,13 @@ pub async fn init(folder: &Path, from: Option<&Path>) -> Result<Scaffold> {
             .action(Action::Init, "starts a project in another folder"));
     }
     let inferred = match from {
-        Some(file) => Some((file, infer(file).await?)),
+        Some(file) => Some((file, infer(file, encoding).await?)),
         None => None,
     };
     let failed = || format!("cannot write in {}", folder.display());
     let root = fs::create_dir_all(folder).and_then(|()| folder.canonicalize()).with_context(failed)?;
     let notes = inferred.iter().flat_map(|(_, inferred)| inferred.detected.clone()).collect();
-    let source = inferred.map(|(file, inferred)| starting_source(&root, file, inferred)).transpose()?;
+    let source = inferred.map(|(file, inferred)| starting_source(&root, file, encoding, inferred)).transpose()?;
     let files = frontend.scaffold(&root.file_name().unwrap_or_default().to_string_lossy(), source.as_ref());
     let mut scaffold =
         Scaffold { folder: folder.to_owned(), created: Vec::new(), source: source.map(|source| source.key), notes };
@@ -72,7 +72,12 @@ fn ignore_in_git(file: &Path) -> std::io::Result<bool> {
     Ok(old.is_none())
 }
 
-fn starting_source(root: &Path, file: &Path, Inferred { nulls, schema, .. }: Inferred) -> Result<StartingSource> {
+fn starting_source(
+    root: &Path,
+    file: &Path,
+    encoding: Option<&str>,
+    Inferred { nulls, schema, .. }: Inferred,
+) -> Result<StartingSource> {
     let file = file.canonicalize().with_context(|| format!("cannot open {}", file.display()))?;
     let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let words = name
@@ -84,5 +89,11 @@ fn starting_source(root: &Path, file: &Path, Inferred { nulls, schema, .. }: Inf
         .join("_");
     let key: AssetKey = format!("raw/{:.40}", if words.is_empty() { "data" } else { &words }).parse()?;
     // The file is read where it is, so that a new delivery there is what the next run checks.
-    Ok(StartingSource { key, path: escape_pattern(&relative_path(root, &file)), nulls, schema })
+    Ok(StartingSource {
+        key,
+        path: escape_pattern(&relative_path(root, &file)),
+        encoding: encoding.map(String::from),
+        nulls,
+        schema,
+    })
 }

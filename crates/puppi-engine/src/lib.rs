@@ -17,6 +17,7 @@ mod secrets;
 mod store;
 pub mod threads;
 mod upkeep;
+mod webhook;
 
 pub use init::{Scaffold, init};
 pub use project::{OperationContext, Project};

@@ -48,11 +48,13 @@ struct Operation {
     /// The shared catalog, acting for this context.
     catalog: OnceCell<Catalog>,
     locks: OnceCell<Box<dyn Locks>>,
+    /// Set once its folder in `.puppi` would outlast a power cut.
+    has_staged: OnceCell<()>,
 }
 
 impl Operation {
     fn new(context: OperationContext) -> Arc<Self> {
-        Arc::new(Self { context, catalog: OnceCell::new(), locks: OnceCell::new() })
+        Arc::new(Self { context, catalog: OnceCell::new(), locks: OnceCell::new(), has_staged: OnceCell::new() })
     }
 }
 
@@ -164,7 +166,11 @@ impl Project {
     pub(crate) async fn catalog(&self) -> Result<&Catalog> {
         let open = || async {
             let catalog = self.open_catalog().await?;
-            crate::inspect::runs::close_dead_runs(&catalog, &self.state_folder()).await.map(|()| catalog)
+            match crate::inspect::runs::close_dead_runs(&catalog, &self.state_folder()).await {
+                // A run that filled the disk must not keep readers and `gc` out.
+                Err(error) if !error.is_unwritable() => Err(error),
+                _ => Ok(catalog),
+            }
         };
         let shared = self.0.catalog.get_or_try_init(open).await?;
         Ok(self.1.catalog.get_or_init(|| async { shared.for_actor(self.actor()) }).await)
@@ -217,6 +223,11 @@ impl Project {
 
     pub(crate) async fn stage(&self, storage: &Storage, key: &AssetKey) -> Result<Arc<Staging>> {
         let locks = self.locks().await?;
+        // That folder is what later proves that its unstored files are debris.
+        let sync = || async {
+            std::fs::File::open(self.state_folder()).and_then(|folder| folder.sync_all()).context("cannot sync .puppi")
+        };
+        self.1.has_staged.get_or_try_init(sync).await?;
         Ok(storage.stage(key, locks.name(), &locks.scratch()))
     }
 

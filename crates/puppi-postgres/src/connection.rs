@@ -7,8 +7,10 @@ use std::time::Duration;
 use postgres_openssl::{MakeTlsConnector, TlsStream};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
-use tokio_postgres::{Client, Socket};
+use tokio_postgres::{Client, Config, Socket};
 use tokio_util::task::TaskTracker;
+
+use crate::cancel::cancel;
 
 /// An idle connection has closed by then.
 const IDLE: Duration = Duration::from_millis(50);
@@ -26,6 +28,7 @@ impl Connection {
     pub(crate) fn start(
         client: Client,
         mut socket: tokio_postgres::Connection<Socket, TlsStream<Socket>>,
+        config: Config,
         tls: MakeTlsConnector,
     ) -> Self {
         let (token, (sender, dropped)) = (client.cancel_token(), oneshot::channel());
@@ -33,7 +36,7 @@ impl Connection {
             tokio::select! { _ = &mut socket => return, _ = dropped => {} }
             if timeout(IDLE, &mut socket).await.is_err() {
                 // A pooler passes the request on only while the connection is open.
-                let _ = timeout(TO_CANCEL, async { tokio::join!(token.cancel_query(tls), socket) }).await;
+                let _ = timeout(TO_CANCEL, async { tokio::join!(cancel(token, config, tls), socket) }).await;
             }
         });
         Self { client, _dropped: sender }

@@ -3,6 +3,7 @@
 //! A pooler may hand the server's session to another client after each transaction. So a connection sets nothing when
 //! it starts, and its users keep their settings, temporary tables and prepared statements within one transaction.
 
+mod cancel;
 mod connection;
 mod password_file;
 mod server;

@@ -130,7 +130,7 @@ impl Server {
         for mode in if is_socket { &[SslMode::Disable] } else { self.tls.modes } {
             let connector = self.tls.connector(*mode)?;
             match config.clone().ssl_mode(*mode).connect(connector.clone()).await {
-                Ok((client, socket)) => return Ok(Some(Connection::start(client, socket, connector))),
+                Ok((client, socket)) => return Ok(Some(Connection::start(client, socket, config.clone(), connector))),
                 Err(error) => causes.push(said(&error)),
             }
         }

@@ -88,13 +88,13 @@ impl Tls {
         let (checks_name, sends_name) = (self.checks_name, self.url.get("sslsni") != Some("0"));
         let mut connector = MakeTlsConnector::new(builder.build());
         connector.set_callback(move |session, host| {
-            let address = host.parse::<IpAddr>().ok().filter(|_| checks_name);
             session.set_use_server_name_indication(sends_name && !host.is_empty());
             session.set_verify_hostname(checks_name);
-            if let Some(address) = address {
+            if checks_name {
+                let host = host.to_owned();
                 session.set_verify_callback(SslVerifyMode::PEER, move |passes, found| {
-                    let is_mismatch = found.error().as_raw() == IP_ADDRESS_MISMATCH;
-                    passes || is_mismatch && found.current_cert().is_some_and(|own| spells_out(own, address))
+                    let is_mismatch = MISMATCHES.contains(&found.error().as_raw());
+                    passes || is_mismatch && found.current_cert().is_some_and(|own| names_in_the_old_way(own, &host))
                 });
             }
             Ok(())
@@ -145,15 +145,21 @@ fn start() -> Result<SslConnectorBuilder> {
     SslConnector::builder(SslMethod::tls_client()).context("cannot start TLS")
 }
 
-/// OpenSSL's `X509_V_ERR_IP_ADDRESS_MISMATCH`.
-const IP_ADDRESS_MISMATCH: i32 = 64;
+/// OpenSSL's `X509_V_ERR_HOSTNAME_MISMATCH` and `X509_V_ERR_IP_ADDRESS_MISMATCH`.
+const MISMATCHES: [i32; 2] = [62, 64];
 
-/// `psql` takes an address that is spelt as a name, in a certificate that lists no addresses.
-fn spells_out(certificate: &X509Ref, address: IpAddr) -> bool {
-    let (address, others) = (address.to_string(), certificate.subject_alt_names());
-    let others = || others.iter().flatten();
+/// `psql` also takes the subject's common name, in a certificate that lists no names or addresses of the host's own
+/// sort, and an address that is listed as a name.
+fn names_in_the_old_way(certificate: &X509Ref, host: &str) -> bool {
+    let (listed, is_address) = (certificate.subject_alt_names(), host.parse::<IpAddr>().is_ok());
+    let listed = || listed.iter().flatten();
+    let lists_its_sort =
+        listed().any(|own| if is_address { own.ipaddress().is_some() } else { own.dnsname().is_some() });
+    let fits = |name: &[u8]| match (name.strip_prefix(b"*."), host.split_once('.')) {
+        (Some(domain), Some((_, own))) if !is_address => domain.eq_ignore_ascii_case(own.as_bytes()),
+        _ => name.eq_ignore_ascii_case(host.as_bytes()),
+    };
     let common = certificate.subject_name().entries_by_nid(Nid::COMMONNAME).next();
-    others().any(|name| name.dnsname() == Some(&address))
-        || others().all(|name| name.ipaddress().is_none())
-            && common.is_some_and(|name| name.data().as_slice() == address.as_bytes())
+    is_address && listed().any(|own| own.dnsname() == Some(host))
+        || !lists_its_sort && common.is_some_and(|name| fits(name.data().as_slice()))
 }

@@ -81,7 +81,9 @@ pub struct Part {
 pub struct StartingSource {
     pub key: AssetKey,
     pub path: String,
-    pub nulls: Vec<String>,
+    pub encoding: Option<String>,
+    /// By column.
+    pub nulls: BTreeMap<String, Vec<String>>,
     pub schema: Schema,
 }
 

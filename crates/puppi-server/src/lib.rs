@@ -8,11 +8,10 @@ mod page;
 mod scheduler;
 mod service;
 
-use crate::http::{api, guard};
+use crate::http::{api, connections, guard};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Router, middleware};
 use puppi_core::{Context, Error, Result};
@@ -24,7 +23,6 @@ use tokio_util::sync::CancellationToken;
 use crate::http::guard::Guard;
 use crate::service::Service;
 
-const BODY_BYTES: usize = 256 << 10;
 const TOKEN_VARIABLE: &str = "PUPPI_TOKEN";
 
 pub struct Options {
@@ -93,16 +91,15 @@ impl Server {
             .route("/healthz", get(api::health))
             .route("/static/{*path}", get(page::file))
             .fallback(get(page::index))
-            .layer(DefaultBodyLimit::max(BODY_BYTES))
             .layer(middleware::from_fn_with_state(guard, guard::check_place))
             .with_state(service.clone());
         let work = async { tokio::join!(scheduler::keep_time(&service), scheduler::post_alerts(&service)) };
-        let served = tokio::select! {
-            served = axum::serve(listener, routes) => served,
-            _ = work => Ok(()),
-            () = stop.cancelled() => Ok(()),
-        };
+        tokio::select! {
+            () = connections::serve(listener, routes) => {}
+            _ = work => {}
+            () = stop.cancelled() => {}
+        }
         service.wind_down().await;
-        served.context("the server stopped")
+        Ok(())
     }
 }

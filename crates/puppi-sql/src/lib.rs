@@ -19,6 +19,7 @@ mod planner;
 mod query;
 mod rows;
 mod session;
+mod spill;
 mod tables;
 mod types;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{
     FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation,
 };
@@ -12,6 +12,7 @@ use datafusion::prelude::SessionContext;
 use puppi_core::{Error, Result};
 
 use crate::explain;
+use crate::spill::Spills;
 
 const VARIABLE: &str = "PUPPI_SQL_MEMORY";
 const EXHAUSTED: &str = "the query needs more memory than SQL may take";
@@ -24,7 +25,7 @@ pub fn runtime() -> Result<Arc<RuntimeEnv>> {
     };
     // Left alone, one merge opens as many spilt files as the memory allows, and starves the merge beside it.
     let disk = DiskManagerBuilder::default().with_max_spill_merge_fan_in((limit >> 24).clamp(3, 128));
-    let disk = disk.with_max_temp_directory_size(u64::MAX);
+    let disk = disk.with_mode(DiskManagerMode::Custom(Arc::new(Spills)));
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool {
         fair: FairSpillPool::new(limit / 3),
         fixed: GreedyMemoryPool::new(limit - limit / 3),

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{RecordBatch, RecordBatchOptions, StringArray};
 use arrow::datatypes::{Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -44,10 +44,16 @@ impl<W: Write + Send> Exporter<W> {
     pub fn new(out: W, format: ExportFormat, columns: Vec<ReadColumn>) -> Result<Self> {
         let target = if format == ExportFormat::Parquet {
             let schema = Arc::new(Schema::new(
-                columns.iter().map(|column| arrays::field(&column.name, column.encoding)).collect::<Vec<_>>(),
+                columns
+                    .iter()
+                    .map(|column| arrays::field(&column.name, for_others(column.encoding)))
+                    .collect::<Vec<_>>(),
             ));
             // Every reader of Parquet knows Snappy.
-            let properties = crate::write::properties(&columns, Compression::SNAPPY);
+            let properties = {
+                let written = |own: &ReadColumn| ReadColumn { encoding: for_others(own.encoding), ..own.clone() };
+                crate::write::properties(&columns.iter().map(written).collect::<Vec<_>>(), Compression::SNAPPY)
+            };
             Encoder::Parquet(
                 Box::new(ArrowWriter::try_new(out, schema.clone(), Some(properties)).context(FAILED)?),
                 schema,
@@ -106,10 +112,27 @@ impl<W: Write + Send> Exporter<W> {
     }
 }
 
+/// Parquet's own intervals have no sign and only milliseconds, and Polars refuses them. Arrow's are bare numbers to DuckDB.
+pub(crate) fn for_others(encoding: Encoding) -> Encoding {
+    if matches!(encoding, Encoding::Duration | Encoding::Interval) { Encoding::Text } else { encoding }
+}
+
+/// As DuckDB and PostgreSQL read one, such as `1 months 2 days 03:00:00`.
+fn interval_in_sql(value: &Value) -> Option<String> {
+    let Value::Interval { months, days, nanos } = value else { return None };
+    let part = |amount: &i32, unit| if *amount == 0 { String::new() } else { format!("{amount} {unit} ") };
+    let time = Value::Time(nanos.saturating_abs());
+    Some(format!("{}{}{}{time}", part(months, "months"), part(days, "days"), if *nanos < 0 { "-" } else { "" }))
+}
+
 /// A batch's encodings follow its values, and a Parquet file's are fixed before the first row.
 fn to_arrow(batch: &Batch, columns: &[ReadColumn], schema: &SchemaRef) -> Result<RecordBatch> {
     let array = |(column, target): (&crate::values::BatchColumn, &ReadColumn)| match target.encoding {
         Encoding::Json => arrays::convert(&column.array, column.encoding, Encoding::Json),
+        Encoding::Duration | Encoding::Interval => {
+            let values = arrays::values(&column.array, column.encoding);
+            Ok(Arc::new(values.iter().map(interval_in_sql).collect::<StringArray>()) as _)
+        }
         fixed => arrays::cast(&column.array, &arrays::data_type(fixed))
             .map_err(|error| error.within(format!("column \"{}\"", target.name))),
     };

@@ -182,7 +182,7 @@ impl Storage {
                 copied.map(drop).with_context(|| format!("cannot copy {}", self.locate(path)))
             }
             Place::Bucket { bucket, prefix } => {
-                bucket.download(&bucket::key(&format!("{prefix}data/{path}"))?, file).await
+                bucket.download(&bucket::key(&format!("{prefix}data/{path}"))?, None, file).await
             }
         }
     }

@@ -36,6 +36,9 @@ pub enum Command {
         /// Give it a source that reads FILE, with the schema inferred from it
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
+        /// The encoding of that file, such as windows-1252 [default: UTF-8]
+        #[arg(long, value_name = "NAME", requires = "from")]
+        encoding: Option<String>,
     },
     /// Snapshot the code and activate it, re-checking stored data without running anything
     Deploy {

@@ -14,7 +14,7 @@ use puppi_table::values::Column;
 use puppi_table::{Chunk, Progress, Staging, Table, TableWriter, Value, Written};
 use twox_hash::XxHash3_128;
 
-use super::feed::{LocalFile, changed_meanwhile};
+use super::feed::LocalFile;
 use super::open::Input;
 
 const PIECE_BYTES: u64 = 1 << 20;
@@ -37,7 +37,7 @@ pub async fn copy(files: &[LocalFile], staging: Arc<Staging>) -> Result<Written>
             }
         }
         if Digest(hasher.finish_128()) != digest {
-            return Err(changed_meanwhile(&input.name));
+            return Err(Error::changed_meanwhile(&input.name));
         }
     }
     writer.finish(None).await
@@ -65,7 +65,7 @@ pub async fn restore(copy: &Table, arrivals: &[&Arrival], folder: &Path) -> Resu
             .get(&name(arrival))
             .ok_or_else(|| Error::failed(format!("the copy of {} is missing", arrival.name)))?;
         let input = Input { path: path.clone(), name: arrival.name.clone(), object: None };
-        Ok(LocalFile { input, stamp: arrival.stamp.clone(), is_shared: false })
+        Ok(LocalFile { input, stamp: arrival.stamp.clone(), listed: None })
     };
     arrivals.iter().map(local).collect()
 }

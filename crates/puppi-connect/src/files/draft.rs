@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
@@ -13,6 +14,21 @@ use puppi_table::{ExportFormat, Exporter, Progress, Table};
 /// On return the file is durable.
 pub async fn save(table: &Table, path: &Path, format: ExportFormat, progress: &Progress) -> Result<()> {
     Draft::write(table, path, format, progress).await?.commit().await
+}
+
+/// Some rows as Parquet, in the types that they are stored in. Other processes may be saving the same file.
+pub async fn save_stored(table: &Table, rows: Range<u64>, path: &Path) -> Result<()> {
+    let (failed, folder) = (|| format!("cannot write {}", path.display()), path.parent().unwrap_or(path));
+    let draft =
+        fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder)).with_context(failed)?;
+    let mut exporter =
+        Exporter::new(BufWriter::new(draft.as_file()), ExportFormat::Parquet, table.observed().layout())?;
+    let mut batches = table.read_stored(rows);
+    while let Some(batch) = batches.try_next().await? {
+        exporter.write(&batch)?;
+    }
+    exporter.finish()?.get_ref().sync_all().with_context(failed)?;
+    draft.persist(path).map(drop).with_context(failed)
 }
 
 /// A file beside the one that it is to replace, whose permissions it takes. It is removed when dropped.
@@ -53,8 +69,13 @@ impl Draft {
         blocking(move || {
             let commit = || {
                 step("deliver.commit")?;
+                let is_first = !self.replaces.exists();
                 fs::rename(&self.file, &self.replaces)?;
-                File::open(self.file.parent().unwrap_or(&self.file))?.sync_all()
+                let mut folders = self.replaces.ancestors().skip(1).map(|folder| File::open(folder)?.sync_all());
+                folders.next().transpose()?;
+                // The folders above may be new too. One that cannot be synced is not one that puppi made.
+                folders.take(if is_first { usize::MAX } else { 0 }).for_each(drop);
+                io::Result::Ok(())
             };
             commit().with_context(|| format!("cannot write {}", self.replaces.display()))
         })

@@ -3,17 +3,20 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use itertools::Itertools;
 use puppi_core::columns::observed::Observed;
 use puppi_core::declare::incremental::{OnChange, OnHold};
+use puppi_core::declare::options::values::Length;
 use puppi_core::declare::schema::{Column, ColumnType, Schema};
 use puppi_core::declare::setting;
 use puppi_core::plan::arrivals::Found;
 use puppi_core::state::files_read::Stamp;
+use puppi_core::wording::listed;
 use puppi_core::{Context, Digest, Error, Result};
 use puppi_table::threads::blocking;
 use puppi_table::{Progress, Staging, Written};
@@ -29,11 +32,13 @@ use crate::Access;
 pub struct FileFeed {
     source: FileSource,
     objects: Option<Objects>,
-    inputs: Vec<Input>,
+    inputs: Vec<(Input, Option<Standing>)>,
     /// Where scratch folders go, and this feed's own once it needs one.
     scratch: (PathBuf, Option<TempDir>),
     /// In path order.
     pub found: Vec<Found>,
+    /// Those that are passed over, since they have yet to settle.
+    pub arriving: Vec<String>,
 }
 
 /// A file's bytes on this machine: in the file itself, in a download, or in a copy that was stored.
@@ -41,8 +46,38 @@ pub struct FileFeed {
 pub struct LocalFile {
     pub(super) input: Input,
     pub(super) stamp: Stamp,
-    /// Whether others may write to it.
-    pub(super) is_shared: bool,
+    /// How it stood when it was listed, if others may write to it.
+    pub(super) listed: Option<Standing>,
+}
+
+/// Any write to a file changes this, even one that keeps its size and sets its time back.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Standing {
+    number: u64,
+    bytes: u64,
+    modified: SystemTime,
+    changed: SystemTime,
+}
+
+impl Standing {
+    fn of(input: &Input) -> Result<Self> {
+        let read = |found: std::fs::Metadata| {
+            let changed = UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+            Ok(Self { number: found.ino(), bytes: found.len(), modified: found.modified()?, changed })
+        };
+        input.path.metadata().and_then(read).with_context(|| format!("cannot read {}", input.name))
+    }
+
+    /// File times move in ticks, and a second write in the same tick would not show. This is how long that can still last.
+    fn rest_of_tick(&self) -> Duration {
+        let is_coarse = self.changed.duration_since(UNIX_EPOCH).is_ok_and(|since| since.subsec_nanos() == 0);
+        Duration::from_millis(if is_coarse { 2000 } else { 20 }).saturating_sub(distance(self.changed))
+    }
+}
+
+/// How far a time is from now. Another machine's clock may be ahead.
+fn distance(time: SystemTime) -> Duration {
+    time.elapsed().unwrap_or_else(|ahead| ahead.duration())
 }
 
 pub struct FileBatch {
@@ -70,14 +105,51 @@ impl FileFeed {
             None if may_be_none => (None, open::matching(&access.root, &source.path)?),
             None => (None, open::find(&access.root, &source.path)?),
         };
-        let found = inputs.iter().map(|input| Ok::<_, Error>(Found { name: input.name.clone(), stamp: stamp(input)? }));
-        Ok(Self {
+        let scratch = (access.scratch.clone(), None);
+        let mut feed = Self {
             source: source.clone(),
             objects,
-            found: found.try_collect()?,
-            inputs,
-            scratch: (access.scratch.clone(), None),
-        })
+            inputs: Vec::new(),
+            scratch,
+            found: Vec::new(),
+            arriving: Vec::new(),
+        };
+        inputs.into_iter().try_for_each(|input| feed.add(input))?;
+        if feed.found.is_empty() && !may_be_none {
+            return Err(Error::failed(format!("{} has yet to settle", listed(&feed.arriving)))
+                .hint("it changed more recently than `settle` allows; run it again later"));
+        }
+        let standings = feed.inputs.iter().filter_map(|(_, standing)| *standing);
+        if let Some(wait) = standings.map(|standing| standing.rest_of_tick()).max().filter(|wait| !wait.is_zero()) {
+            tokio::time::sleep(wait).await;
+        }
+        Ok(feed)
+    }
+
+    fn add(&mut self, input: Input) -> Result<()> {
+        let (standing, bytes, modified, version) = match &input.object {
+            Some(object) => {
+                let version = object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_rfc3339());
+                (None, object.size, object.last_modified.into(), version)
+            }
+            None => {
+                let standing @ Standing { bytes, modified, .. } = Standing::of(&input)?;
+                let version = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_string();
+                (Some(standing), bytes, modified, version)
+            }
+        };
+        if self.source.settle.is_some_and(|Length(settle)| distance(modified) < settle) {
+            self.arriving.push(input.name);
+        } else {
+            self.found.push(Found { name: input.name.clone(), stamp: Stamp { bytes, version, digest: None } });
+            self.inputs.push((input, standing));
+        }
+        Ok(())
+    }
+
+    /// For the log, if any file is passed over.
+    pub fn note_of_arriving(&self) -> Option<String> {
+        (!self.arriving.is_empty()).then(|| format!("passed over what has yet to settle: {}", listed(&self.arriving)))
     }
 
     pub fn on_change(&self) -> Option<OnChange> {
@@ -98,7 +170,7 @@ impl FileFeed {
     }
 
     pub(super) async fn download(&self, indexes: &[usize]) -> Result<Vec<Input>> {
-        let inputs = indexes.iter().map(|index| self.inputs[*index].clone()).collect_vec();
+        let inputs = indexes.iter().map(|index| self.inputs[*index].0.clone()).collect_vec();
         if let Some(objects) = &self.objects {
             objects.download(&inputs).await?;
         }
@@ -115,7 +187,7 @@ impl FileFeed {
 
     /// Of a file that was fetched: the digest of each of these beginnings that ends between two lines.
     pub fn beginnings(&self, index: usize, lengths: &BTreeSet<u64>) -> Result<HashSet<Digest>> {
-        Ok(hash(&self.inputs[index], lengths)?.1)
+        Ok(hash(&self.inputs[index].0, lengths)?.1)
     }
 
     /// A folder that lasts as long as the feed.
@@ -127,8 +199,8 @@ impl FileFeed {
     }
 
     pub fn local(&self, index: usize) -> LocalFile {
-        let (input, stamp) = (self.inputs[index].clone(), self.found[index].stamp.clone());
-        LocalFile { input, stamp, is_shared: self.objects.is_none() }
+        let ((input, listed), stamp) = (self.inputs[index].clone(), self.found[index].stamp.clone());
+        LocalFile { input, stamp, listed }
     }
 
     /// Reads files into one write. `stored` are the columns of the table that it will be added to.
@@ -141,19 +213,15 @@ impl FileFeed {
     ) -> Result<FileBatch, Fault> {
         let request = Request::new(&self.source, reading_schema(declared, stored).as_ref())?;
         let read = request.read(files.iter().map(|file| file.input.clone()).collect(), staging, progress).await;
-        // Its stamp would otherwise stand for other rows than those that were read.
-        for LocalFile { input, stamp: then, .. } in files.iter().filter(|file| file.is_shared) {
-            if !stamp(input)?.has_same_version(then) {
-                return Err(changed_meanwhile(&input.name).into());
+        // The rows could be of two versions, and an error could come of that alone.
+        for LocalFile { input, listed, .. } in files {
+            if listed.is_some() && *listed != Standing::of(input).ok() {
+                return Err(Error::changed_meanwhile(&input.name).into());
             }
         }
         let Read { written, detected, each_file, inferred } = read?;
         Ok(FileBatch { written, each_file, inferred, detected })
     }
-}
-
-pub(super) fn changed_meanwhile(name: &str) -> Error {
-    Error::failed(format!("{name} changed while it was read")).hint("write it under another name, and then rename it")
 }
 
 /// A column that is text in the stored table stays text, as it would if all the files were read at once.
@@ -167,17 +235,6 @@ fn reading_schema(declared: Option<&Schema>, stored: Option<&Observed>) -> Optio
         }
     }
     schema
-}
-
-fn stamp(input: &Input) -> Result<Stamp> {
-    if let Some(object) = &input.object {
-        let version = object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_rfc3339());
-        return Ok(Stamp { bytes: object.size, version, digest: None });
-    }
-    let found = input.path.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?)));
-    let (bytes, modified) = found.with_context(|| format!("cannot read {}", input.name))?;
-    let modified = modified.duration_since(UNIX_EPOCH).unwrap_or_default();
-    Ok(Stamp { bytes, version: modified.as_nanos().to_string(), digest: None })
 }
 
 /// The digest of the whole file, and those of [`FileFeed::beginnings`].

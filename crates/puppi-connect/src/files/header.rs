@@ -7,6 +7,7 @@ use puppi_core::declare::schema::Column;
 use puppi_core::wording::count;
 use puppi_core::{Error, Result, limits};
 
+use super::dates::Spelt;
 use super::numbers::Number;
 use super::{Feed, Request};
 
@@ -50,11 +51,15 @@ pub fn locate(rows: &[HeadRow], request: &Request) -> (usize, usize) {
     if !has_header(request) {
         return (0, 0);
     }
-    if request.guess_header {
-        let reach = |row: &HeadRow| row.cells.iter().rposition(|cell| !cell.is_empty());
-        let widest = rows.iter().map(reach).max().flatten();
-        let is_words = |index: &usize| rows[*index].cells.iter().all(|cell| Number::parse(cell, b'.', false).is_none());
-        return (rows.iter().position(|row| reach(row) == widest).filter(is_words).unwrap_or(0), 0);
+    if request.is_first_look {
+        // The fullest row of words above the data. A table's first column may have no name.
+        let is_value = |cell: &String| Number::parse(cell, b'.', false).is_some() || Spelt::parse(cell).is_some();
+        let names =
+            |row: &HeadRow| filled(row) + usize::from(filled(row) + 1 == row.cells.len() && row.cells[0].is_empty());
+        let fullest = rows.iter().map(filled).max().unwrap_or(0);
+        let above = rows.iter().take_while(|row| filled(row) < fullest || !row.cells.iter().any(is_value));
+        let words = above.enumerate().filter(|(_, row)| names(row) * 2 > fullest && !row.cells.iter().any(is_value));
+        return (words.min_by_key(|(_, row)| std::cmp::Reverse(names(row))).map_or(0, |(index, _)| index), 0);
     }
     // Rows above the header are left out, so a lower row is the header only if it names half the
     // required columns, and those above it do not look like a table of their own.
@@ -107,9 +112,6 @@ fn name(cells: &[String], feed: &Feed) -> Result<Vec<Heading>> {
     let mut taken = HashMap::new();
     let mut headings = Vec::new();
     for (cell, number) in cells.iter().zip(1..) {
-        if cell.contains('\0') {
-            return Err(Error::failed("the header is not text").hint("set `encoding` or `format`"));
-        }
         let unnamed = cell.trim().is_empty();
         let name = match unclaimed.get(&fold(cell)).filter(|_| feed.request.declared(cell).is_none()) {
             Some(declared) => {

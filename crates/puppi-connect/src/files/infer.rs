@@ -1,9 +1,9 @@
 //! A schema for a file that has none, judged on every row.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::files::options::FileSource;
+use crate::files::options::{ByColumn, FileSource};
 use futures::TryStreamExt;
 use puppi_core::declare::schema::Schema;
 use puppi_core::{Context, Result};
@@ -18,28 +18,29 @@ const NULL_WORDS: [&str; 12] = ["na", "n/a", "#n/a", "n.a.", "nan", "null", "non
 
 pub struct Inferred {
     pub schema: Schema,
-    /// Words such as `NA` that are some column's only non-number.
-    pub nulls: Vec<String>,
+    /// By column, words such as `NA` that are all it has besides numbers.
+    pub nulls: BTreeMap<String, Vec<String>>,
     pub detected: Vec<String>,
 }
 
-pub async fn infer(file: &Path) -> Result<Inferred> {
+pub async fn infer(file: &Path, encoding: Option<&str>) -> Result<Inferred> {
     let scratch = tempfile::tempdir().context("cannot make a scratch folder")?;
     let storage = Storage::scratch(scratch.path())?;
-    let read = async |nulls: &[String]| {
+    let read = async |own: &BTreeMap<_, _>| {
+        let (nulls, encoding) = (ByColumn { general: Vec::new(), own: own.clone() }, encoding.map(String::from));
         let request = Request {
-            guess_header: true,
-            ..Request::new(&FileSource { nulls: nulls.to_vec().into(), ..FileSource::default() }, None)?
+            is_first_look: true,
+            ..Request::new(&FileSource { nulls, encoding, ..FileSource::default() }, None)?
         };
         let input = Input { path: file.to_owned(), name: file.display().to_string(), object: None };
         request
             .read(vec![input], storage.stage(&"inferred".parse()?, "init", scratch.path()), Progress::default())
             .await
     };
-    let first = read(&[]).await?;
-    let (nulls, doubts) = null_words(&first.written.table(None)).await?;
+    let first = read(&BTreeMap::new()).await?;
+    let nulls = null_words(&first.written.table(None)).await?;
     let Read { written, detected, .. } = if nulls.is_empty() { first } else { read(&nulls).await? };
-    Ok(Inferred { schema: written.observed.to_schema(), nulls, detected: [detected, doubts].concat() })
+    Ok(Inferred { schema: written.observed.to_schema(), nulls, detected })
 }
 
 #[derive(Clone, Default)]
@@ -49,8 +50,7 @@ struct Words {
     null_words: BTreeSet<String>,
 }
 
-/// The words, and a note for each column of text in which one of them may be a real value.
-async fn null_words(table: &Table) -> Result<(Vec<String>, Vec<String>)> {
+async fn null_words(table: &Table) -> Result<BTreeMap<String, Vec<String>>> {
     let mut columns = vec![Words::default(); table.observed().columns.len()];
     let mut batches = table.read_stored(0..table.rows());
     while let Some(batch) = batches.try_next().await? {
@@ -71,16 +71,7 @@ async fn null_words(table: &Table) -> Result<(Vec<String>, Vec<String>)> {
             }
         }
     }
-    let numeric = columns.iter().filter(|words| words.has_numbers && !words.has_other_text);
-    let found: BTreeSet<_> = numeric.flat_map(|words| words.null_words.clone()).collect();
-    let doubts =
-        columns.iter().zip(table.columns()).filter(|(words, _)| words.has_other_text).filter_map(|(words, column)| {
-            let word = words.null_words.intersection(&found).next()?;
-            Some(format!(
-                "\"{word}\" is read as null in the text column \"{}\" too; if it is a real value there, edit `nulls`",
-                column.name
-            ))
-        });
-    let doubts = doubts.collect();
-    Ok((found.into_iter().collect(), doubts))
+    let is_numeric = |words: &Words| words.has_numbers && !words.has_other_text && !words.null_words.is_empty();
+    let numeric = table.columns().iter().zip(columns).filter(|(_, words)| is_numeric(words));
+    Ok(numeric.map(|(column, words)| (column.name.clone(), words.null_words.into_iter().collect())).collect())
 }

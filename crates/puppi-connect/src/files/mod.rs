@@ -19,6 +19,7 @@ mod objects;
 mod open;
 mod options;
 mod parquet;
+mod partitions;
 mod sink;
 mod source;
 mod text;
@@ -48,7 +49,7 @@ use puppi_table::{Chunk, Progress, Staging, TableWriter, Value, Written};
 use self::cell_rules::ColumnRules;
 pub use self::copies::{copy, restore};
 use self::csv::clues::{Clues, Findings, Reading, Readings};
-pub use self::draft::save;
+pub use self::draft::{save, save_stored};
 pub use self::feed::{FileBatch, FileFeed, LocalFile};
 pub use self::infer::{Inferred, infer};
 use self::open::{Input, Opened};
@@ -103,8 +104,8 @@ struct Request {
     block_bytes: usize,
     /// Takes no shortcuts. Tests hold the result equal to the usual one.
     careful: bool,
-    /// Passes over title rows with no schema to say where the header is.
-    guess_header: bool,
+    /// For `init`. It passes over title rows with no schema to say where the header is, and adds no partition columns.
+    is_first_look: bool,
 }
 
 /// A stretch of one file's rows.
@@ -140,15 +141,16 @@ struct Feed<'a> {
     index: usize,
     name: &'a str,
     has_lines: bool,
+    partitions: Vec<(String, String)>,
     jobs: &'a tokio::sync::mpsc::Sender<Job>,
 }
 
 impl Feed<'_> {
     /// Fails once nobody is listening, which stops the reader.
     fn push(&self, job: impl FnOnce() -> Result<Block> + Send + 'static) -> Result<()> {
-        self.jobs
-            .blocking_send(Job { file: self.index, has_lines: self.has_lines, parse: Box::new(job) })
-            .map_err(|_| Error::interrupted())
+        let (request, file, partitions) = (self.request.clone(), self.index, self.partitions.clone());
+        let parse = Box::new(move || job().map(|block| partitions::add(block, &partitions, &request, file)));
+        self.jobs.blocking_send(Job { file, has_lines: self.has_lines, parse }).map_err(|_| Error::interrupted())
     }
 
     fn note(&self, note: impl Into<String>) -> Result<()> {
@@ -167,7 +169,7 @@ impl Request {
             tagged: HashSet::new(),
             block_bytes: 384 << 10,
             careful: false,
-            guess_header: false,
+            is_first_look: false,
         })
     }
 
@@ -299,18 +301,25 @@ impl Pass {
 
 fn feed(request: &Arc<Request>, index: usize, input: &Input, jobs: &tokio::sync::mpsc::Sender<Job>) -> Result<()> {
     let opened = open::open(input, request.source.format)?;
-    let feed = Feed { request, index, name: &input.name, has_lines: matches!(opened, Opened::Text(..)), jobs };
+    let partitions = if request.is_first_look { Vec::new() } else { partitions::of(&input.name) };
+    let feed =
+        Feed { request, index, name: &input.name, has_lines: matches!(opened, Opened::Text(..)), partitions, jobs };
     match opened {
         Opened::Parquet(file) => parquet::read(file, &feed),
         Opened::Workbook(file) => xlsx::read(file, &feed),
         Opened::Text(bytes, format) => {
-            let mut text = text::Text::open(bytes, &feed)?;
+            let mut text = text::Text::open(bytes, feed.name, request.source.encoding.as_deref())?;
             match format {
-                Some(FileFormat::Json | FileFormat::Jsonl) => json::read(&mut text, &feed),
-                None if text.pending.trim_start().starts_with(['{', '[']) => json::read(&mut text, &feed),
+                Some(FileFormat::Json | FileFormat::Jsonl) => json::read(&mut text, input, &feed),
+                None if text.pending.trim_start().starts_with(['{', '[']) => json::read(&mut text, input, &feed),
                 _ => csv::read(&mut text, format == Some(FileFormat::Tsv), &feed),
             }?;
-            text.detected().map_or(Ok(()), |encoding| feed.note(format!("read as {encoding}")))
+            let is_usual = text.encoding() == encoding_rs::UTF_8 || request.source.encoding.is_some();
+            if is_usual {
+                Ok(())
+            } else {
+                feed.note(format!("read as {}, by its byte-order mark", text.encoding().name()))
+            }
         }
     }
 }

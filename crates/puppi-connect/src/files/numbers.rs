@@ -64,6 +64,18 @@ impl<'a> Number<'a> {
         (float.is_finite() && (float != 0.0 || !has_digits())).then_some(float)
     }
 
+    /// A float that gives these digits back: as its shortest spelling, or, with an exponent, printed to as many places.
+    pub fn exact_float(&self) -> Option<f64> {
+        fn digits(text: &str) -> impl Iterator<Item = u8> {
+            let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+            mantissa.trim_matches(['-', '+', '0', '.']).bytes().filter(u8::is_ascii_digit)
+        }
+        let (float, count) = (self.float()?, digits(&self.0).count());
+        let is_same = |printed: String| digits(&printed).eq(digits(&self.0));
+        let is_printed = || self.0.contains(['e', 'E']) && is_same(format!("{float:.0$e}", count - 1));
+        (count <= 15 || is_same(format!("{float:e}")) || is_printed()).then_some(float)
+    }
+
     /// An integer if it is whole, however it is written; otherwise what it is.
     pub fn narrowest(&self) -> Option<Value<'a>> {
         let exact = self.exact()?;
@@ -72,8 +84,7 @@ impl<'a> Number<'a> {
             let digits = format!("{}{}", if negative { "-" } else { "" }, if whole.is_empty() { "0" } else { whole });
             return Some(Value::whole(digits.into()));
         }
-        // A fraction too fine for a float would be rounded into a whole number.
-        Some(self.float().filter(|float| float.fract() != 0.0).map_or(Value::Decimal(exact), Value::Float))
+        Some(self.exact_float().map_or(Value::Decimal(exact), Value::Float))
     }
 }
 

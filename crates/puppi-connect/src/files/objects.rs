@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt};
 use glob::Pattern;
 use itertools::Itertools;
 use object_store::ObjectMeta;
-use puppi_core::{Context, Result};
+use puppi_core::{Context, Error, Result};
 use puppi_table::bucket::{self, Bucket};
 use tempfile::TempDir;
 
@@ -34,12 +34,17 @@ impl Objects {
                 let prefix = bucket::key(pattern[..wild].rsplit_once('/').map_or("", |(folder, _)| folder))?;
                 let pattern = Pattern::new(pattern).with_context(|| format!("\"{pattern}\" is not a valid pattern"))?;
                 let wanted = |ObjectMeta { location, .. }: &ObjectMeta| {
-                    std::future::ready(fits(&pattern, location.as_ref()) && !location.filename().is_some_and(is_stray))
+                    let key = bucket::unreadable_key(location.as_ref()).unwrap_or_else(|| location.to_string());
+                    std::future::ready(fits(&pattern, &key) && !location.filename().is_some_and(is_stray))
                 };
                 let listed = self.bucket.store.list(Some(&prefix)).try_filter(wanted).try_collect().await;
                 listed.map_err(|error| self.bucket.failed("list", &prefix, &error))?
             }
         };
+        if let Some(key) = found.iter().find_map(|object| bucket::unreadable_key(object.location.as_ref())) {
+            return Err(Error::failed(format!("{} matches the path, and cannot be read", self.bucket.url(key)))
+                .hint("rename it, so that its key has no //, /./, /../ or control character"));
+        }
         let input = |(index, object): (usize, ObjectMeta)| Input {
             path: self.folder.path().join(index.to_string()),
             name: self.bucket.url(&object.location),
@@ -49,8 +54,9 @@ impl Objects {
     }
 
     pub async fn download(&self, inputs: &[Input]) -> Result<()> {
+        let objects = inputs.iter().filter_map(|input| Some((input.object.as_ref()?, &input.path)));
         let downloads =
-            inputs.iter().filter_map(|input| Some(self.bucket.download(&input.object.as_ref()?.location, &input.path)));
+            objects.map(|(object, path)| self.bucket.download(&object.location, object.e_tag.clone(), path));
         futures::stream::iter(downloads.collect_vec()).buffer_unordered(AT_ONCE).try_collect().await
     }
 }

@@ -45,9 +45,15 @@ pub fn is_named_by(given: &str, name: &str) -> bool {
     given == name || glob::Pattern::new(given).is_ok_and(|pattern| fits(&pattern, name))
 }
 
-/// Editors and systems leave these beside the real files.
+/// Editors, Spark and Hadoop leave these beside the real files.
 pub fn is_stray(name: &str) -> bool {
-    name.starts_with("~$") || name.starts_with('.')
+    ["~$", ".", "_started_", "_committed_"].iter().any(|start| name.starts_with(start))
+        || ["_SUCCESS", "_metadata", "_common_metadata"].contains(&name)
+        || name.ends_with("_$folder$")
+}
+
+pub fn encrypted(name: &str) -> Error {
+    Error::failed(format!("{name} is an encrypted Parquet file")).hint("decrypt it first")
 }
 
 fn input(root: &Path, path: PathBuf) -> Input {
@@ -110,7 +116,8 @@ pub fn open(Input { path, name, .. }: &Input, format: Option<FileFormat>) -> Res
     };
     Ok(match magic[..] {
         [] => return Err(Error::failed(format!("{name}:1: the file is empty"))),
-        [b'P', b'A', b'R', b'1', 0..32, ..] => Opened::Parquet(file),
+        [b'P', b'A', b'R', b'1', 0..32, ..] | [b'P', b'A', b'R', b'1', _, _, _, 0] => Opened::Parquet(file),
+        [b'P', b'A', b'R', b'E', _, _, _, 0] => return Err(encrypted(name)),
         [0x1f, 0x8b, ..] => Opened::Text(Box::new(text(Box::new(flate2::read::MultiGzDecoder::new(file)))?), format),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Opened::Text(Box::new(text(Box::new(zstd::Decoder::new(file).with_context(failed)?))?), format)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use puppi_core::declare::incremental::{OnChange, OnHold};
-use puppi_core::declare::options::values::read_as;
+use puppi_core::declare::options::values::{Length, read_as};
 use puppi_core::declare::options::{self, OptionError, Parsed};
 use puppi_core::declare::setting;
 use puppi_core::{Error, option_value};
@@ -62,6 +62,25 @@ option_value!(Sheet, "a sheet's name, or its number from 1", |value| {
     number.or(value.as_str().map(|name| Self::Name(name.into())))
 });
 
+/// The character around a quoted cell, if cells can be quoted.
+#[derive(Debug, Clone, Copy)]
+pub struct Quote(pub Option<u8>);
+
+impl Default for Quote {
+    fn default() -> Self {
+        Self(Some(b'"'))
+    }
+}
+
+option_value!(Quote, r#"false, or one character such as "'""#, |value| match value.as_bool() {
+    Some(is_quoted) => Some(if is_quoted { Self::default() } else { Self(None) }),
+    None => punctuation(value).map(|quote| Self(Some(quote))),
+});
+
+fn punctuation(value: &Value) -> Option<u8> {
+    if let [byte] = value.as_str()?.as_bytes() { Some(*byte).filter(u8::is_ascii_punctuation) } else { None }
+}
+
 /// Whatever is `None` is detected.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,6 +90,10 @@ pub struct FileSource {
     pub format: Option<FileFormat>,
     #[serde(default, deserialize_with = "delimiter")]
     pub delimiter: Option<u8>,
+    #[serde(default)]
+    pub quote: Quote,
+    #[serde(default, deserialize_with = "escape")]
+    pub escape: Option<u8>,
     pub encoding: Option<String>,
     /// Lines, or a sheet's rows, to pass over before the header.
     pub skip: Option<u64>,
@@ -87,6 +110,8 @@ pub struct FileSource {
     pub file_column: Option<String>,
     pub on_change: Option<OnChange>,
     pub on_hold: Option<OnHold>,
+    /// A file that changed more recently than this is passed over.
+    pub settle: Option<Length>,
 }
 
 /// Text, or a list of it, for every column; or an object that gives each column its own, and the others that of `*`.
@@ -133,6 +158,10 @@ fn delimiter<'de, D: Deserializer<'de>>(given: D) -> Result<Option<u8>, D::Error
         [byte] if !b"\"\r\n".contains(byte) => Some(Some(*byte)),
         _ => None,
     })
+}
+
+fn escape<'de, D: Deserializer<'de>>(given: D) -> Result<Option<u8>, D::Error> {
+    read_as(given, r#"one character, such as "\\""#, |value| punctuation(value).map(Some))
 }
 
 fn decimal_mark<'de, D: Deserializer<'de>>(given: D) -> Result<Option<u8>, D::Error> {

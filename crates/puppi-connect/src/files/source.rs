@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::cell_rules::ColumnRules;
 use super::open::{self, Input, resolve};
 use super::options::FileSource;
-use super::{FileFeed, Read, Request, text};
+use super::{FileBatch, FileFeed, text};
 use crate::{Access, Source, SourceRequest};
 
 pub fn source(options: &Value) -> Parsed<Box<dyn Source>> {
@@ -39,9 +39,11 @@ impl Source for FileSource {
         SourceRequest { asset, access, staging, progress, log, .. }: SourceRequest<'_>,
     ) -> Result<NewRows> {
         let feed = FileFeed::list(self, access, false).await?;
-        let inputs = feed.download(&(0..feed.found.len()).collect_vec()).await?;
-        let Read { written, detected, .. } =
-            Request::new(self, asset.schema())?.read(inputs, staging, progress).await?;
+        feed.note_of_arriving().into_iter().for_each(|note| log.warn(note));
+        let all = (0..feed.found.len()).collect_vec();
+        feed.download(&all).await?;
+        let files = all.into_iter().map(|index| feed.local(index)).collect_vec();
+        let FileBatch { written, detected, .. } = feed.read(&files, (asset.schema(), None), staging, progress).await?;
         detected.into_iter().for_each(|note| log.note(note));
         Ok(written.into())
     }

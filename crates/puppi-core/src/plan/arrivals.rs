@@ -25,6 +25,8 @@ pub struct KnownFiles<'a> {
     /// How many of the first of those are held.
     pub held: usize,
     pub refused: &'a [(Arrival, Refusal)],
+    /// The names of files that are there, and are not to be looked at yet.
+    pub arriving: &'a [String],
     pub on_change: Option<OnChange>,
     pub has_key: bool,
     /// Whether a version is a time of change, which a move keeps and another file with the same bytes does not have.
@@ -57,6 +59,7 @@ impl KnownFiles<'_> {
     pub fn survey(&self, found: &[Found], beginnings: Beginnings) -> Result<Survey> {
         let mut sorting =
             Sorting { known: self, found, beginnings, absent: self.read.files(), survey: Survey::default() };
+        sorting.absent.retain(|_, read| read.gone || !self.arriving.contains(&read.name));
         let mut rest = (0..found.len()).collect_vec();
         sorting.take_those_in_place(&mut rest);
         sorting.take_moved(&mut rest);
@@ -266,8 +269,16 @@ mod tests {
         };
         let (read, pending, refused) = (&read, &pending[..], &refused[..]);
         let held = known.matches('?').count();
-        let known =
-            KnownFiles { read, pending, held, refused, on_change: None, has_key: false, versions_are_times: true };
+        let known = KnownFiles {
+            read,
+            pending,
+            held,
+            refused,
+            arriving: &[],
+            on_change: None,
+            has_key: false,
+            versions_are_times: true,
+        };
         let Survey { arrivals, sightings, .. } = known.survey(&found, &beginnings).unwrap();
         let seen =
             sightings.iter().map(|(file, seen)| format!("{file} {}", if seen.gone { "gone" } else { &seen.name }));

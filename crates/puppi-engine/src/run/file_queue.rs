@@ -90,7 +90,10 @@ impl FileQueue {
         let is_refresh = base.opened.is_none() && base.latest.is_some();
         let of_holds = base.held.iter().flat_map(|held| &held.write.arrivals);
         let pending = of_holds.chain(&base.inbox.waiting).cloned().collect_vec();
+        let arriving = feed.arriving.clone();
+        feed.note_of_arriving().into_iter().for_each(|note| log.add(LogLevel::Info, note));
         let known = KnownFiles {
+            arriving: &arriving,
             read: base.opened.as_ref().map_or(const { &FilesRead(BTreeMap::new()) }, |base| &base.read),
             pending: if is_refresh { &[] } else { &pending },
             held: pending.len() - base.inbox.waiting.len(),
@@ -114,7 +117,7 @@ impl FileQueue {
         let entry = |arrival, local| Entry { arrival, local, is_suspect: false };
         let mut entries: BTreeMap<_, _> = BTreeMap::new();
         if !is_refresh {
-            let found: HashSet<_> = feed.found.iter().map(|file| &file.name).collect();
+            let found: HashSet<_> = feed.found.iter().map(|file| &file.name).chain(&arriving).collect();
             let versions: HashSet<_> = feed.found.iter().map(|file| &file.stamp.version).collect();
             for waiting in &base.inbox.waiting {
                 let gone =

@@ -75,6 +75,7 @@ impl Project {
     /// Ties the catalog and the storage to each other, as they must be before a file is written or removed.
     pub(crate) async fn claim(&self, storage: &Storage) -> Result<()> {
         let catalog = self.catalog().await?;
+        super::reserve::keep(&self.state_folder());
         if !self.is_on_record(&mut catalog.read().await?, storage).await? {
             let mut catalog = catalog.write().await?;
             self.is_on_record(&mut catalog, storage).await?;

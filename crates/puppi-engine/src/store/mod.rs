@@ -4,3 +4,4 @@ pub(crate) mod continuity;
 mod files;
 pub(crate) mod locations;
 pub(crate) mod reading;
+pub(crate) mod reserve;

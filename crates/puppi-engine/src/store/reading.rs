@@ -16,8 +16,8 @@ use crate::project::nothing_deployed;
 pub(crate) struct Reading<'a> {
     pub catalog: Transaction,
     storage: &'a Storage,
-    locks: &'a dyn Locks,
-    _gate: Lock,
+    /// `None` on a disk that is full or read-only. Tables are read all the same, and `gc` could then fail the read.
+    locks: Option<(&'a dyn Locks, Lock)>,
 }
 
 pub(crate) struct Opened {
@@ -35,9 +35,12 @@ impl Project {
         if !self.has_catalog() {
             return Ok(None);
         }
-        let (locks, storage) = (self.locks().await?, self.storage().await?);
-        let _gate = locks.hold_off_gc().await?;
-        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, locks, _gate }))
+        let storage = self.storage().await?;
+        let locks = match self.locks().await {
+            Err(error) if error.is_unwritable() => None,
+            locks => Some((locks.clone()?, locks?.hold_off_gc().await?)),
+        };
+        Ok(Some(Reading { catalog: self.catalog().await?.read_to_pin().await?, storage, locks }))
     }
 
     pub(crate) async fn reading(&self) -> Result<(Reading<'_>, puppi_core::declare::deployment::Deployment)> {
@@ -49,12 +52,14 @@ impl Project {
 
 impl Reading<'_> {
     pub async fn pin(&mut self, ids: &[MaterializationId]) -> Result<()> {
-        self.locks.pin(&mut self.catalog, ids).await
+        let Some((locks, _)) = &self.locks else { return Ok(()) };
+        locks.pin(&mut self.catalog, ids).await.or_else(|error| if error.is_disk_full() { Ok(()) } else { Err(error) })
     }
 
     /// In a shared catalog, this is what makes the pins count.
     pub async fn close(self) -> Result<()> {
-        self.locks.save_pins(self.catalog).await
+        let Some((locks, _)) = &self.locks else { return Ok(()) };
+        locks.save_pins(self.catalog).await
     }
 
     pub async fn open(&mut self, materialization: Materialization, schema: Option<&Schema>) -> Result<Opened> {

@@ -14,6 +14,9 @@ use super::inventory::Inventory;
 use crate::Project;
 use crate::commit::Commit;
 use crate::locks::LiveProcesses;
+use crate::store::reserve;
+
+const FEW_WRITES: usize = 16;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Collected {
@@ -34,13 +37,34 @@ pub struct Removed {
 }
 
 impl Project {
-    /// The catalog lets go of a file before it is deleted, so a crash leaves only debris for the next time.
     #[tracing::instrument(skip_all)]
     pub async fn gc(&self, dry_run: bool) -> Result<Collected> {
         let mut collected = Collected { dry_run, ..Collected::default() };
         if !self.has_catalog() {
             return self.check_no_data().await.map(|()| collected);
         }
+        if !dry_run {
+            reserve::free_if_needed(&self.state_folder());
+        }
+        // On a full disk the catalog has room to let go of a few writes, whose files make room for the next few.
+        let mut at_once = usize::MAX;
+        loop {
+            match self.collect(&mut collected, at_once).await {
+                Err(error) if error.is_disk_full() && at_once > FEW_WRITES && !dry_run => at_once = FEW_WRITES,
+                Ok(removed) if removed == at_once && !dry_run => {}
+                done => break done.map(drop)?,
+            }
+        }
+        if !dry_run && !self.is_shared() {
+            reserve::keep(&self.state_folder());
+        }
+        Ok(collected)
+    }
+
+    /// Removes up to `most` writes, and gives how many. The catalog lets go of a file before it is deleted, so a crash
+    /// leaves only debris for the next time.
+    async fn collect(&self, collected: &mut Collected, most: usize) -> Result<usize> {
+        let dry_run = collected.dry_run;
         // The order matters. A listed file whose writer is found dead has been committed by then, or never will be.
         let storage = self.storage().await?;
         let mut inventory = Inventory::list(storage).await?;
@@ -49,11 +73,11 @@ impl Project {
         if self.is_shared() {
             (live_processes.alive, live_processes.pinned) = commit.catalog.live_processes().await?;
         }
-        collected.removed = expire(&mut commit, &live_processes.pinned).await?;
+        let (removed, count) = expire(&mut commit, &live_processes.pinned, most).await?;
         let catalog = &mut commit.catalog;
         inventory.ask(catalog).await?;
         inventory.check_not_ahead()?;
-        if !collected.removed.is_empty() && catalog.is_copy().await? {
+        if !removed.is_empty() && catalog.is_copy().await? {
             return Err(Error::failed(
                 "this catalog was loaded from a dump, and its original may still need these files",
             )
@@ -69,7 +93,14 @@ impl Project {
             commit.finish("gc").await?;
         }
         live_processes.open_gate();
+        collected.removed.extend(removed);
+        collected.kept.clear();
 
+        if !dry_run {
+            self.remove_copies(
+                inventory.files.iter().filter(|file| file.used != FileUse::Expired).map(|file| &file.path),
+            );
+        }
         for file in inventory.files {
             match (file.used, writer_of(&file.path)) {
                 (FileUse::Expired, _) => {}
@@ -88,7 +119,7 @@ impl Project {
         }
         // Another gc may be removing the same folder.
         live_processes.abandoned.values().filter(|_| !dry_run).for_each(|folder| _ = std::fs::remove_dir_all(folder));
-        Ok(collected)
+        Ok(count)
     }
 
     /// Makes this catalog the one that the storage belongs to. Files that it does not name are kept for good.
@@ -105,9 +136,14 @@ impl Project {
     }
 }
 
-async fn expire(commit: &mut Commit, pinned: &HashSet<MaterializationId>) -> Result<Vec<Removed>> {
-    let mut removed = Vec::new();
-    let Some(active) = commit.catalog.active().await? else { return Ok(removed) };
+/// The count includes the copies of delivered files, which are not listed.
+async fn expire(
+    commit: &mut Commit,
+    pinned: &HashSet<MaterializationId>,
+    most: usize,
+) -> Result<(Vec<Removed>, usize)> {
+    let (mut removed, mut count) = (Vec::new(), 0);
+    let Some(active) = commit.catalog.active().await? else { return Ok((removed, count)) };
     let (graph, inboxes) = (&active.manifest.assets, commit.catalog.inboxes().await?);
     let followers: Vec<_> = graph.iter().filter(|asset| follows_batches(asset)).collect();
     for asset in graph.iter() {
@@ -131,7 +167,8 @@ async fn expire(commit: &mut Commit, pinned: &HashSet<MaterializationId>) -> Res
         }
         needed.extend(pinned);
         let expired = retention.expired(&history, &needed, Utc::now());
-        let change = state.remove(expired.into_iter().filter_map(|id| history.remove(&id)));
+        let change = state.remove(expired.into_iter().filter_map(|id| history.remove(&id)).take(most - count));
+        count += change.updated.len();
         commit.apply(&asset.key, &change).await?;
         removed.extend(
             change
@@ -141,7 +178,7 @@ async fn expire(commit: &mut Commit, pinned: &HashSet<MaterializationId>) -> Res
                 .map(|gone| Removed { key: asset.key.clone(), materialization: gone.id }),
         );
     }
-    Ok(removed)
+    Ok((removed, count))
 }
 
 /// Whether it compares an input with the write of it that it last read.

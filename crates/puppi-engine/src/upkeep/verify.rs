@@ -1,10 +1,13 @@
 //! Checking storage and the catalog against each other.
 
+use std::collections::HashMap;
+
 use futures::StreamExt;
+use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::state::asset_state::AssetState;
 use puppi_core::state::event::LoggedEvent;
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, ErrorKind, MaterializationId, Result};
 use serde::Serialize;
 
 use super::inventory::Inventory;
@@ -18,6 +21,8 @@ pub struct Verification {
     pub files: usize,
     pub bytes: u64,
     pub problems: Vec<Damage>,
+    /// Damage to writes that nothing reads any more. They cannot be rolled back to.
+    pub past: Vec<Damage>,
 }
 
 #[derive(Debug, Serialize)]
@@ -26,6 +31,14 @@ pub struct Damage {
     pub materialization: Option<MaterializationId>,
     pub file: Option<String>,
     pub message: String,
+    /// What mends it, short of a backup.
+    pub action: Option<Action>,
+}
+
+impl Damage {
+    fn of_project(message: impl ToString) -> Self {
+        Self { key: None, materialization: None, file: None, message: message.to_string(), action: None }
+    }
 }
 
 impl Project {
@@ -33,36 +46,49 @@ impl Project {
     #[tracing::instrument(skip_all)]
     pub async fn verify(&self) -> Result<Verification> {
         let mut verification = Verification::default();
-        let of_storage =
-            |error: Error| Damage { key: None, materialization: None, file: None, message: error.to_string() };
         if !self.has_catalog() {
-            verification.problems.extend(self.check_no_data().await.err().map(of_storage));
+            verification.problems.extend(self.check_no_data().await.err().map(Damage::of_project));
             return Ok(verification);
         }
         let mut inventory = Inventory::list(self.storage().await?).await?;
         let Some(mut reading) = self.try_reading().await? else { return Ok(verification) };
         inventory.ask(&mut reading.catalog).await?;
-        verification.problems.extend(inventory.check_not_ahead().err().map(of_storage));
+        verification.problems.extend(inventory.check_not_ahead().err().map(Damage::of_project));
         let stored = reading.catalog.stored_data().await?;
         reading.pin(&stored.writes).await?;
         let graph = reading.catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default();
+        let (mut in_use, inboxes) = (HashMap::new(), reading.catalog.inboxes().await?);
         for (key, state) in reading.catalog.states().await? {
-            let broken = broken_invariants(&state, &reading.catalog.events(&key).await?, graph.get(key.as_str()));
-            verification.problems.extend(broken.map(|message| Damage {
-                key: Some(key.clone()),
-                materialization: None,
-                file: None,
-                message: message.into(),
-            }));
+            let asset = graph.get(key.as_str());
+            let broken = broken_invariants(&state, &reading.catalog.events(&key).await?, asset);
+            verification
+                .problems
+                .extend(broken.map(|message| Damage { key: Some(key.clone()), ..Damage::of_project(message) }));
+            let is_incremental = asset.is_some_and(|asset| asset.incremental.is_some());
+            let rebuild = Action::Run {
+                selector: Some(key.to_string()),
+                force: !is_incremental,
+                full_refresh: is_incremental,
+                adopt: false,
+            };
+            let copies = state.held.iter().flat_map(|held| &held.write.arrivals);
+            let copies = copies
+                .chain(inboxes.get(&key).into_iter().flat_map(|inbox| &inbox.waiting))
+                .filter_map(|file| file.copy);
+            let held = state.held.iter().map(|held| (held.id, Action::Reject { key: key.clone(), id: Some(held.id) }));
+            // A later one wins: a held batch shares its table's files, and is not what damaged them.
+            for (id, action) in
+                held.chain(copies.chain(state.latest_id()).map(|id| (id, rebuild.clone()))).collect_vec()
+            {
+                let contents = reading.catalog.contents(id).await.unwrap_or_default();
+                in_use.extend(contents.all_files().map(|file| (file.path.clone(), action.clone())));
+            }
         }
         reading.close().await?;
         let in_catalog = self.catalog().await?.damage().await?.into_iter();
-        verification.problems.extend(in_catalog.map(|message| Damage {
-            key: None,
-            materialization: None,
-            file: None,
-            message: format!("the catalog is damaged: {message}"),
-        }));
+        verification
+            .problems
+            .extend(in_catalog.map(|message| Damage::of_project(format!("the catalog is damaged: {message}"))));
 
         let storage = self.storage().await?;
         let files = stored.files;
@@ -71,12 +97,18 @@ impl Project {
         let checks: Vec<_> = files.iter().map(|(_, _, file)| storage.verify(file)).collect();
         let outcomes: Vec<_> = futures::stream::iter(checks).buffered(FILES_AT_ONCE).collect().await;
         for ((key, id, file), outcome) in files.into_iter().zip(outcomes) {
-            verification.problems.extend(outcome.err().map(|error| Damage {
-                key: Some(key.clone()),
-                materialization: Some(id),
-                file: Some(storage.locate(&file.path)),
+            let Err(error) = outcome else { continue };
+            let action = in_use.get(&file.path).cloned();
+            let is_lost = error.kind != ErrorKind::Unavailable;
+            let list = if action.is_none() && is_lost { &mut verification.past } else { &mut verification.problems };
+            let (key, materialization, file) = (Some(key), Some(id), Some(storage.locate(&file.path)));
+            list.push(Damage {
+                key,
+                materialization,
+                file,
                 message: error.message,
-            }));
+                action: action.filter(|_| is_lost),
+            });
         }
         Ok(verification)
     }

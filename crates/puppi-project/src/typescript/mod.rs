@@ -75,10 +75,14 @@ impl Frontend for TypeScript {
     }
 }
 
-fn file_pipeline(StartingSource { key, path, nulls, schema }: &StartingSource) -> String {
-    let file = match &nulls[..] {
-        [] => json!(path).to_string(),
-        nulls => format!("{{ path: {}, nulls: [{}] }}", json!(path), nulls.iter().map(|word| json!(word)).join(", ")),
+fn file_pipeline(StartingSource { key, path, encoding, nulls, schema }: &StartingSource) -> String {
+    let of_column = |(name, words): (&String, &Vec<String>)| {
+        format!("{}: [{}]", json!(name), words.iter().map(|word| json!(word)).join(", "))
+    };
+    let nulls = (!nulls.is_empty()).then(|| format!(", nulls: {{ {} }}", nulls.iter().map(of_column).join(", ")));
+    let file = match encoding.iter().map(|name| format!(", encoding: {}", json!(name))).chain(nulls).join("") {
+        none if none.is_empty() => json!(path).to_string(),
+        options => format!("{{ path: {}{options} }}", json!(path)),
     };
     let schema = schema.to_typescript().replace('\n', "\n  ");
     format!(

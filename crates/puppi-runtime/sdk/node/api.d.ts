@@ -290,7 +290,11 @@ export interface FileOptions {
   readonly format?: "csv" | "tsv" | "jsonl" | "json" | "parquet" | "xlsx";
   /** The one ASCII character that separates cells, such as `";"`. */
   readonly delimiter?: string;
-  /** The text encoding, by a name that browsers know, such as `"shift_jis"`. */
+  /** The character around a quoted cell, or `false` for a file that quotes nothing. The default is `"`. */
+  readonly quote?: string | false;
+  /** The character that comes before a quote inside a cell, such as `"\\"`. By default such a quote is written twice. */
+  readonly escape?: string;
+  /** The text encoding, by a name that browsers know, such as `"windows-1252"`. The default is UTF-8. */
   readonly encoding?: string;
   /** How many lines, or rows of a sheet, to skip above the header. */
   readonly skip?: number;
@@ -319,6 +323,8 @@ export interface FileOptions {
   readonly onChange?: "replace" | "append";
   /** For an incremental source, whether the files after a held one wait for it, which is the default, or continue. */
   readonly onHold?: "wait" | "continue";
+  /** Passes over files that changed more recently than this, such as `"30s"`, since they may still be arriving. */
+  readonly settle?: Duration;
 }
 
 /** One value or a list, for every column or by column name. `"*"` stands for the columns that are not named. */
@@ -474,6 +480,8 @@ type ToPostgres = {
     /** The table's schema. If you set this, a dot in `table` is part of the table's name. */
     readonly schema?: string;
   };
+  /** What happens when the rows have a column that the table lacks. The default is `"fail"`. */
+  readonly onNewColumn?: "fail" | "add";
   readonly file?: never;
 } & (
   | {

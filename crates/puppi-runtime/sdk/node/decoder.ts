@@ -5,6 +5,7 @@ import type { Row } from "./api.js";
 import { BIGINT, BINARY, BOOLEAN, DATE, JSON_TEXT, NUMBER, padding, SPECIALISED_COLUMNS, STRING } from "./cells.js";
 import type { Answer, Frame } from "./channel.js";
 import { parse } from "./json.js";
+import { moment } from "./moments.js";
 
 /** One column of a batch. Its rows must be taken in order. */
 class Column {
@@ -36,7 +37,7 @@ class Column {
       case BOOLEAN:
         return this.numbers[row] !== 0;
       case DATE:
-        return new Date(this.numbers[row] as number);
+        return moment(this.numbers[row] as number, this.lengths[row] ? this.string(row) : "");
       case BIGINT:
         return BigInt(this.string(row));
       case JSON_TEXT:

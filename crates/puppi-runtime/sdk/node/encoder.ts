@@ -15,6 +15,7 @@ import {
 } from "./cells.js";
 import { base64, isBinary, stringify, Unstorable } from "./json.js";
 import { limits } from "./limits.js";
+import { nanosOf } from "./moments.js";
 
 const BATCH_ROWS = 8192;
 /** Text is encoded after this many rows, while it is still in the processor's cache. */
@@ -52,7 +53,10 @@ class Column {
     if (value === null) return 0;
     if (value instanceof Date || types.isDate(value)) {
       const time = value.getTime();
-      return Number.isNaN(time) ? this.putText(at, STRING, "Invalid Date") : this.putNumber(at, DATE, time);
+      if (Number.isNaN(time)) return this.putText(at, STRING, "Invalid Date");
+      const nanos = nanosOf(value, time);
+      if (nanos !== "") this.putText(at, DATE, nanos);
+      return this.putNumber(at, DATE, time);
     }
     if (isBinary(value)) return (this.putText(at, BINARY, base64(value)) * 3) >>> 2;
     try {

@@ -3,6 +3,7 @@
 
 import { types } from "node:util";
 import { limits } from "./limits.js";
+import { exactText } from "./moments.js";
 
 /** A value that no table can hold. */
 export class Unstorable extends Error {}
@@ -58,7 +59,7 @@ function stringifyObject(value: object, parents: object[]): string {
   };
   if (Array.isArray(value)) return list(value);
   if (Object.getPrototypeOf(value) !== Object.prototype) {
-    if (types.isDate(value)) return Number.isNaN(value.getTime()) ? '"Invalid Date"' : `"${value.toISOString()}"`;
+    if (types.isDate(value)) return Number.isNaN(value.getTime()) ? '"Invalid Date"' : `"${exactText(value)}"`;
     if (isBinary(value)) return `"${base64(value)}"`;
     if (types.isSet(value) || types.isTypedArray(value)) return list(value);
     if (types.isMap(value)) return record([...value]);

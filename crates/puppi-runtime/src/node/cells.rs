@@ -11,7 +11,7 @@ pub enum Tag {
     String = 2,
     /// 0 or 1, in `numbers`.
     Boolean = 3,
-    /// Milliseconds since 1970, in `numbers`.
+    /// Milliseconds since 1970, in `numbers`. Any nanoseconds beyond them are six digits in `text`.
     Date = 4,
     /// Digits, in `text`.
     BigInt = 5,

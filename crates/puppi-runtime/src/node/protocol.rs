@@ -209,7 +209,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 10 * std::env::var("PUPPI_CASES").map_or(500, |cases| cases.parse().unwrap()), rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn a_damaged_frame_is_refused_or_gives_cells_that_can_be_read(
@@ -223,6 +223,9 @@ mod tests {
                     prop_assert!(!column.tag(row).is_numeric() || column.numbers.len() == cells.rows);
                     prop_assert!(!column.tag(row).is_textual() || column.text(row).len() <= column.text.len());
                 }
+                let rows = cells.rows;
+                let values = cells.into_chunk(None).map(|chunk| puppi_table::Batch::from(chunk).to_rows().map(|row| json!(row)).count());
+                prop_assert_eq!(values.unwrap_or(rows), rows);
             }
         }
     }

@@ -26,6 +26,7 @@ pub const SOURCES: &[(&str, &str)] = &embedded![
     "json",
     "leftovers",
     "limits",
+    "moments",
     "output",
     "reads",
     "registry",

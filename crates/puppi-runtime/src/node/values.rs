@@ -11,12 +11,14 @@ use puppi_core::columns::extent::MAX_SAFE_INTEGER;
 use puppi_core::columns::observed::Tally;
 use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::{Context, Result};
-use puppi_table::values::{BatchColumn, Column, arrays, is_safe_integer};
+use puppi_table::values::{BatchColumn, Column, arrays, is_safe_integer, spelling};
 use puppi_table::{Batch, Chunk, Value};
 
 use super::cells::{CellColumn, Cells, Tag};
 
 const MILLISECOND_NANOS: i128 = 1_000_000;
+/// Of a JavaScript date from 1970.
+const FURTHEST_MILLIS: f64 = 8.64e15;
 
 impl Cells {
     /// Observes every emitted value.
@@ -43,10 +45,17 @@ fn value(column: &CellColumn, row: usize, declared: Option<ColumnType>) -> Value
         Tag::Null => Value::Null,
         Tag::Number => Value::number(column.numbers[row]),
         Tag::Boolean => Value::Boolean(column.numbers[row] != 0.0),
-        Tag::Date => Value::moment(i128::from(column.numbers[row] as i64) * MILLISECOND_NANOS, declared),
+        Tag::Date if !(-FURTHEST_MILLIS..=FURTHEST_MILLIS).contains(&column.numbers[row]) => {
+            Value::Text("Invalid Date".into())
+        }
+        Tag::Date => {
+            let nanos: u32 = if column.offsets.is_empty() { 0 } else { column.text(row).parse().unwrap_or(0) };
+            Value::moment(i128::from(column.numbers[row] as i64) * MILLISECOND_NANOS + i128::from(nanos), declared)
+        }
         Tag::String => Value::string(column.text(row).into(), declared),
+        Tag::BigInt if spelling::decimal_parts(column.text(row)).is_none() => Value::Text(column.text(row).into()),
         Tag::BigInt => Value::whole(column.text(row).into()),
-        Tag::Json => Value::Json(column.text(row).into()),
+        Tag::Json => Value::json_or_text(column.text(row).into()),
         Tag::Binary => {
             Value::from_display(column.text(row), ColumnType::Binary).unwrap_or(Value::Text(column.text(row).into()))
         }
@@ -158,10 +167,14 @@ fn to_cells(BatchColumn { name, encoding, array }: &BatchColumn) -> CellColumn {
             Value::Binary(_) => (Tag::Binary, 0.0),
             _ => (Tag::String, 0.0),
         };
-        if tag.is_textual() {
-            // Writing to a String cannot fail.
-            let _ = write!(column.text, "{value}");
-        }
+        // Writing to a String cannot fail.
+        let _ = match value {
+            Value::Timestamp(nanos) if nanos % MILLISECOND_NANOS != 0 => {
+                write!(column.text, "{:06}", nanos.rem_euclid(MILLISECOND_NANOS))
+            }
+            _ if tag.is_textual() => write!(column.text, "{value}"),
+            _ => Ok(()),
+        };
         column.tags.push(tag as u8);
         column.numbers.push(number);
         column.offsets.push(column.text.len() as i32);

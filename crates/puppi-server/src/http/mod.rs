@@ -1,6 +1,7 @@
 //! The API, and who may use it.
 
 pub(crate) mod api;
+pub(crate) mod connections;
 pub(crate) mod guard;
 pub(crate) mod layout;
 pub(crate) mod reply;

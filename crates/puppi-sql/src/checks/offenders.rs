@@ -17,9 +17,12 @@ use crate::functions::as_json::as_json;
 use crate::functions::numbers::float_key;
 use crate::plan::{NO_GROUPS, column_of, count_rows};
 use crate::planner::rule_column;
-use crate::tables::annotated::{ANNOTATED, ROW_COLUMN, type_column};
+use crate::tables::annotated::{ANNOTATED, row_column, type_column};
 
-const COPIES: &str = "@copies";
+/// A name for the count of each key, which no column of the key has.
+fn copies(columns: &[String]) -> String {
+    format!("@copies of {}", columns.concat())
+}
 
 /// Which rows have a fault of the contract.
 pub(super) enum FaultyRows {
@@ -57,9 +60,10 @@ fn repeated(rows: &Plan, columns: &[String]) -> Plan {
     let columns = columns.to_vec();
     rows.then(move |rows| {
         let keys = columns.iter().map(|name| key(&rows, name, ident(name)).alias(name)).collect_vec();
-        let groups =
-            given(rows, &columns)?.project(keys)?.aggregate(columns.iter().map(ident), [count_rows().alias(COPIES)])?;
-        groups.filter(ident(COPIES).gt(lit(1)))
+        let groups = given(rows, &columns)?
+            .project(keys)?
+            .aggregate(columns.iter().map(ident), [count_rows().alias(copies(&columns))])?;
+        groups.filter(ident(copies(&columns)).gt(lit(1)))
     })
 }
 
@@ -121,15 +125,24 @@ impl Offenders<'_> {
             FaultyRows::All => lit(true),
             FaultyRows::Nulls => ident(&fault.column).is_null(),
             FaultyRows::Values => ident(&fault.column).is_not_null(),
-            FaultyRows::OfTypes(types) => {
-                ident(type_column(&fault.column)).in_list(types.into_iter().map(lit).collect(), false)
-            }
+            FaultyRows::OfTypes(types) => ident(type_column(self.0.table.observed(), &fault.column))
+                .in_list(types.into_iter().map(lit).collect(), false),
         };
         Plan::table(self.annotated()).then(move |rows| rows.filter(condition.clone()))
     }
 
     fn annotated(&self) -> String {
         format!("{}{ANNOTATED}", self.0.name)
+    }
+
+    fn row(&self) -> String {
+        row_column(self.0.table.observed())
+    }
+
+    /// Only the numbers of a numbered plan's rows.
+    fn numbers(&self, numbered: &Plan) -> Plan {
+        let row = self.row();
+        numbered.then(move |rows| rows.project([ident(&row)]))
     }
 
     /// The one number that a plan gives. A sum of nothing is 0.
@@ -144,8 +157,10 @@ impl Offenders<'_> {
     pub async fn count(&self, kind: &CheckKind) -> Result<u64> {
         let count = match kind {
             // One scan and no join, which a large table needs.
-            CheckKind::Unique { columns } => repeated(&Plan::table(self.0.name), columns)
-                .then(|keys| keys.aggregate(NO_GROUPS, [sum(ident(COPIES))])),
+            CheckKind::Unique { columns } => {
+                let all = sum(ident(copies(columns)));
+                repeated(&Plan::table(self.0.name), columns).then(move |keys| keys.aggregate(NO_GROUPS, [all.clone()]))
+            }
             _ => self.plan(kind, false)?.counted(),
         };
         self.number(&count).await
@@ -172,7 +187,8 @@ impl Offenders<'_> {
 
     /// How many of the offending rows come after the first `rows`.
     pub async fn count_after(&self, kind: &CheckKind, rows: u64) -> Result<u64> {
-        let later = self.plan(kind, true)?.then(move |all| all.filter(ident(ROW_COLUMN).gt(lit(rows as i64))));
+        let is_later = ident(self.row()).gt(lit(rows as i64));
+        let later = self.plan(kind, true)?.then(move |all| all.filter(is_later.clone()));
         self.number(&later.counted()).await
     }
 
@@ -195,7 +211,7 @@ impl Offenders<'_> {
         let matched = matching(&all, JoinType::LeftSemi, &plain, Operator::IsNotDistinctFrom, [&shared, &shared]);
         let found = self.count(kind).await?;
         for candidate in [numbered].into_iter().chain((!shared.is_empty()).then_some(matched)) {
-            let rows = candidate.then(|rows| rows.project([ident(ROW_COLUMN)])?.distinct());
+            let rows = self.numbers(&candidate).then(|rows| rows.distinct());
             if self.number(&rows.counted()).await.ok() == Some(found) {
                 return Ok(Some(candidate));
             }
@@ -211,18 +227,21 @@ impl Offenders<'_> {
         limit: usize,
     ) -> Result<(Vec<String>, Vec<(Option<u64>, Vec<Value<'static>>)>)> {
         let Examination { sql, tables, table, .. } = self.0;
+        let (row_name, by) = (self.row(), ident(self.row()));
         let first = plan.then(move |rows| {
-            let rows = if numbered { rows.sort_by([ident(ROW_COLUMN)])? } else { rows };
+            let rows = if numbered { rows.sort_by([by.clone()])? } else { rows };
             rows.limit(0, Some(limit))
         });
         let result = sql.start(&first, tables, &[]).await?;
         let names = result.columns()?.into_iter().map(|column| column.name).collect_vec();
         let added = |name: &String| {
-            numbered && (name == ROW_COLUMN || table.columns().iter().any(|column| *name == type_column(&column.name)))
+            numbered
+                && (*name == row_name
+                    || table.columns().iter().any(|column| *name == type_column(table.observed(), &column.name)))
         };
         let row = |values: Vec<Value<'static>>| {
             let number = names.iter().zip(&values).find_map(|(name, value)| match value {
-                Value::Integer(number) if numbered && name == ROW_COLUMN => Some(*number as u64 - 1),
+                Value::Integer(number) if numbered && *name == row_name => Some(*number as u64 - 1),
                 _ => None,
             });
             (number, names.iter().zip(values).filter(|(name, _)| !added(name)).map(|(_, value)| value).collect())
@@ -233,7 +252,7 @@ impl Offenders<'_> {
 
     /// Marks every row that a numbered plan selects.
     pub async fn mark(&self, numbered: &Plan, kept_rows: &mut RowFilter) -> Result<()> {
-        let numbers = numbered.then(|rows| rows.project([ident(ROW_COLUMN)]));
+        let numbers = self.numbers(numbered);
         let mut batches = self.0.sql.start(&numbers, self.0.tables, &[]).await?.batches();
         while let Some(batch) = batches.try_next().await? {
             for value in (0..batch.rows()).flat_map(|row| batch.row(row)) {

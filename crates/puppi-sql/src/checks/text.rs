@@ -65,7 +65,7 @@ pub fn contract_query(fault: &ColumnFault, observed: &Observed, table: &str) -> 
         FaultyRows::Values => format!("select * from {own} where {name} is not null"),
         FaultyRows::OfTypes(types) => {
             let (annotated, column) =
-                (identifier(&format!("{table}{ANNOTATED}")), identifier(&type_column(&fault.column)));
+                (identifier(&format!("{table}{ANNOTATED}")), identifier(&type_column(observed, &fault.column)));
             format!("select * from {annotated} where {column} in ({})", types.into_iter().map(literal).join(", "))
         }
     }

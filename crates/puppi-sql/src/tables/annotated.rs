@@ -11,6 +11,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use futures::StreamExt;
 use puppi_core::columns::encoding::Encoding;
+use puppi_core::columns::observed::Observed;
 use puppi_core::{Context, Result};
 use puppi_table::values::arrays;
 use puppi_table::{Batch, Table};
@@ -20,11 +21,19 @@ use crate::errors::external;
 
 /// Added to a table's name, this names its annotated form.
 pub const ANNOTATED: &str = ":annotated";
-/// Counted from 1.
-pub const ROW_COLUMN: &str = "@row";
 
-pub fn type_column(column: &str) -> String {
-    format!("{column}@type")
+/// Counted from 1.
+pub fn row_column(table: &Observed) -> String {
+    unused(table, "@row".into())
+}
+
+pub fn type_column(table: &Observed, column: &str) -> String {
+    unused(table, format!("{column}@type"))
+}
+
+/// The table's own columns keep their names, and ours gets another `@` at its end.
+fn unused(table: &Observed, name: String) -> String {
+    if table.column(&name).is_some() { unused(table, name + "@") } else { name }
 }
 
 #[derive(Debug, Clone)]
@@ -39,9 +48,11 @@ pub fn provider(table: &Table) -> datafusion::error::Result<StreamingTable> {
     let stored = &table.observed().columns;
     let varied: Vec<_> = (0..stored.len()).filter(|index| stored[*index].types.len() > 1).collect();
     let own = table.sql_columns().iter().map(|column| sql_field(&column.name, column.encoding));
-    let types = varied.iter().map(|index| sql_field(&type_column(&stored[*index].name), Encoding::Text));
-    let schema =
-        Arc::new(Schema::new(own.chain(types).chain([sql_field(ROW_COLUMN, Encoding::Integer)]).collect::<Vec<_>>()));
+    let types =
+        varied.iter().map(|index| sql_field(&type_column(table.observed(), &stored[*index].name), Encoding::Text));
+    let schema = Arc::new(Schema::new(
+        own.chain(types).chain([sql_field(&row_column(table.observed()), Encoding::Integer)]).collect::<Vec<_>>(),
+    ));
     StreamingTable::try_new(schema.clone(), vec![Arc::new(Annotated { table: table.clone(), varied, schema })])
 }
 

@@ -189,6 +189,16 @@ impl Table {
         })
     }
 
+    /// For each file, whether another tool that joins the files by their columns' names gets its values as they are here.
+    pub fn are_alike_to_others(&self) -> impl Iterator<Item = bool> {
+        let is_alike = |own: &ReadColumn| {
+            let whole = self.observed().column(&own.name).map(|whole| whole.encoding);
+            whole
+                .is_some_and(|whole| own.encoding == Encoding::Null || own.encoding == crate::export::for_others(whole))
+        };
+        self.0.layouts.iter().map(move |layout| layout.iter().all(is_alike))
+    }
+
     pub fn checked_files(&self) -> &[CheckedFile] {
         &self.0.files
     }

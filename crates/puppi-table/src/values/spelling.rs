@@ -71,7 +71,22 @@ pub fn parse_timestamp(text: &str) -> Option<i128> {
 }
 
 /// An ISO 8601 duration, each part with its own sign.
+/// In ISO 8601, or as puppi writes one for other tools.
 pub fn parse_interval(text: &str) -> Option<Value<'static>> {
+    if text.starts_with('P') {
+        return parse_iso_interval(text);
+    }
+    let (months, rest) = text.split_once(" months ").unwrap_or(("0", text));
+    let (days, time) = rest.split_once(" days ").unwrap_or(("0", rest));
+    let (sign, time) = time.strip_prefix('-').map_or(("", time), |time| ("-", time));
+    let (hours, minutes, seconds) = itertools::Itertools::collect_tuple(time.split(':'))?;
+    let is_sixtieths = |text: &str| text.len() == 2 && digits(text).is_some_and(|count| count < 60);
+    digits(hours).filter(|_| is_sixtieths(minutes) && seconds.split('.').next().is_some_and(is_sixtieths))?;
+    let (months, days) = (months.parse::<i32>().ok()?, days.parse::<i32>().ok()?);
+    parse_iso_interval(&format!("P{months}M{days}DT{sign}{hours}H{sign}{minutes}M{sign}{seconds}S"))
+}
+
+fn parse_iso_interval(text: &str) -> Option<Value<'static>> {
     let text = text.strip_prefix('P').filter(|rest| rest.len() > 1)?;
     let (calendar, time) = text.split_once('T').unwrap_or((text, ""));
     let (mut months, mut days, mut nanos) = (0_i32, 0_i32, 0_i64);

@@ -9,9 +9,14 @@ use crate::terminal::Terminal;
 use crate::terminal::text::{bold, inline};
 use puppi_core::wording::shell_word;
 
-pub async fn init(terminal: &Terminal, folder: &Path, from: Option<PathBuf>) -> Result<Exit> {
+pub async fn init(terminal: &Terminal, folder: &Path, from: Option<PathBuf>, encoding: Option<String>) -> Result<Exit> {
     let named = folder.to_string_lossy().trim_end_matches('/').to_owned();
-    let scaffold = puppi_engine::init(if named.is_empty() { Path::new(".") } else { folder }, from.as_deref()).await?;
+    let scaffold = puppi_engine::init(
+        if named.is_empty() { Path::new(".") } else { folder },
+        from.as_deref(),
+        encoding.as_deref(),
+    )
+    .await?;
     terminal.show(&scaffold, |scaffold, page| {
         let is_here = matches!(named.as_str(), "" | ".");
         page.line(bold(if is_here {

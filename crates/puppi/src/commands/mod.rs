@@ -28,8 +28,8 @@ use crate::terminal::Terminal;
 pub async fn execute(Arguments { directory, command, .. }: Arguments, terminal: Terminal) -> Result<Exit> {
     let here = directory.unwrap_or_default();
     match command {
-        Command::Init { dir, from } => {
-            init::init(&terminal, &here.join(dir.unwrap_or_default()), from.map(|from| here.join(from))).await
+        Command::Init { dir, from, encoding } => {
+            init::init(&terminal, &here.join(dir.unwrap_or_default()), from.map(|from| here.join(from)), encoding).await
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

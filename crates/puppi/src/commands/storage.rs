@@ -2,6 +2,7 @@
 
 use indicatif::HumanBytes;
 use itertools::Itertools;
+use puppi_core::Action;
 use puppi_core::wording::{count, listed};
 use puppi_engine::{Backup, Collected, Migration, Restored, Verification};
 
@@ -9,7 +10,9 @@ use crate::terminal::Page;
 use crate::terminal::text::{bold, inline, safe, tone};
 
 pub fn verification(verification: &Verification, page: &mut Page) {
-    for damage in &verification.problems {
+    let marked = |list, mark| std::iter::zip(list, std::iter::repeat(mark));
+    let (past, failed) = (tone("warn").apply_to("!"), tone("failed").apply_to("✗"));
+    for (damage, mark) in marked(&verification.past, &past).chain(marked(&verification.problems, &failed)) {
         let whose = damage
             .key
             .iter()
@@ -17,7 +20,7 @@ pub fn verification(verification: &Verification, page: &mut Page) {
             .chain(damage.materialization.map(|id| id.to_string()))
             .map(|name| name + " ")
             .join("");
-        page.line(format!("{} {whose}{}", tone("failed").apply_to("✗"), safe(&damage.message)));
+        page.line(format!("{mark} {whose}{}", safe(&damage.message)));
     }
     page.gap();
     let read = format!(
@@ -27,18 +30,20 @@ pub fn verification(verification: &Verification, page: &mut Page) {
         HumanBytes(verification.bytes)
     );
     match verification.problems.len() {
-        0 => page.line(bold(format!("Verified {read}: all is whole."))),
+        0 if verification.past.is_empty() => page.line(bold(format!("Verified {read}: all is whole."))),
+        0 => {
+            page.line(bold(format!("Verified {read}: all that is in use is whole. Do not roll back to a write above.")))
+        }
         problems => page.line(bold(format!("Verified {read}, and found {}.", count(problems, "problem")))),
     }
-    let damaged = verification
-        .problems
-        .iter()
-        .filter(|damage| damage.file.is_some())
-        .filter_map(|damage| damage.key.as_ref())
-        .unique()
-        .join(" ");
-    if !damaged.is_empty() {
-        page.next(&[(format!("puppi run --force {damaged}"), "build again, if there is no backup to restore")]);
+    let step = |action: &Action| match action {
+        Action::Reject { .. } => (action.command(), "give up the held write"),
+        _ => (action.command(), "build it again, if there is no backup to restore"),
+    };
+    let steps =
+        verification.problems.iter().filter_map(|damage| damage.action.as_ref()).map(step).unique().collect_vec();
+    if !steps.is_empty() {
+        page.next(&steps);
     }
 }
 

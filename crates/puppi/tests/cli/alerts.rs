@@ -16,6 +16,8 @@ use crate::serve::Served;
 struct Receiver {
     texts: Mutex<Vec<String>>,
     down: AtomicBool,
+    /// The status and headers of the next answers, which take no alert.
+    refusals: Mutex<Vec<&'static str>>,
 }
 
 impl Receiver {
@@ -29,8 +31,7 @@ impl Receiver {
                 let head: Vec<_> =
                     stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
                 assert!(
-                    head[0].starts_with("POST /secret-path ")
-                        && head.contains(&"content-type: application/json".into())
+                    head[0].starts_with("POST /secret-path") && head.contains(&"content-type: application/json".into())
                 );
                 let mut body =
                     vec![
@@ -38,6 +39,11 @@ impl Receiver {
                         head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()
                     ];
                 stream.read_exact(&mut body).unwrap();
+                if let Some(refusal) = shared.refusals.lock().unwrap().pop() {
+                    write!(stream.get_mut(), "HTTP/1.1 {refusal}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+                        .unwrap();
+                    continue;
+                }
                 let down = shared.down.load(Ordering::SeqCst);
                 let text = serde_json::from_slice::<Value>(&body).unwrap()["text"].as_str().unwrap().to_owned();
                 shared.texts.lock().unwrap().extend((!down).then_some(text));
@@ -149,6 +155,26 @@ fn an_alert_waits_in_the_outbox_for_the_next_command_or_a_server_and_fails_no_ru
         assert!(receiver.take()[0].starts_with("a write of a is held"));
     }
     Output::of(project.program("grep").args(["-r", "secret-path", ".puppi"])).exits(1);
+}
+
+#[test]
+fn a_redirect_blocks_no_alert_and_a_wait_that_is_asked_for_is_kept() {
+    for (refusal, said, arrived) in [
+        ("302 Found\r\nlocation: /secret-path/moved", "", 2),
+        ("302 Found\r\nlocation: http://127.0.0.1:1/elsewhere", "was given up", 1),
+        ("429 Busy\r\nretry-after: 600", "will be tried again", 0),
+        ("503 Busy\r\nretry-after: Fri, 01 Jan 2100 00:00:00 GMT", "will be tried again", 0),
+        ("429 Busy\r\nretry-after: 0", "will be tried again", 2),
+    ] {
+        let project = Project::new(CODE);
+        let receiver = Receiver::of(&project);
+        receiver.refusals.lock().unwrap().push(refusal);
+        project.feed("a", json!([{ "v": null }]));
+        project.cli("run").exits(1).says(said);
+        project.feed("a", json!([{ "v": 1 }]));
+        project.json("run", 0);
+        assert_eq!(receiver.take().len(), arrived, "{refusal}");
+    }
 }
 
 pub fn while_an_alert_is_posted(faults: Vec<Fault>) {

@@ -126,6 +126,13 @@ impl Project {
         command
     }
 
+    /// Runs Python that has DuckDB, pandas and Polars, and gives what it prints.
+    #[track_caller]
+    pub fn python(&self, code: &str) -> String {
+        let mut python = self.program(crate::servers::variable("PUPPI_TEST_PYTHON"));
+        Output::of(python.args(["-c", code]).env("PUPPI", binary())).exits(0).stdout.trim_end().to_owned()
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.program(binary());
         command.args(line.split_whitespace());
@@ -222,6 +229,10 @@ impl Background {
     pub fn first_line(&mut self) -> String {
         let bytes = std::io::Read::bytes(self.0.as_mut().unwrap().stdout.as_mut().unwrap()).map(Result::unwrap);
         String::from_utf8(bytes.take_while(|byte| *byte != b'\n').collect()).unwrap()
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {

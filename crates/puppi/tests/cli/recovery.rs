@@ -124,3 +124,17 @@ fn a_hint_is_an_action_and_its_text_is_a_command_that_does_what_it_says() {
     let command = error["hint"].as_str().unwrap().split("`puppi ").nth(1).unwrap().split('`').next().unwrap();
     assert_eq!(project.json(command, 0)["rows"], 1);
 }
+
+#[test]
+fn a_column_may_have_the_name_of_an_annotation() {
+    let project = Project::new(
+        r#"source({ key: "a", file: "a.csv", schema: { id: "integer" }, checks: { unique: { columns: ["@copies"] } } });"#,
+    );
+    project.put("a.csv", "id,@row,id@type,@copies\n1,9,t,1\nx,8,t,2\n");
+    project.json("run", 1);
+    let finding = &project.json("quarantine a", 0)["findings"][0];
+    assert_eq!(finding["places"], json!(["a.csv:3"]));
+    assert_eq!(project.query(finding["query"].as_str().unwrap())[0]["@row"], 8);
+    project.json("release a --drop-offending", 0);
+    assert_eq!(project.rows("a"), json!([{ "id": 1, "@row": 9, "id@type": "t", "@copies": 1 }]));
+}

@@ -8,14 +8,18 @@ use crate::harness::*;
 use crate::servers::Line;
 
 pub struct Served {
-    url: String,
+    pub url: String,
     token: String,
     pub process: Background,
 }
 
 impl Served {
     pub fn start(project: &Project) -> Self {
-        let mut process = project.start("serve --port 0 --json --allow-host proxy.test --allow-host other.test:8443");
+        Self::of(&mut project.command("serve --port 0 --json --allow-host proxy.test --allow-host other.test:8443"))
+    }
+
+    pub fn of(command: &mut std::process::Command) -> Self {
+        let mut process = Background::of(command);
         let link = serde_json::from_str::<Value>(&process.first_line()).unwrap()["link"].as_str().unwrap().to_owned();
         let (url, token) = link.split_once("/#token=").unwrap_or((&link, ""));
         Self { url: url.into(), token: token.into(), process }

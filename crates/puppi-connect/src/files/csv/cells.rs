@@ -8,22 +8,28 @@ use puppi_table::values::{Column, spelling};
 
 use super::clues::{Clues, Reading};
 use super::grid::{Cell, Grid};
-use super::{Layout, quick};
+use super::quick;
+use crate::files::Request;
 use crate::files::cell_rules::CellRules;
 use crate::files::dates::{self, Spelt};
 use crate::files::numbers::{Number, special_float};
 
 /// The column, how it was read, and what in these rows bears on how it should be.
-pub(super) fn read_column(grid: &Grid, index: usize, layout: &Layout) -> (Column, Reading, Clues) {
-    let (request, name) = (&*layout.request, &layout.headings[index].name);
-    let (rules, declared, known) =
-        (request.rules.of(name), request.declared(name), request.known.get(layout.file, name));
-    let marks_vary = layout.delimiter == b';' && rules.decimal_mark.is_none();
+/// A file that `has_semicolons` between its cells may have decimal commas.
+pub(super) fn read_column(
+    grid: &Grid,
+    index: usize,
+    (request, file, name): (&Request, usize, &str),
+    has_semicolons: bool,
+) -> (Column, Reading, Clues) {
+    let (rules, declared, known) = (request.rules.of(name), request.declared(name), request.known.get(file, name));
+    let marks_vary = has_semicolons && rules.decimal_mark.is_none();
     let shortcut = |kind| {
         let points = known.map_or(!marks_vary && rules.decimal_mark != Some(b','), |known| known.mark == b'.');
         let applies = !request.careful && grid.rows() > 0 && (kind != ColumnType::Float || points);
         let (array, encoding) = applies.then(|| quick::column(grid, index, kind, rules))??;
-        Some(Column::untyped_if_null(name, array, encoding))
+        let is_rounded = kind == ColumnType::Float && declared.is_none() && quick::has_rounded(grid, index);
+        (!is_rounded).then(|| Column::untyped_if_null(name, array, encoding))
     };
     if known.is_none() && (declared.is_some() || rules.date_format.is_none()) {
         let plain =

@@ -20,7 +20,8 @@ use crate::files::{Fault, Request};
 const INTEGER: u16 = 1;
 /// An integer that a float would round.
 const LARGE_INTEGER: u16 = 1 << 1;
-const WIDE_INTEGER: u16 = 1 << 2;
+/// A number that neither an integer nor a float holds.
+const LONG: u16 = 1 << 2;
 const FRACTION: u16 = 1 << 3;
 const BOOLEAN: u16 = 1 << 4;
 const DATE: u16 = 1 << 5;
@@ -79,6 +80,7 @@ impl Clues {
         let sorts = kind.map_or(0, |kind| match kind {
             ColumnType::Integer => INTEGER,
             ColumnType::Float => FRACTION,
+            ColumnType::Decimal => LONG,
             ColumnType::Boolean => BOOLEAN,
             ColumnType::Date => DATE,
             ColumnType::Timestamp => TIMESTAMP,
@@ -129,8 +131,9 @@ impl Clues {
             _ if number.looks_like_a_code() => TEXT,
             Some(Value::Integer(integer)) if integer.unsigned_abs() <= MAX_SAFE_INTEGER as u64 => INTEGER,
             Some(Value::Integer(_)) => LARGE_INTEGER,
-            Some(_) => WIDE_INTEGER,
-            None => number.float().map_or(TEXT, |_| FRACTION),
+            Some(_) => LONG,
+            None if number.exact_float().is_some() => FRACTION,
+            None => number.float().map_or(TEXT, |_| LONG),
         })
     }
 
@@ -214,7 +217,7 @@ fn narrowest(sorts: u16, quoted_empty: bool) -> Option<ColumnType> {
     let ladder = [
         (INTEGER | LARGE_INTEGER, ColumnType::Integer),
         (INTEGER | FRACTION, ColumnType::Float),
-        (INTEGER | LARGE_INTEGER | WIDE_INTEGER | FRACTION, ColumnType::Decimal),
+        (INTEGER | LARGE_INTEGER | LONG | FRACTION, ColumnType::Decimal),
         (BOOLEAN, ColumnType::Boolean),
         (DATE, ColumnType::Date),
         (DATE | TIMESTAMP, ColumnType::Timestamp),

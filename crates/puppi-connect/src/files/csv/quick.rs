@@ -13,6 +13,7 @@ use super::grid::{Grid, Span};
 use super::plain::Plain;
 use super::regular::gather;
 use crate::files::cell_rules::CellRules;
+use crate::files::numbers::Number;
 
 /// A column whose every cell is null or in the plainest spelling of `kind`.
 pub fn column(grid: &Grid, index: usize, kind: ColumnType, rules: &CellRules) -> Option<(ArrayRef, Encoding)> {
@@ -36,6 +37,12 @@ pub fn column(grid: &Grid, index: usize, kind: ColumnType, rules: &CellRules) ->
         _ => return None,
     };
     Some((array, Encoding::plain(kind)))
+}
+
+/// Whether a float would round one of a column's numbers. It holds any 15 digits.
+pub fn has_rounded(grid: &Grid, index: usize) -> bool {
+    let long = grid.column_spans(index).map(Span::range).filter(|range| range.len() > 16);
+    long.filter_map(|range| Number::parse(&grid.text[range], b'.', false)).any(|number| number.exact_float().is_none())
 }
 
 struct Cells<'a> {

@@ -6,15 +6,19 @@
 use puppi_core::columns::origin::Lines;
 
 use super::Layout;
-use super::grid::{Grid, Span, is_padding};
+use super::grid::{Grid, Span};
+use super::syntax::{Syntax, is_padding};
 
 pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid<'a>> {
-    let (bytes, delimiter, width) = (text.as_bytes(), layout.delimiter, layout.headings.len());
-    if bytes.last() != Some(&b'\n') || layout.width != width || width == 0 {
+    let (bytes, Syntax { delimiter, quote, escape }, width) = (text.as_bytes(), layout.syntax, layout.headings.len());
+    let has_escapes = escape.is_some_and(|escape| memchr::memchr(escape, bytes).is_some());
+    if bytes.last() != Some(&b'\n') || layout.width != width || width == 0 || has_escapes {
         return None;
     }
-    let [rows, returns, quotes] = b"\n\r\"".map(|byte| memchr::memchr_iter(byte, bytes).count());
-    let ends = positions(&cell_ends(bytes, delimiter, quotes > 0));
+    // No text has this byte.
+    let quote = quote.unwrap_or(0xff);
+    let [rows, returns, quotes] = [b'\n', b'\r', quote].map(|byte| memchr::memchr_iter(byte, bytes).count());
+    let ends = positions(&cell_ends(bytes, delimiter, Some(quote).filter(|_| quotes > 0)));
     if ends.len() != rows * width || ends.chunks_exact(width).any(|row| bytes[row[width - 1] as usize] != b'\n') {
         return None;
     }
@@ -31,7 +35,7 @@ pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid
         spans.iter_mut().for_each(|span| *span = trimmed(bytes, *span, delimiter));
     }
     let is_blank = |row: &[Span]| row.iter().all(|span| span.is_blank());
-    if quotes > 0 && unquote(bytes, &mut spans) != quotes || spans.chunks_exact(width).any(is_blank) {
+    if quotes > 0 && unquote(bytes, &mut spans, quote) != quotes || spans.chunks_exact(width).any(is_blank) {
         return None;
     }
     let mut lines = Lines::default();
@@ -40,11 +44,11 @@ pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid
 }
 
 /// For each 64 bytes, a bit for each delimiter and line feed that is outside quotes.
-fn cell_ends(bytes: &[u8], delimiter: u8, has_quotes: bool) -> Vec<u64> {
+fn cell_ends(bytes: &[u8], delimiter: u8, quote: Option<u8>) -> Vec<u64> {
     let mut ends = mark(bytes, |byte| (byte == delimiter) | (byte == b'\n'));
-    if has_quotes {
+    if let Some(quote) = quote {
         let mut carried = 0;
-        for (ends, quotes) in ends.iter_mut().zip(mark(bytes, |byte| byte == b'"')) {
+        for (ends, quotes) in ends.iter_mut().zip(mark(bytes, |byte| byte == quote)) {
             // A byte is inside quotes if an odd number come before it.
             let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, step| odd ^ odd << step) ^ carried;
             carried = (inside >> 63).wrapping_neg();
@@ -116,10 +120,10 @@ fn trimmed(bytes: &[u8], span: Span, delimiter: u8) -> Span {
 }
 
 /// Takes the quotes from around cells, and returns how many it took.
-fn unquote(bytes: &[u8], spans: &mut [Span]) -> usize {
+fn unquote(bytes: &[u8], spans: &mut [Span], quote: u8) -> usize {
     let mut taken = 0;
     for span in spans {
-        if let [b'"', .., b'"'] = bytes[span.range()] {
+        if matches!(bytes[span.range()], [first, .., last] if first == quote && last == quote) {
             *span = Span::new(span.range().start + 1, span.range().end - 1, true);
             taken += 2;
         }

@@ -382,7 +382,7 @@ pub fn to_timestamp(given: &str, pattern: &str) -> Result<i128> {
             // A separator stands for any other, and can be missing.
             Part::Text(own) => own.chars().fold(text, |rest, wanted| {
                 rest.strip_prefix(|c: char| {
-                    wanted.is_alphanumeric() || !c.is_alphanumeric() && !(wanted == ' ' && "+-".contains(c))
+                    wanted.is_alphanumeric() || !(c.is_alphanumeric() || wanted == ' ' && "+-".contains(c))
                 })
                 .unwrap_or(rest)
             }),

@@ -1,17 +1,16 @@
-use std::io::Write;
-use std::sync::Arc;
+mod parquet;
+mod random;
+mod xlsx;
 
-use crate::files::options::{FileSource, Header};
-use arrow::array::*;
-use arrow::datatypes::{Int32Type, Int64Type};
+use std::io::Write;
+
 use futures::TryStreamExt;
 use itertools::Itertools;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use puppi_core::declare::schema::{Column, Schema};
 use puppi_table::{Progress, Storage};
-use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};
+use rust_xlsxwriter::Workbook;
 
+use super::options::{FileFormat, FileSource, Header, Quote};
 use super::{Request, open};
 
 /// A read of some files, with a schema given as `name:type name:type`.
@@ -41,7 +40,8 @@ fn case(name: &str, content: impl AsRef<[u8]>, schema: &str) -> Case {
 
 impl Case {
     fn and(self, name: &str, content: impl AsRef<[u8]>) -> Self {
-        std::fs::write(self.folder.path().join(name), content).unwrap();
+        let file = self.folder.path().join(name);
+        std::fs::create_dir_all(file.parent().unwrap()).and_then(|()| std::fs::write(file, content)).unwrap();
         self
     }
 
@@ -143,12 +143,10 @@ const ROWS: &str = r#"1,"Zoë",12.5,"2024-01-31"|2,"Al",3.0,"2024-02-01""#;
 #[test]
 fn one_table_however_it_was_saved_and_what_was_detected_is_said() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect_vec();
-    let forms: [(Vec<u8>, &str); 14] = [
-        (format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into(), "byte-order mark"),
+    let forms: [(Vec<u8>, &str); 12] = [
+        (format!("\u{feff}{}\r\n", CLEAN.replace('\n', "\r\n")).into(), "1 blank row"),
         (CLEAN.replace('\n', "\r").replace(',', "|").into(), "delimiter is \"|\""),
         (utf16(&format!("\u{feff}{}", CLEAN.replace(',', "\t"))), "UTF-16LE"),
-        (utf16(CLEAN), "UTF-16LE"),
-        (encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(), "Windows-1252"),
         (CLEAN.replace(',', ";").replace("12.5", "12,5").into(), "decimal commas"),
         (format!("sep=;\n{}", CLEAN.replace(',', ";")).into(), "sep= line"),
         (format!("Prices,,,\nExported,today\n\n{CLEAN}").into(), "2 title rows"),
@@ -232,7 +230,7 @@ fn rows_of_data_are_never_taken_for_titles() {
         .gives("id:string nme:string", r#""1","a"|"id","name""#);
     case("a.csv", "tag\nfoo\nname\n", "name:string").gives("tag:string", r#""foo"|"name""#);
     let mut indexed = case("a.csv", ",name\n0,Al\n", "");
-    indexed.request.guess_header = true;
+    indexed.request.is_first_look = true;
     indexed.gives("column_1:integer name:string", r#"0,"Al""#);
 }
 
@@ -260,8 +258,6 @@ fn what_cannot_be_read_is_refused_with_its_place() {
     ] {
         case(name, content, "d:date").fails(words);
     }
-    case("a.csv", [&b"a\n\xc3\xa9\n"[..], b"\xe9\n"].concat(), "").fails("a.csv:3:1: the file mixes");
-    case("a.csv", b"a\n\x84Spa\xdf\x93\n", "").gives("a:string", "\"„Spaß“\"");
     case("a.csv", format!("a\n{}", "x".repeat(65 << 20)), "").fails("a.csv:2: this row is larger than 64 MiB");
 }
 
@@ -301,114 +297,95 @@ fn json_keeps_its_own_types_and_every_key() {
 }
 
 #[test]
-fn parquet_of_other_tools_loses_nothing() {
-    let batch = RecordBatch::try_from_iter([
-        ("list", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>([Some([Some(1), None])])) as ArrayRef),
-        ("dictionary", Arc::new(DictionaryArray::<Int32Type>::from_iter(["x"]))),
-        ("unsigned", Arc::new(UInt64Array::from(vec![u64::MAX]))),
-        ("zoned", Arc::new(TimestampNanosecondArray::from(vec![1]).with_timezone("Asia/Tokyo"))),
-        ("money", Arc::new(Decimal128Array::from(vec![-5]).with_precision_and_scale(9, 2).unwrap())),
-    ]);
-    let batch = batch.unwrap();
-    let mut writer = ::parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
-    writer.write(&batch).unwrap();
-    let bytes = writer.into_inner().unwrap();
-    let beside_text = case("a.parquet", &bytes, "").and("b.csv", "money\nnone\n").try_read().unwrap().0;
-    assert!(beside_text.types.ends_with("money:mixed"));
-    case("a.parquet", bytes, "").gives(
-        "list:json dictionary:string unsigned:decimal zoned:timestamp money:decimal",
-        r#"[1,null],"x","18446744073709551615","1970-01-01T00:00:00.000000001Z","-0.05""#,
-    );
-}
-
-#[test]
-fn a_workbook_is_read_from_the_sheet_that_the_schema_names() {
-    let mut workbook = Workbook::new();
-    workbook.add_worksheet().write(0, 0, "Notes").unwrap();
-    let sheet = workbook.add_worksheet();
-    sheet.write(0, 1, "Title").unwrap().write_row(2, 1, ["ID", "at", "v"]).unwrap();
-    for (row, at) in [(3, "2024-01-31"), (4, "2024-01-31T10:30:00")] {
-        sheet.write(row, 1, row).unwrap();
-        sheet
-            .write_with_format(
-                row,
-                2,
-                ExcelDateTime::parse_from_str(at).unwrap(),
-                &Format::new().set_num_format("yyyy-mm-dd hh:mm"),
-            )
-            .unwrap();
+fn an_encoding_is_never_guessed() {
+    for (encoding, word) in
+        [(encoding_rs::WINDOWS_1251, "Иван"), (encoding_rs::WINDOWS_1252, "£5"), (encoding_rs::SHIFT_JIS, "山田")]
+    {
+        let read = case("a.csv", encoding.encode(&format!("a\nb\n{word}\n")).0, "");
+        read.fails("a.csv:3:1: this is not valid UTF-8");
+        read.fails("\"windows-1252\"");
+        read.with(|file| file.encoding = Some(encoding.name().into())).gives("a:string", &format!("\"b\"|\"{word}\""));
     }
-    sheet.write(3, 3, Formula::new("=1/2").set_result("0.5")).unwrap().write(4, 3, "0870").unwrap();
-    let read = case("a.xlsx", workbook.save_to_buffer().unwrap(), "id:integer");
-    read.gives("id:integer at:timestamp v:mixed", r#"3,"2024-01-31T00:00:00Z",0.5|4,"2024-01-31T10:30:00Z","0870""#);
-    assert_eq!(read.try_read().unwrap().0.lines[1].as_deref(), Some("a.xlsx row 5"));
+    let unmarked = case("a.csv", "a\nb\n".encode_utf16().flat_map(u16::to_le_bytes).collect_vec(), "");
+    unmarked.fails("\"utf-16le\"");
+    unmarked.with(|file| file.encoding = Some("utf-16le".into())).gives("a:string", "\"b\"");
 }
 
 #[test]
-fn a_workbook_that_says_it_unpacks_too_large_is_refused() {
-    let mut workbook = Workbook::new();
-    workbook.add_worksheet();
-    let mut bytes = workbook.save_to_buffer().unwrap();
-    let entry = memchr::memmem::find(&bytes, b"PK\x01\x02").unwrap();
-    bytes[entry + 24..entry + 28].copy_from_slice(&0xf000_0000_u32.to_le_bytes());
-    case("a.xlsx", bytes, "").fails("unpacks to more than 2 GiB");
+fn a_stray_quote_changes_no_delimiter_and_the_options_read_it() {
+    let tabs = "id\titem, as sold\n1\tBolts\n2\t\"Best\" nuts\n3\t\"\n";
+    for name in ["a.tsv", "a.txt"] {
+        case(name, tabs, "").fails("set `quote: false`");
+    }
+    case("a.tsv", tabs, "")
+        .with(|file| file.quote = Quote(None))
+        .gives("id:integer item, as sold:string", r#"1,"Bolts"|2,"\"Best\" nuts"|3,"\"""#);
+    case("a.txt", "a,b\n1,2\n", "").with(|file| file.format = Some(FileFormat::Tsv)).gives("a,b:string", "\"1,2\"");
+    let escaped = case("a.csv", [r#"a,b"#, r#""the \"best\", boxed",C:\dir"#, r#""\\",x\,y"#].join("\n"), "");
+    escaped.fails("set `escape: ");
+    escaped
+        .with(|file| file.escape = Some(b'\\'))
+        .gives("a:string b:string", r#""the \"best\", boxed","C:\\dir"|"\\","x,y""#);
+    case("a.csv", "a,b\n'x,''y',\"\n", "")
+        .with(|file| file.quote = Quote(Some(b'\'')))
+        .gives("a:string b:string", r#""x,'y","\"""#);
 }
 
-const CELLS: &[&[&str]] = &[
-    &["1", "-20", "300", "0"],
-    &["1.5", "-0.25", "7", "0.1234567890123456789", "1.234"],
-    &["true", "FALSE"],
-    &["2024-01-31", "1999-12-01"],
-    &["2024-01-31T10:00:00Z", "2024-01-31T10:00:00.5+02:00"],
-    &["word", "é日", "\"quoted\"", "5\" nail", "\"a,b;c\""],
-    &["01/02/2024", "13/02/2024"],
-    &[
-        "",
-        " ",
-        "\"\"",
-        "NA",
-        "007",
-        "+1",
-        "1e3",
-        "-0",
-        "1.",
-        "9007199254740993",
-        "\"1,5\"",
-        " 4 ",
-        " \"x\" ",
-        "\"\"\"\"",
-        "in\"side",
-        "a\"b\"",
-        "\"a, long cell; it runs past the end of one 64-byte window, and so on into the next\"",
-        "\"two\nlines\"",
-        "\"cr\r\n\"\"q\"\"\"",
-        "\u{feff}x",
-    ],
-];
+#[test]
+fn a_short_last_row_needs_its_line_end() {
+    case("a.csv", "id,total,note\n1,1250,a\n2,12", "").fails("a.csv:3: the file ends in the middle of a row");
+    case("a.csv", "id,note\n1,a\n2\n", "").gives("id:integer note:string|null", r#"1,"a"|2,null"#);
+    case("a.csv", "id,note,\n1,a,\n2,b", "").gives("id:integer note:string", r#"1,"a"|2,"b""#);
+}
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 1500, max_shrink_iters: 100, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
+#[test]
+fn a_blank_line_in_one_column_is_a_null() {
+    for schema in ["", "v:string|null"] {
+        case("a.csv", "v\n\na\n\n\"\"\n\n", schema).gives("v:string|null", r#"null|"a"|null|""|null"#);
+    }
+    case("a.csv", "v\na\n\nb\r\n \n\n", "v:string").gives("v:string|null", r#""a"|null|"b""#);
+}
 
-    #[test]
-    fn the_quick_way_in_small_blocks_equals_the_careful_way_in_one(
-        columns in prop::collection::vec((0..CELLS.len(), prop::sample::select(&["", "", "", "string", "integer", "float", "boolean", "date", "timestamp", "decimal"][..])), 2..4),
-        picks in prop::collection::vec((0..12_usize, 0..CELLS.len(), 0..80_usize), 0..60),
-        (delimiter, line_end) in (prop::sample::select(&[",", ";"][..]), prop::sample::select(&["\n", "\n", "\r\n", "\r"][..])),
-        block_bytes in 1..200_usize,
-    ) {
-        let cell = |((odd, other, pick), (usual, _)): (&(usize, usize, usize), &(usize, &str))| {
-            let choices = CELLS[if *odd == 0 { *other } else { *usual }];
-            choices[pick % choices.len()]
-        };
-        let rows = picks.chunks(columns.len()).map(|row| row.iter().zip(&columns).map(cell).join(delimiter));
-        let header = (0..columns.len()).map(|index| format!("c{index}")).join(delimiter);
-        let text = [header].into_iter().chain(rows).map(|row| row + line_end).join("");
-        let schema = columns.iter().enumerate().filter(|(_, (_, kind))| !kind.is_empty()).map(|(index, (_, kind))| format!("c{index}:{kind}")).join(" ");
+#[test]
+fn no_undeclared_number_is_rounded() {
+    let json = |cells: &str| cells.split(' ').map(|cell| format!("{{\"n\":{cell}}}\n")).join("");
+    for (cells, declared, kind, rows) in [
+        ("1.5 12345678901234567.89", "", "decimal", r#""1.50"|"12345678901234567.89""#),
+        ("0.1234567890123456789 2", "", "decimal", r#""0.1234567890123456789"|"2.0000000000000000000""#),
+        ("0.30000000000000004 1.000000000000000056e-01", "", "float", "0.30000000000000004|0.1"),
+        ("12345678901234567.89", "n:float", "float", "1.2345678901234568e16"),
+        ("19.99 5 1e-2", "n:decimal", "decimal", r#""19.99"|"5.00"|"0.01""#),
+    ] {
+        for (name, content) in [("a.csv", format!("n\n{}\n", cells.replace(' ', "\n"))), ("a.jsonl", json(cells))] {
+            case(name, content, declared).gives(&format!("n:{kind}"), rows);
+        }
+    }
+    let late = case("a.jsonl", json(&("0.5 ".repeat(5000) + "12345678901234567.89")), "").try_read().unwrap().0;
+    assert!(late.types == "n:decimal" && late.rows.starts_with("\"0.50\"|"));
+}
 
-        let mut read = case("a.csv", &text, &schema).with(|file| file.nulls = vec!["NA".into()].into());
-        read.request.careful = true;
-        let careful = read.try_read().map(|(outcome, _)| outcome);
-        (read.request.careful, read.request.block_bytes) = (false, block_bytes);
-        prop_assert_eq!(read.try_read().map(|(outcome, _)| outcome), careful, "{:?} under {}", text, schema);
+#[test]
+fn too_many_keys_are_refused_before_their_rows_are_laid_out() {
+    let rows = |keys: usize| (0..keys).map(|key| format!("{{\"k{key}\":1}}\n")).join("");
+    case("a.jsonl", rows(10_001), "").fails("a.jsonl: the table has more than 10000 columns");
+    assert_eq!(case("a.jsonl", rows(300), "").try_read().unwrap().0.observed.columns.len(), 300);
+}
+
+#[test]
+fn a_folder_such_as_year_2025_is_a_column() {
+    case("year=2024/city=S%C3%A3o Paulo/a.csv", "v\n1\n", "year:integer")
+        .and("year=2025/city=__HIVE_DEFAULT_PARTITION__/a.csv", "v\n2\n")
+        .and("year=2025/_SUCCESS", "")
+        .with(|file| file.path = "**/*".into())
+        .gives("v:integer year:integer city:string|null", r#"1,2024,"São Paulo"|2,2025,null"#);
+    case("v=7/a.csv", "v\n1\n", "").with(|file| file.path = "*/*".into()).gives("v:integer", "1");
+}
+
+#[test]
+fn a_first_look_passes_over_titles_however_far_they_reach() {
+    for titles in ["Deaths\nSome notes,,and more\n", "Deaths,,,,a note\n", "Exported,2024\n"] {
+        let mut read = case("a.csv", format!("{titles}name,age,born\nAl,7,2018-01-01\n"), "");
+        read.request.is_first_look = true;
+        read.gives("name:string age:integer born:date", r#""Al",7,"2018-01-01""#);
     }
 }

@@ -1,5 +1,7 @@
 //! An S3 bucket: reaching it, and moving whole files to and from it.
 
+mod listing;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,17 +9,26 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
+use object_store::client::HttpError;
 use object_store::path::Path as Key;
-use object_store::{Attribute, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    Attribute, BackoffConfig, ClientOptions, GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+};
 use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::fail_point::step;
 use puppi_core::{Context, Error, Result, root_cause};
 use tokio::io::AsyncWriteExt;
 use url::Url;
 
+pub use self::listing::unreadable_key;
+
 /// A larger file goes up in parts of this size, or of a size that makes no more than S3 takes.
 const PART_BYTES: u64 = 8 << 20;
 const MOST_PARTS: u64 = 9_000;
+/// A server that is busy, or cut off, is asked again for this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// A download is given up once this many tries in a row have brought nothing.
+const FRUITLESS_TRIES: u32 = 3;
 const STAMP: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("puppi-checksum"));
 
 /// The `AWS_*` variables.
@@ -35,9 +46,11 @@ impl Bucket {
     /// Asks for `key`, so that a server that cannot be reached is told of at once.
     pub async fn open(name: &str, key: &str, access: &S3Access) -> Result<Self> {
         let client = ClientOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_timeout(Duration::from_secs(120));
-        let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
+        let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() };
+        let retry = RetryConfig { max_retries: 100, retry_timeout: PATIENCE, backoff };
         // An endpoint that is spelt http:// is leave enough.
         let mut builder = AmazonS3Builder::new().with_client_options(client.with_allow_http(true)).with_retry(retry);
+        builder = builder.with_http_connector(listing::Connector).with_bucket_name(name);
         for (variable, value) in access.0.iter().filter(|(_, value)| !value.is_empty()) {
             if let Ok(option) = variable.to_lowercase().parse() {
                 builder = builder.with_config(option, value);
@@ -48,14 +61,24 @@ impl Bucket {
             .find_map(|key| builder.get_config_value(key));
         let endpoint = setting::parse_web_url(endpoint.as_deref().unwrap_or("https://s3.amazonaws.com"))
             .map_err(|error| error.within("AWS_ENDPOINT_URL"))?;
-        let store = Arc::new(builder.with_bucket_name(name).build().context("the AWS_* variables are not valid")?);
-        let bucket = Self { store, name: name.to_owned(), endpoint };
-        match tokio::time::timeout(CONNECT_TIMEOUT, bucket.store.head(&Key::from(key))).await {
-            Ok(Err(error @ object_store::Error::Generic { .. })) => {
+        let build = |builder: AmazonS3Builder| builder.build().context("the AWS_* variables are not valid");
+        let (bucket, key) =
+            (Self { store: Arc::new(build(builder.clone())?), name: name.to_owned(), endpoint }, Key::from(key));
+        // While the first request is being tried again, a single one tells a busy server from one that is not there.
+        let single = async {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            let store = build(builder.with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() }));
+            Ok::<_, Error>(store?.head(&key).await)
+        };
+        let asked = async {
+            tokio::select! { first = bucket.store.head(&key) => Ok(first), single = single => single }
+        };
+        match tokio::time::timeout(CONNECT_TIMEOUT, asked).await.ok().transpose()? {
+            Some(Err(error)) if is_of_connection(&error) => {
                 Err(setting::unreachable("S3", &bucket.endpoint, Some(cause(&error))))
             }
-            Ok(_) => Ok(bucket),
-            Err(_) => Err(setting::unreachable("S3", &bucket.endpoint, None::<&str>)),
+            Some(_) => Ok(bucket),
+            None => Err(setting::unreachable("S3", &bucket.endpoint, None::<&str>)),
         }
     }
 
@@ -106,17 +129,58 @@ impl Bucket {
         object.shutdown().await.map_err(|error| self.failed("write", key, &error))
     }
 
-    pub async fn download(&self, key: &Key, file: &Path) -> Result<()> {
-        let (writing, failed) =
-            (|| format!("cannot write {}", file.display()), |error| self.failed("read", key, &error));
-        let mut pieces = self.store.get(key).await.map_err(failed)?.into_stream();
+    /// Carries on from where it was whenever a request is dropped or runs out of time. The bytes are all of one version
+    /// of the object: the one with this `tag`, if it is given.
+    pub async fn download(&self, key: &Key, mut tag: Option<String>, file: &Path) -> Result<()> {
+        let writing = || format!("cannot write {}", file.display());
         let mut local =
             tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(file).await.with_context(writing)?);
-        while let Some(piece) = pieces.try_next().await.map_err(failed)? {
-            local.write_all(&piece).await.with_context(writing)?;
+        let (mut done, mut fruitless) = (0, 0);
+        loop {
+            let range = (done > 0).then_some(GetRange::Offset(done));
+            let answer = match self
+                .store
+                .get_opts(key, GetOptions { range, if_match: tag.clone(), ..GetOptions::default() })
+                .await
+            {
+                Ok(answer) if tag.is_none() || bare(&answer.meta.e_tag) == bare(&tag) => answer,
+                Ok(_) | Err(object_store::Error::Precondition { .. }) => {
+                    return Err(Error::changed_meanwhile(&self.url(key)));
+                }
+                Err(error) => return Err(self.failed("read", key, &error)),
+            };
+            let (size, before) = (answer.meta.size, done);
+            tag = answer.meta.e_tag.clone();
+            let mut pieces = answer.into_stream();
+            let dropped = loop {
+                match pieces.try_next().await {
+                    Ok(Some(piece)) => {
+                        done += local.write_all(&piece).await.map(|()| piece.len() as u64).with_context(writing)?
+                    }
+                    ended => break ended.err(),
+                }
+            };
+            if done == size {
+                return local.flush().await.with_context(writing);
+            }
+            fruitless = if done > before { 0 } else { fruitless + 1 };
+            if fruitless == FRUITLESS_TRIES || tag.is_none() {
+                let cut = std::io::Error::from(std::io::ErrorKind::UnexpectedEof);
+                return Err(
+                    dropped.map_or_else(|| self.failed("read", key, &cut), |error| self.failed("read", key, &error))
+                );
+            }
         }
-        local.flush().await.with_context(writing)
     }
+}
+
+/// Some servers quote a tag in one answer and not in another.
+fn bare(tag: &Option<String>) -> Option<&str> {
+    tag.as_ref().map(|tag| tag.trim_matches('"'))
+}
+
+fn is_of_connection(error: &(dyn std::error::Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |error| error.source()).any(|cause| cause.is::<HttpError>())
 }
 
 pub fn key(text: &str) -> Result<Key> {
