@@ -152,7 +152,7 @@ fn cast_hint(declared: &Column, column: &ObservedColumn, producer: &Producer) ->
     let in_postgres = mending == Some(Mending::PostgresCast);
     if mending == Some(Mending::FileOptions) {
         if (from, to) == (Some(Float), Decimal) {
-            return Some("this format stores fractions as floats; declare it float, and cast it in a model".into());
+            return Some("the file has floats in this column; declare it float, and cast it in a model".into());
         }
         let options = match to {
             Integer | Float | Decimal => {

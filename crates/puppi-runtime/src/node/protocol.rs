@@ -224,7 +224,7 @@ mod tests {
                     prop_assert!(!column.tag(row).is_textual() || column.text(row).len() <= column.text.len());
                 }
                 let rows = cells.rows;
-                let values = cells.into_chunk(None).map(|chunk| puppi_table::Batch::from(chunk).to_rows().map(|row| json!(row)).count());
+                let values = cells.into_chunk(None).map(|chunk| puppi_table::Batch::from(chunk).to_rows().filter(|row| serde_json::to_string(row).is_ok()).count());
                 prop_assert_eq!(values.unwrap_or(rows), rows);
             }
         }

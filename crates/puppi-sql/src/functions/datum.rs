@@ -9,7 +9,7 @@ use arrow::datatypes::*;
 use bigdecimal::{BigDecimal, Zero};
 use puppi_core::{Context, Error, Result};
 
-use super::decimals;
+use super::digits;
 use crate::types::Type;
 
 #[derive(Debug, Clone, PartialEq, PartialOrd)]
@@ -132,11 +132,11 @@ pub fn reader<'a>(array: &'a dyn Array, kind: &Type) -> Result<Reader<'a>> {
         Type::Integer | Type::Whole => of(array.as_primitive::<Int64Type>(), Datum::Integer),
         Type::Real | Type::Float => of(array.as_primitive::<Float64Type>(), Datum::Float),
         &Type::Decimal(own) if own.is_wide() => {
-            of(array.as_primitive::<Decimal256Type>(), move |digits| decimals::value(digits, own).into())
+            of(array.as_primitive::<Decimal256Type>(), move |digits| digits::value(digits, own).into())
         }
-        &Type::Decimal(own) => of(array.as_primitive::<Decimal128Type>(), move |digits| {
-            decimals::value(i256::from_i128(digits), own).into()
-        }),
+        &Type::Decimal(own) => {
+            of(array.as_primitive::<Decimal128Type>(), move |digits| digits::value(i256::from_i128(digits), own).into())
+        }
         Type::Quoted | Type::Text | Type::Json(_) => of(array.as_string_view(), |text| Datum::Text(text.into())),
         Type::Binary => of(array.as_binary::<i32>(), |bytes| Datum::Binary(bytes.into())),
         Type::Date => of(array.as_primitive::<Date32Type>(), Datum::Date),
@@ -193,10 +193,10 @@ pub fn array(values: Vec<Datum>, kind: &Type) -> Result<ArrayRef> {
             (_, narrow) => Ok(narrow.into()),
         }),
         Type::Decimal(own) if own.is_wide() => {
-            of::<Decimal256Type>(&values, kind, |value| decimals::digits(&value.decimal(), *own))
+            of::<Decimal256Type>(&values, kind, |value| digits::digits(&value.decimal(), *own))
         }
         Type::Decimal(own) => {
-            of::<Decimal128Type>(&values, kind, |value| decimals::digits(&value.decimal(), *own).map(i256::as_i128))
+            of::<Decimal128Type>(&values, kind, |value| digits::digits(&value.decimal(), *own).map(i256::as_i128))
         }
         Type::Quoted | Type::Text | Type::Json(_) => {
             Ok(Arc::new(given().map(|value| value.map(Datum::text)).collect::<StringViewArray>()))

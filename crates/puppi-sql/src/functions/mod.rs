@@ -6,6 +6,7 @@ pub mod dates;
 pub mod datum;
 pub mod decimals;
 pub mod definition;
+mod digits;
 pub mod json;
 pub mod kernel;
 mod lists;

@@ -6,43 +6,13 @@ use puppi_core::columns::origin::Lines;
 use puppi_core::{Error, Result};
 
 use super::Layout;
-use super::syntax::Records;
+use super::syntax::{Records, Span};
 use crate::files::header;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Cell<'a> {
     pub text: &'a str,
     pub quoted: bool,
-}
-
-/// Where a cell's text is, with the top bit of `end` set if it was quoted.
-#[derive(Clone, Copy, Default)]
-pub struct Span {
-    start: u32,
-    end: u32,
-}
-
-const QUOTED: u32 = 1 << 31;
-
-impl Span {
-    #[inline]
-    pub fn new(start: usize, end: usize, quoted: bool) -> Self {
-        Self { start: start as u32, end: end as u32 | if quoted { QUOTED } else { 0 } }
-    }
-
-    #[inline]
-    pub fn range(self) -> std::ops::Range<usize> {
-        self.start as usize..(self.end & !QUOTED) as usize
-    }
-
-    #[inline]
-    pub fn quoted(self) -> bool {
-        self.end & QUOTED != 0
-    }
-
-    pub fn is_blank(self) -> bool {
-        self.start == self.end
-    }
 }
 
 pub struct Grid<'a> {

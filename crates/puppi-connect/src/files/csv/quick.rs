@@ -9,9 +9,10 @@ use puppi_core::columns::encoding::Encoding;
 use puppi_core::declare::schema::ColumnType;
 use puppi_table::values::{arrays, spelling};
 
-use super::grid::{Grid, Span};
+use super::grid::Grid;
 use super::plain::Plain;
 use super::regular::gather;
+use super::syntax::Span;
 use crate::files::cell_rules::CellRules;
 use crate::files::numbers::Number;
 

@@ -6,8 +6,8 @@
 use puppi_core::columns::origin::Lines;
 
 use super::Layout;
-use super::grid::{Grid, Span};
-use super::syntax::{Syntax, is_padding};
+use super::grid::Grid;
+use super::syntax::{Span, Syntax, is_padding};
 
 pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid<'a>> {
     let (bytes, Syntax { delimiter, quote, escape }, width) = (text.as_bytes(), layout.syntax, layout.headings.len());

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use puppi_core::{Error, limits};
 
-use super::grid::Span;
 use crate::files::header::HeadRow;
 use crate::files::text::line_ends;
 
@@ -14,6 +13,36 @@ pub struct Syntax {
     pub quote: Option<u8>,
     /// Before a character that has a meaning, it stands for that character. Before any other it is itself.
     pub escape: Option<u8>,
+}
+
+/// Where a cell's text is, with the top bit of `end` set if it was quoted.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    start: u32,
+    end: u32,
+}
+
+const QUOTED: u32 = 1 << 31;
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize, quoted: bool) -> Self {
+        Self { start: start as u32, end: end as u32 | if quoted { QUOTED } else { 0 } }
+    }
+
+    #[inline]
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..(self.end & !QUOTED) as usize
+    }
+
+    #[inline]
+    pub fn quoted(self) -> bool {
+        self.end & QUOTED != 0
+    }
+
+    pub fn is_blank(self) -> bool {
+        self.start == self.end
+    }
 }
 
 /// Space around a cell that is not part of it.
