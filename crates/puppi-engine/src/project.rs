@@ -98,10 +98,13 @@ impl Project {
     /// Tidies up before the process exits. Nothing is lost if it is never called.
     pub async fn close(&self) {
         self.leave().await;
-        if let Some(catalog) = self.0.catalog.get() {
-            catalog.close();
-        }
+        self.close_catalog();
         puppi_postgres::closed().await;
+    }
+
+    /// It opens again when it is next used.
+    pub(crate) fn close_catalog(&self) {
+        self.0.catalog.get().into_iter().for_each(Catalog::close);
     }
 
     /// The same project, for one operation of a process that lives on. What it reads is spared by `gc` until it leaves.

@@ -105,7 +105,7 @@ impl Server {
             url.get("connect_timeout").and_then(|seconds| seconds.parse().ok()).filter(|seconds| *seconds > 0);
         Ok(Self {
             name: format!("{what} at {}", url.address()),
-            hosts: hosts(&url)?,
+            hosts: in_order(&url)?,
             tls: Tls::new(&url)?,
             timeout: seconds.map_or(CONNECT_TIMEOUT, Duration::from_secs),
         })
@@ -138,6 +138,22 @@ impl Server {
     }
 }
 
+/// The driver cannot prefer a standby, so each host is tried first as one, and then as whatever it is.
+fn in_order(url: &PostgresUrl) -> Result<Vec<Host>> {
+    let wanted = match url.get("target_session_attrs").unwrap_or("any") {
+        "primary" => vec!["read-write"],
+        "standby" => vec!["read-only"],
+        "prefer-standby" => vec!["read-only", "any"],
+        other => vec![other],
+    };
+    let asking = |wanted: &str| {
+        let mut url = url.clone();
+        url.0.insert("target_session_attrs".into(), wanted.into());
+        hosts(&url)
+    };
+    wanted.into_iter().map(asking).flatten_ok().collect()
+}
+
 fn hosts(url: &PostgresUrl) -> Result<Vec<Host>> {
     let list = |name| url.get(name).into_iter().flat_map(|list| list.split(',')).collect_vec();
     let (names, numbers, ports) = (list("host"), list("hostaddr"), url.ports().unwrap_or_default());
@@ -149,9 +165,7 @@ fn hosts(url: &PostgresUrl) -> Result<Vec<Host>> {
         let has_socket = |folder: &&str| std::path::Path::new(folder).join(format!(".s.PGSQL.{port}")).exists();
         let name = names.get(index).or(numbers.get(index)).copied().filter(|name| !name.is_empty());
         let name = name.or_else(|| SOCKET_FOLDERS.into_iter().find(has_socket)).unwrap_or("localhost");
-        let given = FOR_THE_DRIVER
-            .iter()
-            .filter_map(|(setting, _)| Some((*setting, for_the_driver(setting, url.get(setting)?))));
+        let given = FOR_THE_DRIVER.iter().filter_map(|(setting, _)| Some((*setting, url.get(setting)?)));
         let own = [("host", name)].into_iter().chain(numbers.get(index).map(|number| ("hostaddr", *number)));
         let quoted =
             |(setting, value): (&str, &str)| format!("{setting}='{}'", value.replace('\\', r"\\").replace('\'', r"\'"));
@@ -164,12 +178,4 @@ fn hosts(url: &PostgresUrl) -> Result<Vec<Host>> {
         Ok(Host { name: name.to_owned(), config })
     };
     ports.iter().cycle().take(count).enumerate().map(host).collect()
-}
-
-fn for_the_driver<'a>(setting: &str, value: &'a str) -> &'a str {
-    match (setting, value) {
-        ("target_session_attrs", "primary") => "read-write",
-        ("target_session_attrs", "standby") => "read-only",
-        _ => value,
-    }
 }

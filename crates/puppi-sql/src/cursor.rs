@@ -62,7 +62,7 @@ impl CursorQuery {
 }
 
 /// The SQL, less the semicolons and comments that it ends in.
-pub(crate) fn without_ending(text: &str) -> &str {
+pub fn without_ending(text: &str) -> &str {
     let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().unwrap_or_default();
     let last = tokens.iter().rfind(|own| !matches!(own.token, Token::Whitespace(_) | Token::SemiColon));
     last.map_or(text, |last| &text[..offset(text, last.span.end)]).trim()
@@ -112,8 +112,9 @@ fn offset(text: &str, Location { line, column }: Location) -> usize {
 /// Before it has a value, an undeclared cursor has no type, and `$cursorFrom - interval '1 day'` is taken for an interval.
 pub fn hint_at_type(asset: &Asset, query: &str, error: Error) -> Error {
     let cursor = asset.incremental.as_ref().and_then(|incremental| incremental.cursor.as_ref());
-    let shifts_cursor = query.contains(CURSOR_PARAMETER) && query.to_lowercase().contains("interval");
-    match cursor.filter(|_| error.kind == ErrorKind::Invalid && shifts_cursor && asset.cursor_kind().is_none()) {
+    let needs_its_type = query.contains(CURSOR_PARAMETER)
+        && ["interval", "coalesce"].iter().any(|word| query.to_lowercase().contains(word));
+    match cursor.filter(|_| error.kind == ErrorKind::Invalid && needs_its_type && asset.cursor_kind().is_none()) {
         Some(name) => error.hint(format!(
             "declare \"{name}\" in the schema, so that {CURSOR_PARAMETER} has its type from the first run"
         )),

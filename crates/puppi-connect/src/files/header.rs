@@ -47,19 +47,11 @@ pub fn locate(rows: &[HeadRow], request: &Request) -> (usize, usize) {
     let named = |row: &HeadRow| {
         row.cells.iter().map(|cell| fold(cell)).filter(|cell| declared.contains(cell)).collect::<HashSet<_>>().len()
     };
-    let filled = |row: &HeadRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     if !has_header(request) {
         return (0, 0);
     }
     if request.is_first_look {
-        // The fullest row of words above the data. A table's first column may have no name.
-        let is_value = |cell: &String| Number::parse(cell, b'.', false).is_some() || Spelt::parse(cell).is_some();
-        let names =
-            |row: &HeadRow| filled(row) + usize::from(filled(row) + 1 == row.cells.len() && row.cells[0].is_empty());
-        let fullest = rows.iter().map(filled).max().unwrap_or(0);
-        let above = rows.iter().take_while(|row| filled(row) < fullest || !row.cells.iter().any(is_value));
-        let words = above.enumerate().filter(|(_, row)| names(row) * 2 > fullest && !row.cells.iter().any(is_value));
-        return (words.min_by_key(|(_, row)| std::cmp::Reverse(names(row))).map_or(0, |(index, _)| index), 0);
+        return (first_look(rows), 0);
     }
     // Rows above the header are left out, so a lower row is the header only if it names half the
     // required columns, and those above it do not look like a table of their own.
@@ -75,6 +67,27 @@ pub fn locate(rows: &[HeadRow], request: &Request) -> (usize, usize) {
     let candidates =
         candidates.filter(|(index, named)| *index == 0 || named * 2 >= required.max(1) && below_titles(*index));
     candidates.min_by_key(|(index, named)| (std::cmp::Reverse(*named), *index)).unwrap_or((0, 0))
+}
+
+fn filled(row: &HeadRow) -> usize {
+    row.cells.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+/// With no schema to go by, the header is the fullest row of words above the first full row that has numbers or dates.
+fn first_look(rows: &[HeadRow]) -> usize {
+    let is_value = |cell: &String| Number::parse(cell, b'.', false).is_some() || Spelt::parse(cell).is_some();
+    let (has_values, fullest) =
+        (|row: &HeadRow| row.cells.iter().any(is_value), rows.iter().map(filled).max().unwrap_or(0));
+    // A title may have a number in it too.
+    let data = rows.iter().skip(1).position(|row| filled(row) == fullest && has_values(row)).map(|place| place + 1);
+    let names = |row: &HeadRow| {
+        // The first columns may have no names. Among rows of text, nothing else tells such a header from a title.
+        let unnamed = row.cells.iter().take_while(|cell| cell.is_empty()).count();
+        filled(row) + if unnamed + filled(row) == fullest && (unnamed == 1 || data.is_none()) { unnamed } else { 0 }
+    };
+    let above = rows[..data.unwrap_or(rows.len())].iter().enumerate();
+    let candidates = above.filter(|(_, row)| names(row) * 2 > fullest && (data.is_none() || !has_values(row)));
+    candidates.min_by_key(|(_, row)| std::cmp::Reverse(names(row))).map_or(0, |(index, _)| index)
 }
 
 /// The columns, and how many of `rows` come before the data.
@@ -143,5 +156,5 @@ pub fn too_long(place: &str, cells: usize, columns: usize) -> Error {
         "{place}: the row has {cells} cells, and the header has {columns}, so column {} has no name",
         columns + 1
     ))
-    .hint("a value that holds the delimiter needs quotes; if there are title rows, declare a schema or set `skip`")
+    .hint("a value that holds the delimiter needs quotes, or `escape` to be set; if there are title rows, declare a schema or set `skip`")
 }

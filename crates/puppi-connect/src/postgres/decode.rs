@@ -11,6 +11,11 @@ use puppi_table::{Chunk, Value};
 
 use super::{EPOCH_DAYS, EPOCH_MICROS, columns};
 
+/// In any other style than ISO, a zone is only letters, which may be read back as another zone's.
+const RANGE_IN_ISO: &str = "
+    case when isempty({}) is not false or current_setting('datestyle') like 'ISO%' then {}::text
+    else concat(left({}::text, 1), to_json(lower({})), ',', to_json(upper({})), right({}::text, 1)) end";
+
 /// A value of any type, in its binary form.
 struct Bytes<'a>(&'a [u8]);
 
@@ -47,6 +52,7 @@ impl Field {
             Type::INTERVAL => (Interval, "{}"),
             Type::NUMERIC => (Decimal, "{}::text"),
             Type::JSON | Type::JSONB => (Json, "{}::text"),
+            Type::TSTZ_RANGE | Type::TS_RANGE | Type::DATE_RANGE => (String, RANGE_IN_ISO),
             Type::VOID => (String, "{}::text"),
             _ if ["A", "C", "P"].contains(&&*given.category) => (Json, "to_jsonb({})::text"),
             _ => (String, "{}::text"),
@@ -91,7 +97,8 @@ impl Field {
     }
 
     fn column(&self, rows: &[Row], index: usize) -> Result<Column> {
-        let unfit = || Error::failed(format!("column \"{}\" has a {} that is out of range", self.name, self.kind));
+        let unfit =
+            || Error::failed(format!("column \"{}\" has a value that is out of range for {}", self.name, self.kind));
         let mut values = Vec::with_capacity(rows.len());
         for row in rows {
             let cell = row.get::<_, Option<Bytes>>(index);

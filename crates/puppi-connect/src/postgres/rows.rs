@@ -59,37 +59,42 @@ impl Route {
         let stored = if ["N", "D", "T"].contains(&&*target.category) { &target.full_type } else { plain };
         let (text, is_timestamp) = ((Type::TEXT, "text".to_owned()), encoding.kind() == Some(ColumnType::Timestamp));
         let direct = target.kind.clone().filter(|kind| fits(encoding, kind));
-        let (sent, converted, is_cut) = match (direct.clone(), &target.kind) {
-            (Some(kind), _) => ((kind, plain.clone()), format!("{staged}::{stored}"), None),
-            _ if encoding.kind().is_none() => (text, format!("null::{plain}"), None),
-            _ if encoding == Encoding::Json && target.category == "A" => {
-                let row = format!(
-                    "jsonb_to_record(jsonb_build_object('items', {staged})) as given (items {})",
-                    target.plain_type
-                );
-                ((Type::JSONB, "jsonb".into()), format!("(select items from {row})"), None)
+        let (json, assigned) = ((Type::JSONB, "jsonb".to_owned()), format!("{staged}::{stored}"));
+        let (sent, converted) = match (direct.clone(), &target.kind) {
+            (Some(kind), _) => ((kind, plain.clone()), assigned.clone()),
+            _ if encoding.kind().is_none() => (text, format!("null::{plain}")),
+            (_, Some(Type::JSON_ARRAY | Type::JSONB_ARRAY)) if encoding == Encoding::Json => {
+                let items = format!("array(select nullif(item, 'null') from jsonb_array_elements({staged}) item)");
+                (json, format!("case when {staged} is not null then {items}::{plain} end"))
             }
-            (_, Some(Type::INT2 | Type::INT4 | Type::INT8)) => {
-                (text, format!("{staged}::numeric::{plain}"), Some(format!("{staged}::numeric % 1 <> 0")))
-            }
-            (_, Some(Type::DATE)) => {
-                (text, format!("{staged}::date"), Some(format!("{staged}::timestamp <> {staged}::date")))
-            }
-            (_, Some(Type::TIME | Type::TIMETZ)) if is_timestamp => {
-                (text, format!("null::{plain}"), Some(format!("{staged} is not null")))
-            }
-            _ => (text, format!("{staged}::{stored}"), None),
+            _ if encoding == Encoding::Json && ["A", "C"].contains(&&*target.category) => (
+                json,
+                format!("(select own from jsonb_to_record(jsonb_build_object('own', {staged})) given (own {plain}))"),
+            ),
+            (_, Some(Type::INT2 | Type::INT4 | Type::INT8)) => (text, format!("{staged}::numeric::{plain}")),
+            _ => (text, assigned.clone()),
         };
+        let has_time = |value: &str| format!("{value}::timestamp <> {value}::date");
+        let is_cut = match target.kind.as_ref().filter(|_| encoding.kind().is_some()) {
+            Some(&Type::INT2 | &Type::INT4 | &Type::INT8) if direct.is_none() => {
+                Some(format!("{staged}::numeric % 1 <> 0"))
+            }
+            Some(&Type::DATE) if direct.is_none() => Some(has_time(&staged)),
+            Some(&Type::DATE_ARRAY) if encoding == Encoding::Json => Some(format!(
+                "exists (select from jsonb_to_record(jsonb_build_object('own', {staged})) given (own text[]), unnest(own) item where {})",
+                has_time("item")
+            )),
+            Some(&Type::TIME | &Type::TIMETZ) if is_timestamp => Some(format!("{staged} is not null")),
+            Some(&Type::NAME | &Type::CHAR) => Some(format!("{assigned}::text <> {staged}")),
+            // One such as `interval day` drops the smaller units.
+            Some(&Type::INTERVAL) if stored.contains(' ') && !stored.contains("second") => {
+                Some(format!("{assigned} <> {staged}::interval"))
+            }
+            _ => None,
+        };
+        let is_sent_as_stored = is_cut.is_none() && (direct.is_some() || encoding.kind().is_none());
         let (name, full_type) = (column_name(&target.name), target.full_type.clone());
-        Self {
-            name,
-            staged,
-            sent,
-            is_sent_as_stored: direct.is_some() || encoding.kind().is_none(),
-            converted,
-            is_cut,
-            full_type,
-        }
+        Self { name, staged, sent, is_sent_as_stored, converted, is_cut, full_type }
     }
 }
 
@@ -145,7 +150,7 @@ impl TableDelivery<'_> {
         self.session.execute(&format!("analyze {INCOMING}")).await?;
         for Route { name, staged, is_cut, full_type, .. } in routes {
             let Some(is_cut) = is_cut else { continue };
-            let first = format!("(select {staged} from {INCOMING} where {is_cut} order by place limit 1)");
+            let first = format!("(select {staged}::text from {INCOMING} where {is_cut} order by place limit 1)");
             if let Some(value) = self.session.value::<Option<String>>(&first, &[]).await? {
                 return Err(Error::invalid(format!(
                     "the value {value} would be cut to fit the {full_type} column {name}"

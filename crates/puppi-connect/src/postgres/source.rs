@@ -17,7 +17,7 @@ use puppi_core::declare::setting::Setting;
 use puppi_core::sql_text::identifier;
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result};
-use puppi_sql::cursor::{CursorQuery, PostgreSqlDialect, hint_at_type};
+use puppi_sql::cursor::{CursorQuery, PostgreSqlDialect, hint_at_type, without_ending};
 use puppi_table::TableWriter;
 use puppi_table::increment::NewRows;
 use puppi_table::threads::{blocking, cores};
@@ -48,7 +48,7 @@ struct PostgresSource {
 pub fn source(options: &Value) -> Parsed<Box<dyn Source>> {
     let Options { url, query, lookback } = options::parse("postgres", options)?;
     PostgresUrl::check_option("postgres.url", &url)?;
-    let query = CursorQuery::new(query.trim().trim_end_matches(';'), &PostgreSqlDialect {});
+    let query = CursorQuery::new(without_ending(&query), &PostgreSqlDialect {});
     let query = query.map_err(|error| OptionError::at("postgres.query", error))?;
     let lookback = lookback.map(|Length(length)| TimeDelta::seconds(length.as_secs().min(u32::MAX.into()) as i64));
     Ok(Box::new(PostgresSource { url, query, lookback }))

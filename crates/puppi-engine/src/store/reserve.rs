@@ -7,14 +7,19 @@ use std::path::Path;
 const FILE: &str = "reserve";
 const BYTES: u64 = 1 << 20;
 
-/// It is worth no error of its own: the write that follows tells of a disk that has no room.
+/// Takes what it can get. It is worth no error of its own: the write that follows tells of a disk that has no room.
 pub fn keep(state: &Path) {
     let file = state.join(FILE);
-    if !file.exists() && free_bytes(state) > 2 * BYTES {
+    if file.metadata().map_or(0, |found| found.len()) < BYTES {
         // A disk that compresses would keep zeros in no space.
         let noise: Vec<_> =
             (0..BYTES / 16).flat_map(|count| puppi_core::Digest::of(count.to_le_bytes()).0.to_le_bytes()).collect();
-        let _ = File::create_new(file).and_then(|mut file| file.write_all(&noise));
+        let _ = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(file)
+            .and_then(|mut file| file.write_all(&noise));
     }
 }
 

@@ -48,17 +48,22 @@ impl Project {
         }
         // On a full disk the catalog has room to let go of a few writes, whose files make room for the next few.
         let mut at_once = usize::MAX;
-        loop {
+        let outcome = loop {
             match self.collect(&mut collected, at_once).await {
                 Err(error) if error.is_disk_full() && at_once > FEW_WRITES && !dry_run => at_once = FEW_WRITES,
+                Err(error) if error.is_disk_full() => {
+                    break Err(error.hint("free a megabyte on that disk, and run it again"));
+                }
                 Ok(removed) if removed == at_once && !dry_run => {}
-                done => break done.map(drop)?,
+                done => break done,
             }
-        }
-        if !dry_run && !self.is_shared() {
+        };
+        if !dry_run {
+            // The catalog's log gives its space back when it is closed.
+            self.close_catalog();
             reserve::keep(&self.state_folder());
         }
-        Ok(collected)
+        outcome.map(|_| collected)
     }
 
     /// Removes up to `most` writes, and gives how many. The catalog lets go of a file before it is deleted, so a crash

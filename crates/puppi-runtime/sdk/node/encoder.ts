@@ -13,7 +13,7 @@ import {
   SPECIALISED_COLUMNS,
   STRING,
 } from "./cells.js";
-import { base64, isBinary, stringify, Unstorable } from "./json.js";
+import { base64, isBinary, stringifyCell, Unstorable } from "./json.js";
 import { limits } from "./limits.js";
 import { nanosOf } from "./moments.js";
 
@@ -60,7 +60,7 @@ class Column {
     }
     if (isBinary(value)) return (this.putText(at, BINARY, base64(value)) * 3) >>> 2;
     try {
-      const json = stringify(value);
+      const json = stringifyCell(value);
       return json === "null" ? 0 : this.putText(at, JSON_TEXT, json);
     } catch (error) {
       if (!(error instanceof Unstorable)) throw error;

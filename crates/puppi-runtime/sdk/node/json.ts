@@ -73,7 +73,24 @@ function stringifyObject(value: object, parents: object[]): string {
 
 const TOKENS = /"(?:[^"\\]+|\\.)*"|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
 
+/** Each value that was read with a fraction too long for a number: its JSON, and what it was at first. */
+const given = new WeakMap<object, { readonly json: string; readonly first: string }>();
+
+/** Like `stringify`. A value that is as it was read gets all its digits back. */
+export function stringifyCell(value: unknown): string {
+  const [json, read] = [stringify(value), given.get(value as object)];
+  return read?.first === json ? read.json : json;
+}
+
 export function parse(json: string): unknown {
+  const value = parseIntegers(json);
+  if (typeof value === "object" && value !== null && /(?=\d*\.)[\d.]{17}/.test(json)) {
+    given.set(value, { json, first: stringify(value) });
+  }
+  return value;
+}
+
+function parseIntegers(json: string): unknown {
   if (!/\d{16}/.test(json)) return JSON.parse(json);
   // Node 20 gives a reviver no source text, so unsafe integers travel through it as marked strings.
   let mark = "bigint:";

@@ -56,7 +56,8 @@ fn storable(kind: &DataType) -> Option<DataType> {
         Decimal128(_, scale @ 0..) => Decimal128(38, *scale),
         Timestamp(TimeUnit::Second, zone) => Timestamp(TimeUnit::Millisecond, zone.clone()),
         Null | Boolean | Float32 | Float64 | Date32 | Time64(_) | Timestamp(..) => kind.clone(),
-        _ if kind.is_integer() => kind.clone(),
+        // SQL has no unsigned integers, and no wider ones for a list to hold.
+        _ if kind.is_integer() && *kind != UInt64 => kind.clone(),
         _ => return None,
     })
 }

@@ -46,6 +46,7 @@ fn a_source_and_the_catalog_connect_just_where_psql_does() {
         (format!("{}?host={folder}&port={port}", by_number.replace(&format!("127.0.0.1:{port}"), "")), true),
         (by_number.replace('@', &format!("@127.0.0.1:{},", free_port())), true),
         (format!("{by_number}?target_session_attrs=read-only"), false),
+        (format!("{by_number}?target_session_attrs=prefer-standby"), true),
         (by_number.replace(&format!(":{PASSWORD}"), ""), true),
     ] {
         let mut psql = Command::new("psql");

@@ -24,7 +24,10 @@ const COUNT: &str = "puppi query 'select count(v) as stored from a' --format csv
 #[test]
 fn a_full_disk_is_named_and_can_be_read_and_gc_frees_it() {
     let project = Project::new(CODE);
-    (0..6).for_each(|_| _ = project.json("run", 0));
+    project.json("run", 0);
+    let said = on_a_small_disk(&project, "fill; puppi gc; fill; puppi gc; wc -c .puppi/reserve");
+    assert!(said.ends_with("1048576 .puppi/reserve\n"), "with nothing to remove, gc keeps its reserve:\n{said}");
+    (1..6).for_each(|_| _ = project.json("run", 0));
     let said = on_a_small_disk(
         &project,
         &format!(

@@ -17,24 +17,27 @@ fn parquet_from_duckdb_pandas_polars_and_spark_keeps_every_value() {
     project.python(
         r#"
 import datetime, duckdb, pandas, polars, pyarrow, pyarrow.parquet as pq
-duckdb.sql("""copy (select interval '14 months 2 days 3 seconds' as i, [{'i': interval '1 month', 'u': 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid}] as deep) to 'duck.parquet'""")
+duckdb.sql("""copy (select interval '14 months 2 days 3 seconds' as i, '-infinity'::date as day, 'infinity'::timestamp as at, [18446744073709551615::ubigint] as hashes, [{'i': interval '1 month', 'u': 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid}] as deep) to 'duck.parquet'""")
 duckdb.sql("copy (select 1 as v, 2025 as year) to 'hive' (format parquet, partition_by (year))")
 far = datetime.datetime(9999, 12, 31)
 pq.write_table(pyarrow.table({"at": [far], "s": [{"at": far, "all": [far]}]}), "spark.parquet", use_deprecated_int96_timestamps=True)
 periods = {name: pandas.period_range("2024-01-01", periods=2, freq=name) for name in "YQMD"}
 frame = pandas.DataFrame({**periods, "took": pandas.to_timedelta(["1s", "2h"])}, index=pandas.RangeIndex(10, 14, 2, name="id"))
 frame.to_parquet("pandas.parquet", write_page_checksum=True, compression=None)
-polars.DataFrame({"big": polars.Series([-2**100], dtype=polars.Int128), "small": polars.Series([-2], dtype=polars.Int128), "took": [datetime.timedelta(seconds=1)]}).write_parquet("polars.parquet")
+polars.DataFrame({"big": polars.Series([2**100], dtype=polars.Int128), "small": polars.Series([-2], dtype=polars.Int128), "took": [datetime.timedelta(seconds=1)]}).write_parquet("polars.parquet")
 "#,
     );
     project.json("run", 0);
     let far = "9999-12-31T00:00:00Z";
     for (key, last) in [
-        ("duck", json!({ "i": "P14M2DT3S", "deep": [{ "i": "P1M", "u": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11" }] })),
+        (
+            "duck",
+            json!({ "i": "P14M2DT3S", "day": "-infinity", "at": "infinity", "hashes": ["18446744073709551615"], "deep": [{ "i": "P1M", "u": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11" }] }),
+        ),
         ("hive", json!({ "v": 1, "year": 2025 })),
         ("spark", json!({ "at": far, "s": { "at": far, "all": [far] } })),
         ("pandas", json!({ "Y": "2025", "Q": "2024Q2", "M": "2024-02", "D": "2024-01-02", "took": "PT2H", "id": 12 })),
-        ("polars", json!({ "big": "-1267650600228229401496703205376", "small": -2, "took": "PT1S" })),
+        ("polars", json!({ "big": "1267650600228229401496703205376", "small": -2, "took": "PT1S" })),
     ] {
         assert_eq!(project.rows(key).as_array().unwrap().last(), Some(&last));
     }
@@ -81,8 +84,10 @@ print(*polars.concat([polars.scan_parquet(file) for file in files], how="diagona
     let copies = || std::fs::read_dir(project.path(".puppi/copies")).unwrap().count();
     project.json("gc", 0);
     assert_eq!(copies(), 2);
-    project.put("in/1.csv", "price,took\n1,P1D\n");
-    (0..3).for_each(|_| _ = project.json("run a --full-refresh", 0));
+    for price in 1..3 {
+        project.put("in/1.csv", format!("price,took\n{price},P1D\n"));
+        project.json("run a --full-refresh", 0);
+    }
     project.json("gc", 0);
     assert_eq!(copies(), 0);
 }
@@ -90,7 +95,8 @@ print(*polars.concat([polars.scan_parquet(file) for file in files], how="diagona
 #[test]
 fn typescript_passes_on_every_digit_of_a_time_that_it_does_not_change() {
     let project = Project::new(
-        r#"source({ key: "a", sql: "select timestamptz '1969-03-05 09:00:00.123456Z' as at, 'x' as word" });
+        r#"source({ key: "a", sql: "select timestamptz '1969-03-05 09:00:00.123456Z' as at, json_build_object('p', 12345678901234567.89::numeric(19, 2)) as doc" });
+        model({ key: "same", run: async (ctx) => ctx.emit(await ctx.input("a").rows()) });
         model({ key: "m", run: async (ctx) => {
           const [{ at }] = await ctx.input("a").rows();
           const { rows } = await ctx.query("select count(*) as n from a where at = $1", [at]);
@@ -100,6 +106,7 @@ fn typescript_passes_on_every_digit_of_a_time_that_it_does_not_change() {
         } });"#,
     );
     project.json("run", 0);
+    assert_eq!(project.query("select doc ->> 'p' as p from same"), json!([{ "p": "12345678901234567.89" }]));
     let at = "1969-03-05T09:00:00.123456Z";
     let changed = json!({ "at": "2025-03-05T09:00:00.123Z", "inside": null, "found": null });
     assert_eq!(project.rows("m"), json!([{ "at": at, "inside": [at], "found": 1 }, changed]));

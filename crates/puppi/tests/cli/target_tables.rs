@@ -51,6 +51,35 @@ fn a_value_is_converted_only_if_nothing_is_cut() {
 }
 
 #[test]
+fn what_postgresql_would_cut_in_silence_fails_and_nested_values_arrive() {
+    let database = Database::new();
+    database.sql(&format!(
+        "create type pair as (a int, b text); alter database {} set datestyle = 'SQL, DMY'; alter database {0} set timezone = 'Asia/Kolkata';
+         create table t (days date[], span interval day, word name, pair pair, docs jsonb[], during tstzrange)",
+        database.sql("select current_database()")
+    ));
+    let project = project_on(&database, "");
+    let deliver = |columns: &str| {
+        let source =
+            format!(r#"source({{ key: "a", postgres: {{ url: env("DB"), query: `select {columns}; -- all` }} }});"#);
+        project.deploy(&(source + &to_table("t", "")));
+        project.cli("run")
+    };
+    for cut in ["array[timestamp '2024-02-01 10:00'] as days", "interval '30 hours' as span", "repeat('x', 70) as word"]
+    {
+        deliver(cut).exits(1).says("would be cut");
+    }
+    let [pair, docs, during] =
+        ["(1, 'x')::pair", "array['[1]', '[2]']::jsonb[]", "tstzrange('2024-02-01 00:00Z', null)"];
+    deliver(&format!("{pair} as pair, {docs} as docs, {during} as during, array[date '2024-02-01'] as days")).exits(0);
+    assert_eq!(
+        database
+            .sql(&format!("select pair = {pair}, docs = {docs}, during = {during}, days = '{{2024-02-01}}' from t")),
+        "t|t|t|t"
+    );
+}
+
+#[test]
 fn a_view_and_row_level_security_take_rows_and_sequences_move_past_them() {
     for options in ["", r#"write: "merge", primaryKey: "id""#, r#"write: "append""#] {
         for shape in ["create view t as table base", "alter table base rename to t"] {

@@ -28,9 +28,12 @@ pub struct Grid<'a> {
 impl<'a> Grid<'a> {
     pub fn parse(text: &'a str, layout: &Layout, first_line: u64) -> Result<Self> {
         let mut records = Records::new(text, layout.syntax, first_line);
-        records.keeps_blank_lines = layout.headings.len() == 1;
+        let width = layout.headings.len();
+        let is_nullable = |name| layout.request.schema.as_ref()?.column_named(name).filter(|own| own.nullable);
+        let may_be_all_null = layout.headings.iter().all(|heading| is_nullable(&heading.name).is_some());
+        records.width_of_nulls = (width == 1 || may_be_all_null).then_some(width);
         let named = layout.headings.iter().rposition(|heading| !heading.unnamed).map_or(0, |last| last + 1);
-        let (mut spans, mut lines, width) = (Vec::new(), Lines::default(), layout.headings.len());
+        let (mut spans, mut lines) = (Vec::new(), Lines::default());
         let mut short_rows = 0;
         while let Some(line) = records.next(&mut spans).map_err(|flaw| flaw.into_error(&layout.name))? {
             let row = &spans[spans.len() - records.cells..];

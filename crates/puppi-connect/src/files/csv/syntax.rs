@@ -123,8 +123,8 @@ pub struct Records<'a> {
     at: usize,
     line: u64,
     syntax: Syntax,
-    /// Whether a blank line is a row, with one null.
-    pub keeps_blank_lines: bool,
+    /// A blank row with this many cells is a row of nulls, and not spacing.
+    pub width_of_nulls: Option<usize>,
     pub out: String,
     /// In the row just read.
     pub cells: usize,
@@ -135,7 +135,7 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     pub fn new(text: &'a str, syntax: Syntax, line: u64) -> Self {
         let out = String::with_capacity(text.len());
-        Self { text, at: 0, line, syntax, keeps_blank_lines: false, out, cells: 0, has_line_end: true, blank_rows: 0 }
+        Self { text, at: 0, line, syntax, width_of_nulls: None, out, cells: 0, has_line_end: true, blank_rows: 0 }
     }
 
     pub fn position(&self) -> usize {
@@ -161,7 +161,7 @@ impl<'a> Records<'a> {
                     break;
                 }
             }
-            if self.keeps_blank_lines && self.cells == 1 || spans[first..].iter().any(|span| !span.is_blank()) {
+            if self.width_of_nulls == Some(self.cells) || spans[first..].iter().any(|span| !span.is_blank()) {
                 return Ok(Some(line));
             }
             spans.truncate(first);

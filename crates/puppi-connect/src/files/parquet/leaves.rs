@@ -88,10 +88,16 @@ impl Leaf {
                     true => i256::from_i128(i128::from_le_bytes(bytes)),
                     false => i256::from_parts(u128::from_le_bytes(bytes), 0),
                 });
-                let wide = wide.with_data_type(DataType::Decimal256(76, 0));
-                arrays::cast(&wide, &DataType::Int64)
-                    .or_else(|_| arrays::cast(&wide, &DataType::Decimal128(38, 0)))
-                    .unwrap_or(Arc::new(wide))
+                // Arrow's own cast to 64 bits drops the higher ones.
+                match wide
+                    .try_unary::<_, Int64Type, _>(|own| own.to_i128().and_then(|own| own.try_into().ok()).ok_or(()))
+                {
+                    Ok(narrow) => Arc::new(narrow),
+                    Err(()) => {
+                        let wide = wide.with_data_type(DataType::Decimal256(76, 0));
+                        arrays::cast(&wide, &DataType::Decimal128(38, 0)).unwrap_or(Arc::new(wide))
+                    }
+                }
             }
             Self::Period(frequency) => {
                 let ordinals = arrays::cast(array, &DataType::Int64)?;

@@ -7,15 +7,15 @@ mod pandas;
 use std::fs::File;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Field;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, Date32Type, Field, TimestampMicrosecondType};
 use itertools::Itertools;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use puppi_core::columns::encoding::Encoding;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::{Context, Error, Result, limits};
 use puppi_table::read::batch_rows;
-use puppi_table::values::{Column, from_arrow};
+use puppi_table::values::{Column, arrays, from_arrow};
 use puppi_table::{Chunk, Value};
 
 use self::footer::Footer;
@@ -66,9 +66,12 @@ pub(super) fn read(file: File, feed: &Feed) -> Result<()> {
     Ok(())
 }
 
-fn observe(field: &Field, array: &arrow::array::ArrayRef, is_json: bool, request: &Request) -> Result<Column> {
+fn observe(field: &Field, array: &ArrayRef, is_json: bool, request: &Request) -> Result<Column> {
     let (name, declared, rules) = (field.name(), request.declared(field.name()), request.rules.of(field.name()));
     let column = from_arrow::observe_to_store(field, array, is_json.then_some(ColumnType::Json))?;
+    if let Some(values) = with_infinities(&column) {
+        return Ok(Column::from_values(name, &values));
+    }
     let strings_stand_for_more = matches!(
         declared,
         Some(ColumnType::Date | ColumnType::Timestamp | ColumnType::Decimal | ColumnType::Time | ColumnType::Interval)
@@ -79,4 +82,22 @@ fn observe(field: &Field, array: &arrow::array::ArrayRef, is_json: bool, request
     let texts = column.array.as_string::<i32>().iter();
     let values = texts.map(|text| text.map_or(Value::Null, |text| rules.typed_string(text.into(), declared)));
     Ok(Column::from_values(name, &values.collect_vec()))
+}
+
+/// DuckDB writes an infinite date or timestamp as the furthest number. It is text here, as PostgreSQL's is.
+fn with_infinities(column: &Column) -> Option<Vec<Value<'_>>> {
+    let encoding = column.observed.encoding;
+    let signs = match encoding.general() {
+        Encoding::Date => furthest::<Date32Type>(&column.array, i32::MAX),
+        Encoding::TimestampMicros => furthest::<TimestampMicrosecondType>(&column.array, i64::MAX),
+        _ => None,
+    }?;
+    let value = |(own, word): (_, Option<&'static str>)| word.map_or(own, |word| Value::Text(word.into()));
+    Some(arrays::values(&column.array, encoding).into_iter().zip(signs).map(value).collect())
+}
+
+fn furthest<T: ArrowPrimitiveType>(array: &ArrayRef, end: T::Native) -> Option<Vec<Option<&'static str>>> {
+    let (array, ends) = (array.as_primitive::<T>(), [(end, "infinity"), (end.neg_wrapping(), "-infinity")]);
+    let word = |own: T::Native| ends.iter().find(|(end, _)| *end == own).map(|(_, word)| *word);
+    array.values().iter().any(|own| word(*own).is_some()).then(|| array.iter().map(|own| own.and_then(word)).collect())
 }

@@ -229,6 +229,9 @@ fn rows_of_data_are_never_taken_for_titles() {
     case("a.csv", "id,nme\n1,a\nid,name\n", "id:string name:string")
         .gives("id:string nme:string", r#""1","a"|"id","name""#);
     case("a.csv", "tag\nfoo\nname\n", "name:string").gives("tag:string", r#""foo"|"name""#);
+    let mut levels = case("a.csv", ",,v\nx,a,b\n", "");
+    levels.request.is_first_look = true;
+    levels.gives("column_1:string column_2:string v:string", r#""x","a","b""#);
     let mut indexed = case("a.csv", ",name\n0,Al\n", "");
     indexed.request.is_first_look = true;
     indexed.gives("column_1:integer name:string", r#"0,"Al""#);
@@ -383,7 +386,7 @@ fn a_folder_such_as_year_2025_is_a_column() {
 
 #[test]
 fn a_first_look_passes_over_titles_however_far_they_reach() {
-    for titles in ["Deaths\nSome notes,,and more\n", "Deaths,,,,a note\n", "Exported,2024\n"] {
+    for titles in ["Deaths\nSome notes,,and more\n", "Deaths,,,,a note\n", "Exported,2024\n", "Deaths,in,2024\n"] {
         let mut read = case("a.csv", format!("{titles}name,age,born\nAl,7,2018-01-01\n"), "");
         read.request.is_first_look = true;
         read.gives("name:string age:integer born:date", r#""Al",7,"2018-01-01""#);

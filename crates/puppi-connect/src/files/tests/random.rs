@@ -139,9 +139,6 @@ proptest! {
         rows in prop::collection::vec(prop::collection::vec(prop::option::of(text_of(SYNTAX, 5)), 2), 1..6),
         width in 1..3_usize,
     ) {
-        // A row of nothing but delimiters is spacing.
-        let mut rows = rows;
-        rows.iter_mut().for_each(|row| row[1] = row[1].take().or(row[0].is_none().then(String::new)));
         let names = &["a", "b"][..width];
         let value = |cell: &Option<String>| cell.clone().map_or(Value::Null, |text| Value::Text(text.into()));
         let column = |(index, name): (usize, &&str)| {

@@ -67,6 +67,19 @@ fn a_last_row_of_totals_is_no_data_and_a_subtotal_is_named() {
     ] {
         assert_eq!(read.gives("a:string b:integer", r#""x",1|"y",2"#), ["a.xlsx: passed over the totals in row 4"]);
     }
+    for formula in ["=+SUM(B2:B3)", "=ROUND(SUM(Sheet1!B2:B3),2)", "=B2+B3", "=SUM(T[b])", "=SUMIF(A2:A3,\"<>\",B2:B3)"]
+    {
+        sheet("", |own| amounts(own)?.write(3, 1, Formula::new(formula).set_result("3")))
+            .gives("a:string b:integer", r#""x",1|"y",2"#);
+    }
+    let unlabelled = |formula| {
+        sheet("", |own| own.write_column(1, 1, [1, 2, 3])?.write(4, 1, Formula::new(formula).set_result("4")))
+    };
+    unlabelled("=SUM(B2:B4)").gives("a:null b:integer", "null,1|null,2|null,3");
+    unlabelled("=SUM(B3:B4)").fails("cell B5 of sheet \"Sheet1\": it adds up some rows");
+    for formula in ["=AVERAGE(B3:B4)", "=B4+1", "=SUM(Other!B2:B4)", "=SUM(B2:B4)*A5"] {
+        unlabelled(formula).gives("a:null b:integer", "null,1|null,2|null,3|null,4");
+    }
     sheet("", |own| amounts(own)?.write(3, 1, sum())?.write(4, 1, 5))
         .fails("cell B4 of sheet \"Sheet1\": it is a total");
     sheet("", |own| own.write_column(1, 0, [1, 2])?.write(2, 1, Formula::new("=SUM(A2:A3)").set_result("3")))
@@ -99,6 +112,8 @@ fn a_number_is_read_as_the_sheet_shows_it() {
             .write(3, 1, 7)
     })
     .gives("a:string b:decimal", r#""40021","19.99"|"00870","0.30"|"1.5","7.00""#);
+    sheet("", |own| own.write_with_format(1, 0, -363, &shown("yyyy-mm-dd")))
+        .gives("a:date b:null", r#""1899-01-01",null"#);
     for code in ["h:mm", "[h]:mm:ss"] {
         let hours = |schema| {
             sheet(schema, |own| {

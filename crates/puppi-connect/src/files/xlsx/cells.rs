@@ -1,4 +1,4 @@
-//! A cell's value, and what its number format and its formula say of it.
+//! A cell's value, and what its number format says of it.
 
 use calamine::{DataRef, ExcelDateTime};
 use puppi_core::declare::schema::ColumnType;
@@ -8,26 +8,17 @@ use puppi_table::values::spelling::{self, DAY_NANOS};
 use crate::files::cell_rules::CellRules;
 use crate::files::dates::{Spelt, parse_time};
 
+/// The day that a sheet counts from, in days since 1970.
+const DAY_0: i32 = -25_569;
+
 /// As in `B7`. Both are counted from 0.
 pub fn name((row, column): (u32, u32)) -> String {
     format!("{}{}", letters(column), u64::from(row) + 1)
 }
 
-fn letters(column: u32) -> String {
+pub fn letters(column: u32) -> String {
     let last = char::from(b'A' + (column % 26) as u8);
     if column < 26 { last.into() } else { format!("{}{last}", letters(column / 26 - 1)) }
-}
-
-/// Whether a formula sums up cells above it in its own column.
-pub fn is_total(formula: &str, (row, column): (u32, u32)) -> bool {
-    let formula = formula.replace(['$', ' '], "").to_uppercase();
-    let Some((function, arguments)) = formula.strip_suffix(')').and_then(|call| call.split_once('(')) else {
-        return false;
-    };
-    let own_row = |cell: &str| cell.strip_prefix(&letters(column))?.parse::<u32>().ok();
-    let range = arguments.rsplit(',').next().and_then(|range| range.split_once(':'));
-    ["SUM", "SUBTOTAL", "AGGREGATE", "AVERAGE", "COUNT", "COUNTA"].contains(&function)
-        && range.and_then(|(first, last)| own_row(first).and(own_row(last))).is_some_and(|last| last <= row)
 }
 
 /// A number format that the value alone does not tell of.
@@ -87,6 +78,9 @@ fn moment(serial: &ExcelDateTime) -> Option<Value<'static>> {
         return duration(serial);
     }
     let nanos = i128::from(serial.as_datetime()?.and_utc().timestamp_micros()) * 1000;
+    // Before 1900 the library counts the 29 February that Excel gives that year, and the programs that write such days do not.
+    let is_late = days < 0.0 && nanos.div_euclid(DAY_NANOS) == i128::from(days.floor() as i32 + DAY_0 + 1);
+    let nanos = nanos - i128::from(is_late) * DAY_NANOS;
     Some(if (0.0..1.0).contains(&days) {
         Value::Time(nanos.rem_euclid(DAY_NANOS) as i64)
     } else {

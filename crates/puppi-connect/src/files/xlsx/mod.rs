@@ -3,9 +3,11 @@
 mod cells;
 mod package;
 mod sheet;
+mod totals;
 
 use std::fs::File;
 use std::io::{BufReader, Seek};
+use std::ops::RangeInclusive;
 
 use calamine::{Dimensions, Reader, SheetType, SheetVisible, Xlsx};
 use itertools::Itertools;
@@ -18,6 +20,7 @@ use puppi_table::{Chunk, Value};
 
 use self::package::Package;
 use self::sheet::{Row, Sheet, Workbook};
+use self::totals::Role;
 use super::csv::clues::{Clues, Reading};
 use super::header::{self, HEAD_ROWS, HeadRow, Heading};
 use super::{Block, Feed, options};
@@ -45,7 +48,7 @@ pub(super) fn read(mut file: File, feed: &Feed) -> Result<()> {
     let (headings, above) = header::read(&head, feed, place)?;
     let header_row = above.checked_sub(1).map_or(0, |header| head[header].line);
 
-    let (mut rows, mut total) = (Vec::new(), None);
+    let (mut rows, mut total, mut data) = (Vec::new(), None, None);
     sheet.each_row(&mut workbook, feed, |row| {
         if row.number < header_row {
             return Ok(true);
@@ -54,9 +57,19 @@ pub(super) fn read(mut file: File, feed: &Feed) -> Result<()> {
             return Err(Error::failed(format!("{}: it is a total of its column, and more rows follow it", at(cell)))
                 .hint("remove the subtotals, and whatever is below the last total"));
         }
-        if row.number > header_row && (row.total.is_some() || totals_rows.contains(&row.number)) {
-            total = Some(row.total.unwrap_or((row.number as u32 - 1, 0)));
-            return feed.note(format!("passed over the totals in row {}", row.number)).map(|()| true);
+        match role(&row, data.as_ref(), &totals_rows).filter(|_| row.number > header_row) {
+            Some((Role::Total, cell)) => {
+                total = Some(cell);
+                return feed.note(format!("passed over the totals in row {}", row.number)).map(|()| true);
+            }
+            Some((Role::Doubtful, cell)) => {
+                return Err(Error::failed(format!(
+                    "{}: it adds up some rows of its column, and may be a subtotal",
+                    at(cell)
+                ))
+                .hint("remove the row, or write the value in place of the formula"));
+            }
+            _ => {}
         }
         if let Some(cell) = row.uncalculated {
             return Err(Error::failed(format!("{}: its formula was saved without being calculated", at(cell)))
@@ -70,6 +83,7 @@ pub(super) fn read(mut file: File, feed: &Feed) -> Result<()> {
             for area in &row.merged {
                 check_merged(area, &row, header_row, &headings, feed).map_err(|error| error.within(at(area.start)))?;
             }
+            data = Some(data.as_ref().map_or(row.number, |data: &RangeInclusive<u64>| *data.start())..=row.number);
             rows.push(row);
         }
         if rows.len() * headings.len() >= BLOCK_CELLS {
@@ -78,6 +92,17 @@ pub(super) fn read(mut file: File, feed: &Feed) -> Result<()> {
         Ok(true)
     })?;
     push(rows, &headings, feed)
+}
+
+/// Whether a row is a total, and the cell that says so.
+fn role(row: &Row, data: Option<&RangeInclusive<u64>>, totals_rows: &[u64]) -> Option<(Role, (u32, u32))> {
+    let labels =
+        || row.values.iter().filter_map(|value| if let Value::Text(text) = value { Some(&**text) } else { None });
+    let roles = row
+        .summaries
+        .iter()
+        .map(|own| (own.role(&labels().filter(|text| !text.starts_with('=')).collect_vec(), data), own.cell));
+    roles.chain(totals_rows.contains(&row.number).then_some((Role::Total, (row.number as u32 - 1, 0)))).max()
 }
 
 /// A label that is merged down a column belongs to each of its rows. Any other merged cell could mean several things.

@@ -10,6 +10,7 @@ use puppi_core::{Context, Result, limits};
 use puppi_table::Value;
 
 use super::cells::{self, Format};
+use super::totals::Summary;
 use crate::files::Feed;
 
 pub type Workbook = Xlsx<BufReader<File>>;
@@ -22,9 +23,9 @@ pub struct Row {
     /// Up to the last that has a value.
     pub values: Vec<Value<'static>>,
     pub formats: Vec<(usize, Format)>,
-    /// The first formula that has no saved value, and the first that sums up its own column.
+    /// The first formula that has no saved value.
     pub uncalculated: Option<(u32, u32)>,
-    pub total: Option<(u32, u32)>,
+    pub summaries: Vec<Summary>,
     /// The merged cells that it has a part of. The first column of each has its value.
     pub merged: Vec<Dimensions>,
 }
@@ -103,8 +104,7 @@ impl Sheet {
             row.values[column] = value;
             row.formats.extend(format.map(|format| (column, format.clone())));
             row.uncalculated = row.uncalculated.or(lacking.map(|_| cell.pos));
-            row.total =
-                row.total.or(cell.formula.filter(|formula| cells::is_total(formula, cell.pos)).map(|_| cell.pos));
+            row.summaries.extend(cell.formula.and_then(|formula| Summary::of(&formula, cell.pos, &self.name)));
         }
         finish(row).map(drop)
     }
