@@ -11,7 +11,7 @@ from generator import Generator
 
 QUERIES_FOR_EACH_SEED = 50
 # A value can fail in a row that one engine computes and the other has already left out.
-BAD_VALUE = re.compile("overflow|out of range|division by zero")
+BAD_VALUE = re.compile("cannot be NaN|overflow|out of range|division by zero")
 
 
 def attempt(work, *arguments):
@@ -21,11 +21,13 @@ def attempt(work, *arguments):
         return error
 
 
-def verdict(ours, theirs):
+def verdict(ours, theirs, sql=""):
     if isinstance(theirs, Refused):
         return "both refused" if isinstance(ours, Refused) else "only the judge refused"
     if isinstance(ours, Refused):
         return "puppi failed on a value" if BAD_VALUE.search(str(ours)) else "DIFFERENT"
+    if (limit := re.search(r" limit (\d+)( offset \d+)?$", sql)) and len(theirs) > int(limit[1]):
+        return "the judge gave more rows than the limit"
     return "same" if are_same_rows(ours, theirs) else "DIFFERENT"
 
 
@@ -66,7 +68,7 @@ def main():
     for seed in range(options.seed, options.seed + options.queries // QUERIES_FOR_EACH_SEED):
         puppi = Puppi(options.dialect)
         for sql, ours, theirs in results(seed, options.dialect, puppi, judge):
-            counts[own := verdict(ours, theirs)] += 1
+            counts[own := verdict(ours, theirs, sql)] += 1
             if own == options.show:
                 print(f"seed {seed}: {sql}\n  puppi: {shown(ours)}\n  judge: {shown(theirs)}", flush=True)
         puppi.close()

@@ -156,7 +156,7 @@ def number_text(value):
     """Exact for a whole number or an amount. A float or a long fraction has 13 digits."""
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    if isinstance(value, float) or Decimal(value).as_tuple().exponent < -9:
+    if isinstance(value, float) or not Decimal(value).is_finite() or Decimal(value).as_tuple().exponent < -9:
         value = Decimal(f"{value:.12e}")
     text = f"{Decimal(value):f}"
     return "0" if value == 0 else text.rstrip("0").rstrip(".") if "." in text else text

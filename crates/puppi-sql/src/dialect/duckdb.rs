@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
+use arrow::datatypes::IntervalMonthDayNano;
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 use puppi_core::{Error, Result};
 
 use super::Differences;
-use crate::functions::dates::spelling;
+use crate::functions::dates::{calendar, spelling};
 use crate::functions::datum::Datum;
 use crate::functions::definition::{Definition, rust, sql};
 use crate::functions::numbers::{float_text, invalid, nearest_float, parse_decimal};
@@ -56,6 +57,10 @@ const FUNCTIONS: &[Definition] = &[
             .replace("-1 months", "-1 month")
             .replace("-1 years", "-1 year")
             .into())
+    }),
+    rust("+(timestamptz, interval) same", |a| moved(&a[0], a[1].interval())),
+    rust("-(timestamptz, interval) same", |a| {
+        moved(&a[0], calendar::sum(IntervalMonthDayNano::ZERO, a[1].interval(), -1)?)
     }),
     sql("_shown(boolean)", "$1::text"),
     sql("_array_text(text[])", "'[' || array_to_string($1, ', ', 'NULL') || ']'"),
@@ -130,6 +135,13 @@ fn format(a: &[Datum]) -> Result<Datum<'static>> {
         (out, rest) = (out + before + &text, after);
     }
     Ok((out + rest).into())
+}
+
+/// A negative time is taken off first, which can change the day that months are counted from.
+fn moved(moment: &Datum, by: IntervalMonthDayNano) -> Result<Datum<'static>> {
+    let early = by.nanoseconds.min(0);
+    let rest = IntervalMonthDayNano { nanoseconds: by.nanoseconds - early, ..by };
+    calendar::add(moment.nanos() + i128::from(early), rest).map(Datum::Timestamp)
 }
 
 fn float(number: f64) -> String {

@@ -223,8 +223,11 @@ impl Binder<'_, '_> {
         };
         let given = match (name, &given[..]) {
             ("lag" | "lead", [value, offset, default]) => {
+                // DuckDB gives the default the value's own type, even if that rounds it.
+                let rounds = self.dialect.own_types && value.kind.is_number() && default.kind.is_number();
+                let default = if rounds { self.cast(default.clone(), &value.kind)? } else { default.clone() };
                 let ([value, default], offset) = (
-                    self.unify(vec![value.clone(), default.clone()], name)?
+                    self.unify(vec![value.clone(), default], name)?
                         .0
                         .try_into()
                         .map_err(|_| cannot_take(name, &given))?,

@@ -19,7 +19,9 @@ impl Planner<'_> {
         match Operator::named(symbol) {
             Some(operator) if are_numbers => {
                 let (left, right) = (self.as_number(left.clone(), &right.kind)?, self.as_number(right, &left.kind)?);
-                if self.dialect.functions.contains_key(symbol) {
+                if !matches!(operator, Operator::Add | Operator::Subtract)
+                    && self.dialect.functions.contains_key(symbol)
+                {
                     self.call(symbol, vec![left, right])
                 } else {
                     self.arithmetic(left, operator, right)
