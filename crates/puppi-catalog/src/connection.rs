@@ -88,7 +88,14 @@ impl Catalog {
 
     async fn begin(&self, purpose: Purpose) -> Result<Transaction> {
         let (inner, is_shared) = (self.database.begin(purpose).await?, self.shared.is_some());
-        Ok(Transaction { inner, writing: None, commit_id: None, is_shared, actor: self.actor.clone() })
+        Ok(Transaction {
+            inner,
+            writing: None,
+            commit_id: None,
+            is_shared,
+            pins: Default::default(),
+            actor: self.actor.clone(),
+        })
     }
 
     /// Saves a local catalog beside itself, before it is migrated from `format`. The caller holds the write lock.

@@ -71,11 +71,18 @@ impl Transaction {
         Ok((owners, pins.into_iter().map(|(id,)| MaterializationId(id)).collect()))
     }
 
-    pub async fn pin(&mut self, owner: &str, ids: &[MaterializationId]) -> Result<()> {
+    /// It counts once [`Transaction::save_pins`] has returned.
+    pub fn pin(&mut self, ids: &[MaterializationId]) {
+        self.pins.extend(ids.iter().map(|id| id.0));
+    }
+
+    /// All at once and in order, or two readings of one owner could each wait for a pin that the other has added.
+    pub async fn save_pins(mut self, owner: &str) -> Result<()> {
         let insert = query(
             "insert into pins (owner, materialization)
              select owner, unnest(string_to_array($2, ',')::bigint[]) from leases where owner = $1 on conflict do nothing",
         );
-        self.execute(insert.bind(owner).bind(ids.iter().map(|id| id.0).join(","))).await
+        self.execute(insert.bind(owner).bind(self.pins.iter().join(","))).await?;
+        self.finish().await
     }
 }

@@ -1,5 +1,6 @@
 //! A transaction, and the plumbing that every statement shares.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use puppi_core::fail_point::step;
@@ -26,6 +27,8 @@ pub struct Transaction {
     /// Its number, once it has changed an asset's state or the active deployment.
     pub(crate) commit_id: Option<CommitId>,
     pub(crate) is_shared: bool,
+    /// The materializations that it is to pin.
+    pub(crate) pins: BTreeSet<i64>,
 }
 
 impl Transaction {

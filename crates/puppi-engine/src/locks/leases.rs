@@ -70,11 +70,12 @@ impl Locks for Leases {
     }
 
     async fn pin(&self, catalog: &mut Transaction, ids: &[MaterializationId]) -> Result<()> {
-        catalog.pin(self.name(), ids).await
+        catalog.pin(ids);
+        Ok(())
     }
 
     async fn save_pins(&self, catalog: Transaction) -> Result<()> {
-        catalog.finish().await
+        catalog.save_pins(self.name()).await
     }
 
     async fn confirm(&self, catalog: &mut Transaction) -> Result<()> {

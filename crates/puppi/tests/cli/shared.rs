@@ -35,6 +35,17 @@ fn a_machine_needs_only_the_config_and_reads_state_with_no_node() {
 }
 
 #[test]
+fn assets_that_name_the_same_inputs_in_other_orders_do_not_wait_for_each_other() {
+    let project = Project::shared(
+        r#"const keys = ["a", "b", "c", "d", "e", "f"];
+        for (const key of keys) source({ key, sql: "select 1 as v" });
+        for (const key of keys) model({ key: `all_${key}`, sql: `select count(*) as n from ${keys.toReversed().join(", ")}` });
+        for (const key of keys) model({ key: `each_${key}`, sql: `select count(*) as n from ${keys.join(", ")}` });"#,
+    );
+    assert_eq!(project.json("run --jobs 12", 0)["status"], "success");
+}
+
+#[test]
 fn an_attempt_whose_lease_has_lapsed_cannot_publish() {
     let project = gated(0);
     let frozen = start_gated(&project, "PUPPI_LEASE_SECONDS", "4");
