@@ -1,4 +1,4 @@
-"""The workloads that set puppi against itself: `scale`, `contract`, `batches`, `appends`, `files` and `memory`."""
+"""The workloads that set puppi against itself: `scale`, `contract`, `batches`, `wide` and the like."""
 
 import json
 import shutil
@@ -137,6 +137,29 @@ def memory(session: Session) -> Iterator[Report]:
 
     results = measure([limited(key) for key in queries], session.repeat)
     yield Report(f"`memory`: {rows:,} rows with PUPPI_SQL_MEMORY=100M", results, [])
+
+
+def wide(session: Session) -> Iterator[Report]:
+    def contenders(width: int) -> list[Contender]:
+        folder, names = session.scratch / str(width), [f"c{place}" for place in range(width)]
+        schema = json.dumps(dict.fromkeys(names, "integer"))
+        puppi.deploy(session.puppi, folder, [f'source({{ key: "a", file: "a.csv", schema: {schema} }});'])
+        for last in (1, 2):
+            rows = [names, *([str(row)] * (width - 1) + [str(last)] for row in range(10))]
+            (folder / "a.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+            puppi.run(session.puppi, folder).output()
+        commands = {
+            "filter": ["query", f"select {', '.join(names)} from a where c0 > 5", "--format", "csv"],
+            "diff": ["diff", "a", "--key", "c0"],
+            "load": ["run", "--force"],
+        }
+        return [Contender(f"{name} {width:,}", Command([session.puppi, *own], folder)) for name, own in commands.items()]
+
+    width = session.scaled(2000, least=2)
+    pairs = list(zip(contenders(width), contenders(5 * width), strict=True))
+    results = measure([each for pair in pairs for each in pair], session.repeat)
+    targets = [Target(b.name, results[b.name].median / results[a.name].median, "under", 7) for a, b in pairs]
+    yield Report("`wide`: five times the columns", results, targets)
 
 
 def _contract(session: Session, kind: str, rows: int, clean: Asset, spoiled: str) -> Report:

@@ -68,11 +68,6 @@ def _expected(pipeline: Pipeline, probe: Probe) -> list[duck.Rows]:
     return expected
 
 
-def agree(rows: duck.Rows, expected: duck.Rows) -> bool:
-    pairs = zip(rows, expected, strict=False)
-    return len(rows) == len(expected) and all(all(map(_same, row, wanted)) for row, wanted in pairs)
-
-
 def _same(got: Any, wanted: Any) -> bool:
     # A decimal comes as text, with as many zeros as its scale.
     if isinstance(got, float) or isinstance(wanted, float):

@@ -73,26 +73,26 @@ def contender(
 
 def tiny(session: Session) -> Iterator[Report]:
     results = _race(session, chains(1, 3), _FRAMEWORKS)
-    yield Report("`tiny`: a chain of 3 SQL assets", results, [_lead(results, 50)])
+    yield Report("`tiny`: a chain of 3 SQL assets", results, [lead(results, 120)])
 
 
 def graph(session: Session) -> Iterator[Report]:
     count = session.scaled(20)
     results = _race(session, chains(count, 10), _FRAMEWORKS)
-    yield Report(f"`graph`: {count * 10} SQL assets in chains of 10", results, [_lead(results, 25)])
+    yield Report(f"`graph`: {count * 10} SQL assets in chains of 10", results, [lead(results, 50)])
 
 
 def emit(session: Session) -> Iterator[Report]:
     rows = session.scaled(EMIT_ROWS)
     results = _race(session, emitted(rows), ("dagster",))
-    yield Report(f"`emit`: {rows:,} rows from user code", results, [_lead(results, 7), _memory(results)])
+    yield Report(f"`emit`: {rows:,} rows from user code", results, [lead(results, 9), _memory(results)])
 
 
 def sql(session: Session) -> Iterator[Report]:
     rows = session.scaled(SQL_ROWS)
     results = _race(session, aggregated(rows), (*_FRAMEWORKS, "duckdb"))
     alone = Target("duckdb alone / puppi", _ratio(results, "duckdb"), "over", 1)
-    targets = [_lead(results, 3), alone, _memory(results)]
+    targets = [lead(results, 4), alone, _memory(results)]
     yield Report(f"`sql`: {rows:,} rows of CSV, filtered and grouped", results, targets)
 
 
@@ -105,7 +105,7 @@ def _ratio(results: Results, peer: str) -> float | None:
     return results[peer].median / results["puppi"].median if {peer, "puppi"} <= results.keys() else None
 
 
-def _lead(results: Results, times: float) -> Target:
+def lead(results: Results, times: float) -> Target:
     fastest = min(results.keys() & _FRAMEWORKS, key=lambda peer: results[peer].median, default="none run")
     return Target(f"fastest peer ({fastest}) / puppi", _ratio(results, fastest), "at least", times)
 

@@ -23,6 +23,8 @@ class Column:
 class Query:
     sql: str  # `$name` stands for the asset of that name.
     polars: str | None = None  # The same as an expression, in which `$name` is a lazy frame.
+    dialect: str = "postgres"  # In puppi. Its peers run DuckDB.
+    also_reads: tuple[str, ...] = ()  # The assets that `sql` names as they are.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Asset:
 
     @property
     def inputs(self) -> list[str]:
-        return Template(self.body.sql).get_identifiers() if isinstance(self.body, Query) else []
+        if not isinstance(self.body, Query):
+            return []
+        return [*Template(self.body.sql).get_identifiers(), *self.body.also_reads]
 
     @property
     def required(self) -> list[str]:
@@ -56,8 +60,9 @@ class Asset:
     def duckdb_sql(self, reference: Callable[[str], str]) -> str:
         """The query that makes this asset in DuckDB, with exactly the declared types."""
         match self.body:
-            case Query(sql):
-                source = f"({self.resolve(sql, reference)}) as result"
+            case Query(sql, also_reads=names):
+                comments = "".join(f"-- {reference(name)}\n" for name in names)
+                source = f"({comments}{self.resolve(sql, reference)}) as result"
             case File(path) if path.suffix == ".csv":
                 types = ", ".join(f"'{column.name}': '{column.sql_type}'" for column in self.columns)
                 source = f"read_csv({quoted(path)}, header = true, auto_detect = false, columns = {{{types}}})"

@@ -35,9 +35,8 @@ def prepare(folder: Path, pipeline: Pipeline) -> Project:
     return Project(run(folder), lambda: Stored([attach], lambda name: f"bench.main.{name}"))
 
 
-def run(folder: Path, *models: str) -> Command:
-    selection = ["--select", *models] if models else []
-    return Command([DBT.program("dbt"), "run", "--quiet", "--no-write-json", "--profiles-dir", ".", *selection], folder)
+def run(folder: Path) -> Command:
+    return Command([DBT.program("dbt"), "run", "--quiet", "--no-write-json", "--profiles-dir", "."], folder)
 
 
 def _contract(asset: Asset) -> dict[str, Any]:

@@ -48,9 +48,9 @@ def schema(asset: Asset) -> str:
 
 def declaration(asset: Asset, contract: bool = True) -> str:
     match asset.body:
-        case Query(sql):
+        case Query(sql, dialect=dialect):
             text = asset.resolve(sql, lambda name: f'${{ctx.input("{name}")}}')
-            function, body = "model", f"sql: (ctx) => `{text}`"
+            function, body = "model", f'dialect: "{dialect}", sql: (ctx) => `{text}`'
         case File(path):
             function, body = "source", f"file: {json.dumps(str(path))}"
         case Emit(rows):
