@@ -11,7 +11,7 @@ from generator import Generator
 
 QUERIES_FOR_EACH_SEED = 50
 # A value can fail in a row that one engine computes and the other has already left out.
-BAD_VALUE = re.compile("cannot be NaN|overflow|out of range|division by zero")
+BAD_VALUE = re.compile("a decimal cannot be|overflow|out of range|division by zero")
 
 
 def attempt(work, *arguments):
@@ -66,7 +66,8 @@ def main():
     options = parser.parse_args()
     counts, judge = Counter(), JUDGES[options.dialect]()
     for seed in range(options.seed, options.seed + options.queries // QUERIES_FOR_EACH_SEED):
-        puppi = Puppi(options.dialect)
+        # With next to no memory, every join, sort and aggregate spills.
+        puppi = Puppi(options.dialect, "1K" if seed % 3 == 2 else "1G")
         for sql, ours, theirs in results(seed, options.dialect, puppi, judge):
             counts[own := verdict(ours, theirs, sql)] += 1
             if own == options.show:

@@ -66,7 +66,7 @@ class Puppi:
         "json": exact_json,
     }
 
-    def __init__(self, dialect):
+    def __init__(self, dialect, memory="1G"):
         self.dialect, self.folder = dialect, tempfile.TemporaryDirectory()
         self.process = subprocess.Popen(
             [os.environ["PUPPI_ANSWER"]],
@@ -74,7 +74,7 @@ class Puppi:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
-            env={**os.environ, "TMPDIR": self.folder.name},
+            env={**os.environ, "TMPDIR": self.folder.name, "PUPPI_SQL_MEMORY": memory},
         )
 
     def ask(self, sql, split, store=None):

@@ -4,6 +4,7 @@
 //! [`declare`], [`columns`], [`judge`], [`state`], [`plan`]. Start with [`judge::contract::judge`] for the verdict on a
 //! write, [`state::asset_state::AssetState`] for how each event moves latest, and [`plan::staleness`] for what needs building.
 
+mod by_name;
 pub mod columns;
 pub mod declare;
 mod digest;
@@ -24,6 +25,7 @@ pub mod wording;
 #[cfg(test)]
 mod samples;
 
+pub use by_name::{ByName, Named};
 pub use digest::{Digest, Digester};
 pub use environment::Environment;
 pub use error::{Context, Error, ErrorKind, Result, SourceLocation, Stop, root_cause};

@@ -1,19 +1,20 @@
 //! Comparing two tables.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::min_max::{max, min};
-use datafusion::logical_expr::{Expr, JoinType, Operator, binary_expr, cast, ident, lit, when};
+use datafusion::logical_expr::{Expr, JoinType, Operator, binary_expr, cast, ident, lit};
 use datafusion_functions_json::udfs::json_as_text_udf;
 use itertools::Itertools;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
-use puppi_core::{Error, Result};
+use puppi_core::{ByName, Error, Result};
 use puppi_table::{Table, Value};
 use serde::Serialize;
 
-use crate::plan::{NO_GROUPS, column_of, count_rows};
-use crate::planner::or_else;
+use crate::plan::count_rows;
+use crate::planner::nodes::{self, or_else};
 use crate::{Plan, Sql, Tables};
 
 #[derive(Debug, Serialize)]
@@ -96,7 +97,7 @@ impl Sql {
         let ends = |column: &ReadColumn| [min(ident(&column.name)), max(ident(&column.name))];
         let ranged = table.columns().iter().filter(|column| ordered(column));
         let measures = ranged.flat_map(ends).chain([count_rows()]).collect_vec();
-        let plan = Plan::table(name).then(move |rows| rows.aggregate(NO_GROUPS, measures.clone()));
+        let plan = Plan::table(name).wide(move |rows| nodes::aggregate(rows, Vec::new(), measures.clone()));
         let mut found = self.fetch(&plan, tables).await?.concat().into_iter().tuples();
         let range = |column| ordered(column).then(|| found.next()).flatten().unwrap_or((Value::Null, Value::Null));
         let ranges = table.columns().iter().map(range);
@@ -115,8 +116,9 @@ struct Matching<'a> {
 
 impl<'a> Matching<'a> {
     fn new(before: &'a Table, after: &'a Table, key: &'a [String]) -> Result<Self> {
+        let earlier: ByName<_> = before.columns().to_vec().into();
         let both = |new: &'a ReadColumn| {
-            let old = before.columns().iter().find(|old| old.name == new.name)?;
+            let old = earlier.named(&new.name)?;
             Some((new.name.as_str(), [comparable(old, new), comparable(new, old)]))
         };
         if let Some(name) = key.iter().duplicates().next() {
@@ -134,13 +136,14 @@ impl<'a> Matching<'a> {
     async fn diff(&self, sql: &Sql, tables: &Tables, samples: usize) -> Result<RowDiff> {
         let (keys, rest) = (0..self.key.len(), self.key.len()..self.columns.len());
         let [old, new] = [0, 1].map(|side| {
-            let own = self.columns.iter().enumerate().map(|(index, (_, sides))| sides[side].clone().alias(cell(index)));
-            let columns = own.chain([lit(true).alias("here")]).collect_vec();
-            Plan::table(["old", "new"][side]).then(move |rows| rows.project(columns.clone()))
+            let own =
+                self.columns.iter().enumerate().map(|(index, (_, sides))| sides[side].clone().alias(cell(side, index)));
+            let columns = own.chain([lit(true).alias(cell(side, "here"))]).collect_vec();
+            Plan::table(["old", "new"][side]).wide(move |rows| nodes::project(rows, columns.clone()))
         });
-        for (side, which) in [(&old, "earlier"), (&new, "later")] {
-            let key = keys.clone().map(|key| ident(cell(key))).collect_vec();
-            let repeated = side.then(move |rows| {
+        for (side, (table, which)) in [(&old, "earlier"), (&new, "later")].into_iter().enumerate() {
+            let key = keys.clone().map(|key| ident(cell(side, key))).collect_vec();
+            let repeated = table.then(move |rows| {
                 let groups = rows.aggregate(key.clone(), [count_rows().alias("copies")])?;
                 groups.filter(ident("copies").gt(lit(1)))?.project(key.clone())?.limit(0, Some(1))
             });
@@ -186,28 +189,33 @@ impl<'a> Matching<'a> {
     }
 }
 
-fn cell(column: usize) -> String {
-    format!("c{column}")
+fn cell(side: usize, column: impl Display) -> String {
+    format!("{}{column}", ["a", "b"][side])
 }
 
 /// For each key: how its row changed, the key, and each other column before and after.
 fn join(old: &Plan, new: &Plan, keys: Range<usize>, rest: Range<usize>) -> Plan {
-    old.with(new, move |old, new| {
-        let both = |column| [column_of("a", &cell(column)), column_of("b", &cell(column))];
-        let compare = |operator| move |[before, after]: [Expr; 2]| binary_expr(before, operator, after);
-        let mut change =
-            when(column_of("a", "here").is_null(), lit("added")).when(column_of("b", "here").is_null(), lit("removed"));
-        for differs in rest.clone().map(both).map(compare(Operator::IsDistinctFrom)) {
-            change = change.when(differs, lit("changed"));
-        }
-        let key_values = keys
-            .clone()
-            .map(|key| (both(key), key))
-            .map(|([before, after], key)| or_else(after, before).alias(format!("k{key}")));
-        let cells = rest.clone().flat_map(both).enumerate().map(|(place, value)| value.alias(format!("v{place}")));
-        let on = keys.clone().map(both).map(compare(Operator::IsNotDistinctFrom));
-        let columns = [change.otherwise(lit("unchanged"))?.alias("change")].into_iter().chain(key_values).chain(cells);
-        old.alias("a")?.join_on(new.alias("b")?.build()?, JoinType::Full, on)?.project(columns)
+    let both = |column| [0, 1].map(|side| ident(cell(side, column)));
+    let compare = |operator| move |[before, after]: [Expr; 2]| binary_expr(before, operator, after);
+    let on = keys.clone().map(both).map(compare(Operator::IsNotDistinctFrom)).collect_vec();
+    old.with(new, move |old, new| old.join_on(new.build()?, JoinType::Full, on.clone())).wide(move |joined| {
+        // Columns are compared some at a time, since an expression takes the square of its columns to plan.
+        let differences = rest.clone().map(both).map(compare(Operator::IsDistinctFrom)).chunks(64);
+        let any = differences.into_iter().filter_map(|some| some.tree_reduce(Expr::or)).enumerate();
+        let any = any.map(|(place, differs)| differs.alias(format!("d{place}"))).collect_vec();
+        let differs =
+            (0..any.len()).map(|place| ident(format!("d{place}"))).tree_reduce(Expr::or).unwrap_or(lit(false));
+        let [is_added, is_removed] = [0, 1].map(|side| ident(cell(side, "here")).is_null());
+        let changes = [(is_added, lit("added")), (is_removed, lit("removed")), (differs, lit("changed"))];
+        let key = |key| {
+            let [before, after] = both(key);
+            or_else(after, before).alias(format!("k{key}"))
+        };
+        let change = nodes::case(changes, Some(lit("unchanged"))).alias("change");
+        nodes::project(
+            nodes::extend(joined, any)?,
+            [change].into_iter().chain(keys.clone().map(key)).chain(rest.clone().flat_map(both)),
+        )
     })
 }
 

@@ -29,7 +29,7 @@ fn reword(error: &DataFusionError) -> Error {
             }
             other => Error::invalid(other),
         },
-        DataFusionError::ResourcesExhausted(_) => super::memory::exhausted(),
+        DataFusionError::ResourcesExhausted(_) => crate::execution::memory::exhausted(),
         DataFusionError::ArrowError(cause, _) => Error::failed(cause),
         DataFusionError::Execution(message) if message.contains("more than one row") => too_many_rows(),
         DataFusionError::Execution(message) => Error::failed(message.replace("Utf8View", "text")),

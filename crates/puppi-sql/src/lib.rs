@@ -9,17 +9,17 @@ pub mod cursor;
 mod dialect;
 pub mod diff;
 mod errors;
+mod execution;
 #[cfg(test)]
 mod function_list;
 mod functions;
 mod lineage;
-mod memory;
+mod optimizer;
 mod plan;
 mod planner;
 mod query;
 mod rows;
 mod session;
-mod spill;
 mod tables;
 mod types;
 
@@ -30,5 +30,5 @@ pub use plan::Plan;
 pub use query::{CHECKED_ROWS, Query};
 pub use rows::Rows;
 use session::Planned;
-pub use session::{Output, Sql, Tables};
+pub use session::{Output, ROWS_FOR_A_CORE, Sql, Tables};
 pub use tables::annotated::ANNOTATED;

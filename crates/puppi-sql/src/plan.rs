@@ -3,15 +3,13 @@
 
 use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, TableReference};
-use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::functions_aggregate::count::count;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource, lit};
 
-use crate::errors::explain;
+use crate::errors::{explain, external};
 use crate::planner::{Context, Planner, Source, Typed};
 use crate::query::Syntax;
 use crate::{CHECKED_ROWS, Query, Tables};
@@ -21,9 +19,11 @@ type Build = dyn Fn(Vec<LogicalPlanBuilder>) -> Result<LogicalPlanBuilder> + Sen
 /// What a plan is planned against.
 pub(crate) struct Inputs<'a> {
     pub state: &'a SessionState,
+    /// What `now()` gives.
+    pub now: puppi_core::Timestamp,
     pub tables: &'a Tables,
     /// Gives each table that it reads: here, or on a cluster.
-    pub providers: &'a dyn Fn(&str) -> puppi_core::Result<Arc<dyn TableProvider>>,
+    pub sources: &'a dyn Fn(&str) -> puppi_core::Result<Arc<dyn TableSource>>,
     pub parameters: &'a [Typed],
 }
 
@@ -75,6 +75,14 @@ impl Plan {
         Self::of(vec![self.clone()], move |mut inputs| build(inputs.remove(0)))
     }
 
+    /// Like [`Plan::then`], for a step on every column, which DataFusion's builder is too slow for.
+    pub(crate) fn wide(
+        &self,
+        build: impl Fn(LogicalPlan) -> puppi_core::Result<LogicalPlan> + Send + Sync + 'static,
+    ) -> Self {
+        self.then(move |rows| build(rows.build()?).map(Into::into).map_err(external))
+    }
+
     pub(crate) fn with(
         &self,
         other: &Self,
@@ -109,21 +117,19 @@ impl Plan {
                 let source = |name: &str| {
                     Ok(Source {
                         table: inputs.tables.read_by(meant(name, alias))?,
-                        provider: (inputs.providers)(meant(name, alias))?,
+                        rows: (inputs.sources)(meant(name, alias))?,
                     })
                 };
-                let Inputs { state, tables, parameters, .. } = *inputs;
+                let Inputs { state, now, tables, parameters, .. } = *inputs;
                 plan(Planner::new(
-                    &Context { state, source: &source, tables, parameters, columns_named: Default::default() },
+                    &Context { state, now, source: &source, tables, parameters, columns_named: Default::default() },
                     query,
                 ))
             };
         let built = match &self.0 {
-            Node::Table(name) => LogicalPlanBuilder::scan(
-                TableReference::bare(name.as_str()),
-                provider_as_source((inputs.providers)(name)?),
-                None,
-            ),
+            Node::Table(name) => {
+                LogicalPlanBuilder::scan(TableReference::bare(name.as_str()), (inputs.sources)(name)?, None)
+            }
             Node::Query(query, alias) => match &query.syntax {
                 Syntax::Statement(statement) => return planned(query, alias, &|planner| planner.statement(statement)),
                 Syntax::Rule(_) => return Err(puppi_core::Error::invalid("a condition is not a query")),

@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field, SchemaRef};
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream, execute_stream_partitioned};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use puppi_core::columns::encoding::{Encoding, ReadColumn, general};
@@ -17,30 +14,47 @@ use puppi_table::values::{Chunk, Column, arrays, from_arrow};
 use puppi_table::{Batch, TableWriter, Value, Written};
 use tokio::task::JoinSet;
 
+use crate::execution::{Batches, Execution};
 use crate::functions::decimals;
-use crate::memory::is_exhausted;
 use crate::planner::Mark;
 use crate::{Output, explain};
 
 pub struct Rows {
+    #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a cluster needs the plan again"))]
     pub(super) logical: LogicalPlan,
-    plan: Arc<dyn ExecutionPlan>,
-    state: SessionState,
+    /// The result's names and marks.
+    schema: SchemaRef,
+    shown: Shown,
+    execution: Execution,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shown {
+    Rows,
+    Steps,
+    StepsAfterARun,
 }
 
 impl Rows {
-    pub(super) async fn plan(logical: LogicalPlan, state: SessionState) -> Result<Self> {
-        let plan = state.create_physical_plan(&logical).await.map_err(explain)?;
-        Ok(Self { logical, plan, state })
+    pub(super) fn new(logical: LogicalPlan, shown: Shown, execution: Execution) -> Self {
+        let schema = match shown {
+            Shown::Rows => logical.schema().inner().clone(),
+            _ => Arc::new(Schema::new(vec![Field::new("plan", DataType::Utf8, false)])),
+        };
+        Self { logical, schema, shown, execution }
     }
 
     fn observer(&self, declared: Option<&schema::Schema>, observe: Observe) -> Observer {
-        let schema = self.logical.schema().inner().clone();
-        Observer { places: vec![0; schema.fields().len()], schema, declared: declared.cloned(), observe }
+        Observer {
+            places: vec![0; self.schema.fields().len()],
+            schema: self.schema.clone(),
+            declared: declared.cloned(),
+            observe,
+        }
     }
 
     fn no_rows(&self) -> RecordBatch {
-        RecordBatch::new_empty(self.plan.schema())
+        RecordBatch::new_empty(if self.shown == Shown::Rows { self.execution.schema() } else { self.schema.clone() })
     }
 
     /// Each holds all the values that [`Rows::batches`] gives for it.
@@ -53,53 +67,25 @@ impl Rows {
             let encoding = from_arrow::observe_to_store(&marked(field, None), array, None)?.observed.encoding;
             Ok(ReadColumn { name: field.name().clone(), encoding })
         };
-        self.logical.schema().fields().iter().zip(self.no_rows().columns()).map(each).collect()
+        self.schema.fields().iter().zip(self.no_rows().columns()).map(each).collect()
     }
 
-    /// The same query, slower and in less memory: a hash join cannot spill, and a merge join can.
-    async fn frugally(&self) -> Result<Self> {
-        let mut state = self.state.clone();
-        let options = state.config_mut().options_mut();
-        options.optimizer.prefer_hash_join = false;
-        // With one partition, DataFusion chooses a hash join whatever it is asked.
-        options.execution.target_partitions = 2;
-        options.execution.sort_spill_reservation_bytes = 1 << 20;
-        state.config_mut().options_mut().set("datafusion.execution.batch_size", "1024").map_err(explain)?;
-        Self::plan(self.logical.clone(), state).await
+    /// Runs the query. Unless its rows are wanted `in_one_piece`, they come in a part for each core.
+    async fn parts(&self, in_one_piece: bool) -> datafusion::error::Result<Vec<Batches>> {
+        if self.shown == Shown::Rows {
+            return self.execution.result(in_one_piece).await;
+        } else if self.shown == Shown::StepsAfterARun {
+            stream::iter(self.execution.result(true).await?).flatten().try_for_each(async |_| Ok(())).await?;
+        }
+        let lines = StringArray::from(self.execution.query.lines(self.shown == Shown::StepsAfterARun));
+        Ok(vec![stream::iter([Ok(RecordBatch::try_new(self.schema.clone(), vec![Arc::new(lines)])?)]).boxed()])
     }
 
     /// The result, in order.
     pub fn batches(self) -> BoxStream<'static, Result<Batch>> {
-        let start = async move {
-            let mut batches = self.observed()?;
-            match batches.next().await {
-                Some(Err(error)) if is_exhausted(&error) => {
-                    let again = self.frugally().await?;
-                    drop((batches, self));
-                    again.observed()
-                }
-                first => Ok(stream::iter(first).chain(batches).boxed()),
-            }
-        };
-        stream::once(start).try_flatten().boxed()
-    }
-
-    fn observed(&self) -> Result<BoxStream<'static, Result<Batch>>> {
         let mut observer = self.observer(None, from_arrow::observe);
-        Ok(self.in_order()?.map(move |batch| Ok(observer.chunk(&batch.map_err(explain)?)?.into())).fuse().boxed())
-    }
-
-    fn in_order(&self) -> Result<SendableRecordBatchStream> {
-        let (plan, context) = (self.plan.clone(), self.state.task_ctx());
-        // Partitions that only read their own stretch can run one after another. Those that exchange rows cannot.
-        let partitions = match exchanges_rows(&self.plan) {
-            true => execute_stream(plan, context).map(|merged| vec![merged]),
-            false => execute_stream_partitioned(plan, context),
-        };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.plan.schema(),
-            stream::iter(partitions.map_err(explain)?).flatten(),
-        )))
+        let batches = stream::once(async move { self.parts(true).await.map(|parts| stream::iter(parts).flatten()) });
+        batches.try_flatten().map(move |batch| Ok(observer.chunk(&batch.map_err(explain)?)?.into())).boxed()
     }
 
     pub async fn collect(self) -> Result<Vec<Vec<Value<'static>>>> {
@@ -114,21 +100,9 @@ impl Rows {
 
     /// A result can be shown with two columns of one name, but not stored.
     pub(super) fn check_names(&self) -> Result<()> {
-        self.logical.schema().fields().iter().find_map(|field| Mark::repeated_name(field)).map_or(Ok(()), |name| {
+        self.schema.fields().iter().find_map(|field| Mark::repeated_name(field)).map_or(Ok(()), |name| {
             Err(Error::failed(format!("the query gives two columns named \"{name}\"")).hint("rename one with `as`"))
         })
-    }
-
-    pub(super) async fn write(self, output: &Output<'_>) -> Result<Written> {
-        match self.write_once(output).await {
-            Err(error) if is_exhausted(&error) => {
-                let again = self.frugally().await?;
-                drop(self);
-                output.progress.reset();
-                again.write_once(output).await
-            }
-            written => written,
-        }
     }
 
     /// Stores the result's columns, with no rows.
@@ -138,14 +112,10 @@ impl Rows {
         writer.finish(*declared).await
     }
 
-    async fn write_once(&self, output: &Output<'_>) -> Result<Written> {
+    pub(super) async fn write(self, output: &Output<'_>) -> Result<Written> {
         let Output { ref staging, ref progress, declared, in_one_piece } = *output;
         let mut tasks = JoinSet::new();
-        let partitions = if in_one_piece {
-            vec![self.in_order()?]
-        } else {
-            execute_stream_partitioned(self.plan.clone(), self.state.task_ctx()).map_err(explain)?
-        };
+        let partitions = self.parts(in_one_piece).await.map_err(explain)?;
         for (index, partition) in partitions.into_iter().enumerate() {
             let writer = TableWriter::new(staging.clone(), progress.clone());
             let write = write_partition(partition, writer, self.observer(declared, from_arrow::observe_to_store));
@@ -153,14 +123,7 @@ impl Rows {
         }
         let mut writers = Vec::new();
         while let Some(done) = tasks.join_next().await {
-            match done.context("the query stopped on a fault in the SQL engine")? {
-                Ok(writer) => writers.push(writer),
-                Err(error) => {
-                    // Their memory must be free before the query is tried again.
-                    tasks.shutdown().await;
-                    return Err(error);
-                }
-            }
+            writers.push(done.context("the query stopped on a fault in the SQL engine")??);
         }
         writers.sort_by_key(|(index, _)| *index);
         let mut writers = writers.into_iter().map(|(_, writer)| writer).filter(|writer| !writer.is_blank());
@@ -172,14 +135,8 @@ impl Rows {
     }
 }
 
-fn exchanges_rows(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let waits_on_others = plan.name() == "RepartitionExec" || plan.name().contains("Join");
-    plan.output_partitioning().partition_count() > 1
-        && (waits_on_others || plan.children().into_iter().any(exchanges_rows))
-}
-
 async fn write_partition(
-    mut partition: SendableRecordBatchStream,
+    mut partition: Batches,
     mut writer: TableWriter,
     mut observer: Observer,
 ) -> Result<TableWriter> {

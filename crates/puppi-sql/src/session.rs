@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::prelude::{SessionConfig, ident, lit};
 use itertools::Itertools;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
@@ -18,19 +19,22 @@ use puppi_table::threads::cores;
 use puppi_table::values::Column;
 use puppi_table::{Progress, Staging, Table, Value, Written};
 
+use crate::cluster;
 use crate::cluster::Cluster;
 use crate::errors::explain;
+use crate::execution::{Execution, Splitting, memory, pool};
+use crate::optimizer::optimize;
 use crate::plan::{Inputs, Plan};
 use crate::planner::Typed;
 use crate::query::Query;
-use crate::rows::Rows;
+use crate::rows::{Rows, Shown};
 use crate::tables::annotated::{self, ANNOTATED};
-use crate::tables::provider::{Provider, sql_array, sql_field};
+use crate::tables::fields::{sql_array, sql_field};
+use crate::tables::source::Source;
 use crate::types::Type;
-use crate::{cluster, corrections, memory};
 
 /// Below this many rows for each core, splitting a query costs more than it saves.
-const PARTITION_ROWS: u64 = 100_000;
+pub const ROWS_FOR_A_CORE: u64 = 100_000;
 
 /// The tables that a query may read, by the name that it reads them under.
 #[derive(Debug, Clone, Default)]
@@ -49,6 +53,11 @@ impl Tables {
         })
     }
 
+    /// Of them all.
+    pub fn rows(&self) -> u64 {
+        self.0.values().map(Table::rows).sum()
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }
@@ -58,12 +67,12 @@ impl Tables {
         self.get(name.trim_end_matches(ANNOTATED))
     }
 
-    fn provider(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
+    fn source(&self, name: &str) -> Result<Arc<dyn TableSource>> {
         let table = self.read_by(name)?;
         Ok(if name.ends_with(ANNOTATED) {
-            Arc::new(annotated::provider(table).map_err(explain)?)
+            provider_as_source(Arc::new(annotated::provider(table).map_err(explain)?))
         } else {
-            Arc::new(Provider::new(table))
+            Arc::new(Source::stored(table))
         })
     }
 }
@@ -75,8 +84,8 @@ pub struct Sql {
     pub(crate) dialect: Dialect,
     /// What `$cursorFrom` stands for.
     pub(crate) cursor: Typed,
-    /// A query gets a partition for each core that it has this many rows for.
-    partition_rows: u64,
+    context: Arc<TaskContext>,
+    splitting: Splitting,
     pub(crate) cluster: Option<Cluster>,
 }
 
@@ -100,23 +109,20 @@ pub(crate) struct Planned<'a> {
 impl Sql {
     pub fn new() -> Result<Self> {
         let mut config = SessionConfig::new().with_default_catalog_and_schema("puppi", "none");
-        let options = config.options_mut();
-        // Each partition then reads one stretch of a table, so a query that does not reorder rows keeps their order.
-        options.optimizer.enable_round_robin_repartition = false;
-        options.execution.enable_file_stream_work_stealing = false;
-        corrections::configure(options);
-        memory::configure_spills(options)?;
-        let mut state = corrections::with_sound_rules(SessionStateBuilder::new())
-            .with_config(config)
-            .with_runtime_env(memory::runtime()?)
-            .with_default_features()
-            .build();
+        let runtime = memory::runtime(config.options_mut())?;
+        // A join finds a key that is a number by its place in an array, which is smaller than a hash table down to this density.
+        config.options_mut().execution.perfect_hash_join_min_key_density = 0.1;
+        config.options_mut().execution.perfect_hash_join_small_build_threshold = 1 << 18;
+        let context = pool::context_for(config.clone(), runtime.clone());
+        let mut state =
+            SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features().build();
         datafusion_functions_json::register_all(&mut state).map_err(explain)?;
         Ok(Self {
             state: Arc::new(state),
             dialect: Dialect::default(),
             cursor: Typed::null(Type::Null),
-            partition_rows: PARTITION_ROWS,
+            context,
+            splitting: Splitting { cores: cores(), rows_for_each: ROWS_FOR_A_CORE },
             cluster: None,
         })
     }
@@ -132,7 +138,14 @@ impl Sql {
 
     /// For tests: even a few rows are split into several partitions and batches, as a large table's are.
     pub fn splitting_everything(&self) -> Self {
-        Self { partition_rows: 0, ..self.clone() }
+        let context =
+            pool::context_for(self.context.session_config().clone().with_batch_size(3), self.context.runtime_env());
+        Self { context, splitting: Splitting { cores: 3, rows_for_each: 0 }, ..self.clone() }
+    }
+
+    /// Its queries use at most this many cores.
+    pub fn on_cores(&self, cores: usize) -> Self {
+        Self { splitting: Splitting { cores, ..self.splitting }, ..self.clone() }
     }
 
     /// With `$cursorFrom` bound. With no value yet it is a null, of the type `declared` if there is one.
@@ -196,32 +209,20 @@ impl Sql {
     }
 
     pub(crate) async fn start(&self, plan: &Plan, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {
-        let rows: u64 =
-            plan.tables().into_iter().unique().map(|name| tables.read_by(name).map(Table::rows)).sum::<Result<_>>()?;
-        let mut state = SessionState::clone(&self.state);
-        state.mark_start_execution();
-        let options = state.config_mut().options_mut();
-        options.execution.target_partitions =
-            rows.checked_div(self.partition_rows).map_or(3, |count| (count as usize).clamp(1, cores()));
-        if self.partition_rows == 0 {
-            options.optimizer.enable_round_robin_repartition = true;
-            (
-                options.optimizer.hash_join_single_partition_threshold,
-                options.optimizer.hash_join_single_partition_threshold_rows,
-            ) = (0, 4);
-            options.set("datafusion.execution.batch_size", "3").map_err(explain)?;
-        }
         // Text from a program takes the type of what it meets, as text in quotes does.
         let parameter =
             |value| constant(value).map(|own| if own.kind == Type::Text { own.with_kind(Type::Quoted) } else { own });
         let parameters: Vec<_> = parameters.iter().map(parameter).try_collect()?;
-        let logical = plan.logical(&Inputs {
-            state: &state,
-            tables,
-            providers: &|name| tables.provider(name),
-            parameters: &parameters,
-        })?;
-        Rows::plan(logical, state).await
+        let sources = &|name: &str| tables.source(name);
+        let inputs = Inputs { state: &self.state, now: chrono::Utc::now(), tables, sources, parameters: &parameters };
+        let logical = plan.logical(&inputs)?;
+        let (query, shown) = match &logical {
+            LogicalPlan::Explain(own) => (&*own.plan, Shown::Steps),
+            LogicalPlan::Analyze(own) => (&*own.input, Shown::StepsAfterARun),
+            query => (query, Shown::Rows),
+        };
+        let query = Arc::new(optimize(query).map_err(explain)?);
+        Ok(Rows::new(logical, shown, Execution::new(query, self.state.clone(), self.context.clone(), self.splitting)))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Where data files live: a folder, or a prefix in a bucket.
 
 use std::fs;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -129,6 +131,28 @@ impl Storage {
         let key = bucket::key(&format!("{prefix}{OWNER_FILE}"))?;
         let put = bucket.store.put(&key, owner.to_owned().into()).await;
         put.map(drop).map_err(|error| bucket.failed("write", &key, &error))
+    }
+
+    /// A local file is read on the caller's thread, since handing the work to another costs more than most reads do.
+    pub(crate) async fn read(
+        &self,
+        path: &object_store::path::Path,
+        ranges: &[Range<u64>],
+    ) -> object_store::Result<Vec<Bytes>> {
+        let on_disk = |root: &Path| -> std::io::Result<Vec<Bytes>> {
+            let mut file = fs::File::open(root.join(path.as_ref()))?;
+            let each = |range: &Range<u64>| {
+                let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+                file.seek(SeekFrom::Start(range.start))?;
+                (&file).take(range.end - range.start).read_to_end(&mut bytes).map(|_| bytes.into())
+            };
+            ranges.iter().map(each).collect()
+        };
+        // The store has a file that is still in memory, and says what is wrong with one that cannot be read.
+        match &self.place {
+            Place::Folder { root, .. } if let Ok(read) = on_disk(root) => Ok(read),
+            _ => self.store.get_ranges(path, ranges).await,
+        }
     }
 
     pub fn store(&self) -> &Arc<dyn ObjectStore> {

@@ -11,7 +11,7 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use puppi_core::{AssetKey, Context, DeploymentId, Digest, MaterializationId, Result, RunId, Timestamp};
+use puppi_core::{AssetKey, ByName, Context, DeploymentId, Digest, MaterializationId, Result, RunId, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -150,6 +150,18 @@ impl<T: Stored> Stored for Vec<T> {
 
     fn from_record(record: Self::Record) -> Self {
         record.into_iter().map(T::from_record).collect()
+    }
+}
+
+impl<T: Stored> Stored for ByName<T> {
+    type Record = Vec<T::Record>;
+
+    fn to_record(&self) -> Self::Record {
+        Vec::to_record(self)
+    }
+
+    fn from_record(record: Self::Record) -> Self {
+        Vec::from_record(record).into()
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
 
+use crate::Named;
 use crate::declare::schema::ColumnType;
 
 /// The physical form of a column. Each holds its values exactly.
@@ -149,6 +150,12 @@ impl Encoding {
 pub struct ReadColumn {
     pub name: String,
     pub encoding: Encoding,
+}
+
+impl Named for ReadColumn {
+    fn all_names(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter()
+    }
 }
 
 /// The same columns, in their general encodings.

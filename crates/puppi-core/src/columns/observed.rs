@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::encoding::{Encoding, ReadColumn};
 use crate::declare::schema::{Column, ColumnType, Schema};
+use crate::{ByName, Named};
 
 /// How many values of one sort a column has.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -104,7 +105,7 @@ impl ObservedColumn {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Observed {
     pub rows: u64,
-    pub columns: Vec<ObservedColumn>,
+    pub columns: ByName<ObservedColumn>,
     /// Those of the columns that the write's batch, or one of its files, did not have at all. They hold nulls there.
     pub absent: BTreeMap<String, Absence>,
     /// For stored columns that were declared to be one: in how many rows none of them has a value.
@@ -120,9 +121,15 @@ pub struct Absence {
     pub first_file: Option<String>,
 }
 
+impl Named for ObservedColumn {
+    fn all_names(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter()
+    }
+}
+
 impl Observed {
     pub fn new(rows: u64, columns: Vec<ObservedColumn>) -> Self {
-        Self { rows, columns, ..Self::default() }
+        Self { rows, columns: columns.into(), ..Self::default() }
     }
 
     /// Notes the columns that one part of the write lacks: a file, or with no name, the batch.
@@ -136,7 +143,7 @@ impl Observed {
     }
 
     pub fn column(&self, name: &str) -> Option<&ObservedColumn> {
-        self.columns.iter().find(|column| column.name == name)
+        self.columns.named(name)
     }
 
     /// No rows and no columns: there is nothing to hold against a contract.

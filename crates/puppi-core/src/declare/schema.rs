@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::check::Severity;
 use crate::Error;
+use crate::{ByName, Named};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -139,7 +140,7 @@ impl Column {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Schema {
-    pub columns: Vec<Column>,
+    pub columns: ByName<Column>,
 }
 
 /// A schema, and what it means when a write breaks it.
@@ -149,14 +150,20 @@ pub struct Contract {
     pub severity: Severity,
 }
 
+impl Named for Column {
+    fn all_names(&self) -> impl Iterator<Item = &String> {
+        self.names()
+    }
+}
+
 impl Schema {
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name == name)
+        self.column_named(name).filter(|column| column.name == name)
     }
 
     /// The column that has this name, or had it.
     pub fn column_named(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.names().any(|own| own == name))
+        self.columns.named(name)
     }
 
     pub fn kind_of(&self, name: &str) -> Option<ColumnType> {

@@ -116,7 +116,7 @@ impl Project {
             description: asset.description.clone(),
             declared_at: asset.declared_at.clone(),
             delivers_to: asset.producer.destination().map(puppi_connect::sink).transpose()?.map(|sink| sink.name()),
-            schema: asset.schema().map(|schema| schema.columns.clone()),
+            schema: asset.schema().map(|schema| schema.columns.to_vec()),
             materializations: stored.map(|stored| MaterializationSummary::of(&stored, asset)).collect(),
             history: catalog.events(&asset.key).await?.into_iter().rev().collect(),
         })

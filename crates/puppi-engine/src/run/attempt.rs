@@ -40,6 +40,14 @@ async fn attempt(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> 
         return Ok(store.skip(&context.project, asset, record).await?);
     }
 
+    if let Some(rows) = work.rows_of_a_large_query() {
+        // The wait is no part of its time limit.
+        let since = Instant::now();
+        work.turn =
+            Some(run.options.cancel.run_until_cancelled(run.cores.turn(rows)).await.ok_or_else(Error::interrupted)?);
+        record.began += since.elapsed();
+    }
+
     // An attempt makes one write, unless its rows come in files of which some are to be held.
     while work.files.as_ref().is_none_or(FileQueue::has_work) {
         // Produce rows, merge them into the table, and check the result.
@@ -51,6 +59,7 @@ async fn attempt(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> 
         };
         let outcome = supervise(run, asset, record, write.boxed()).await;
         work.stop_code().await;
+        work.turn = None;
         let checked = outcome?;
         if work.files.as_mut().is_some_and(|files| files.take_fewer(asset, &checked)) {
             continue;

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 use puppi_connect::Variables;
 use puppi_core::declare::asset::{Asset, Compute, Role};
+use puppi_core::declare::producer::Producer;
 use puppi_core::declare::setting::parse_scheduler_url;
 use puppi_core::judge::result::CheckResult;
 use puppi_core::state::attempt::LogLevel;
@@ -20,6 +21,7 @@ use puppi_table::Progress;
 
 use super::base::BaseWrite;
 use super::context::RunContext;
+use super::cores::Turn;
 use super::file_queue::FileQueue;
 use super::host::AttemptHost;
 use super::{Inputs, Log};
@@ -35,6 +37,8 @@ pub(crate) struct AttemptContext<'a> {
     /// The undeclared checks that failed while the rows were made.
     pub faults: Vec<CheckResult>,
     pub progress: Progress,
+    /// For a large query, its turn on the run's cores.
+    pub turn: Option<Turn>,
     pub host: Arc<AttemptHost>,
     session: Option<Box<dyn Session>>,
     started: SystemTime,
@@ -62,6 +66,7 @@ impl<'a> AttemptContext<'a> {
             files: None,
             faults: Vec::new(),
             progress,
+            turn: None,
             host,
             session: None,
             started: SystemTime::now(),
@@ -137,7 +142,9 @@ impl<'a> AttemptContext<'a> {
     /// SQL for the asset's query and its built-in checks, on its cluster if it has one. The log says where they ran.
     pub async fn sql(&self) -> Result<Sql> {
         let (sql, secrets) = (self.host.sql().await?, &self.context.secrets);
-        let Some(Compute::Ballista(url)) = self.compute() else { return Ok(sql) };
+        let Some(Compute::Ballista(url)) = self.compute() else {
+            return Ok(self.turn.as_ref().map_or(sql.clone(), |turn| sql.on_cores(turn.cores())));
+        };
         let scheduler = secrets
             .resolve(url)
             .and_then(|url| parse_scheduler_url(&url))
@@ -149,6 +156,13 @@ impl<'a> AttemptContext<'a> {
             Ran::Locally(why) => log.add(LogLevel::Warn, format!("SQL runs locally, since {why}")),
         };
         Ok(sql.on(Cluster { scheduler, tell: Arc::new(tell) }))
+    }
+
+    /// The rows of its inputs, if it is a query on this machine and they are enough to keep a core busy.
+    pub fn rows_of_a_large_query(&self) -> Option<u64> {
+        let is_here =
+            matches!(self.asset.producer, Producer::Sql(_)) && !matches!(self.compute(), Some(Compute::Ballista(_)));
+        Some(self.host.tables().rows()).filter(|rows| is_here && *rows >= puppi_sql::ROWS_FOR_A_CORE)
     }
 
     /// Tells code that is still running to stop, and then stops it.

@@ -6,6 +6,7 @@ pub(crate) mod base;
 mod checked;
 pub(crate) mod checks;
 pub(crate) mod context;
+mod cores;
 mod delivery;
 mod dispatch;
 mod each_file;
@@ -40,6 +41,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::context::RunContext;
+use self::cores::Cores;
 pub(crate) use self::inputs::Inputs;
 pub(crate) use self::log::Log;
 use self::store::RunStore;
@@ -85,6 +87,7 @@ struct ActiveRun {
     selection: Vec<AssetKey>,
     /// Of the selection, the assets that a selector names itself.
     named: HashSet<AssetKey>,
+    cores: Cores,
 }
 
 /// A run that has its code and its selection, and is not yet on record.
@@ -120,7 +123,7 @@ impl Prepared {
     fn start(self, store: RunStore) -> Started {
         let Self { run, context, options, selection } = self;
         let named = selector::named(&context.manifest.assets, &options.selectors);
-        Started { run, active: Arc::new(ActiveRun { context, store, options, selection, named }) }
+        Started { run, active: Arc::new(ActiveRun { context, store, options, selection, named, cores: Cores::new() }) }
     }
 }
 

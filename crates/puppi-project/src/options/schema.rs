@@ -49,7 +49,7 @@ pub fn parse(value: &Value) -> Parsed<Schema> {
     if let Some(name) = columns.iter().flat_map(Column::names).duplicates().next() {
         return Err(OptionError::new(Error::project(format!("the schema has two columns named \"{name}\"")), name));
     }
-    Ok(Schema { columns })
+    Ok(Schema { columns: columns.into() })
 }
 
 fn typed(name: &str, TypeName(spelling): &TypeName) -> Parsed<Column> {

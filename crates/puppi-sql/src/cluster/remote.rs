@@ -26,7 +26,7 @@ use super::NoResult::Unable;
 use super::{Cluster, Tried, footer};
 use crate::functions::kernel::Kernel;
 use crate::plan::Inputs;
-use crate::{Output, Planned, corrections, explain};
+use crate::{Output, Planned, explain};
 
 pub async fn fetch(cluster: &Cluster, planned: &Planned<'_>) -> Tried<Vec<Vec<Value<'static>>>> {
     let frame = frame(cluster, planned).await?;
@@ -102,7 +102,8 @@ async fn frame(cluster: &Cluster, Planned { plan, tables, rows }: &Planned<'_>) 
     config.options_mut().execution.enable_file_stream_work_stealing = false;
     // Merged across files whose types differ, statistics give a wrong `max`.
     config.options_mut().execution.collect_statistics = false;
-    corrections::configure(config.options_mut());
+    // The logical and physical planners disagree on whether some `case` expressions can be null.
+    config.options_mut().execution.skip_physical_aggregate_schema_check = true;
     // A scheduler pushes filters down by name, and its adaptive planner never finishes some `not in` subqueries.
     for option in ["datafusion.optimizer.enable_dynamic_filter_pushdown", "ballista.planner.adaptive.enabled"] {
         config.options_mut().set(option, "false").map_err(explain)?;
@@ -120,8 +121,9 @@ async fn frame(cluster: &Cluster, Planned { plan, tables, rows }: &Planned<'_>) 
     let state = context.state();
     let plan = plan.logical(&Inputs {
         state: &state,
+        now: chrono::Utc::now(),
         tables,
-        providers: &|name| Ok(listings[name].clone()),
+        sources: &|name| Ok(datafusion::datasource::provider_as_source(listings[name].clone())),
         parameters: &[],
     })?;
     if has_a_keyless_outer_join(&state.optimize(&plan).map_err(explain)?).map_err(explain)? {

@@ -13,7 +13,7 @@ use super::kernel::Kernel;
 use crate::types::Type;
 
 pub fn as_json(value: Expr) -> Expr {
-    Kernel::new("as_json", &Type::JSON, |given| to_json(&given[0])).call(vec![value])
+    Kernel::new("as_json", &Type::JSON, |given| to_json(&given[0])).taking_nulls().call(vec![value])
 }
 
 fn to_json(values: &ArrayRef) -> Result<ArrayRef> {

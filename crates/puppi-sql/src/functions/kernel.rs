@@ -28,13 +28,14 @@ pub struct Kernel {
     returns: DataType,
     /// Whether ordinary values, such as a zero or a word, can make it fail.
     can_fail: bool,
-    /// Whether an argument can have no type but null.
-    takes_untyped: bool,
+    /// Whether a null argument always makes the result null.
+    keeps_nulls: bool,
     signature: Signature,
     run: Box<Run>,
 }
 
 impl Kernel {
+    /// A null argument must make the result null, unless it is [`Kernel::taking_nulls`].
     pub fn new(
         name: impl Into<String>,
         returns: &Type,
@@ -45,7 +46,8 @@ impl Kernel {
             name: name.into(),
             returns: returns.arrow(),
             can_fail: false,
-            takes_untyped: *returns == Type::Null,
+            keeps_nulls: true,
+
             signature,
             run: Box::new(run),
         }
@@ -61,7 +63,7 @@ impl Kernel {
         let (kind, name) = (returns.clone(), name.into());
         let free = |kind: &Type| if kind.exact().is_some_and(|own| own.free) { "~" } else { "" };
         let name = format!("{name}[{}:{returns}]", given.iter().map(|kind| format!("{kind}{}", free(kind))).join(","));
-        let takes_untyped = given.contains(&Type::Null);
+
         let all_rows = move |arguments: &[ArrayRef]| {
             let readers: Vec<_> =
                 arguments.iter().zip(&given).map(|(array, kind)| datum::reader(array, kind)).try_collect()?;
@@ -77,11 +79,19 @@ impl Kernel {
             }
             datum::array(results, &kind)
         };
-        Self { takes_untyped, ..Self::new(name, returns, all_rows).failing(true) }
+        Self { keeps_nulls: !takes_nulls, ..Self::new(name, returns, all_rows).failing(true) }
     }
 
     pub fn failing(self, can_fail: bool) -> Self {
         Self { can_fail, ..self }
+    }
+
+    pub fn taking_nulls(self) -> Self {
+        Self { keeps_nulls: false, ..self }
+    }
+
+    pub fn keeps_nulls(&self) -> bool {
+        self.keeps_nulls
     }
 
     pub fn call(self, arguments: Vec<Expr>) -> Expr {
@@ -183,10 +193,6 @@ impl ScalarUDFImpl for Kernel {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
         if call.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_null_array(&self.returns, 0)));
-        }
-        // The optimizer tries a condition on a column of no type, to learn whether it keeps nulls, and takes an error for a yes.
-        if !self.takes_untyped && call.args.iter().any(|argument| argument.data_type().is_null()) {
-            return datafusion::common::exec_err!("{} needs typed arguments", self.name);
         }
         let is_constant = call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let arguments: Vec<_> = call.args.into_iter().map(|argument| argument.into_array(1)).try_collect()?;

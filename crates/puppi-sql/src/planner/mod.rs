@@ -7,22 +7,23 @@
 
 mod expressions;
 mod lateral;
-mod nodes;
+pub mod nodes;
 mod relations;
 mod scope;
 mod steps;
+pub mod totals;
 mod values;
 
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::TableSource;
 use puppi_core::Result;
 
 pub use self::expressions::AGGREGATES;
-pub use self::nodes::or_else;
+pub use self::nodes::replaced;
 use self::relations::Cte;
 pub use self::relations::{Mark, rule_column};
 use self::scope::Column;
@@ -34,13 +35,14 @@ use crate::query::Query;
 
 /// A table that a query reads.
 pub struct Source<'a> {
-    pub provider: Arc<dyn TableProvider>,
+    pub rows: Arc<dyn TableSource>,
     pub table: &'a puppi_table::Table,
 }
 
 /// What stays the same for a whole query.
 pub struct Context<'a> {
     pub state: &'a SessionState,
+    pub now: puppi_core::Timestamp,
     pub source: &'a dyn Fn(&str) -> Result<Source<'a>>,
     /// Every table that `information_schema` lists.
     pub tables: &'a crate::Tables,

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, NullEquality, TableReference, UnnestOptions};
-use datafusion::datasource::provider_as_source;
+use datafusion::common::{Column, DFSchema, DFSchemaRef, NullEquality, TableReference, UnnestOptions};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Aggregate, Case, EmptyRelation, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder,
-    Operator, Projection, Sort, SortExpr, Union, Window, WindowFrame, WindowUDF, binary_expr, cast, ident, lit,
+    Aggregate, Case, EmptyRelation, Expr, ExprSchemable, Filter, Join, JoinConstraint, JoinType, LogicalPlan,
+    LogicalPlanBuilder, Operator, Projection, Sort, SortExpr, TableSource, Union, Window, WindowFrame, WindowUDF,
+    binary_expr, cast, ident, lit,
 };
 use itertools::Itertools;
 use puppi_core::Result;
@@ -22,8 +21,8 @@ pub fn one_row() -> LogicalPlan {
     LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: Arc::new(DFSchema::empty()) })
 }
 
-pub fn scan(name: &str, provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(provider), None)
+pub fn scan(name: &str, source: Arc<dyn TableSource>) -> Result<LogicalPlan> {
+    LogicalPlanBuilder::scan(TableReference::bare(name), source, None)
         .and_then(LogicalPlanBuilder::build)
         .map_err(explain)
 }
@@ -36,8 +35,24 @@ pub fn has(plan: &LogicalPlan, name: &str) -> bool {
     plan.schema().has_column_with_unqualified_name(name)
 }
 
+/// The columns that these values make. DataFusion would look for each column that they use among all of the input's.
+fn schema_of<'e>(input: &LogicalPlan, values: impl Iterator<Item = &'e Expr>) -> Result<DFSchemaRef> {
+    let by_name = input.schema().iter().into_group_map_by(|(_, field)| field.name());
+    let each = |value: &Expr| {
+        let used =
+            value.column_refs().into_iter().map(|column| &column.name).unique().filter_map(|name| by_name.get(name));
+        let used = used.flatten().map(|(table, field)| (table.cloned(), Arc::clone(field))).collect();
+        value.to_field(&DFSchema::new_with_metadata(used, Default::default())?)
+    };
+    let fields =
+        values.map(each).try_collect().and_then(|fields| DFSchema::new_with_metadata(fields, Default::default()));
+    fields.map(Arc::new).map_err(explain)
+}
+
 pub fn project(input: LogicalPlan, values: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    Projection::try_new(values.into_iter().collect(), Arc::new(input)).map(LogicalPlan::Projection).map_err(explain)
+    let values = values.into_iter().collect_vec();
+    let schema = schema_of(&input, values.iter())?;
+    Projection::try_new_with_schema(values, Arc::new(input), schema).map(LogicalPlan::Projection).map_err(explain)
 }
 
 /// Its columns, and these.
@@ -82,7 +97,8 @@ pub fn same(a: Expr, b: Expr) -> Expr {
 }
 
 pub fn aggregate(input: LogicalPlan, groups: Vec<Expr>, values: Vec<Expr>) -> Result<LogicalPlan> {
-    Aggregate::try_new(input.into(), groups, values).map(LogicalPlan::Aggregate).map_err(explain)
+    let schema = schema_of(&input, groups.iter().chain(&values))?;
+    Aggregate::try_new_with_schema(input.into(), groups, values, schema).map(LogicalPlan::Aggregate).map_err(explain)
 }
 
 /// The functions must share their partitions and their order.

@@ -16,7 +16,7 @@ use puppi_core::{Context, Result};
 use puppi_table::values::arrays;
 use puppi_table::{Batch, Table};
 
-use super::provider::{sql_array, sql_field};
+use super::fields::{sql_array, sql_field};
 use crate::errors::external;
 
 /// Added to a table's name, this names its annotated form.

@@ -1,6 +1,6 @@
-//! Stored tables as DataFusion sees them.
+//! Stored tables as SQL sees them.
 
 pub mod annotated;
-pub mod kept;
-pub mod provider;
-mod statistics;
+pub mod fields;
+pub mod source;
+pub mod statistics;

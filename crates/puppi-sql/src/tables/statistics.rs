@@ -1,34 +1,26 @@
-//! What the planner is told about a table's files.
+//! What the optimizer is told about a table's columns.
 
-use arrow::datatypes::{DataType, Schema};
-use datafusion::common::stats::Precision;
-use datafusion::common::{ScalarValue, Statistics};
+use std::collections::HashMap;
+
+use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::columns::statistics::ColumnStatistics;
-use puppi_core::state::materialization::DataFile;
+use puppi_table::Table;
 
-/// Of files that all have this schema. Only the number of rows is given as exact, since DataFusion answers from
-/// exact statistics without reading the files.
-pub fn of_files(files: &[&DataFile], schema: &Schema) -> Statistics {
-    let rows: u64 = files.iter().map(|file| file.rows).sum();
-    let mut all = Statistics::new_unknown(schema).with_num_rows(Precision::Exact(rows as usize));
-    for (index, (told, field)) in all.column_statistics.iter_mut().zip(schema.fields()).enumerate() {
-        let known: Option<Vec<_>> = files.iter().map(|file| Some((file.rows, *file.statistics.get(index)?))).collect();
-        let Some(ColumnStatistics { nulls, distinct, range }) = known.as_deref().map(ColumnStatistics::of_all) else {
-            continue;
-        };
-        (told.null_count, told.distinct_count) =
-            (Precision::Inexact(nulls as usize), Precision::Inexact(distinct as usize));
-        let end = |end: Option<i64>| {
-            end.and_then(|end| scalar(end, field.data_type())).map_or(Precision::Absent, Precision::Inexact)
-        };
-        (told.min_value, told.max_value) = (end(range.map(|range| range.0)), end(range.map(|range| range.1)));
-    }
-    all
-}
+use crate::optimizer::Known;
 
-fn scalar(units: i64, kind: &DataType) -> Option<ScalarValue> {
-    match kind {
-        DataType::Decimal128(precision, scale) => Some(ScalarValue::Decimal128(Some(units.into()), *precision, *scale)),
-        _ => ScalarValue::Int64(Some(units)).cast_to(kind).ok(),
+/// For each column, from the files that have statistics of it.
+pub fn of_table(table: &Table) -> Vec<Option<Known>> {
+    let mut by_name = HashMap::<_, Vec<_>>::new();
+    for (layout, files) in table.stretches() {
+        for file in table.checked_files()[files].iter().map(|file| &file.stored().data) {
+            for (column, own) in layout.iter().zip(&file.statistics) {
+                by_name.entry(&column.name).or_default().push((file.rows, *own));
+            }
+        }
     }
+    let each = |column: &ReadColumn| {
+        let ColumnStatistics { nulls, distinct, range } = ColumnStatistics::of_all(by_name.get(&column.name)?);
+        Some(Known { rows: table.rows() as f64, nulls: nulls as f64, distinct: distinct as f64, range })
+    };
+    table.sql_columns().iter().map(each).collect()
 }

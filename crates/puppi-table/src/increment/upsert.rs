@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 
 use futures::TryStreamExt;
@@ -55,14 +56,14 @@ pub async fn drop_replaced(
     let key: Vec<_> = declared.primary_key.iter().filter_map(place).collect();
     let cursor = declared.cursor.as_ref().and_then(place);
     let shares = if key.is_empty() { 0 } else { (table.rows() - first).div_ceil(KEYS_AT_ONCE) };
-    let mut spelt = String::new();
+    let mut bytes = Vec::new();
     for share in 0..shares {
-        let mut winners: HashMap<u128, (u64, Value<'static>)> = HashMap::new();
+        let mut winners: HashMap<u128, (u64, Value<'static>), BuildHasherDefault<Hashed>> = HashMap::default();
         for rows in [first..table.rows(), 0..first] {
             let (mut batches, mut numbers) = (table.read_stored(rows.clone()), rows);
             while let Some(batch) = batches.try_next().await? {
                 for (row, number) in (0..batch.rows()).zip(&mut numbers) {
-                    let hash = hash(&batch, &key, row, &mut spelt);
+                    let hash = hash(&batch, &key, row, &mut bytes);
                     if hash as u64 % shares != share || !kept_rows.keeps(number) {
                         continue;
                     }
@@ -88,15 +89,37 @@ fn cell(batch: &Batch, column: usize, row: usize) -> Value<'_> {
 }
 
 /// At 128 bits, keys with one hash are taken to be one key.
-fn hash(batch: &Batch, key: &[usize], row: usize, spelt: &mut String) -> u128 {
-    spelt.clear();
+fn hash(batch: &Batch, key: &[usize], row: usize, bytes: &mut Vec<u8>) -> u128 {
+    bytes.clear();
     for column in key {
+        // Each value is its kind, its length and its bytes, so no two keys run together.
+        let mut add = |kind: u8, own: &[u8]| {
+            [&[kind][..], &(own.len() as u32).to_le_bytes(), own]
+                .into_iter()
+                .for_each(|part| bytes.extend_from_slice(part))
+        };
+        let is_mixed = batch.columns[*column].encoding.kind().is_none();
         match cell(batch, *column, row) {
-            Value::Integer(only) if key.len() == 1 => return XxHash3_128::oneshot(&only.to_le_bytes()),
-            value => value.write_json(spelt),
+            Value::Integer(own) if !is_mixed => add(0, &own.to_le_bytes()),
+            Value::Text(own) if !is_mixed => add(1, own.as_bytes()),
+            Value::Date(own) if !is_mixed => add(2, &own.to_le_bytes()),
+            Value::Timestamp(own) if !is_mixed => add(3, &own.to_le_bytes()),
+            other => add(4, other.to_json().as_bytes()),
         }
-        spelt.push(',');
     }
-    // A seed of its own keeps eight bytes of text apart from an integer.
-    XxHash3_128::oneshot_with_seed(1, spelt.as_bytes())
+    XxHash3_128::oneshot(bytes)
+}
+
+/// For a map whose keys are hashes already.
+#[derive(Default)]
+struct Hashed(u64);
+
+impl Hasher for Hashed {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.last_chunk().map_or(0, |half| u64::from_le_bytes(*half));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }

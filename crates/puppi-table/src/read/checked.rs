@@ -92,14 +92,12 @@ impl CheckedFile {
     }
 
     fn cached(&self, range: &Range<u64>) -> Option<Bytes> {
-        let (start, blocks) = self
-            .recent
-            .iter()
-            .find(|(start, blocks)| *start <= range.start && range.end <= start + blocks.len() as u64)?;
+        let before = &self.recent[..self.recent.partition_point(|(start, _)| *start <= range.start)];
+        let (start, blocks) = before.last().filter(|(start, blocks)| range.end <= start + blocks.len() as u64)?;
         Some(blocks.slice((range.start - start) as usize..(range.end - start) as usize))
     }
 
-    async fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    pub(super) async fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         if let Some(all) = ranges.iter().map(|range| self.cached(range)).collect() {
             return Ok(all);
         }
@@ -113,13 +111,8 @@ impl CheckedFile {
             span.end = if touches { span.end.max(next.end) } else { span.end };
             touches
         });
-        let read = self
-            .stored()
-            .storage
-            .store()
-            .get_ranges(&self.location()?, &spans)
-            .await
-            .map_err(|error| self.unreadable(error))?;
+        let read =
+            self.stored().storage.read(&self.location()?, &spans).await.map_err(|error| self.unreadable(error))?;
         let read: Vec<_> = spans.iter().map(|span| span.start).zip(read).collect();
         let mut summed = read.iter().filter(|_| self.stored().data.etag.is_none());
         if let Some(offset) = summed.find_map(|(start, blocks)| self.file.checksums.first_mismatch(*start, blocks)) {

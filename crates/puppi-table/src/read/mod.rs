@@ -2,6 +2,7 @@
 
 mod checked;
 mod joint_nulls;
+mod row_groups;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -20,6 +21,8 @@ use puppi_core::state::materialization::DataFile;
 use puppi_core::{Error, Result};
 
 pub use self::checked::CheckedFile;
+pub(crate) use self::row_groups::first_leaves;
+pub use self::row_groups::{Footer, RowGroup};
 use crate::storage::StoredFile;
 use crate::values::{BatchColumn, arrays};
 use crate::write::Seen;

@@ -1,7 +1,9 @@
 //! Observing an Arrow array that is not a list, a struct or a map.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, UnionArray};
-use arrow::datatypes::{Float64Type, Int64Type, *};
+use arrow::datatypes::{Decimal128Type, Float64Type, Int64Type, *};
 use puppi_core::columns::encoding::Encoding;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::{Error, Result};
@@ -60,6 +62,12 @@ pub fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) ->
             let in_utc =
                 flat::cast(&flat::cast(array, &DataType::Int64)?, &DataType::Timestamp(*unit, Some("UTC".into())))?;
             Ok(Column::typed(name, flat::cast(&in_utc, &flat::data_type(encoding))?, encoding))
+        }
+        // A cast would copy the numbers, which stay the same.
+        DataType::Decimal128(_, scale @ 0..) => {
+            let encoding = Encoding::Decimal(scale.cast_unsigned());
+            let widest = array.as_primitive::<Decimal128Type>().clone().with_data_type(flat::data_type(encoding));
+            Ok(Column::typed(name, Arc::new(widest), encoding))
         }
         DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale) => {
             as_encoding(Encoding::Decimal((*scale).max(0) as u8))

@@ -1,11 +1,12 @@
 //! The one path from any producer's chunks to durable files and observed columns.
 
 mod content;
+mod encoders;
 mod file;
 mod part;
 mod row_filter;
 mod seen;
-mod statistics;
+pub(crate) mod statistics;
 mod unify;
 mod written;
 
@@ -19,9 +20,9 @@ use puppi_core::declare::schema::Schema;
 use puppi_core::{Digest, Digester, Result};
 
 use self::content::ColumnHasher;
+pub use self::encoders::{has_range, properties};
 pub(crate) use self::file::FileWriter;
 use self::part::{Part, PartWriter};
-pub use self::part::{has_range, properties};
 pub use self::row_filter::RowFilter;
 pub use self::seen::Seen;
 use self::statistics::Sample;
@@ -179,8 +180,10 @@ impl TableWriter {
         if let Some(part) = self.current.take() {
             self.parts.push(part.close().await?);
         }
-        let own = self.seen.layout();
-        let known = |column| Some(self.hashers[own.iter().position(|own| own == column)?].as_ref()?.finish());
+        let known = |column: &ReadColumn| {
+            let (place, _, (own, _)) = self.seen.columns.get_full(&column.name)?;
+            self.hashers[place].as_ref().filter(|_| own.encoding == column.encoding).map(ColumnHasher::finish)
+        };
         let hashes = layout.iter().map(known).collect();
         let (mut file, hashes) = unify::unify(&self.staging, self.parts, layout, hashes).await?;
         for (statistics, column) in file.statistics.iter_mut().zip(layout) {

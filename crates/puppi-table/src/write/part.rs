@@ -4,24 +4,22 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
+use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::{self, Compression};
+use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::errors::ParquetError;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
-use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::columns::statistics::ColumnStatistics;
 use puppi_core::state::materialization::DataFile;
 use puppi_core::{Context, Error, Result};
 use tokio::task::JoinHandle;
 
 use super::FileWriter;
+use super::encoders::{self, COMPRESSION, Encoders, leaves, properties};
 use crate::Staging;
 use crate::threads::{compute, cores};
-use crate::values::arrays;
 
 pub const GROUP_ROWS: usize = 64 << 10;
 const GROUP_BYTES: usize = 8 << 20;
@@ -44,47 +42,6 @@ impl Part {
     }
 }
 
-/// Whether a row group's least and greatest values are kept, and may be used to skip it. Those of text cost a
-/// comparison for each value and rarely help. Those of floats leave out NaN, whose rows would be skipped.
-pub fn has_range(encoding: Encoding) -> bool {
-    use Encoding::*;
-    !matches!(encoding.general(), Text | Json | Binary | Float | Interval | Tagged)
-}
-
-pub fn properties(layout: &[ReadColumn], compression: Compression) -> WriterProperties {
-    let mut properties = WriterProperties::builder()
-        .set_compression(compression)
-        // Small pages stay in the processor's cache, and a reader holds less of them.
-        .set_data_page_row_count_limit(8192)
-        .set_data_page_size_limit(128 << 10)
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_offset_index_disabled(true)
-        .set_write_batch_size(8192)
-        .set_dictionary_page_size_limit(32 << 10);
-    for column in layout {
-        if !has_range(column.encoding) {
-            properties = properties
-                .set_column_statistics_enabled(ColumnPath::new(vec![column.name.clone()]), EnabledStatistics::None);
-        }
-        // Floats that a dictionary does not shrink hardly compress either.
-        if column.encoding == Encoding::Float {
-            properties = properties
-                .set_column_compression(ColumnPath::new(vec![column.name.clone()]), Compression::UNCOMPRESSED);
-        }
-        if matches!(
-            column.encoding.general(),
-            Encoding::Integer | Encoding::TimestampMicros | Encoding::TimestampNanos | Encoding::Date
-        ) {
-            let path = ColumnPath::new(vec![column.name.clone()]);
-            properties = properties
-                .set_column_dictionary_enabled(path.clone(), false)
-                .set_column_compression(path.clone(), Compression::UNCOMPRESSED)
-                .set_column_encoding(path, basic::Encoding::DELTA_BINARY_PACKED);
-        }
-    }
-    properties.build()
-}
-
 pub fn cannot_write(error: ParquetError) -> Error {
     match error {
         ParquetError::External(cause) => Error::failed(format!("cannot write a data file: {cause}")),
@@ -96,18 +53,15 @@ pub fn cannot_write(error: ParquetError) -> Error {
 pub struct ParquetFile {
     pub schema: SchemaRef,
     pub writer: SerializedFileWriter<FileWriter>,
-    pub encoders: ArrowRowGroupWriterFactory,
+    pub encoders: Arc<Encoders>,
 }
 
 impl ParquetFile {
     pub fn create(staging: &Staging, layout: &[ReadColumn]) -> Result<Self> {
-        let schema = Arc::new(Schema::new(
-            layout.iter().map(|column| arrays::field(&column.name, column.encoding)).collect::<Vec<_>>(),
-        ));
-        let writer =
-            ArrowWriter::try_new(staging.create()?, schema.clone(), Some(properties(layout, Compression::LZ4_RAW)));
-        let (writer, encoders) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(cannot_write)?;
-        Ok(Self { schema, writer, encoders })
+        let schema = encoders::schema(layout);
+        let writer = ArrowWriter::try_new(staging.create()?, schema.clone(), Some(properties(&[], COMPRESSION)));
+        let (writer, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(cannot_write)?;
+        Ok(Self { schema, writer, encoders: Arc::new(Encoders::new(layout).map_err(cannot_write)?) })
     }
 
     fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> Result<(), ParquetError> {
@@ -169,17 +123,15 @@ impl PartWriter {
         self.group.batches.push(arrays);
         if self.group.rows >= GROUP_ROWS || self.group.bytes >= GROUP_BYTES {
             self.drain(groups_at_once() - 1).await?;
-            let encode = self.take_group()?;
+            let encode = self.take_group();
             self.encoding.push_back(compute(encode));
         }
         Ok(())
     }
 
-    fn take_group(&mut self) -> Result<impl FnOnce() -> Result<Vec<ArrowColumnChunk>, ParquetError> + use<>> {
-        let (group, schema) = (std::mem::take(&mut self.group), self.file.schema.clone());
-        // The row group's index matters only to encryption.
-        let encoders = self.file.encoders.create_column_writers(0).map_err(cannot_write)?;
-        Ok(move || encode(&schema, encoders, &group.batches))
+    fn take_group(&mut self) -> impl FnOnce() -> Result<Vec<ArrowColumnChunk>, ParquetError> + use<> {
+        let (group, encoders) = (std::mem::take(&mut self.group), self.file.encoders.clone());
+        move || encode(&encoders, &group.batches)
     }
 
     /// Appends row groups until at most `left` are still being encoded.
@@ -194,7 +146,7 @@ impl PartWriter {
     }
 
     pub async fn close(mut self) -> Result<Part> {
-        let last = if self.group.rows > 0 { Some(self.take_group()?()) } else { None };
+        let last = (self.group.rows > 0).then(|| self.take_group()());
         self.drain(0).await?;
         last.map(|chunks| self.file.append(chunks?)).transpose().map_err(cannot_write)?;
         Ok(Part { rows: self.rows, file: Some(self.file.close(self.rows)?), layout: self.layout })
@@ -202,36 +154,7 @@ impl PartWriter {
 }
 
 /// Encodes one column at a time, which keeps its dictionary and buffers in the processor's cache.
-fn encode(
-    schema: &Schema,
-    encoders: Vec<ArrowColumnWriter>,
-    batches: &[Vec<ArrayRef>],
-) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
-    let mut encoders = encoders.into_iter();
-    let mut chunks = Vec::new();
-    for (index, field) in schema.fields().iter().enumerate() {
-        let own = encoders.by_ref().take(leaves(field)).collect();
-        chunks.extend(encode_column(field, own, batches.iter().map(|batch| &batch[index]))?);
-    }
-    Ok(chunks)
-}
-
-/// How many Parquet columns a field of ours takes.
-pub fn leaves(field: &Field) -> usize {
-    match field.data_type() {
-        DataType::Struct(members) => members.iter().map(|member| leaves(member)).sum(),
-        DataType::List(item) => leaves(item),
-        _ => 1,
-    }
-}
-
-pub fn encode_column<'a>(
-    field: &Field,
-    mut encoders: Vec<ArrowColumnWriter>,
-    arrays: impl Iterator<Item = &'a ArrayRef>,
-) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
-    for array in arrays {
-        encoders.iter_mut().zip(compute_leaves(field, array)?).try_for_each(|(encoder, leaf)| encoder.write(&leaf))?;
-    }
-    encoders.into_iter().map(ArrowColumnWriter::close).collect()
+fn encode(encoders: &Encoders, batches: &[Vec<ArrayRef>]) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
+    let columns = encoders.for_a_row_group().enumerate();
+    columns.map(|(index, encoder)| encoder?.encode(batches.iter().map(|batch| &batch[index]))).flatten_ok().collect()
 }

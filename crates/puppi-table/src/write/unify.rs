@@ -9,18 +9,20 @@ use arrow::array::{ArrayRef, new_null_array};
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter};
+use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::state::materialization::DataFile;
-use puppi_core::{Context, Digest, Result};
+use puppi_core::{ByName, Context, Digest, Result};
 
 use super::FileWriter;
 use super::content::ColumnHasher;
-use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, encode_column, groups_at_once, leaves};
+use super::encoders::{Encoder, Encoders};
+use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, groups_at_once};
 use crate::Staging;
+use crate::read::first_leaves;
 use crate::threads::blocking;
 use crate::values::arrays;
 
@@ -44,8 +46,8 @@ pub async fn unify(
     let mut file = ParquetFile::create(staging, layout)?;
     for part in &parts {
         let recast = |group: RowGroup| {
-            let (encoders, targets) = (file.encoders.create_column_writers(0), targets.clone());
-            blocking(move || group.recast(&targets, encoders.map_err(cannot_write)?))
+            let (encoders, targets) = (file.encoders.clone(), targets.clone());
+            blocking(move || group.recast(&targets, &encoders))
         };
         let mut groups = stream::iter(RowGroup::all_of(part, staging)?).map(recast).buffered(groups_at_once()).boxed();
         while let Some(columns) = groups.try_next().await? {
@@ -90,7 +92,9 @@ struct RowGroup {
 struct StoredPart {
     path: PathBuf,
     metadata: ArrowReaderMetadata,
-    layout: Vec<ReadColumn>,
+    layout: ByName<ReadColumn>,
+    /// Where each column's Parquet columns start, and last where they all end.
+    leaves: Vec<usize>,
 }
 
 impl RowGroup {
@@ -102,36 +106,33 @@ impl RowGroup {
         let path = staging.on_disk(&file.path)?;
         let metadata =
             ArrowReaderMetadata::load(&File::open(&path).context(REREAD)?, Default::default()).context(REREAD)?;
-        let part = Arc::new(StoredPart { path, metadata, layout: part.layout.clone() });
+        let leaves = first_leaves(metadata.parquet_schema());
+        let part = Arc::new(StoredPart { path, metadata, layout: part.layout.clone().into(), leaves });
         let sizes = part.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as usize);
         Ok(sizes.enumerate().map(|(index, rows)| Self { part: Some(part.clone()), index, rows }).collect())
     }
 
     /// Each target is a column, and whether it has yet to be hashed.
-    fn recast(&self, targets: &[(ReadColumn, bool)], encoders: Vec<ArrowColumnWriter>) -> Result<Vec<Recast>> {
+    fn recast(&self, targets: &[(ReadColumn, bool)], encoders: &Encoders) -> Result<Vec<Recast>> {
         // A handle of its own: clones of one would share a position with the row groups beside it.
         let open = |part: &StoredPart| File::open(&part.path).map(Arc::new).context(REREAD);
         let source = self.part.as_deref().map(|part| open(part).map(|file| (part, file))).transpose()?;
-        let mut encoders = encoders.into_iter();
-        let recast = |(target, to_hash): &(ReadColumn, bool)| {
-            let field = arrays::field(&target.name, target.encoding);
-            let encoders = encoders.by_ref().take(leaves(&field)).collect();
-            let found = source.as_ref().and_then(|(part, file)| {
-                Some((*part, file, part.layout.iter().position(|own| own.name == target.name)?))
-            });
+        let recast = |((target, to_hash), encoder): (&(ReadColumn, bool), Result<Encoder, ParquetError>)| {
+            let found =
+                source.as_ref().and_then(|(part, file)| Some((*part, file, part.layout.position(&target.name)?)));
             let unchanged = found.filter(|(part, _, column)| part.layout[*column] == *target);
             let arrays = match found {
                 Some(_) if unchanged.is_some() && !to_hash => Vec::new(),
                 Some((part, file, column)) => part.read(file, self.index, column, target)?,
-                None => vec![new_null_array(field.data_type(), self.rows)],
+                None => vec![new_null_array(&arrays::data_type(target.encoding), self.rows)],
             };
             let chunks = match unchanged {
                 Some((part, file, column)) => Chunks::Copied(file.clone(), part.chunks(self.index, column)),
-                None => Chunks::Encoded(encode_column(&field, encoders, arrays.iter()).map_err(cannot_write)?),
+                None => Chunks::Encoded(encoder.and_then(|own| own.encode(arrays.iter())).map_err(cannot_write)?),
             };
             Ok(Recast { chunks, unhashed: if *to_hash { arrays } else { Vec::new() } })
         };
-        targets.iter().map(recast).collect()
+        targets.iter().zip(encoders.for_a_row_group()).map(recast).collect()
     }
 }
 
@@ -152,15 +153,15 @@ impl StoredPart {
     /// A column's encoded chunks, described so that another file can take them as they are.
     fn chunks(&self, group: usize, column: usize) -> Vec<ColumnCloseResult> {
         let group = self.metadata.metadata().row_group(group);
-        let own = |(leaf, _): &(usize, _)| self.metadata.parquet_schema().get_column_root_idx(*leaf) == column;
-        let chunks = group.columns().iter().enumerate().filter(own).map(|(_, chunk)| ColumnCloseResult {
-            bytes_written: chunk.compressed_size() as u64,
-            rows_written: group.num_rows() as u64,
-            metadata: chunk.clone(),
-            bloom_filter: None,
-            column_index: None,
-            offset_index: None,
-        });
+        let chunks =
+            group.columns()[self.leaves[column]..self.leaves[column + 1]].iter().map(|chunk| ColumnCloseResult {
+                bytes_written: chunk.compressed_size() as u64,
+                rows_written: group.num_rows() as u64,
+                metadata: chunk.clone(),
+                bloom_filter: None,
+                column_index: None,
+                offset_index: None,
+            });
         chunks.collect()
     }
 }

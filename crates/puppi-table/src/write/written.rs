@@ -94,6 +94,9 @@ impl Written {
     /// Names the first row of each sort by `origin`, or forgets it where that gives nothing.
     pub fn locate(&mut self, origin: impl Fn(u64) -> Option<String>) {
         let of_files = self.files.iter_mut().flat_map(|file| file.data.columns.iter_mut().flatten());
-        of_files.map(|(column, _)| column).chain(&mut self.observed.columns).for_each(|column| column.locate(&origin));
+        of_files
+            .map(|(column, _)| column)
+            .chain(self.observed.columns.iter_mut())
+            .for_each(|column| column.locate(&origin));
     }
 }

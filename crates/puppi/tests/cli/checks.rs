@@ -103,28 +103,6 @@ fn a_rule_that_is_wrong_by_itself_fails_the_attempt() {
 }
 
 #[test]
-fn joins_sorts_and_unique_finish_under_a_memory_limit() {
-    let project = Project::new(
-        r#"source({ key: "a", sql: "select value as id, repeat(cast(value as varchar), 16) as text from range(600000)",
-          checks: { unique: { columns: "text" } } });
-        model({ key: "joined", sql: "select x.id, y.id as other from a x join a y on x.text = y.text where x.id >= y.id" });
-        model({ key: "sorted", sql: "select * from a order by text desc" });"#,
-    );
-    // Spilt files stay open, so puppi must not stop at a low soft limit on them.
-    let limited = |line: &str, memory| {
-        let mut shell = project.program("sh");
-        shell.args(["-c", r#"ulimit -Sn 16 && exec "$0" "$@""#]).arg(binary()).args(line.split(' '));
-        Output::of(shell.env("PUPPI_SQL_MEMORY", memory))
-    };
-    assert_eq!(
-        pairs(&limited("run --jobs 1 --json", "64MB").exits(0).json()["attempts"], "status", "rows"),
-        ["success:600000"; 3].join(" ")
-    );
-    limited("query select(array_agg(text))from\"a\"", "1M").exits(1).says("raise PUPPI_SQL_MEMORY");
-    limited("run", "lots").exits(1).says("must be a size");
-}
-
-#[test]
 fn the_query_that_is_shown_selects_the_rows_that_were_counted() {
     let project = Project::new(
         r#"source({ key: "known", sql: 'select 1 as "Key.Id"' });

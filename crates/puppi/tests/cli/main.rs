@@ -25,6 +25,7 @@ mod history;
 mod incremental;
 mod late_rows;
 mod loading;
+mod memory;
 mod migrate;
 mod network;
 mod output;

@@ -92,8 +92,35 @@ fn a_filter_skips_the_row_groups_that_cannot_pass_it() {
     let project = Project::new(r#"source({ key: "a", sql: "select value as id from range(150000)" });"#);
     project.json("run", 0);
     assert_eq!(project.query("select count(*) as n from a where id >= 149000"), json!([{ "n": 1000 }]));
-    let plan = project.query("explain analyze select id from a where id >= 149000");
-    assert_has(&plan[0]["plan"], "row_groups_pruned_statistics=3 total → 1 matched");
+    assert_has(&scan_of(&project, "select id from a where id >= 149000"), "gave 1000, read 18928");
+}
+
+/// The line of `explain analyze` on the scan of `a`.
+fn scan_of(project: &Project, sql: &str) -> Value {
+    let lines = project.query(&format!("explain analyze {sql}"));
+    lines
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|line| line["plan"].clone())
+        .find(|line| line.to_string().contains("scan a"))
+        .unwrap()
+}
+
+#[test]
+fn a_join_starts_with_its_smallest_result_and_its_keys_filter_the_scan_of_a_large_table() {
+    let project = Project::new(
+        r#"source({ key: "a", sql: "select value as id, value / 1000 as day, value % 5000 as item from range(150000)" });
+        source({ key: "days", sql: "select value as day, 'day ' || value as name from range(150)" });
+        source({ key: "items", sql: "select value as item, value % 2 as kind from range(5000)" });"#,
+    );
+    project.json("run", 0);
+    let sql =
+        "select count(*) as n from items join a using (item) join days using (day) where name = 'day 3' and kind = 1";
+    assert_eq!(project.query(sql), json!([{ "n": 500 }]));
+    assert_has(&scan_of(&project, sql), "gave 1000, read 65536");
+    let steps = project.query(&format!("explain {sql}")).to_string();
+    assert!(steps.find("join on item").unwrap() < steps.find("join on day").unwrap(), "{steps}");
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn the_next_model_gets_each_type_and_all_other_readers_get_the_contracts() {
         json!([{ "a": r#"["a",null,"b"]"#, "b": "{a,NULL,b}", "c": true, "d": true, "e": 14 }])
     );
     let narrow = "select ceil(d) up, floor(-d) down, lag(d, 1, 5000) over () before from (select cast('999.99' as decimal(5, 2)) d)";
-    assert_eq!(project.query(narrow), json!([{ "up": "1000.00", "down": "-1000.00", "before": "5000.00" }]));
+    assert_eq!(project.query(narrow), json!([{ "up": "1000", "down": "-1000", "before": "5000.00" }]));
     let types =
         "local:timestamp zoned:timestamp price:decimal wide:decimal tags:json point:json points:json none:json|null";
     assert_eq!(pairs(&project.asset("b")["materializations"][0]["columns"], "name", "type"), types);
@@ -98,9 +98,10 @@ fn batches_keep_a_type_that_they_share_and_otherwise_lose_no_value() {
 fn the_planner_is_told_each_columns_range_nulls_and_distinct_values() {
     let project = Project::new(r#"source({ key: "a", sql: "select nullif(value % 7, 0) + 10 as v from range(70)" });"#);
     project.json("run", 0);
-    let plan = project.query("explain verbose select v from a").to_string();
-    assert!(
-        plan.contains("Min=Inexact(Int64(11)) Max=Inexact(Int64(16)) Null=Inexact(10) Distinct=Inexact(6)"),
-        "{plan}"
-    );
+    for (condition, rows) in [("v = 12", 12), ("v is null", 10), ("v >= 14", 35)] {
+        assert_has(
+            &project.query(&format!("explain select v from a where {condition}"))[0]["plan"],
+            &format!("expected {rows})"),
+        );
+    }
 }

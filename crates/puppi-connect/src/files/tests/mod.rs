@@ -33,7 +33,7 @@ struct Outcome {
 fn case(name: &str, content: impl AsRef<[u8]>, schema: &str) -> Case {
     let column = |(name, kind): (&str, &str)| Column::parse(name, kind).unwrap();
     let columns = schema.split_whitespace().filter_map(|pair| pair.split_once(':')).map(column).collect_vec();
-    let schema = (!columns.is_empty()).then_some(Schema { columns });
+    let schema = (!columns.is_empty()).then_some(Schema { columns: columns.into() });
     let request = Request::new(&FileSource { path: "*".into(), ..FileSource::default() }, schema.as_ref()).unwrap();
     Case { folder: tempfile::tempdir().unwrap(), request }.and(name, content)
 }

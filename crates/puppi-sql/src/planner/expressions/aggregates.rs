@@ -190,12 +190,9 @@ impl Binder<'_, '_> {
         if let Some(over) = over {
             return Ok(Typed::of_field(self.aggregate_over(call, field.data_type(), over), &field));
         }
-        let call = Expr::AggregateFunction(call);
-        let at = self.groups.aggregates.iter().position(|(_, own)| *own == call).unwrap_or_else(|| {
-            self.groups.aggregates.push((self.planner.fresh(name), call));
-            self.groups.aggregates.len() - 1
-        });
-        Ok(Typed::of_field(ident(&self.groups.aggregates[at].0), &field))
+        let own =
+            self.groups.aggregates.entry(Expr::AggregateFunction(call)).or_insert_with(|| self.planner.fresh(name));
+        Ok(Typed::of_field(ident(&*own), &field))
     }
 
     fn count(&mut self, value: Option<&Typed>, clauses: &Clauses) -> Result<Typed> {

@@ -7,6 +7,8 @@ mod names;
 mod subqueries;
 mod windows;
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -14,6 +16,7 @@ use datafusion::logical_expr::{Expr, Like, Operator, SortExpr};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Spanned, TrimWhereField, UnaryOperator,
 };
+use indexmap::IndexMap;
 use itertools::Itertools;
 use puppi_core::Result;
 
@@ -33,7 +36,8 @@ use crate::types::Type;
 pub struct Groups {
     /// Each key's name in the plan, and its value.
     pub keys: Vec<(String, Typed)>,
-    pub aggregates: Vec<(String, Expr)>,
+    /// Each call, and its name in the plan.
+    pub aggregates: IndexMap<Expr, String>,
     /// Each call of `grouping`, with the positions of its keys.
     pub groupings: Vec<(String, Vec<usize>)>,
     /// What the keys and the aggregates' arguments need.
@@ -44,6 +48,8 @@ pub struct Groups {
 pub struct Binder<'a, 's> {
     planner: Planner<'a>,
     columns: Rc<[Column]>,
+    /// The positions of the columns that have each name in any letter case, since a wide query has many to look up.
+    places: OnceCell<HashMap<String, Vec<usize>>>,
     /// The clause that is being bound, if it allows no aggregate and no window.
     pub plain: Option<&'static str>,
     pub steps: Vec<Step>,
@@ -85,6 +91,7 @@ impl<'a> Binder<'a, '_> {
         Self {
             planner: planner.clone(),
             columns: columns.into(),
+            places: OnceCell::new(),
             plain,
             steps,
             groups,

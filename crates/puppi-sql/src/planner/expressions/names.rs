@@ -17,9 +17,26 @@ impl Binder<'_, '_> {
         [(&self.columns[..], Column::value as fn(&Column) -> Typed)].into_iter().chain(outer)
     }
 
+    /// Those of this query's columns that any part of the path could name.
+    fn candidates(&self, path: &[Ident]) -> Vec<Column> {
+        let folded = |name: &String| name.chars().flat_map(char::to_lowercase).collect::<String>();
+        let places = self.places.get_or_init(|| {
+            let names = self
+                .columns
+                .iter()
+                .zip(0..)
+                .flat_map(|(own, at)| own.also.iter().chain([&own.name]).map(move |name| (name, at)));
+            names.map(|(name, at)| (folded(name), at)).into_group_map()
+        });
+        let found = path.iter().filter_map(|part| places.get(&folded(&part.value))).flatten();
+        found.sorted().dedup().map(|at| self.columns[*at].clone()).collect()
+    }
+
     pub(super) fn name(&mut self, path: &[Ident]) -> Result<Typed> {
+        let own = self.candidates(path);
         for how in Match::ALL {
-            for (columns, read) in self.levels() {
+            for (level, (columns, read)) in self.levels().enumerate() {
+                let columns = if level == 0 { &own } else { columns };
                 for table in (0..path.len()).rev() {
                     if let Some(column) = scope::find(columns, &path[..table], &path[table].value, how)? {
                         return path[table + 1..]

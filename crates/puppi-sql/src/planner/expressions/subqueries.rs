@@ -38,9 +38,7 @@ impl Binder<'_, '_> {
         let rows = nodes::project(rows, [value.expr.alias(&name)])?;
         if nodes::outer_columns(&rows).is_empty() {
             let subquery = Subquery { subquery: rows.into(), outer_ref_columns: Vec::new(), spans: Default::default() };
-            // DataFusion takes it to be never null if its column is not, though it is null when there is no row.
-            let nullable = Kernel::new("nullable", &kind, |given| Ok(given[0].clone()));
-            return Ok(Typed::new(nullable.call(vec![Expr::ScalarSubquery(subquery)]), kind));
+            return Ok(Typed::new(Expr::ScalarSubquery(subquery), kind));
         }
         if is_one_row(&rows) {
             self.steps.push(Step::Join(JoinType::Inner, rows));

@@ -1,6 +1,7 @@
 //! The `from` clause: tables, functions that give rows, and joins.
 
 use datafusion::catalog::TableFunctionArgs;
+use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, JoinType, Operator};
 use datafusion::sql::sqlparser::ast::{
     self, Ident, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor, TableWithJoins,
@@ -175,8 +176,8 @@ impl Planner<'_> {
     }
 
     pub(super) fn stored_table(&self, name: &str) -> Result<Relation> {
-        let Source { provider, table } = (self.context.source)(name)?;
-        let scan = nodes::scan(name, provider)?;
+        let Source { rows, table } = (self.context.source)(name)?;
+        let scan = nodes::scan(name, rows)?;
         let encodings = table.sql_columns().iter().map(|own| Some(own.encoding)).chain(std::iter::repeat(None));
         let each = |((column, field), encoding): ((Expr, &arrow::datatypes::FieldRef), Option<Encoding>)| {
             let value = Typed::of_field(column, field);
@@ -209,9 +210,11 @@ impl Planner<'_> {
                 let bounds = bounds.into_iter().map(|own| own.expr).collect_vec();
                 let scan = nodes::scan(
                     &format!("{name}()"),
-                    series
-                        .create_table_provider_with_args(TableFunctionArgs::new(&bounds, self.context.state))
-                        .map_err(explain)?,
+                    provider_as_source(
+                        series
+                            .create_table_provider_with_args(TableFunctionArgs::new(&bounds, self.context.state))
+                            .map_err(explain)?,
+                    ),
                 )?;
                 self.computed(
                     scan.clone(),

@@ -6,10 +6,10 @@ use datafusion::sql::sqlparser::ast::{self, GroupByWithModifier};
 use itertools::Itertools;
 use puppi_core::{Error, Result};
 
-use crate::errors::unsupported;
+use crate::errors::{explain, unsupported};
 use crate::planner::expressions::Groups;
 use crate::planner::scope::Column;
-use crate::planner::{Planner, Typed, nodes};
+use crate::planner::{Planner, Typed, nodes, totals};
 use crate::types::Type;
 
 const MOST_SETS: usize = 4096;
@@ -58,7 +58,8 @@ pub fn grouped_name((name, value): &(String, Typed)) -> &str {
 impl Planner<'_> {
     /// `sets` has the positions of each set's keys. The result has each key under its [`grouped_name`], and the aggregates.
     pub(super) fn grouped(&self, input: LogicalPlan, groups: Groups, sets: &[Vec<usize>]) -> Result<LogicalPlan> {
-        let Groups { keys, mut aggregates, groupings, steps } = groups;
+        let Groups { keys, aggregates, groupings, steps } = groups;
+        let mut aggregates = aggregates.into_iter().map(|(call, name)| (name, call)).collect_vec();
         let mut compared: Vec<_> = keys
             .iter()
             .map(|(name, value)| Ok((name.clone(), self.key(value.clone())?.expr)))
@@ -71,6 +72,9 @@ impl Planner<'_> {
             .map(ident)
             .collect_vec();
         if sets.len() > 1 {
+            if !keys.is_empty() && !keys.iter().any(|(_, value)| matches!(value.kind, Type::Interval | Type::Json(_))) {
+                input = self.grouped_once(input, &mut compared, &mut aggregates, &mut shown)?;
+            }
             let (is_row, set) = (self.fresh("row"), self.fresh("set"));
             input = self.in_each_set(input, &mut compared, sets, [&is_row, &set])?;
             for (_, call) in &mut aggregates {
@@ -111,6 +115,36 @@ impl Planner<'_> {
         let names = compared.iter().map(|(name, _)| ident(name)).collect();
         let input = nodes::extend(input, compared.into_iter().take(keys.len()).map(|(name, value)| value.alias(name)))?;
         nodes::project(nodes::aggregate(input, names, calls)?, shown)
+    }
+
+    /// Groups by all the keys, where the sets can then be made from those groups, which are fewer than the rows.
+    fn grouped_once(
+        &self,
+        input: LogicalPlan,
+        keys: &mut [(String, Expr)],
+        aggregates: &mut [(String, Expr)],
+        shown: &mut [Expr],
+    ) -> Result<LogicalPlan> {
+        let with_parts = |(_, call): &(String, Expr)| match call {
+            Expr::AggregateFunction(own) if totals::has_parts(own) && !own.params.distinct => {
+                Some((self.fresh("part"), own.clone()))
+            }
+            _ => None,
+        };
+        let Some(parts) = aggregates.iter().map(with_parts).collect::<Option<Vec<_>>>() else { return Ok(input) };
+        let as_column = |(_, key): &mut (String, Expr)| {
+            let name = self.fresh("key");
+            std::mem::replace(key, ident(&name)).alias(name)
+        };
+        let input = nodes::extend(input, keys.iter_mut().map(as_column).collect_vec())?;
+        let calls = parts.iter().map(|(name, call)| Expr::AggregateFunction(call.clone()).alias(name)).collect();
+        let groups = nodes::aggregate(input, keys.iter().map(|(_, key)| key.clone()).collect(), calls)?;
+        for (((part, call), (name, total)), value) in parts.iter().zip(aggregates).zip(shown) {
+            let kind = groups.schema().field_with_unqualified_name(part).map_err(explain)?.data_type();
+            *total = Expr::AggregateFunction(totals::of_parts(call, ident(part)));
+            *value = totals::whole(call, ident(&*name), kind).alias(&*name);
+        }
+        Ok(groups)
     }
 
     /// Each row once for each set, whose number is in `set`. A key becomes null in the sets that leave it out. If there are

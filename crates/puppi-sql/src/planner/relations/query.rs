@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::rank::rank_udwf;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, ident, lit};
 use datafusion::sql::sqlparser::ast::{self, LimitClause, SetExpr, SetOperator, SetQuantifier, Spanned};
@@ -15,7 +16,7 @@ use crate::errors::{explain, placed, unsupported};
 use crate::planner::scope::{Column, Relation};
 use crate::planner::{Planner, Typed, nodes};
 use crate::query::names_cte;
-use crate::tables::kept::Kept;
+use crate::tables::source::Source;
 use crate::types::{Decimal, Type};
 
 /// The names of scans that are no stored table end in brackets.
@@ -131,7 +132,7 @@ impl Planner<'_> {
             return Ok(plan);
         }
         let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect_vec();
-        let kept = nodes::scan("kept()", Arc::new(Kept::new(plan)))?;
+        let kept = nodes::scan("kept()", Arc::new(Source::kept(plan)))?;
         nodes::project(kept.clone(), nodes::columns(&kept).zip(names).map(|(column, name)| column.alias(name)))
     }
 
@@ -160,7 +161,10 @@ impl Planner<'_> {
             let table = self.fresh(name);
             let earlier = nodes::scan(
                 EARLIER_ROWS,
-                Arc::new(CteWorkTable::new(&table, arrow::datatypes::Schema::new(fields.collect_vec()).into())),
+                provider_as_source(Arc::new(CteWorkTable::new(
+                    &table,
+                    arrow::datatypes::Schema::new(fields.collect_vec()).into(),
+                ))),
             )?;
             let own = start
                 .columns

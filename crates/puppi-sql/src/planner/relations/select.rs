@@ -1,5 +1,7 @@
 //! One `select`, clause by clause in the order that they apply.
 
+use std::collections::{HashMap, HashSet};
+
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, ident, lit};
 use datafusion::sql::sqlparser::ast::{
     self, Distinct, ExcludeSelectItem, GroupByExpr, OrderByKind, RenameSelectItem, SelectItem,
@@ -34,7 +36,7 @@ impl<'s> Item<'s> {
     }
 
     /// With no alias, a column keeps its name, also through a cast, and anything else is named as it is written.
-    fn unnamed(syntax: &'s ast::Expr, columns: &[Column], earlier: &[Self]) -> Self {
+    fn unnamed(syntax: &'s ast::Expr, spelling: &dyn Fn(&String) -> String, earlier: &HashSet<String>) -> Self {
         let mut inner = syntax;
         while let ast::Expr::Nested(own) | ast::Expr::Cast { expr: own, .. } = inner {
             inner = own;
@@ -44,20 +46,12 @@ impl<'s> Item<'s> {
             ast::Expr::CompoundIdentifier(path) => path.last().map(|name| &name.value),
             _ => None,
         };
-        let stored = |name: &String| {
-            Match::ALL[..2]
-                .iter()
-                .find_map(|how| columns.iter().find(|own| how.holds(name, &own.name)))
-                .map_or(name, |own| &own.name)
-                .clone()
-        };
-        let name = written
-            .map(stored)
-            .filter(|name| !matches!(syntax, ast::Expr::Cast { .. }) || earlier.iter().all(|own| own.name != *name));
+        let name =
+            written.map(spelling).filter(|name| !matches!(syntax, ast::Expr::Cast { .. }) || !earlier.contains(name));
         let text = syntax.to_string();
         let text = (1..)
             .map(|copy| if copy == 1 { text.clone() } else { format!("{text}:{}", copy - 1) })
-            .find(|own| earlier.iter().all(|item| item.name != *own));
+            .find(|own| !earlier.contains(own));
         let also = if let ast::Expr::Function(call) = inner { vec![function_name(&call.name)] } else { Vec::new() };
         Self { name: name.or(text).unwrap_or_default(), also, source: Source::Written(syntax) }
     }
@@ -137,10 +131,18 @@ fn expanded<'s>(
 
 impl<'a> Planner<'a> {
     fn items<'s>(&self, select: &'s ast::Select, columns: &[Column]) -> Result<Vec<Item<'s>>> {
-        let mut items = Vec::new();
+        let (mut items, mut earlier, mut counted) = (Vec::<Item>::new(), HashSet::new(), 0);
+        let exact: HashSet<_> = columns.iter().map(|own| &own.name).collect();
+        let spelling = |name: &String| match exact.contains(name) {
+            true => name.clone(),
+            false => {
+                columns.iter().map(|own| &own.name).find(|own| Match::AnyCase.holds(name, own)).unwrap_or(name).clone()
+            }
+        };
         for item in &select.projection {
+            earlier.extend(items[std::mem::replace(&mut counted, items.len())..].iter().map(|own| own.name.clone()));
             match item {
-                SelectItem::UnnamedExpr(own) => items.push(Item::unnamed(own, columns, &items)),
+                SelectItem::UnnamedExpr(own) => items.push(Item::unnamed(own, &spelling, &earlier)),
                 SelectItem::ExprWithAlias { expr, alias } => {
                     items.push(Item { name: alias.value.clone(), also: Vec::new(), source: Source::Written(expr) })
                 }
@@ -220,19 +222,21 @@ impl<'a> Planner<'a> {
                 .iter()
                 .filter(|(_, own)| !own.is_constant())
                 .map(|key| (key.1.expr.clone(), ident(grouped_name(key))))
-                .collect_vec();
+                .rev()
+                .collect();
             plan = self.grouped(plan, groups, &sets.unwrap_or(vec![Vec::new()]))?;
             let later = values
                 .iter_mut()
                 .map(|own| &mut own.expr)
                 .chain(order.iter_mut().map(|own| &mut own.expr))
                 .chain(&mut only_first);
-            let mut used = later.flat_map(|own| regroup(own, &keys)).collect_vec();
+            let mut used: HashSet<_> = later.flat_map(|own| regroup(own, &keys)).collect();
             for step in &mut steps {
                 step.value().map(|own| regroup(own, &keys));
                 used.extend(step.reads());
             }
-            if let Some(loose) = columns.iter().find(|own| used.contains(&own.id) && !nodes::has(&plan, &own.id)) {
+            plan.schema().fields().iter().for_each(|field| _ = used.remove(field.name()));
+            if let Some(loose) = columns.iter().find(|own| used.contains(&own.id)) {
                 return Err(Error::invalid(format!(
                     "the column \"{}\" must be in `group by`, or in an aggregate",
                     loose.name
@@ -366,7 +370,7 @@ impl<'a> Planner<'a> {
             nodes::extend(plan, named)?
         };
         let (computed, mut keys) =
-            (selected.into_iter().filter(|(value, _)| value.as_literal().is_none()).collect_vec(), Vec::new());
+            (selected.into_iter().filter(|(value, _)| value.as_literal().is_none()).rev().collect(), Vec::new());
         for key in &mut order {
             if regroup(&mut key.expr, &computed).iter().any(|name| !nodes::has(&plan, name)) {
                 return Err(Error::invalid("`select distinct` can be ordered only by what it selects")
@@ -396,9 +400,7 @@ impl<'a> Planner<'a> {
 }
 
 /// Puts the second of each pair in the place of the first, and gives the names of the columns that are then used.
-fn regroup(value: &mut Expr, pairs: &[(Expr, Expr)]) -> Vec<String> {
-    *value = nodes::replaced(std::mem::take(value), |part| {
-        pairs.iter().find(|(own, _)| own == part).map(|(_, column)| column.clone())
-    });
+fn regroup(value: &mut Expr, pairs: &HashMap<Expr, Expr>) -> Vec<String> {
+    *value = nodes::replaced(std::mem::take(value), |part| pairs.get(part).cloned());
     value.column_refs().into_iter().map(|column| column.name.clone()).collect()
 }

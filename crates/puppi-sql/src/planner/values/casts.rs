@@ -253,7 +253,8 @@ impl Planner<'_> {
         let (name, kind, compute) =
             self.compile(given.iter().map(|own| own.kind.clone().settled()).collect(), build)?;
         let arrow = kind.arrow();
-        let kernel = Kernel::new(format!("try[{name}]"), &kind, move |given| by_halves(&compute, given, &arrow));
+        let kernel =
+            Kernel::new(format!("try[{name}]"), &kind, move |given| by_halves(&compute, given, &arrow)).taking_nulls();
         Ok(self.value(kernel.call(given.into_iter().map(|own| own.expr).collect()), kind))
     }
 }

@@ -173,6 +173,8 @@ impl Planner<'_> {
             });
             Ok(Arc::new(each.collect::<BooleanArray>()) as ArrayRef)
         };
-        Ok(self.condition(Kernel::new(format!("any[{name}]"), &Type::Boolean, run).call(vec![value.expr, list.expr])))
+        Ok(self.condition(
+            Kernel::new(format!("any[{name}]"), &Type::Boolean, run).taking_nulls().call(vec![value.expr, list.expr]),
+        ))
     }
 }

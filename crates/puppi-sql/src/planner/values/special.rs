@@ -117,8 +117,7 @@ impl Planner<'_> {
             ("as_json", [value]) => value.clone(),
             ("gen_random_uuid", []) => self.call("uuid", Vec::new())?,
             (_, [] | [_]) if let Some((_, kind)) = CLOCKS.iter().find(|(own, _)| *own == name) => {
-                let start =
-                    self.context.state.execution_props().query_execution_start_time.unwrap_or_else(chrono::Utc::now);
+                let start = self.context.now;
                 let now = Typed::constant(Datum::Timestamp(i128::from(start.timestamp_micros()) * 1000), Type::ZONED)?;
                 self.expand(
                     &format!("_rounded($1, $2)::{kind}"),

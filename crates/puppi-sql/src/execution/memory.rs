@@ -4,88 +4,42 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::memory_pool::{
-    FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation,
-};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::SessionContext;
 use puppi_core::{Error, Result};
 
+use super::pool::Pool;
+use super::spill::{self, Spills};
 use crate::explain;
-use crate::spill::Spills;
 
 const VARIABLE: &str = "PUPPI_SQL_MEMORY";
-const EXHAUSTED: &str = "the query needs more memory than SQL may take";
 
-pub fn runtime() -> Result<Arc<RuntimeEnv>> {
-    let limit = match std::env::var(VARIABLE) {
-        Ok(text) => SessionContext::parse_capacity_limit(VARIABLE, text.to_uppercase().trim_end_matches(['I', 'B']))
-            .map_err(|_| Error::usage(format!("{VARIABLE} must be a size such as 500M or 4G")))?,
-        Err(_) => machine_bytes().map_or(usize::MAX / 2, |bytes| bytes / 2),
-    };
+/// The size that a variable of the environment gives.
+fn size_in(variable: &str) -> Result<Option<usize>> {
+    let parse =
+        |text: String| SessionContext::parse_capacity_limit(variable, text.to_uppercase().trim_end_matches(['I', 'B']));
+    let size = std::env::var(variable).ok().map(parse).transpose();
+    size.map_err(|_| Error::usage(format!("{variable} must be a size such as 500M or 4G")))
+}
+
+pub fn runtime(options: &mut ConfigOptions) -> Result<Arc<RuntimeEnv>> {
+    let limit = size_in(VARIABLE)?.or_else(|| machine_bytes().map(|bytes| bytes / 2)).unwrap_or(usize::MAX / 4);
+    configure_spills(options)?;
+    options.execution.sort_spill_reservation_bytes = (limit / 64).min(10 << 20);
     // Left alone, one merge opens as many spilt files as the memory allows, and starves the merge beside it.
     let disk = DiskManagerBuilder::default().with_max_spill_merge_fan_in((limit >> 24).clamp(3, 128));
-    let disk = disk.with_mode(DiskManagerMode::Custom(Arc::new(Spills)));
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool {
-        fair: FairSpillPool::new(limit / 3),
-        fixed: GreedyMemoryPool::new(limit - limit / 3),
-    }));
-    runtime.with_disk_manager_builder(disk).build_arc().map_err(explain)
+    let spills = Spills::new(size_in(spill::VARIABLE)?.unwrap_or(spill::MOST_BYTES));
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(limit)));
+    runtime
+        .with_disk_manager_builder(disk.with_mode(DiskManagerMode::Custom(Arc::new(spills))))
+        .build_arc()
+        .map_err(explain)
 }
 
 /// Rows that wait between partitions spill one batch to a file. With two such files open for writing, DataFusion 55
 /// can wait on one for a batch that is in the other, for ever (apache/datafusion#24883).
-pub fn configure_spills(options: &mut ConfigOptions) -> Result<()> {
+fn configure_spills(options: &mut ConfigOptions) -> Result<()> {
     options.set("datafusion.execution.max_spill_file_size_bytes", "1").map_err(explain)
-}
-
-/// A third of the limit is for what can spill, and the rest for what cannot. In one pool, sorts would leave nothing for merging what they spilt.
-#[derive(Debug)]
-struct Pool {
-    fair: FairSpillPool,
-    fixed: GreedyMemoryPool,
-}
-
-impl Pool {
-    fn of(&self, reservation: &MemoryReservation) -> &dyn MemoryPool {
-        if reservation.consumer().can_spill() { &self.fair } else { &self.fixed }
-    }
-}
-
-impl std::fmt::Display for Pool {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} and {}", self.fair, self.fixed)
-    }
-}
-
-impl MemoryPool for Pool {
-    fn name(&self) -> &str {
-        VARIABLE
-    }
-
-    fn register(&self, consumer: &MemoryConsumer) {
-        self.fair.register(consumer);
-    }
-
-    fn unregister(&self, consumer: &MemoryConsumer) {
-        self.fair.unregister(consumer);
-    }
-
-    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.of(reservation).grow(reservation, bytes);
-    }
-
-    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.of(reservation).shrink(reservation, bytes);
-    }
-
-    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> datafusion::error::Result<()> {
-        self.of(reservation).try_grow(reservation, bytes)
-    }
-
-    fn reserved(&self) -> usize {
-        self.fair.reserved() + self.fixed.reserved()
-    }
 }
 
 /// Of the container, if there is one. Known on Linux only.
@@ -96,12 +50,8 @@ fn machine_bytes() -> Option<usize> {
 }
 
 pub fn exhausted() -> Error {
-    Error::failed(EXHAUSTED).hint(format!("raise {VARIABLE}, which by default is half of the machine's memory"))
-}
-
-pub fn is_exhausted(error: &Error) -> bool {
-    let cause = error.cause.as_deref().and_then(|cause| cause.downcast_ref::<datafusion::common::DataFusionError>());
-    cause.is_some_and(|cause| matches!(cause.find_root(), datafusion::common::DataFusionError::ResourcesExhausted(_)))
+    Error::failed("the query needs more memory than SQL may take")
+        .hint(format!("raise {VARIABLE}, which by default is half of the machine's memory"))
 }
 
 #[cfg(test)]

@@ -1,0 +1,123 @@
+//! Which step gets memory when there is not enough for all. A step that can spill does so when it is refused.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use datafusion::common::resources_err;
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation, UnboundedMemoryPool,
+};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionConfig;
+use puppi_core::limits;
+
+/// What cannot spill may pass the limit by this much, so that under any limit a query can make the largest row.
+const ALLOWANCE: usize = 2 * limits::ROW_BYTES;
+/// What can spill may always take this part of the limit, or it would make no headway.
+const LEAST_SHARE: usize = 64;
+
+/// One limit for all the queries of a process. A step that can spill gets at most half of what the others leave, so there is
+/// always room for the next one.
+#[derive(Debug)]
+pub struct Pool {
+    limit: usize,
+    used: Arc<AtomicUsize>,
+    /// Set where this is one aggregate's way to the pool.
+    aggregate: Option<Aggregate>,
+}
+
+/// DataFusion's aggregate fails if it is refused again just after it has spilt, or while it reads its spills back.
+#[derive(Debug, Default)]
+struct Aggregate {
+    was_refused: AtomicBool,
+    has_all_rows: AtomicBool,
+}
+
+impl Pool {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, used: Arc::default(), aggregate: None }
+    }
+
+    /// Says that the aggregate's input has ended.
+    pub(super) fn end_rows(&self) {
+        self.aggregate.iter().for_each(|own| own.has_all_rows.store(true, Relaxed));
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        "the memory of SQL"
+    }
+
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        self.used.fetch_add(bytes, Relaxed);
+    }
+
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        self.used.fetch_sub(bytes, Relaxed);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        let own = reservation.size() + bytes;
+        let cannot_now = |step: &Aggregate| step.was_refused.swap(false, Relaxed) || step.has_all_rows.load(Relaxed);
+        let can_spill = reservation.consumer().can_spill() && !self.aggregate.as_ref().is_some_and(cannot_now);
+        let can_give_back = can_spill && reservation.size() > 0 && own > self.limit / LEAST_SHARE;
+        let most = if can_give_back { self.limit.saturating_sub(own) } else { self.limit + ALLOWANCE };
+        let grown = self.used.try_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|used| *used <= most));
+        grown.map(drop).or_else(|used| {
+            self.aggregate.iter().for_each(|step| step.was_refused.store(true, Relaxed));
+            resources_err!("{} has {own} of {used} bytes", reservation.consumer().name())
+        })
+    }
+
+    fn reserved(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        MemoryLimit::Finite(self.limit)
+    }
+}
+
+pub(super) fn reservation(context: &TaskContext, name: &str, can_spill: bool) -> MemoryReservation {
+    MemoryConsumer::new(name).with_can_spill(can_spill).register(context.memory_pool())
+}
+
+/// How much a step that can spill would get now.
+pub(super) fn room(context: &TaskContext) -> usize {
+    let MemoryLimit::Finite(limit) = context.memory_pool().memory_limit() else { return usize::MAX };
+    (limit.saturating_sub(context.memory_pool().reserved()) / 2).max(limit / LEAST_SHARE + 1)
+}
+
+/// For an operator whose memory its caller has counted.
+pub(super) fn uncounted(context: &TaskContext) -> Arc<TaskContext> {
+    with_pool(context, Arc::new(UnboundedMemoryPool::default()))
+}
+
+/// For one part of an aggregate.
+pub(super) fn for_an_aggregate(context: &TaskContext) -> Arc<Pool> {
+    let all = (&**context.memory_pool() as &dyn std::any::Any).downcast_ref::<Pool>();
+    let (limit, used) = all.map_or((usize::MAX / 4, Arc::default()), |all| (all.limit, all.used.clone()));
+    Arc::new(Pool { limit, used, aggregate: Some(Aggregate::default()) })
+}
+
+pub(super) fn with_pool(context: &TaskContext, memory_pool: Arc<dyn MemoryPool>) -> Arc<TaskContext> {
+    let runtime = RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) };
+    context_for(context.session_config().clone(), Arc::new(runtime))
+}
+
+/// Operators look up no function by its name, so this has none to copy.
+pub fn context_for(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Arc<TaskContext> {
+    let (scalar, higher_order, aggregate, window) = Default::default();
+    Arc::new(TaskContext::new(None, String::new(), config, scalar, higher_order, aggregate, window, runtime))
+}
