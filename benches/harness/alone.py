@@ -153,7 +153,9 @@ def wide(session: Session) -> Iterator[Report]:
             "diff": ["diff", "a", "--key", "c0"],
             "load": ["run", "--force"],
         }
-        return [Contender(f"{name} {width:,}", Command([session.puppi, *own], folder)) for name, own in commands.items()]
+        return [
+            Contender(f"{name} {width:,}", Command([session.puppi, *own], folder)) for name, own in commands.items()
+        ]
 
     width = session.scaled(2000, least=2)
     pairs = list(zip(contenders(width), contenders(5 * width), strict=True))
