@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{Expr, SortExpr};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
-use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::expressions::{CastExpr, Literal};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::Partitioning;
@@ -48,6 +49,16 @@ impl<R: Fn(Id) -> Arc<dyn PhysicalExpr>> Arguments<R> {
     }
 }
 
+fn without_views(kind: &DataType) -> DataType {
+    let member = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(without_views(field.data_type())));
+    match kind {
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::List(item) => DataType::List(member(item)),
+        DataType::Struct(members) => DataType::Struct(members.iter().map(member).collect()),
+        other => other.clone(),
+    }
+}
+
 impl Execution {
     pub(super) async fn aggregate(
         &self,
@@ -68,7 +79,13 @@ impl Execution {
         let mut rows = self.start(&node.inputs[0], &given, filters).await?;
         let (arguments, schema) = (Arguments(rows.reader()), rows.schema.clone());
         let function = |(id, AggregateFunction { func, params }): (&Id, &&AggregateFunction)| {
-            AggregateExprBuilder::new(func.clone(), arguments.values(&params.args))
+            let mut values = arguments.values(&params.args);
+            // It keeps the arrays that it is given, and does not count the text that views point to.
+            if func.name() == "array_agg" {
+                let kind = without_views(&values[0].data_type(&schema)?);
+                values[0] = Arc::new(CastExpr::new(values[0].clone(), kind, None));
+            }
+            AggregateExprBuilder::new(func.clone(), values)
                 .order_by(arguments.order(&params.order_by))
                 .with_distinct(params.distinct)
                 .with_ignore_nulls(params.null_treatment == Some(NullTreatment::IgnoreNulls))
