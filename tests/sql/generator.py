@@ -321,6 +321,11 @@ class Generator:
         if shape < 0.45 and nesting:
             name, own, known = self.name("w"), ["int", *kinds], dict(self.tables)
             start = f"with {name}({', '.join(dict(self.named(own)))}) as ({self.query(own, [], nesting - 1)})"
+            if self.chance(0.3):
+                shown = ", ".join(f"c{at + 1} as v{at}" for at in range(len(kinds)))
+                tests = ["id is null", "id > 2", "id = 1", "id in (0, 3)", "id < 4 and c1 is not null"]
+                reads = (f"select {shown} from {name} where {self.pick(tests)}" for _ in range(2))
+                return f"{start} {' union all '.join(reads)}"
             self.tables[name] = dict(self.named(own))
             rest, self.tables = self.query(kinds, outer, nesting - 1), known
             return f"{start} select * from ({rest}) {self.name('q')}"

@@ -97,6 +97,7 @@ impl Plan {
     }
 
     /// The tables that it reads.
+    #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a cluster is told of them"))]
     pub(crate) fn tables(&self) -> Vec<&str> {
         match &self.0 {
             Node::Table(name) => vec![name],

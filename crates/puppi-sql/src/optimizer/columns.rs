@@ -27,6 +27,13 @@ pub struct Known {
     pub range: Option<(i64, i64)>,
 }
 
+impl Known {
+    /// Or nearly so.
+    pub fn is_unique(&self) -> bool {
+        self.distinct > 0.9 * self.rows
+    }
+}
+
 pub(super) fn id(value: &Expr) -> Option<Id> {
     value.try_as_col()?.name.rsplit('#').next()?.parse().ok()
 }

@@ -19,14 +19,15 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use itertools::Itertools;
 
-use super::{Columns, Id, Join, JoinKind, Node, Stacked, Step, Tree};
+use super::{Columns, Id, Join, JoinKind, Node, Stacked, Step, Tree, statistics};
 use crate::tables::source::Source;
-use crate::tables::statistics;
 
 #[derive(Default)]
 pub struct Converter {
     pub columns: Columns,
     pub kept: Vec<Tree>,
+    /// Each of those with its steps in the order written.
+    pub kept_as_written: Vec<Arc<Node>>,
     pub kept_for_a_step: HashSet<usize>,
     /// Whether what is being converted has read the rows of a recursive query's last step.
     reads_earlier: bool,
@@ -51,9 +52,10 @@ impl<'p> Names<'p> {
 }
 
 impl Converter {
-    pub fn optimized(&mut self, plan: &LogicalPlan) -> Result<Tree> {
+    /// Also gives its steps in the order written.
+    pub fn optimized(&mut self, plan: &LogicalPlan) -> Result<(Tree, Arc<Node>)> {
         let Tree { node, output } = self.convert(plan)?;
-        Ok(Tree { node: self.columns.filtered(&node, Vec::new())?, output })
+        Ok((Tree { node: self.columns.filtered(&node, Vec::new())?, output }, node))
     }
 
     fn keep(&mut self, plan: &LogicalPlan) -> Result<usize> {
@@ -62,12 +64,13 @@ impl Converter {
             return Ok(*place);
         }
         let before = std::mem::take(&mut self.reads_earlier);
-        let tree = self.optimized(plan)?;
+        let (tree, as_written) = self.optimized(plan)?;
         self.kept_for_a_step.extend(self.reads_earlier.then_some(self.kept.len()));
         self.reads_earlier |= before;
         self.columns.kept_rows.push(tree.node.rows);
         self.places.insert(plan, self.kept.len());
         self.kept.push(tree);
+        self.kept_as_written.push(as_written);
         Ok(self.kept.len() - 1)
     }
 

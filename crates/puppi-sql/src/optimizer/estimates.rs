@@ -184,7 +184,7 @@ impl Columns {
 fn combinations(keys: &[[Option<Known>; 2]], pair: [&Node; 2]) -> f64 {
     let each = keys.iter().map(|known| {
         // A column that refers to a unique one has no more values than that, whatever a sample suggests.
-        let unique = known.iter().flatten().filter(|own| own.distinct > 0.9 * own.rows).map(|own| own.distinct);
+        let unique = known.iter().flatten().filter(|own| own.is_unique()).map(|own| own.distinct);
         let most = unique.fold(f64::MAX, f64::min);
         let distinct = [0, 1].map(|side| known[side].map(|own| own.distinct.min(most).min(pair[side].rows)));
         distinct.into_iter().flatten().reduce(f64::max).unwrap_or(pair[0].rows.min(pair[1].rows)).max(1.0)

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use itertools::Itertools;
 
 use super::conditions::{implied, movable, narrowest};
-use super::{Columns, Join, JoinKind, Node, Step, ids};
+use super::{Columns, Id, Join, JoinKind, Node, Step, ids};
 
 /// A condition between several tables, their positions, and the share of the rows that it is likely to keep.
 struct Link {
@@ -82,7 +82,7 @@ impl Columns {
         };
         let nulls_match = on.iter().all(|own| key(own, Operator::Eq).is_none());
         let operator = if nulls_match { Operator::IsNotDistinctFrom } else { Operator::Eq };
-        let (values, conditions): (Vec<_>, _) =
+        let (values, conditions): (Vec<_>, Vec<_>) =
             on.into_iter().map(|own| key(&own, operator).ok_or(own)).partition_result();
         let (mut keys, mut computed) = (Vec::new(), [Vec::new(), Vec::new()]);
         for [left, right] in values {
@@ -91,8 +91,22 @@ impl Columns {
                 self.column_for("key", right, &mut computed[1])?,
             ]);
         }
-        let inputs =
-            inputs.into_iter().zip(computed).map(|(input, own)| self.over(Step::Compute(own), input)).collect();
+        let mut inputs =
+            inputs.into_iter().zip(computed).map(|(input, own)| self.over(Step::Compute(own), input)).collect_vec();
+        // A join goes through every pair of rows that match, even where the first one decides.
+        let is_unique = |(column, input): (&Id, &Arc<Node>)| {
+            // What is computed from a column has no range, and may have far fewer values than that column.
+            let known = self.known(*column).filter(|known| known.range.is_some());
+            known.is_some_and(|known| known.is_unique() && input.rows <= known.rows)
+        };
+        if matches!(kind, JoinKind::Semi | JoinKind::Anti)
+            && conditions.is_empty()
+            && !keys.is_empty()
+            && !keys.iter().any(|key| key.iter().zip(&inputs).any(is_unique))
+        {
+            let keys = keys.iter().map(|[_, right]| *right).unique().collect();
+            inputs[1] = self.over(Step::Aggregate { keys, calls: Vec::new() }, inputs[1].clone());
+        }
         Ok(Node::new(Step::Join(Join { kind, keys, nulls_match, conditions }), inputs, self))
     }
 }

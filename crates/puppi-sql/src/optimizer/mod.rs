@@ -10,6 +10,8 @@ mod estimates;
 mod explain;
 mod groups;
 mod joins;
+mod kept;
+mod statistics;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -21,7 +23,7 @@ use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use puppi_table::Table;
 
-pub use self::columns::{Columns, Id, Known, ids};
+pub use self::columns::{Columns, Id, ids};
 pub use self::estimates::Bounds;
 
 pub struct Optimized {
@@ -165,6 +167,7 @@ impl Columns {
 
 pub fn optimize(plan: &LogicalPlan) -> Result<Optimized> {
     let mut converter = convert::Converter::default();
-    let main = converter.optimized(plan)?;
+    let (main, _) = converter.optimized(plan)?;
+    converter.columns.narrow(&main.node, &mut converter.kept, &converter.kept_as_written)?;
     Ok(Optimized { main, kept: converter.kept, kept_for_a_step: converter.kept_for_a_step, columns: converter.columns })
 }

@@ -3,4 +3,3 @@
 pub mod annotated;
 pub mod fields;
 pub mod source;
-pub mod statistics;

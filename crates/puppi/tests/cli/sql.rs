@@ -124,6 +124,32 @@ fn a_join_starts_with_its_smallest_result_and_its_keys_filter_the_scan_of_a_larg
 }
 
 #[test]
+fn a_query_that_is_read_twice_runs_once_for_the_rows_that_its_readers_want() {
+    let project =
+        Project::new(r#"source({ key: "a", sql: "select value as id, value % 10 as year from range(1000)" });"#);
+    project.json("run", 0);
+    let sql = "with c as (select year, sum(id) as total from a group by year)
+               select y.total - x.total as n from c x, c y where x.year = 1 and y.year = 2";
+    assert_eq!(project.query(sql), json!([{ "n": 100 }]));
+    assert_has(&scan_of(&project, sql), "gave 200, read 1000");
+}
+
+#[test]
+fn keys_that_repeat_on_both_sides_of_in_and_intersect_are_not_paired_off() {
+    let project = Project::new(r#"source({ key: "a", sql: "select value as id, value % 2 as k from range(2000)" });"#);
+    project.json("run", 0);
+    for sql in [
+        "select count(*) from a where k in (select k from a)",
+        "select id / 1000 from a intersect select id / 1000 from a",
+        "select k from a except select k from a",
+    ] {
+        let steps = project.query(&format!("explain analyze {sql}")).to_string();
+        let (_, inputs) = steps.split_once(" join on ").unwrap();
+        assert!(inputs.split("aggregate by").nth(1).unwrap().split(')').next().unwrap().ends_with("gave 2"), "{steps}");
+    }
+}
+
+#[test]
 fn the_dialect_is_the_assets_or_else_the_projects() {
     let project = Project::new(
         r#"source({ key: "a", sql: "select 7 as v" });

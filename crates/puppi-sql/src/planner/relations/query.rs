@@ -123,12 +123,15 @@ impl Planner<'_> {
     }
 
     /// A plan that is read twice must give the same rows twice, so one that might not is run once and kept.
+    /// So is one that drops repeated rows, which are costly to find.
     pub(in crate::planner) fn repeatable(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let is_a_step = any_node(
             &plan,
             |node| matches!(node, LogicalPlan::TableScan(scan) if scan.table_name.table() == EARLIER_ROWS),
         ) && !any_node(&plan, |node| matches!(node, LogicalPlan::RecursiveQuery(_)));
-        if !can_differ(&plan) || is_a_step || !nodes::outer_columns(&plan).is_empty() {
+        let drops_repeats =
+            any_node(&plan, |node| matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_)));
+        if !(can_differ(&plan) || drops_repeats) || is_a_step || !nodes::outer_columns(&plan).is_empty() {
             return Ok(plan);
         }
         let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect_vec();

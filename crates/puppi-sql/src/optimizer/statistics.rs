@@ -6,7 +6,7 @@ use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::columns::statistics::ColumnStatistics;
 use puppi_table::Table;
 
-use crate::optimizer::Known;
+use super::columns::Known;
 
 /// For each column, from the files that have statistics of it.
 pub fn of_table(table: &Table) -> Vec<Option<Known>> {
