@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -23,7 +24,7 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::buffer::compacted;
-use super::flow::{batch, later, started};
+use super::flow::{batch, started};
 use super::{Execution, Flow, KeyFilter, and, pool};
 use crate::optimizer::{Id, Node, ids};
 
@@ -107,7 +108,7 @@ impl Execution {
         let (is_split, groups) = (rows.parts.len() > 1, PhysicalGroupBy::new_single(groups));
         let mode = if is_split { AggregateMode::Partial } else { AggregateMode::Single };
         let output = [keys, &made].concat();
-        let (first, rows) = self.grouping(rows, |rows| {
+        let (first, rows) = self.spilling(rows, |rows| {
             AggregateExec::try_new(mode, groups, functions, only.clone(), rows, schema.clone())
         })?;
         if !is_split {
@@ -126,25 +127,26 @@ impl Execution {
         };
         let rows = started(&exchange, |_| self.context.clone());
         let (_, rows) =
-            self.grouping(rows, |rows| AggregateExec::try_new(mode, groups, functions, only, rows, schema))?;
+            self.spilling(rows, |rows| AggregateExec::try_new(mode, groups, functions, only, rows, schema))?;
         Ok(rows.renamed(&output, self.columns()))
     }
 
     /// The operator that `make` gives for these rows, and its own rows.
-    fn grouping(
+    fn spilling<Operator: ExecutionPlan + Clone>(
         &self,
         rows: Flow,
-        make: impl FnOnce(Arc<dyn ExecutionPlan>) -> Result<AggregateExec>,
-    ) -> Result<(AggregateExec, Flow)> {
+        make: impl FnOnce(Arc<dyn ExecutionPlan>) -> Result<Operator>,
+    ) -> Result<(Operator, Flow)> {
         let mut pools = Vec::new();
-        let rows = rows.each(|part| {
-            let own = pool::for_an_aggregate(&self.context);
+        let rows = rows.each(|mut part| {
+            let own = pool::for_a_part(&self.context);
             pools.push(own.clone());
-            let end = async move {
-                own.end_rows();
-                Ok(stream::empty().boxed())
+            let next = move |task: &mut Context| {
+                let next = part.poll_next_unpin(task);
+                own.note_input(matches!(next, Poll::Ready(Some(_))));
+                next
             };
-            part.chain(later(end)).boxed()
+            stream::poll_fn(next).boxed()
         });
         let operator = make(rows.into_plan(None)?)?;
         let context = |part: usize| pool::with_pool(&self.context, pools[part].clone());
@@ -178,7 +180,8 @@ impl Execution {
             (rows.ids.clone(), LexOrdering::new(order).ok_or_else(|| internal_datafusion_err!("a sort has no key"))?);
         // DataFusion keeps the first rows in a heap, which cannot spill, and takes at least one.
         let fetch = fetch.filter(|count| (1..=100_000).contains(count));
-        let rows = rows.map((&ids, self.columns()), |batch, _| compacted(batch)).into_plan(None)?;
-        self.run(Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true).with_fetch(fetch)), &ids)
+        let rows = rows.map((&ids, self.columns()), |batch, _| compacted(batch));
+        let sort = |rows| Ok(SortExec::new(order, rows).with_preserve_partitioning(true).with_fetch(fetch));
+        Ok(self.spilling(rows, sort)?.1.renamed(&ids, self.columns()))
     }
 }

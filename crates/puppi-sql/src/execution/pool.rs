@@ -26,25 +26,19 @@ const LEAST_SHARE: usize = 64;
 pub struct Pool {
     limit: usize,
     used: Arc<AtomicUsize>,
-    /// Set where this is one aggregate's way to the pool.
-    aggregate: Option<Aggregate>,
-}
-
-/// DataFusion's aggregate fails if it is refused again just after it has spilt, or while it reads its spills back.
-#[derive(Debug, Default)]
-struct Aggregate {
-    was_refused: AtomicBool,
-    has_all_rows: AtomicBool,
+    /// Set where this is the way to the pool for one part of an aggregate or a sort. DataFusion's can spill only as they
+    /// take a new batch, and fail if they are refused at any other time.
+    has_new_batch: Option<AtomicBool>,
 }
 
 impl Pool {
     pub fn new(limit: usize) -> Self {
-        Self { limit, used: Arc::default(), aggregate: None }
+        Self { limit, used: Arc::default(), has_new_batch: None }
     }
 
-    /// Says that the aggregate's input has ended.
-    pub(super) fn end_rows(&self) {
-        self.aggregate.iter().for_each(|own| own.has_all_rows.store(true, Relaxed));
+    /// Says that the operator is given a batch, or else that its input has ended.
+    pub(super) fn note_input(&self, is_batch: bool) {
+        self.has_new_batch.iter().for_each(|own| own.store(is_batch, Relaxed));
     }
 }
 
@@ -69,15 +63,12 @@ impl MemoryPool for Pool {
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let own = reservation.size() + bytes;
-        let cannot_now = |step: &Aggregate| step.was_refused.swap(false, Relaxed) || step.has_all_rows.load(Relaxed);
-        let can_spill = reservation.consumer().can_spill() && !self.aggregate.as_ref().is_some_and(cannot_now);
+        let can_spill = reservation.consumer().can_spill()
+            && self.has_new_batch.as_ref().is_none_or(|own| own.swap(false, Relaxed));
         let can_give_back = can_spill && reservation.size() > 0 && own > self.limit / LEAST_SHARE;
         let most = if can_give_back { self.limit.saturating_sub(own) } else { self.limit + ALLOWANCE };
         let grown = self.used.try_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|used| *used <= most));
-        grown.map(drop).or_else(|used| {
-            self.aggregate.iter().for_each(|step| step.was_refused.store(true, Relaxed));
-            resources_err!("{} has {own} of {used} bytes", reservation.consumer().name())
-        })
+        grown.map(drop).or_else(|used| resources_err!("{} has {own} of {used} bytes", reservation.consumer().name()))
     }
 
     fn reserved(&self) -> usize {
@@ -104,11 +95,11 @@ pub(super) fn uncounted(context: &TaskContext) -> Arc<TaskContext> {
     with_pool(context, Arc::new(UnboundedMemoryPool::default()))
 }
 
-/// For one part of an aggregate.
-pub(super) fn for_an_aggregate(context: &TaskContext) -> Arc<Pool> {
+/// For one part of an aggregate or a sort.
+pub(super) fn for_a_part(context: &TaskContext) -> Arc<Pool> {
     let all = (&**context.memory_pool() as &dyn std::any::Any).downcast_ref::<Pool>();
     let (limit, used) = all.map_or((usize::MAX / 4, Arc::default()), |all| (all.limit, all.used.clone()));
-    Arc::new(Pool { limit, used, aggregate: Some(Aggregate::default()) })
+    Arc::new(Pool { limit, used, has_new_batch: Some(false.into()) })
 }
 
 pub(super) fn with_pool(context: &TaskContext, memory_pool: Arc<dyn MemoryPool>) -> Arc<TaskContext> {
