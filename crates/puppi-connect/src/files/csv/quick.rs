@@ -1,4 +1,5 @@
 //! A shortcut for a clean column. It gives exactly what the careful way would, or gives up.
+//! Without it and `regular`, the `sql` benchmark takes over twice as long.
 
 use std::sync::Arc;
 
