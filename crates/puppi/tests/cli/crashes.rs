@@ -65,7 +65,8 @@ pub fn while_a_dead_run_is_recorded(faults: Vec<Fault>) {
     for fault in faults {
         let project = with_one_row();
         Output::of(project.command("run").env("FAILPOINTS", "sync.file=return(kill)")).exits(137);
-        fault.fail(&mut project.command("assets"));
+        // A command that only reads goes on when the disk is full.
+        Output::of(fault.arm(&mut project.command("assets"))).exits(if fault.kills { 137 } else { 0 });
         project.json("run", 0);
         assert_eq!(pairs(&project.json("runs", 0), "id", "status"), "r2:success r1:interrupted", "{fault}");
     }

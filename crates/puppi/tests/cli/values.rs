@@ -37,10 +37,7 @@ fn declared_types_that_json_cannot_spell_are_exact_and_survive_a_round_trip() {
 {"t":"1970-01-01T00:00:00.005Z","d":"2024-02-29","m":"10000000000000000000000000000000000000000.0","j":{"n":9223372036854775808},"f":"NaN","at":"23:59:59.500","gap":"PT1S","b":""}
 "#;
     let lines = |key| project.cli_with("query --format jsonl", &format!("select * from {key}")).exits(0).stdout;
-    assert_eq!(
-        [lines("a"), lines("b"), lines("c")],
-        [expected.into(), expected.replace(".123456789", ".123"), expected.into()]
-    );
+    assert_eq!([lines("a"), lines("b"), lines("c")], [expected; 3]);
 }
 
 #[test]
