@@ -209,7 +209,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 10 * std::env::var("PUPPI_CASES").map_or(500, |cases| cases.parse().unwrap()), rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 10 * std::env::var("PUPPI_TEST_CASES").map_or(500, |cases| cases.parse().unwrap()), rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn a_damaged_frame_is_refused_or_gives_cells_that_can_be_read(

@@ -1,4 +1,4 @@
-//! Seeded random input for the parsers that are our own. `PUPPI_CASES` makes the runs longer.
+//! Seeded random input for the parsers that are our own. `PUPPI_TEST_CASES` makes the runs longer.
 
 use itertools::Itertools;
 use proptest::prelude::*;
@@ -10,7 +10,7 @@ use super::{Quote, case};
 use crate::files::dates::{DateFormat, Order, Spelt, parse_time};
 
 fn config(share: u32) -> ProptestConfig {
-    let cases = share * std::env::var("PUPPI_CASES").map_or(500, |cases| cases.parse().unwrap());
+    let cases = share * std::env::var("PUPPI_TEST_CASES").map_or(500, |cases| cases.parse().unwrap());
     ProptestConfig {
         cases,
         max_shrink_iters: 300,
