@@ -12,13 +12,16 @@ use crate::serve::Served;
 use crate::servers::*;
 
 /// Passes each request on to S3. `edit` gets its head, in lower case, and the answer.
-fn proxy(edit: impl Fn(&str, Vec<u8>) -> Vec<u8> + Send + 'static) -> String {
+fn proxy(edit: impl Fn(&str, Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> String {
     let (listener, server) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), variable("AWS_ENDPOINT_URL").replace("http://", ""));
     let url = format!("http://{}", listener.local_addr().unwrap());
+    let edit = Arc::new(edit);
     std::thread::spawn(move || {
         for mut near in listener.incoming().flatten() {
-            let _ = (|| -> io::Result<()> {
+            let (server, edit) = (server.clone(), edit.clone());
+            // A client can open a connection and send nothing, which must not keep others waiting.
+            std::thread::spawn(move || -> io::Result<()> {
                 let (mut head, mut byte, mut answer) = (String::new(), [0], Vec::new());
                 while !head.ends_with("\r\n\r\n") {
                     near.read_exact(&mut byte).map(|()| head.push(byte[0].into()))?;
@@ -27,7 +30,7 @@ fn proxy(edit: impl Fn(&str, Vec<u8>) -> Vec<u8> + Send + 'static) -> String {
                 write!(far, "{}connection: close\r\n\r\n", &head[..head.len() - 2])?;
                 far.read_to_end(&mut answer)?;
                 near.write_all(&edit(&head.to_lowercase(), answer))
-            })();
+            });
         }
     });
     url

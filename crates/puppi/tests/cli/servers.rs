@@ -95,7 +95,8 @@ pub fn s3(path: &str, options: &[&str]) -> String {
     let user = format!("{}:{}", variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"));
     let url = format!("{}/{}/{path}", variable("AWS_ENDPOINT_URL"), variable("PUPPI_TEST_BUCKET"));
     let mut curl = Command::new("curl");
-    curl.args(["-sSf", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user, &url]);
+    // The server can answer 500 while it makes room for its first objects.
+    curl.args(["-sSf", "--retry", "5", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user, &url]);
     Output::of(curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]).args(options)).exits(0).stdout
 }
 
