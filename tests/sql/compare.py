@@ -28,7 +28,7 @@ def verdict(ours, theirs, sql=""):
         return "puppi failed on a value" if BAD_VALUE.search(str(ours)) else "DIFFERENT"
     if (limit := re.search(r" limit (\d+)( offset \d+)?$", sql)) and len(theirs) > int(limit[1]):
         return "the judge gave more rows than the limit"
-    return "same" if are_same_rows(ours, theirs) else "DIFFERENT"
+    return "same" if are_same_rows(ours, theirs, " / " in sql) else "DIFFERENT"
 
 
 def shown(result):

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import uuid
 from decimal import Decimal
+from itertools import repeat
 from typing import NamedTuple
 
 import duckdb
@@ -17,6 +18,8 @@ from psycopg.adapt import Loader
 
 # How far a float, or a decimal beside a float, may be from the judge's: as a share of the value, or outright.
 TOLERANCE = 1e-9
+# PostgreSQL promises a quotient 16 digits.
+QUOTIENT_TOLERANCE = Decimal("1e-16")
 
 
 class Refused(Exception):
@@ -191,20 +194,21 @@ def spelt(value, by_length=False):
     return json.dumps(text, ensure_ascii=False) if not text or text != text.strip() or not text.isprintable() else text
 
 
-def is_same(ours, theirs):
+def is_same(ours, theirs, divides):
     if is_number(ours) and is_number(theirs):
         if not isinstance(ours, float) and not isinstance(theirs, float):
-            return ours == theirs or number_text(ours) == number_text(theirs)
+            is_near = divides and isinstance(ours, Decimal) and abs(ours - theirs) <= min(abs(ours) * QUOTIENT_TOLERANCE, 1)
+            return ours == theirs or is_near or number_text(ours) == number_text(theirs)
         both_nan = math.isnan(ours) and math.isnan(theirs)
         return both_nan or math.isclose(ours, theirs, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
     return spelt(ours, True) == spelt(theirs, True)
 
 
-def are_same_rows(ours, theirs):
+def are_same_rows(ours, theirs, divides=False):
     """In any order."""
     left = list(theirs)
     for row in ours:
-        same = (other for other in left if len(row) == len(other) and all(map(is_same, row, other)))
+        same = (other for other in left if len(row) == len(other) and all(map(is_same, row, other, repeat(divides))))
         if (found := next(same, None)) is None:
             return False
         left = [other for other in left if other is not found]

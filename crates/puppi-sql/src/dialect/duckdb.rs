@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use arrow::datatypes::IntervalMonthDayNano;
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
+use itertools::Itertools;
 use puppi_core::{Error, Result};
 
 use super::Differences;
 use crate::functions::dates::{calendar, spelling};
 use crate::functions::datum::Datum;
-use crate::functions::definition::{Definition, rust, sql};
+use crate::functions::definition::{Definition, refused, rust, sql};
 use crate::functions::numbers::{float_text, invalid, nearest_float, parse_decimal};
 use crate::functions::{index, text};
 
@@ -63,7 +64,12 @@ const FUNCTIONS: &[Definition] = &[
         moved(&a[0], calendar::sum(IntervalMonthDayNano::ZERO, a[1].interval(), -1)?)
     }),
     sql("_shown(boolean)", "$1::text"),
-    sql("_array_text(text[])", "'[' || array_to_string($1, ', ', 'NULL') || ']'"),
+    rust("_array_text(text[]) text", |a| Ok(format!("[{}]", a[0].items().iter().map(item_text).join(", ")).into())),
+    sql("_arrays_text(text[])", "'[' || array_to_string($1, ', ', 'NULL') || ']'"),
+    rust("cast(binary) text", |a| Ok(a[0].bytes().iter().map(byte_text).collect::<String>().into())),
+    sql("concat(list, same)", "list_concat($1, $2)"),
+    refused("concat(list, same...)", "use list_concat"),
+    refused("json_contains(any, any)", "take the value out with json_extract, and compare it"),
     rust("substring substr(text, integer) text", substring),
     rust("substring substr(text, integer, integer) text", substring),
     sql("_like(text)", "_like($1, '')"),
@@ -72,6 +78,7 @@ const FUNCTIONS: &[Definition] = &[
     sql("regexp_matches(text, text, text)", "regexp_like($1, $2, 'r' || $3)"),
     sql("regexp_replace(text, text, text)", "regexp_replace($1, $2, $3, 'r')"),
     sql("regexp_replace(text, text, text, text)", "regexp_replace($1, $2, $3, 'r' || $4)"),
+    sql("regexp_split_to_array string_split_regex(text, text)", "regexp_split_to_array($1, $2, 'r')"),
     rust("format(text, astext...) text", format),
     sql("to_hex hex(integer)", "upper(to_hex($1))"),
     sql(
@@ -101,8 +108,13 @@ const FUNCTIONS: &[Definition] = &[
     sql("generate_series _generate_series(date, date, interval)", "_generate_series($1::timestamp, $2::timestamp, $3)"),
     sql("range(date, date, interval)", "range($1::timestamp, $2::timestamp, $3)"),
     sql("length(list)", "len($1)"),
-    sql("date_trunc datetrunc(text, date)", "date_trunc($1, $2::timestamp)"),
-    sql("timezone(text, date)", "timezone($1, $2::timestamp)"),
+    sql("date_trunc datetrunc(text, timestamp)", "_truncate_from_00($2, $1)"),
+    sql("date_trunc datetrunc(text, date)", "_truncate_from_00($2::timestamp, $1)"),
+    sql("timezone(text, timestamptz)", "timezone(_eastward($1), $2)"),
+    sql("timezone(text, timestamp)", "timezone(_eastward($1), $2)"),
+    sql("timezone(text, date)", "timezone(_eastward($1), $2::timestamp)"),
+    sql("->(json, integer)", "json_extract($1, $2)"),
+    sql("->>(json, integer)", "json_extract_string($1, $2)"),
     sql("->(json, text)", "json_extract($1, $2)"),
     sql("->>(json, text)", "json_extract_string($1, $2)"),
 ];
@@ -135,6 +147,28 @@ fn format(a: &[Datum]) -> Result<Datum<'static>> {
         (out, rest) = (out + before + &text, after);
     }
     Ok((out + rest).into())
+}
+
+fn item_text(item: &Datum) -> String {
+    let is_special = |letter: char| "\"'(),:=[]{}".contains(letter);
+    match item.text() {
+        _ if item.is_null() => "NULL".into(),
+        text if text.is_empty()
+            || text.eq_ignore_ascii_case("null")
+            || text.trim_ascii() != text
+            || text.contains(is_special) =>
+        {
+            format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+        }
+        text => text.into(),
+    }
+}
+
+fn byte_text(byte: &u8) -> String {
+    match byte {
+        b' '..=b'~' if !b"\\'\"".contains(byte) => char::from(*byte).into(),
+        _ => format!("\\x{byte:02X}"),
+    }
 }
 
 /// A negative time is taken off first, which can change the day that months are counted from.

@@ -15,6 +15,8 @@ pub enum Body {
     Sql(&'static str),
     /// DataFusion's function of this name, whose values are PostgreSQL's for these types.
     Native(&'static str),
+    /// puppi cannot give the database's value. This says what to write instead.
+    Refused(&'static str),
 }
 
 /// A signature is `name other_name(type, type) result`. Only a body in Rust needs the result.
@@ -43,6 +45,10 @@ pub const fn sql(signature: &'static str, body: &'static str) -> Definition {
 
 pub const fn native(signature: &'static str, name: &'static str) -> Definition {
     Definition { signature, body: Body::Native(name) }
+}
+
+pub const fn refused(signature: &'static str, hint: &'static str) -> Definition {
+    Definition { signature, body: Body::Refused(hint) }
 }
 
 impl Definition {

@@ -1,11 +1,13 @@
 //! Functions of JSON, which SQL holds as its text. No number passes through a float.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use bigdecimal::{Signed, Zero};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use puppi_core::{Error, Result};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::datum::Datum;
@@ -45,26 +47,88 @@ fn items(json: &str) -> Result<Vec<&str>> {
     Ok(parse::<Vec<&RawValue>>(expect(json, "array")?)?.into_iter().map(RawValue::get).collect())
 }
 
+/// An object's keys and values as it has them, also where a key repeats.
+fn pairs(json: &str) -> Result<Vec<(String, &str)>> {
+    struct Pairs;
+    impl<'a> Visitor<'a> for Pairs {
+        type Value = Vec<(String, &'a str)>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, mut all: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| all.next_entry::<_, &RawValue>().transpose())
+                .map_ok(|(name, own)| (name, own.get()))
+                .collect()
+        }
+    }
+    serde_json::Deserializer::from_str(expect(json, "object")?)
+        .deserialize_map(Pairs)
+        .map_err(|_| invalid(json, "JSON value"))
+}
+
 fn members(json: &str) -> Result<IndexMap<String, &str>> {
-    let all: IndexMap<String, &RawValue> = parse(expect(json, "object")?)?;
-    Ok(all.into_iter().map(|(name, value)| (name, value.get())).collect())
+    pairs(json).map(IndexMap::from_iter)
 }
 
 fn string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-fn object<K: AsRef<str>, V: AsRef<str>>(members: impl IntoIterator<Item = (K, V)>) -> String {
-    let member = |(name, value): (K, V)| format!("{}:{}", string(name.as_ref()), value.as_ref());
-    format!("{{{}}}", members.into_iter().map(member).join(","))
+/// What stands between two items, and between a key and its value. The databases' functions differ in it.
+#[derive(Clone, Copy, PartialEq)]
+struct Spacing(&'static str, &'static str);
+
+const COMPACT: Spacing = Spacing(",", ":");
+const JSONB: Spacing = Spacing(", ", ": ");
+const BUILT: Spacing = Spacing(", ", " : ");
+
+fn object<K: AsRef<str>, V: AsRef<str>>(members: impl IntoIterator<Item = (K, V)>, spacing: Spacing) -> String {
+    let member = |(name, value): (K, V)| format!("{}{}{}", string(name.as_ref()), spacing.1, value.as_ref());
+    format!("{{{}}}", members.into_iter().map(member).join(spacing.0))
+}
+
+/// As a `jsonb` prints: with one spelling for each value, and an object's shorter keys first. Otherwise as DuckDB does.
+#[recursive::recursive]
+fn respelt(json: &str, spacing: Spacing) -> Result<String> {
+    Ok(match kind(json) {
+        "array" => {
+            let all: Vec<_> = items(json)?.into_iter().map(|own| respelt(own, spacing)).try_collect()?;
+            format!("[{}]", all.join(spacing.0))
+        }
+        "object" => {
+            let all = match spacing {
+                JSONB => {
+                    members(json)?.into_iter().sorted_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b))).collect()
+                }
+                _ => pairs(json)?,
+            };
+            object(
+                all.into_iter().map(|(name, own)| Ok((name, respelt(own, spacing)?))).collect::<Result<Vec<_>>>()?,
+                spacing,
+            )
+        }
+        "string" => string(&parse::<String>(json)?),
+        "number" if spacing == JSONB => parse_decimal(parse::<&RawValue>(json)?.get())?.to_plain_string(),
+        "number" if json.contains(['.', 'e', 'E']) => {
+            let short = serde_json::Value::from(parse::<f64>(json).ok()).to_string();
+            if parse_decimal(&short).ok() == Some(parse_decimal(json)?) { short } else { json.trim().into() }
+        }
+        _ => parse::<&RawValue>(json)?.get().into(),
+    })
+}
+
+fn as_jsonb(json: &str) -> Result<Datum<'static>> {
+    respelt(json, JSONB).map(Datum::from)
 }
 
 fn or_null<'a>(value: &'a Datum) -> &'a str {
     if value.is_null() { "null" } else { value.text() }
 }
 
-fn array(values: &[Datum]) -> Result<Datum<'static>> {
-    Ok(format!("[{}]", values.iter().map(or_null).join(",")).into())
+fn array(values: &[Datum], between: &str) -> String {
+    format!("[{}]", values.iter().map(or_null).join(between))
 }
 
 /// A string without its quotes, nothing for a null, and anything else as it is.
@@ -86,7 +150,7 @@ fn member<'a>(json: &'a str, name: &str) -> Result<Option<&'a str>> {
     Ok(if kind(json) == "object" { members(json)?.get(name).copied() } else { None })
 }
 
-fn at_path<S: AsRef<str>>(json: &str, path: impl IntoIterator<Item = S>) -> Result<Datum<'static>> {
+fn at_path<S: AsRef<str>>(json: &str, path: impl IntoIterator<Item = S>) -> Result<Option<&str>> {
     let mut found = Some(json);
     for step in path {
         found = match (found, step.as_ref().parse()) {
@@ -95,11 +159,19 @@ fn at_path<S: AsRef<str>>(json: &str, path: impl IntoIterator<Item = S>) -> Resu
             (None, _) => break,
         };
     }
-    Ok(found.map(str::to_owned).into())
+    Ok(found)
+}
+
+fn at_texts<'a>(json: &'a str, path: &[Datum]) -> Result<Option<&'a str>> {
+    at_path(json, path.iter().map(Datum::text))
+}
+
+fn text_at(json: &str, path: &[Datum]) -> Result<Datum<'static>> {
+    Ok(unquoted(at_texts(json, path)?.unwrap_or("null"))?.map(Cow::into_owned).into())
 }
 
 /// A key, a pointer such as `/a/0`, or a path such as `$.a[0]`.
-fn extract(a: &[Datum]) -> Result<Datum<'static>> {
+fn extract<'a>(a: &'a [Datum]) -> Result<Option<&'a str>> {
     let path = a[1].text();
     let Some(mut rest) = path.strip_prefix('$') else {
         return at_path(a[0].text(), path.strip_prefix('/').map_or(vec![path], |own| own.split('/').collect()));
@@ -137,7 +209,7 @@ fn key(json: &str) -> Result<String> {
                 .sorted()
                 .map(|(name, own)| key(own).map(|own| (name, string(&own))))
                 .try_collect()?;
-            format!("5{:010}{}", all.len(), object(all))
+            format!("5{:010}{}", all.len(), object(all, COMPACT))
         }
         _ => match parse_decimal(json)?.normalized() {
             zero if zero.is_zero() => "2B".into(),
@@ -172,30 +244,38 @@ fn without_nulls(json: &str) -> Result<String> {
             format!("[{}]", items(json)?.into_iter().map(without_nulls).try_collect::<_, Vec<_>, _>()?.join(","))
         }
         "object" => {
-            let kept = members(json)?.into_iter().filter(|(_, own)| kind(own) != "null");
-            object(kept.map(|(name, own)| without_nulls(own).map(|own| (name, own))).collect::<Result<Vec<_>>>()?)
+            let kept = pairs(json)?.into_iter().filter(|(_, own)| kind(own) != "null");
+            object(
+                kept.map(|(name, own)| without_nulls(own).map(|own| (name, own))).collect::<Result<Vec<_>>>()?,
+                COMPACT,
+            )
         }
         _ => json.to_owned(),
     })
 }
 
-fn paired<'a>(pairs: impl Iterator<Item = (&'a Datum<'a>, &'a Datum<'a>)>) -> Result<Datum<'static>> {
-    let named = |(name, value): (&'a Datum, &'a Datum)| {
-        Ok((
-            unquoted(or_null(name))?.ok_or_else(|| Error::failed("a JSON object's key cannot be null"))?,
-            or_null(value),
-        ))
-    };
-    Ok(object(pairs.map(named).collect::<Result<IndexMap<_, _>>>()?).into())
+fn paired(a: &[Datum], spacing: Spacing) -> Result<String> {
+    if !a.len().is_multiple_of(2) {
+        return Err(Error::failed("a JSON object needs a value for each key"));
+    }
+    let named = a.iter().tuples().map(|(name, value)| {
+        let name = unquoted(or_null(name))?.ok_or_else(|| Error::failed("a JSON object's key cannot be null"))?;
+        Ok((name, or_null(value)))
+    });
+    Ok(object(named.collect::<Result<Vec<_>>>()?, spacing))
+}
+
+/// One object with the members of all.
+fn merged(objects: &[Datum], spacing: Spacing) -> Result<String> {
+    Ok(object(objects.iter().map(|own| pairs(own.text())).flatten_ok().collect::<Result<Vec<_>>>()?, spacing))
 }
 
 fn joined(a: &[Datum]) -> Result<Datum<'static>> {
-    let [left, right] = [a[0].text(), a[1].text()];
-    if kind(left) == "object" && kind(right) == "object" {
-        return Ok(object(members(left)?.into_iter().chain(members(right)?).collect::<IndexMap<_, _>>()).into());
+    if a.iter().all(|own| kind(own.text()) == "object") {
+        return as_jsonb(&merged(a, COMPACT)?);
     }
-    let all = [left, right].into_iter().flat_map(|own| items(own).unwrap_or_else(|_| vec![own]));
-    Ok(format!("[{}]", all.format(",")).into())
+    let all = a.iter().flat_map(|own| items(own.text()).unwrap_or_else(|_| vec![own.text()]));
+    as_jsonb(&format!("[{}]", all.format(",")))
 }
 
 /// With the value at the path replaced, or added if only the last step is missing.
@@ -208,7 +288,7 @@ fn set(json: &str, path: &[Datum], value: &str) -> Result<String> {
         "object" => {
             let (mut all, new) = (members(json)?, changed(member(json, step.text())?)?);
             all.extend(new.as_deref().map(|own| (step.text().to_owned(), own)));
-            object(all)
+            object(all, COMPACT)
         }
         "array" => {
             let index: i64 = step.text().parse().map_err(|_| invalid(step.text(), "integer"))?;
@@ -233,49 +313,53 @@ pub const DEFINITIONS: &[Definition] = &[
     rust("_unquoted(json) text", |a| Ok(unquoted(a[0].text())?.map(Cow::into_owned).into())),
     rust("_quoted(text) json", |a| Ok(string(a[0].text()).into())),
     rust("_key(json) text", |a| Ok(key(a[0].text())?.into())),
-    sql("to_json to_jsonb row_to_json array_to_json(asjson)", "$1"),
-    sql("json(text)", "$1::json"),
+    rust("_jsonb(json) json", |a| as_jsonb(a[0].text())),
+    rust("_compact(json) json", |a| respelt(a[0].text(), COMPACT).map(Datum::from)),
+    sql("to_json row_to_json array_to_json(asjson)", "$1"),
+    sql("to_jsonb(asjson)", "_jsonb($1)"),
+    sql("json(text)", "_compact($1::json)"),
     rust("->(json, text) json", |a| Ok(member(a[0].text(), a[1].text())?.map(str::to_owned).into())),
     rust("->(json, integer) json", |a| Ok(item(a[0].text(), a[1].integer())?.map(str::to_owned).into())),
     sql("->>(json, text)", "_unquoted($1 -> $2)"),
     sql("->>(json, integer)", "_unquoted($1 -> $2)"),
-    rust("#>(json, text[]) json", |a| at_path(a[0].text(), a[1].items().iter().map(Datum::text))),
+    rust("#>(json, text[]) json", |a| Ok(at_texts(a[0].text(), a[1].items())?.map(str::to_owned).into())),
     sql("#>>(json, text[])", "_unquoted($1 #> $2)"),
-    rust("json_extract_path jsonb_extract_path json_get(json, astext...) json", |a| {
-        at_path(a[0].text(), a[1..].iter().map(Datum::text))
+    rust("json_extract_path json_get(json, astext...) json", |a| {
+        Ok(at_texts(a[0].text(), &a[1..])?.map(str::to_owned).into())
     }),
-    rust("json_extract_path_text jsonb_extract_path_text(json, astext...) text", |a| {
-        match at_path(a[0].text(), a[1..].iter().map(Datum::text))? {
-            Datum::Null => Ok(Datum::Null),
-            found => Ok(unquoted(found.text())?.map(Cow::into_owned).into()),
-        }
+    rust("json_extract_path_text(json, astext...) text", |a| text_at(a[0].text(), &a[1..])),
+    rust("jsonb_extract_path(json, astext...) json", |a| {
+        at_texts(a[0].text(), &a[1..])?.map_or(Ok(Datum::Null), as_jsonb)
     }),
-    rust("json_extract(json, text) json", extract),
-    sql("json_extract(json, integer)", "$1 -> $2"),
+    rust("jsonb_extract_path_text(json, astext...) text", |a| text_at(&respelt(a[0].text(), JSONB)?, &a[1..])),
+    rust("json_extract(json, text) json", |a| Ok(extract(a)?.map(|own| respelt(own, COMPACT)).transpose()?.into())),
+    sql("json_extract(json, integer)", "_compact($1 -> $2)"),
     sql("json_extract_string(json, any)", "_unquoted(json_extract($1, $2))"),
     rust("? jsonb_exists(json, text) boolean", |a| match kind(a[0].text()) {
         "object" => Ok(members(a[0].text())?.contains_key(a[1].text()).into()),
         _ => Ok(contains(a[0].text(), &string(a[1].text()), true)?.into()),
     }),
     rust("@>(json, json) boolean", |a| Ok(contains(a[0].text(), a[1].text(), true)?.into())),
-    rust("jsonb_set(json, text[], json) json", |a| Ok(set(a[0].text(), a[1].items(), a[2].text())?.into())),
+    rust("jsonb_set(json, text[], json) json", |a| as_jsonb(&set(a[0].text(), a[1].items(), a[2].text())?)),
     sql("json_exists(json, text)", "case when $1 is not null then json_extract($1, $2) is not null end"),
     sql("json_array_length(json, text)", "json_array_length(json_extract($1, $2))"),
     sql("<@(json, json)", "$2 @> $1"),
     rust("_join_json(json, json) json", joined),
     rust("-(json, text) json", |a| match kind(a[0].text()) {
         "array" => {
-            Ok(format!("[{}]", items(a[0].text())?.into_iter().filter(|own| *own != string(a[1].text())).format(","))
-                .into())
+            let mut kept =
+                items(a[0].text())?.into_iter().filter(|own| !parse::<String>(own).is_ok_and(|own| own == a[1].text()));
+            as_jsonb(&format!("[{}]", kept.join(",")))
         }
-        _ => Ok(object(members(a[0].text())?.into_iter().filter(|(name, _)| name != a[1].text())).into()),
+        _ => as_jsonb(&object(pairs(a[0].text())?.into_iter().filter(|(name, _)| name != a[1].text()), COMPACT)),
     }),
     rust("json_typeof jsonb_typeof(json) text", |a| Ok(Datum::Text(kind(a[0].text()).into()))),
     rust("json_valid(text) boolean", |a| Ok(is_valid(a[0].text()).into())),
     rust("json_array_length jsonb_array_length(json) integer", |a| Ok(items(a[0].text())?.len().into())),
-    rust("json_strip_nulls jsonb_strip_nulls(json) json", |a| Ok(without_nulls(a[0].text())?.into())),
-    rust("json_keys(json) text[]", |a| Ok(members(a[0].text())?.into_keys().collect())),
-    rust("_json_values(json) json[]", |a| Ok(owned(members(a[0].text())?.into_values()))),
+    rust("json_strip_nulls(json) json", |a| Ok(without_nulls(a[0].text())?.into())),
+    sql("jsonb_strip_nulls(json)", "_jsonb(json_strip_nulls(_jsonb($1)))"),
+    rust("json_keys(json) text[]", |a| Ok(pairs(a[0].text())?.into_iter().map(|(name, _)| name).collect())),
+    rust("_json_values(json) json[]", |a| Ok(owned(pairs(a[0].text())?.into_iter().map(|(_, own)| own)))),
     rust("_json_items(json) json[]", |a| Ok(owned(items(a[0].text())?))),
     // As a list, a JSON array has SQL's nulls.
     rust("_json_list(json) json[]", |a| {
@@ -286,14 +370,18 @@ pub const DEFINITIONS: &[Definition] = &[
     }),
     sql("json_build_object jsonb_build_object json_object()", "'{}'::json"),
     sql("json_build_array jsonb_build_array json_array()", "'[]'::json"),
-    with_nulls("json_build_object jsonb_build_object json_object(asjson...) json", |a| match a.len() % 2 {
-        0 => paired(a.iter().tuples()),
-        _ => Err(Error::failed("a JSON object needs a value for each key")),
+    with_nulls("json_object(asjson...) json", |a| Ok(paired(a, COMPACT)?.into())),
+    with_nulls("json_build_object(asjson...) json", |a| Ok(paired(a, BUILT)?.into())),
+    with_nulls("jsonb_build_object(asjson...) json", |a| as_jsonb(&paired(a, COMPACT)?)),
+    with_nulls("json_array(asjson...) json", |a| Ok(array(a, ",").into())),
+    with_nulls("json_build_array(asjson...) json", |a| Ok(array(a, ", ").into())),
+    with_nulls("jsonb_build_array(asjson...) json", |a| as_jsonb(&array(a, ","))),
+    sql("_json_array _json_group_array(json[])", "_json_array($1, ',')"),
+    rust("_json_array(json[], text) json", |a| Ok(array(a[0].items(), a[1].text()).into())),
+    sql("_jsonb_agg(json[])", "_jsonb(_json_array($1))"),
+    rust("_json_group_object(json[]) json", |a| Ok(merged(a[0].items(), COMPACT)?.into())),
+    rust("_json_object_agg(json[]) json", |a| {
+        merged(a[0].items(), BUILT).map(|own| format!("{{ {} }}", &own[1..own.len() - 1]).into())
     }),
-    with_nulls("json_build_array jsonb_build_array json_array(asjson...) json", array),
-    rust("_json_array(json[]) json", |a| array(a[0].items())),
-    rust("_json_merged(json[]) json", |a| {
-        let all = a[0].items().iter().map(|own| members(own.text())).flatten_ok();
-        Ok(object(all.collect::<Result<IndexMap<_, _>>>()?).into())
-    }),
+    sql("_jsonb_object_agg(json[])", "_jsonb(_json_group_object($1))"),
 ];

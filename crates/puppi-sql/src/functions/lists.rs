@@ -80,11 +80,21 @@ fn parse(text: &str) -> Option<Datum<'static>> {
 }
 
 fn spelt(item: &Datum) -> String {
-    let is_special = |letter: char| letter.is_whitespace() || "{},\"\\".contains(letter);
+    let is_special = |letter: char| letter.is_ascii_whitespace() || "{},\"\\".contains(letter);
     match item.text() {
         _ if item.is_null() => "NULL".into(),
         text if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(is_special) => {
             format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+        }
+        text => text.into(),
+    }
+}
+
+fn field_text(field: &Datum) -> String {
+    let is_special = |letter: char| letter.is_ascii_whitespace() || "(),\"\\".contains(letter);
+    match field.text() {
+        text if !field.is_null() && (text.is_empty() || text.contains(is_special)) => {
+            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\"\""))
         }
         text => text.into(),
     }
@@ -112,6 +122,8 @@ fn string_to_array(a: &[Datum]) -> Result<Datum<'static>> {
 pub const DEFINITIONS: &[Definition] = &[
     rust("_parse_array(text) text[]", |a| parse(a[0].text()).ok_or_else(|| invalid(a[0].text(), "array"))),
     rust("_array_text(text[]) text", |a| Ok(format!("{{{}}}", a[0].items().iter().map(spelt).join(",")).into())),
+    sql("_arrays_text(text[])", "'{' || array_to_string($1, ',', 'NULL') || '}'"),
+    with_nulls("_row_text(astext...) text", |a| Ok(format!("({})", a.iter().map(field_text).join(",")).into())),
     with_nulls("string_to_array(text, text) text[]", string_to_array),
     with_nulls("string_to_array(text, text, text) text[]", string_to_array),
     rust("string_split str_split split string_to_list(text, text) text[]", |a| {
@@ -125,11 +137,10 @@ pub const DEFINITIONS: &[Definition] = &[
         Ok((!a[0].is_null() && !a[1].is_null()).then(|| all.map(Datum::text).join(a[1].text())).into())
     }),
     native("array_length list_length len(list)", "array_length"),
-    sql(
-        "array_length array_upper(list, integer)",
-        "case when $2 = 1 then nullif(len($1), 0) when $2 = 2 then nullif(json_array_length(to_json($1[1])), 0) end",
-    ),
-    sql("array_lower(list, integer)", "case when $2 = 1 and len($1) > 0 then 1 end"),
+    sql("array_length array_upper(list, integer)", "case when $2 = 1 then nullif(len($1), 0) end"),
+    sql("array_lower(list, integer)", "case when array_length($1, $2) > 0 then 1 end"),
+    native("_dimensions(list)", "array_dims"),
+    sql("array_dims(list)", "'[1:' || array_to_string(_dimensions($1), '][1:') || ']'"),
     sql("cardinality(list)", "case when len($1) = 0 then 0 else _cardinality($1) end"),
     native("_cardinality(list)", "cardinality"),
     native("cardinality(any)", "cardinality"),

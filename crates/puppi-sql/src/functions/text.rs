@@ -35,6 +35,21 @@ fn substring<'a>(a: &[Datum<'a>]) -> Result<Datum<'a>> {
     }
 }
 
+/// A cast to `char(n)`, or with a negative width to `bpchar`. PostgreSQL keeps spaces at the end in some uses of such a
+/// value and drops them in others, so only a value with none is taken.
+fn unpadded<'a>(a: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let width = a[1].integer();
+    let cut = a[0].part(|text| if width < 0 { text } else { between(text, 0, width) });
+    if cut.text().ends_with(' ') || length(cut.text()) < width {
+        return Err(Error::failed(format!(
+            "{:?} would be padded as a char, and puppi has no padded text",
+            a[0].text()
+        ))
+        .hint("cast it to varchar, or pad it with rpad"));
+    }
+    Ok(cut)
+}
+
 fn check_length(bytes: usize, times: i64) -> Result<usize> {
     let times = times.max(0) as usize;
     let fits = bytes.saturating_mul(times) <= LONGEST;
@@ -124,6 +139,7 @@ pub const DEFINITIONS: &[Definition] = &[
         None if !a[0].text().contains('\\') => Ok(Datum::Binary(a[0].text().as_bytes().to_vec().into())),
         hex => Ok(Datum::Binary(hex.and_then(unhex).ok_or_else(|| invalid(a[0].text(), "binary value"))?.into())),
     }),
+    rust("_unpadded(text, integer) text", unpadded),
     rust("cast(binary) text", |a| Ok(format!("\\x{:02x}", a[0].bytes().iter().format("")).into())),
     rust("_uuid(text) text", |a| {
         let digits = a[0].text().trim_matches(['{', '}']).replace('-', "").to_lowercase();

@@ -53,7 +53,7 @@ fn the_next_model_gets_each_type_and_all_other_readers_get_the_contracts() {
     let as_text = r#"select concat(tags, '') a, cast(tags as text) b, tags like '["a"%' c, tags <> '[]' d, length(tags) e from b"#;
     assert_eq!(
         project.query(as_text),
-        json!([{ "a": r#"["a",null,"b"]"#, "b": "{a,NULL,b}", "c": true, "d": true, "e": 14 }])
+        json!([{ "a": "{a,NULL,b}", "b": "{a,NULL,b}", "c": true, "d": true, "e": 14 }])
     );
     let narrow = "select ceil(d) up, floor(-d) down, lag(d, 1, 5000) over () before from (select cast('999.99' as decimal(5, 2)) d)";
     assert_eq!(project.query(narrow), json!([{ "up": "1000", "down": "-1000", "before": "5000.00" }]));

@@ -215,6 +215,11 @@ pub const DEFINITIONS: &[Definition] = &[
     }),
     sql("date_trunc datetrunc(text, timestamp)", "_truncate($2, $1)"),
     sql("date_trunc datetrunc(text, date)", "_truncate($2::timestamptz, $1)"),
+    // In DuckDB, a century starts in the year that ends in 00.
+    sql(
+        "_truncate_from_00(timestamp, text)",
+        "case when $2 ~* '^(cent|millen)' then _truncate($1 + interval '1 year', $2) - interval '1 year' else _truncate($1, $2) end",
+    ),
     sql("date_trunc datetrunc(text, time)", "_truncate(date '2000-01-01' + $2, $1)::time"),
     rust("date_trunc datetrunc(text, interval) interval", truncate_interval),
     sql("date_trunc(text, timestamp, text)", "_truncate($2::timestamptz at time zone $3, $1) at time zone $3"),
@@ -283,6 +288,8 @@ pub const DEFINITIONS: &[Definition] = &[
     sql("to_seconds(float)", "_interval($1, 'second')"),
     rust("timezone(text, timestamptz) timestamp", |a| zones::to_local(a[1].nanos(), a[0].text()).map(Datum::Timestamp)),
     rust("timezone(text, timestamp) timestamptz", |a| zones::to_utc(a[1].nanos(), a[0].text()).map(Datum::Timestamp)),
+    // In DuckDB, the offset in a name such as `UTC+3` counts eastward.
+    sql("_eastward(text)", "case when $1 ~* '^(utc|gmt)?[-+]' then translate($1, '+-', '-+') else $1 end"),
     sql("timezone(text, date)", "timezone($1, $2::timestamptz)"),
     sql("timezone(interval, timestamptz)", "$2::timestamp + $1"),
     sql("timezone(interval, timestamp)", "($2 - $1)::timestamptz"),

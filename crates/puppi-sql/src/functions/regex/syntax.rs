@@ -1,51 +1,36 @@
-//! Regular expressions as PostgreSQL and DuckDB write them, for the `regex` crate.
-
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
+//! Regular expressions as PostgreSQL and DuckDB write them, in the syntax of the `regex` crates.
 
 use puppi_core::{Error, Result};
-use regex::Regex;
+use regex_automata::util::syntax::Config;
 
-/// `flags` are PostgreSQL's, where `.` matches a line's end unless `n` is given. `r` asks for DuckDB's meaning.
-pub fn compiled(pattern: &str, flags: &str) -> Result<Rc<Regex>> {
-    thread_local!(static KNOWN: RefCell<HashMap<String, HashMap<String, Rc<Regex>>>> = RefCell::default());
-    if let Some(known) = KNOWN.with_borrow(|known| known.get(flags)?.get(pattern).cloned()) {
-        return Ok(known);
-    }
-    let mut source = String::from("(?s)");
-    for flag in flags.chars() {
-        source += match flag {
-            'g' | 'q' => "",
-            'i' => "(?i)",
-            'c' => "(?-i)",
-            'x' => "(?x)",
-            'n' | 'm' => "(?m-s)",
-            'p' | 'r' => "(?-ms)",
-            's' => "(?s-m)",
+/// The pattern and how to read it. `flags` are PostgreSQL's, and `r` asks for DuckDB's meaning.
+pub fn translated(pattern: &str, flags: &str) -> Result<(String, Config)> {
+    let is_duckdb = flags.contains('r');
+    let embedded = pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')'));
+    let (more, pattern) = embedded
+        .filter(|(own, _)| !is_duckdb && !flags.contains('q') && own.chars().all(|flag| flag.is_ascii_alphabetic()))
+        .unwrap_or(("", pattern));
+    let (mut config, mut is_literal) = (Config::new().dot_matches_new_line(true), false);
+    for flag in flags.chars().chain(more.chars()) {
+        config = match flag {
+            'g' | 'q' => config,
+            'i' | 'c' => config.case_insensitive(flag == 'i'),
+            'x' => config.ignore_whitespace(true),
+            'n' | 'm' | 'p' | 'r' | 's' => config.multi_line("nm".contains(flag)).dot_matches_new_line(flag == 's'),
             _ => {
                 return Err(Error::failed(format!("'{flag}' is no flag of a regular expression"))
                     .hint("they are g, i, c, n, m, p, s, q and x"));
             }
         };
+        is_literal |= flag == 'q';
     }
-    source += &if flags.contains('q') { regex::escape(pattern) } else { respelt(pattern, flags.contains('r'))? };
-    let regex = Rc::new(Regex::new(&source).map_err(|error| {
-        let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-        Error::failed(format!("{pattern:?} is not a regular expression that puppi takes: {cause}"))
-    })?);
-    KNOWN.with_borrow_mut(|known| {
-        let alike = known.entry(flags.to_owned()).or_default();
-        if alike.len() == 64 {
-            alike.clear();
-        }
-        alike.insert(pattern.to_owned(), regex.clone());
-    });
-    Ok(regex)
+    let keeps_to_line = !is_duckdb && !config.get_dot_matches_new_line();
+    Ok((if is_literal { regex_syntax::escape(pattern) } else { respelt(pattern, is_duckdb, keeps_to_line)? }, config))
 }
 
-/// DuckDB's classes have only ASCII, and PostgreSQL's have every alphabet's letters.
-fn respelt(pattern: &str, is_duckdb: bool) -> Result<String> {
+/// DuckDB's classes have only ASCII, and PostgreSQL's have every alphabet's letters. If the pattern `keeps_to_line`,
+/// `[^a]` does not match a line's end.
+fn respelt(pattern: &str, is_duckdb: bool, keeps_to_line: bool) -> Result<String> {
     const LETTERS: [(&str, &str); 4] = [
         ("[:alpha:]", r"\p{Alphabetic}"),
         ("[:alnum:]", r"\p{Alphabetic}0-9"),
@@ -53,7 +38,8 @@ fn respelt(pattern: &str, is_duckdb: bool) -> Result<String> {
         ("[:lower:]", r"\p{Ll}"),
     ];
     // Inside brackets, this is how many items they have so far.
-    let (mut out, mut rest, mut items) = (String::new(), pattern, None);
+    let pattern = pattern.replace("[[:<:]]", r"\m").replace("[[:>:]]", r"\M");
+    let (mut out, mut rest, mut items, mut is_negated) = (String::new(), &pattern[..], None, false);
     while let Some(letter) = rest.chars().next() {
         let (after, escaped) = (&rest[letter.len_utf8()..], rest.strip_prefix('\\').and_then(|own| own.chars().next()));
         let class = rest
@@ -78,6 +64,28 @@ fn respelt(pattern: &str, is_duckdb: bool) -> Result<String> {
             (_, Some('b'), _) => r"(?-u:\b)",
             (_, Some('w'), _) if is_duckdb => "[0-9A-Za-z_]",
             (_, Some('W'), _) if is_duckdb => "[^0-9A-Za-z_]",
+            (_, Some('B'), _) => {
+                if is_duckdb {
+                    r"(?-u:\B)"
+                } else {
+                    r"\\"
+                }
+            }
+            (_, Some('s'), _) => {
+                if is_duckdb {
+                    r"[\t\n\f\r\x20]"
+                } else {
+                    r"[\s--\x85\xa0\u2007\u202f]"
+                }
+            }
+            (_, Some('S'), _) => {
+                if is_duckdb {
+                    r"[^\t\n\f\r\x20]"
+                } else {
+                    r"[\S\x85\xa0\u2007\u202f]"
+                }
+            }
+            (']', _, Some(1..)) if is_negated && keeps_to_line => r"\n]",
             (_, Some('m'), _) => r"\b{start}",
             (_, Some('M'), _) => r"\b{end}",
             (_, Some('y'), _) => r"\b",
@@ -93,6 +101,7 @@ fn respelt(pattern: &str, is_duckdb: bool) -> Result<String> {
             }
             _ => own,
         };
+        is_negated = if items.is_none() { after.starts_with('^') } else { is_negated };
         items = match (own, items) {
             ("[", None) => Some(0),
             ("^", Some(0)) if out.ends_with("[^") => Some(0),

@@ -335,12 +335,15 @@ impl Binder<'_, '_> {
             }
             ("json_agg" | "jsonb_agg" | "json_group_array", [value]) => {
                 let items = self.collect(&self.to_json(value.clone())?, clauses)?;
-                self.call("_json_array", vec![items])
+                let between = Typed::text(if value.kind.is_nested() { ", \n " } else { ", " });
+                match name {
+                    "json_agg" => self.call("_json_array", vec![items, between]),
+                    _ => self.call(&format!("_{name}"), vec![items]),
+                }
             }
             ("json_object_agg" | "jsonb_object_agg" | "json_group_object", [key, value]) => {
-                let pairs =
-                    self.collect(&self.call("json_build_object", vec![key.clone(), value.clone()])?, clauses)?;
-                self.call("_json_merged", vec![pairs])
+                let pairs = self.collect(&self.call("json_object", vec![key.clone(), value.clone()])?, clauses)?;
+                self.call(&format!("_{name}"), vec![pairs])
             }
             ("median", [value]) if matches!(value.kind, Type::Integer | Type::Whole | Type::Real | Type::Float) => {
                 self.of("median", vec![self.key(self.cast(value.clone(), &Type::Float)?)?], &clauses.unordered())

@@ -99,6 +99,7 @@ impl Binder<'_, '_> {
             "struct_pack" if names.len() == listed(call).len() => {
                 self.bind_all(values).and_then(|own| self.record(names.into_iter().zip(own).collect()))
             }
+            "row" => self.literal(&ast::Expr::Tuple(arguments(call)?.into_iter().cloned().collect())),
             "make_interval" => {
                 let given = listed(call).iter().take(listed(call).len() - names.len()).cloned().collect_vec();
                 let mut parts = self.bind_all(positional(&given)?)?;
@@ -156,7 +157,8 @@ impl Binder<'_, '_> {
                 if !given.is_empty()
                     && given.iter().all(|own| matches!(own.kind, Type::List(_) | Type::Json(_) | Type::Null)) =>
             {
-                return given.into_iter().map(|own| Ok((name.to_owned(), self.to_list(own, Type::Text)?))).collect();
+                let items = |own| Ok((name.to_owned(), self.innermost(self.to_list(own, Type::Text)?)?));
+                return given.into_iter().map(items).collect();
             }
             "unnest" => {
                 return Err(crate::planner::values::cannot_take(name, &given)
@@ -167,6 +169,8 @@ impl Binder<'_, '_> {
                     .hint("the manual's SQL page lists them; a file is read by a source")
             })?,
         };
+        let each = |own| if name.starts_with("jsonb_") { self.call("_jsonb", vec![own]) } else { Ok(own) };
+        let given: Vec<_> = given.into_iter().map(each).try_collect()?;
         let all = (1..=given.len()).map(|at| format!("${at}")).join(", ");
         columns
             .iter()

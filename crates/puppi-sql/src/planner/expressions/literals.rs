@@ -48,6 +48,7 @@ impl Binder<'_, '_> {
             Tuple(values) | Struct { values, .. } => {
                 let field = |(own, at): (&ast::Expr, usize)| match own {
                     Named { expr, name } => Ok((name.value.clone(), self.bind(expr)?)),
+                    other if matches!(syntax, Tuple(_)) => Ok((format!("f{}", at + 1), self.bind(other)?)),
                     other => Ok((format!("c{at}"), self.bind(other)?)),
                 };
                 let fields = values.iter().zip(0..).map(field).collect::<Result<_>>()?;

@@ -110,7 +110,13 @@ impl Binder<'_, '_> {
             }
             other => (self.bind(other)?, chain),
         };
-        for step in rest {
+        for (step, at) in rest.iter().zip(1..) {
+            let is_index = |own: &AccessExpr| matches!(own, AccessExpr::Subscript(Subscript::Index { .. }));
+            let has_dimensions = matches!(value.kind.item(), Type::List(_)) && !self.dialect.own_types;
+            if has_dimensions && rest.get(at).map_or(is_index(step), |next| !is_index(step) || !is_index(next)) {
+                let hint = "give an index for each dimension, or take an inner array with array_element";
+                return Err(unsupported(step, hint));
+            }
             value = match step {
                 _ if let Some(name) = dotted(step) => self.field(value, &name.value)?,
                 AccessExpr::Subscript(Subscript::Index { index }) => match self.bind(index)? {

@@ -132,7 +132,8 @@ impl Planner<'_> {
     fn convert(&self, value: Typed, parameter: &str, kind: &Type) -> Result<Typed> {
         match (parameter, &value.kind) {
             ("astext", Type::Boolean) => self.call("_shown", vec![value]),
-            ("astext" | "text", _) => self.to_text(value),
+            ("astext", _) => self.written(value),
+            ("text", _) => self.to_text(value),
             ("asjson", _) => self.to_json(value),
             ("json", Type::Text | Type::Quoted) => Ok(value.with_kind(Type::JSON)),
             ("decimal", Type::Quoted) => self.to_decimal(value, true),
@@ -170,6 +171,7 @@ impl Planner<'_> {
         let (body, takes_nulls) = match definition.body {
             Body::Sql(text) => return self.expand(text, given),
             Body::Native(name) => return self.native_named(name, given),
+            Body::Refused(hint) => return Err(cannot_take(name, &given).hint(hint)),
             Body::Rust(body) => (body, false),
             Body::RustWithNulls(body) => (body, true),
         };

@@ -55,8 +55,7 @@ impl Planner<'_> {
             (Json(_), Integer) => self.cast(self.cast(value, &Type::NUMBER)?, to),
             (Json(_), _) if !to.is_nested() => self.cast(self.call("_unquoted", vec![value])?, to),
             (List(item), Json(_)) if item.is_json() => Ok(self.call("_json_array", vec![value])?.with_kind(to.clone())),
-            (List(item), Text) if !item.is_json() && !item.is_nested() => self.call("_array_text", vec![value]),
-            (List(_) | Other(_), Text) => Ok(self.as_stored_json(value)?.with_kind(Text)),
+            (List(_) | Other(_), Text) => self.nested_text(value),
             (_, Json(own)) if !from.is_text() || matches!(own, Item | Mixed) => {
                 Ok(self.to_json(value)?.with_kind(to.clone()))
             }
@@ -125,7 +124,7 @@ impl Planner<'_> {
             Type::Other(_) => {
                 let Some(fields) = self.spread(&value) else { return self.as_stored_json(value) };
                 let object = self.call(
-                    "json_build_object",
+                    "json_object",
                     fields?.into_iter().flat_map(|(name, own)| [Typed::text(&name), own]).collect(),
                 )?;
                 return Ok(self
@@ -144,15 +143,6 @@ impl Planner<'_> {
     pub(in crate::planner) fn as_stored_json(&self, value: Typed) -> Result<Typed> {
         let value = self.stored(value)?;
         Ok(if value.kind.is_json() { value } else { self.value(as_json(value.expr), Type::JSON) })
-    }
-
-    /// As a function of text takes it. A JSON string loses its quotes, and an array is JSON text.
-    pub(in crate::planner) fn to_text(&self, value: Typed) -> Result<Typed> {
-        match &value.kind {
-            Type::Json(_) => self.call("_unquoted", vec![value]),
-            kind if kind.is_nested() => Ok(self.as_stored_json(value)?.with_kind(Type::Text)),
-            _ => self.cast(value, &Type::Text),
-        }
     }
 
     /// As it leaves the query.

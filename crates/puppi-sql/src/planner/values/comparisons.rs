@@ -143,6 +143,7 @@ impl Planner<'_> {
     pub(in crate::planner) fn any_item(&self, value: Typed, operator: Operator, list: Typed) -> Result<Typed> {
         let list =
             self.to_list(list, if value.kind == Type::Null { Type::Text } else { value.kind.clone().settled() })?;
+        let list = if value.kind.is_nested() { list } else { self.innermost(list)? };
         let value = if value.kind == Type::Null {
             self.cast(value, &Some(list.kind.item()).filter(|own| *own != Type::Null).unwrap_or(Type::Text))?
         } else {

@@ -5,6 +5,7 @@ mod casts;
 mod comparisons;
 mod operators;
 mod special;
+mod texts;
 mod type_names;
 
 use std::sync::Arc;

@@ -48,6 +48,9 @@ impl Planner<'_> {
                 })
             }
             _ if symbol == "||" => self.concatenate(left, right),
+            _ if ["@>", "<@", "&&"].contains(&symbol) => {
+                self.call(symbol, vec![self.innermost(left)?, self.innermost(right)?])
+            }
             _ => self.call(symbol, vec![left, right]),
         }
     }
@@ -116,7 +119,7 @@ impl Planner<'_> {
             (Type::Binary, Type::Binary) => {
                 Ok(self.value(binary_expr(left.expr, Logic::StringConcat, right.expr), Type::Binary))
             }
-            _ => self.call("||", vec![self.to_text(left)?, self.to_text(right)?]),
+            _ => self.call("||", vec![self.written(left)?, self.written(right)?]),
         }
     }
 

@@ -72,6 +72,10 @@ impl Planner<'_> {
                 let series = self.expand("_series($1::timestamptz, $2::timestamptz, $3, $4)", all())?;
                 series.with_kind(Type::Timestamp(Timestamp { zoned: true, nanos: false, as_date: true }).list())
             }
+            ("array_length" | "array_upper", [list, _]) if matches!(list.kind.item(), Type::List(_)) => self.expand(
+                "case when $2 = 1 then nullif(len($1), 0) else array_length(array_element($1, 1), $2 - 1) end",
+                all(),
+            )?,
             ("list_sum", [list]) if list.kind.item().exact().is_some() => {
                 let kind = list
                     .kind

@@ -50,6 +50,16 @@ impl Planner<'_> {
         }
     }
 
+    /// PostgreSQL has no arrays of arrays, but arrays of several dimensions, whose items are the innermost ones.
+    pub(in crate::planner) fn innermost(&self, value: Typed) -> Result<Typed> {
+        match value.kind.item() {
+            inner @ Type::List(_) if !self.dialect.own_types => {
+                self.innermost(self.native_named("flatten", vec![value])?.with_kind(inner))
+            }
+            _ => Ok(value),
+        }
+    }
+
     fn cast_to_spelt(&self, value: Typed, spelt: &str) -> Result<Typed> {
         let (before, rest) = spelt.split_once('(').unwrap_or((spelt, ")"));
         let (sizes, after) = rest.split_once(')').unwrap_or_default();
@@ -88,16 +98,17 @@ impl Planner<'_> {
             ("varchar" | "character varying" | "char varying" | "nvarchar", &[length]) if !self.dialect.ignores_length => {
                 sized("left", self.cast(value, &Type::Text)?, length)
             }
-            // PostgreSQL pads it, and then leaves the padding out wherever the text is used.
-            ("char" | "character", length) if !self.dialect.ignores_length => {
-                self.call("rtrim", vec![sized("left", self.cast(value, &Type::Text)?, length.first().copied().unwrap_or(1))?])
+            ("char" | "character", length) | ("bpchar", length @ [_]) if !self.dialect.ignores_length => {
+                sized("_unpadded", self.cast(value, &Type::Text)?, length.first().copied().unwrap_or(1))
             }
+            ("bpchar", _) if !self.dialect.ignores_length => sized("_unpadded", self.cast(value, &Type::Text)?, -1),
             ("text" | "string" | "varchar" | "character varying" | "char varying" | "nvarchar" | "char" | "character" | "bpchar" | "name", _) => {
                 self.cast(value, &Type::Text)
             }
             ("uuid", _) => self.call("_uuid", vec![self.cast(value, &Type::Text)?]),
             ("bool" | "boolean", _) => self.cast(value, &Type::Boolean),
-            ("json" | "jsonb", _) => self.cast(value, &Type::JSON),
+            ("json", _) => self.cast(value, &Type::JSON),
+            ("jsonb", _) => self.call("_jsonb", vec![self.cast(value, &Type::JSON)?]),
             ("bytea" | "blob" | "binary" | "varbinary" | "bytes", _) => self.cast(value, &Type::Binary),
             ("date", _) => self.cast(value, &Type::Date),
             ("time" | "time without time zone", [] | [6..=9]) => self.cast(value, &Type::Time),
