@@ -113,8 +113,13 @@ impl<W: Write + Send> Exporter<W> {
 }
 
 /// Parquet's own intervals have no sign and only milliseconds, and Polars refuses them. Arrow's are bare numbers to DuckDB.
+/// DuckDB also rounds a decimal of more than 38 digits to a float.
 pub(crate) fn for_others(encoding: Encoding) -> Encoding {
-    if matches!(encoding, Encoding::Duration | Encoding::Interval) { Encoding::Text } else { encoding }
+    if matches!(encoding, Encoding::Duration | Encoding::Interval | Encoding::WideDecimal(_)) {
+        Encoding::Text
+    } else {
+        encoding
+    }
 }
 
 /// As DuckDB and PostgreSQL read one, such as `1 months 2 days 03:00:00`.
@@ -132,6 +137,10 @@ fn to_arrow(batch: &Batch, columns: &[ReadColumn], schema: &SchemaRef) -> Result
         Encoding::Duration | Encoding::Interval => {
             let values = arrays::values(&column.array, column.encoding);
             Ok(Arc::new(values.iter().map(interval_in_sql).collect::<StringArray>()) as _)
+        }
+        Encoding::WideDecimal(_) => {
+            let values = arrays::values(&column.array, column.encoding);
+            Ok(Arc::new(values.iter().map(|own| own.kind().map(|_| own.to_string())).collect::<StringArray>()) as _)
         }
         fixed => arrays::cast(&column.array, &arrays::data_type(fixed))
             .map_err(|error| error.within(format!("column \"{}\"", target.name))),

@@ -1,6 +1,7 @@
 //! Hive partitions: columns that are in a file's path, as in `sales/year=2025/part-0.parquet`, and not in the file.
 
 use percent_encoding::percent_decode_str;
+use puppi_core::plan::arrivals::partition_folders;
 
 use super::{Block, Request, csv};
 
@@ -9,8 +10,7 @@ const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// Each column and its text, the innermost folder first.
 pub fn of(path: &str) -> Vec<(String, String)> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
-    let pairs = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
-    let pairs = pairs.filter(|(name, _)| !name.is_empty());
+    let pairs = partition_folders(path);
     pairs.map(|(name, value)| (decode(name), if value == NULL { String::new() } else { decode(value) })).collect()
 }
 

@@ -73,7 +73,8 @@ impl Field {
             }
             ColumnType::Float => Value::Float(types::float8_from_sql(bytes).ok()?),
             ColumnType::String if !self.declared_json => Value::Text(text()?.into()),
-            ColumnType::String | ColumnType::Json => Value::json_or_text(text()?.into()),
+            ColumnType::String => Value::declared_json(text()?.into()),
+            ColumnType::Json => Value::json_or_text(text()?.into()),
             ColumnType::Decimal => Value::string(text()?.into(), Some(ColumnType::Decimal)),
             ColumnType::Binary => Value::Binary(bytes.into()),
             ColumnType::Date => match types::date_from_sql(bytes).ok()? {

@@ -17,6 +17,11 @@ pub struct Found {
 /// For the found file with this index, the digest of each of these beginnings that ends between two rows.
 pub type Beginnings<'a> = &'a dyn Fn(usize, &BTreeSet<u64>) -> Result<HashSet<Digest>>;
 
+/// The name and the value in each of a path's folders that is a Hive partition, such as `year=2025`, the innermost first.
+pub fn partition_folders(path: &str) -> impl Iterator<Item = (&str, &str)> {
+    path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')).filter(|(name, _)| !name.is_empty())
+}
+
 /// All that a source knows of its files.
 pub struct KnownFiles<'a> {
     pub read: &'a FilesRead,
@@ -124,7 +129,11 @@ impl<'a> Sorting<'a> {
         rest.retain(|index| {
             let file = &found[*index];
             let Some(alike) = by_version.get_mut(&file.stamp.version) else { return true };
-            let moved = alike.iter().position(|read| read.stamp.has_same_bytes(&file.stamp));
+            // In another partition, the same bytes are other rows.
+            let moved = alike.iter().position(|read| {
+                read.stamp.has_same_bytes(&file.stamp)
+                    && partition_folders(&read.name).eq(partition_folders(&file.name))
+            });
             moved.map(|moved| self.recognise(alike.remove(moved), file)).is_none()
         });
     }
@@ -245,7 +254,7 @@ mod tests {
 
     /// A file is `name=bytes@version`, and each byte is a row.
     fn file(spelt: &str) -> (Found, String) {
-        let (name, bytes, version) = spelt.split(['=', '@']).collect_tuple().unwrap();
+        let (version, bytes, name) = spelt.rsplitn(3, ['=', '@']).collect_tuple().unwrap();
         let stamp = Stamp { bytes: bytes.len() as u64, version: version.into(), digest: Some(Digest::of(bytes)) };
         (Found { name: name.into(), stamp }, bytes.into())
     }
@@ -292,6 +301,8 @@ mod tests {
             ("a=xy@1", "a=xy@2", "1 a"),
             ("a=xy@1", "", "1 gone"),
             ("a=xy@1", "b=xy@1", "1 b"),
+            ("p=1/a=xy@1", "p=1/b=xy@1", "1 p=1/b"),
+            ("p=1/a=xy@1", "p=2/a=xy@1", "2 p=2/a Changed { file: 1 }"),
             ("-a=xy@1", "a=xy@1", "1 a"),
             ("a=xy@1", "a=z@2 b=xy@1", "2 a New; 1 b"),
             ("a=xy@1", "a=xy@1 b=xy@2", "2 b New"),

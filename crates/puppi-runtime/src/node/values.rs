@@ -55,7 +55,7 @@ fn value(column: &CellColumn, row: usize, declared: Option<ColumnType>) -> Value
         Tag::String => Value::string(column.text(row).into(), declared),
         Tag::BigInt if spelling::decimal_parts(column.text(row)).is_none() => Value::Text(column.text(row).into()),
         Tag::BigInt => Value::whole(column.text(row).into()),
-        Tag::Json => Value::json_or_text(column.text(row).into()),
+        Tag::Json => Value::declared_json(column.text(row).into()),
         Tag::Binary => {
             Value::from_display(column.text(row), ColumnType::Binary).unwrap_or(Value::Text(column.text(row).into()))
         }

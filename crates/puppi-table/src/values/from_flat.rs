@@ -42,10 +42,8 @@ pub fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) ->
         {
             // SQL can put any text in a column that is marked as JSON, so the mark is not trusted.
             let text = flat::cast(array, &DataType::Utf8)?;
-            let values = text
-                .as_string::<i32>()
-                .iter()
-                .map(|text| text.map_or(Value::Null, |text| Value::json_or_text(text.into())));
+            let read = if flat::is_json(field) { Value::json_or_text } else { Value::declared_json };
+            let values = text.as_string::<i32>().iter().map(|text| text.map_or(Value::Null, |text| read(text.into())));
             Ok(from_values(values.collect(), Encoding::Json))
         }
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => as_encoding(Encoding::Text),

@@ -100,11 +100,7 @@ impl<'a> Value<'a> {
     }
 
     /// JSON if the text is valid JSON within the nesting limit, and otherwise a string.
-    /// JSON's `null` is null, as it would be once read into JavaScript.
     pub fn json_or_text(text: Cow<'a, str>) -> Self {
-        if text.trim() == "null" {
-            return Self::Null;
-        }
         let shallow =
             text.len() <= 2 * limits::JSON_DEPTH || spelling::json_depth(text.as_bytes()) <= limits::JSON_DEPTH;
         if shallow && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok() {
@@ -112,6 +108,11 @@ impl<'a> Value<'a> {
         } else {
             Self::Text(text)
         }
+    }
+
+    /// The same for text that is only declared to be JSON, in which `null` stands for a missing value.
+    pub fn declared_json(text: Cow<'a, str>) -> Self {
+        if text.trim() == "null" { Self::Null } else { Self::json_or_text(text) }
     }
 
     /// The inverse of `Display`, for a value known to be of type `kind`.

@@ -49,6 +49,35 @@ polars.DataFrame({"big": polars.Series([2**100], dtype=polars.Int128), "small": 
 }
 
 #[test]
+fn an_index_that_pandas_left_out_of_a_dataset_is_not_passed_over() {
+    let project = Project::new(
+        r#"source({ key: "lost", file: "lost/**/*.parquet" });
+        source({ key: "declared", file: "lost/**/*.parquet", schema: { v: "integer" } });
+        source({ key: "saved", file: "saved/**/*.parquet" });"#,
+    );
+    project.python(
+        r#"
+import pandas
+frame = pandas.DataFrame({"v": [1, 2], "p": ["a", "b"]}, index=pandas.RangeIndex(7, 9, name="id"))
+frame.to_parquet("lost", partition_cols=["p"])
+frame.to_parquet("saved", partition_cols=["p"], index=True)
+"#,
+    );
+    project.cli("run").exits(1).says("did not save the values of its index \"id\"");
+    assert_eq!(project.rows("declared")[1], json!({ "v": 2, "p": "b" }));
+    assert_eq!(project.rows("saved")[1], json!({ "v": 2, "id": 8, "p": "b" }));
+}
+
+#[test]
+fn duckdb_reads_every_digit_of_a_wide_decimal() {
+    let digits = "1234567890123456789012345678901234567890.25";
+    let project = Project::new(&format!(r#"source({{ key: "a", sql: "select '{digits}'::numeric as n" }});"#));
+    project.json("run", 0);
+    let file = project.json("files a", 0)["files"][0].to_string();
+    assert_eq!(project.python(&format!("import duckdb; print(duckdb.read_parquet({file}).fetchall()[0][0])")), digits);
+}
+
+#[test]
 fn a_formula_that_pandas_saved_is_no_zero() {
     let project = Project::new(r#"source({ key: "a", file: "a.xlsx", schema: { total: "float" } });"#);
     project

@@ -47,6 +47,18 @@ fn every_type_arrives_exactly_and_an_empty_result_keeps_its_types() {
 }
 
 #[test]
+fn the_null_of_json_stays_apart_from_that_of_sql() {
+    let database = Database::new();
+    let assets = source("select 1 as id, 'null'::jsonb as j union all select 2, null order by id", "")
+        + r#"model({ key: "b", sql: "select * from a" });
+        destination({ key: "out", from: "b", postgres: { url: env("DB"), table: "out" } });"#;
+    let project = project_on(&database, &assets);
+    project.json("run", 0);
+    assert_eq!(project.query("select j::text as j from b order by id"), json!([{ "j": "null" }, { "j": null }]));
+    assert_eq!(database.sql("select id from out where j = 'null'"), "1");
+}
+
+#[test]
 fn a_large_result_keeps_its_order_and_a_value_with_no_counterpart_is_held() {
     let database = Database::new();
     let query =

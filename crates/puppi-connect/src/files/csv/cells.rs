@@ -96,7 +96,7 @@ fn typed<'a>(text: &'a str, kind: ColumnType, reading: Reading, rules: &CellRule
         }
         ColumnType::Time => dates::parse_time(text).filter(|_| !text.contains(['+', '-'])).map(Value::Time),
         ColumnType::Interval => spelling::parse_interval(text),
-        ColumnType::Json => Some(Value::json_or_text(text.into())).filter(|value| !matches!(value, Value::Text(_))),
+        ColumnType::Json => Some(Value::declared_json(text.into())).filter(|value| !matches!(value, Value::Text(_))),
         ColumnType::Binary => BASE64_STANDARD.decode(text).ok().map(|bytes| Value::Binary(bytes.into())),
         ColumnType::String => None,
     }

@@ -24,7 +24,16 @@ use super::{Block, Feed, Request};
 
 pub(super) fn read(file: File, feed: &Feed) -> Result<()> {
     let failed = || footer::damaged(feed.name);
-    let Footer { metadata, in_micros, leaves, indexes } = Footer::read(&file, feed.name)?;
+    let Footer { metadata, in_micros, leaves, mut indexes } = Footer::read(&file, feed.name)?;
+    // Where there is a schema, it says whether the column is needed.
+    if let Some(lost) = indexes.iter().find(|index| !index.is_whole && feed.request.schema.is_none()) {
+        return Err(Error::failed(format!(
+            "{}: pandas did not save the values of its index \"{}\"",
+            feed.name, lost.name
+        ))
+        .hint("save the dataset with index=True, or declare a schema to read it without that column"));
+    }
+    indexes.retain(|index| index.is_whole);
     let schema = metadata.schema().clone();
     limits::check_columns(schema.fields().len()).map_err(|error| error.within(feed.name))?;
     if let Some(name) = schema.fields().iter().map(|field| field.name()).duplicates().next() {

@@ -12,6 +12,8 @@ use serde_json::Value;
 /// An index that counts up in even steps, of which only the ends are stored.
 pub struct RangeIndex {
     pub name: String,
+    /// Otherwise the file is a part of the table that the index numbers, and nothing says which rows it has.
+    pub is_whole: bool,
     start: i64,
     step: i64,
 }
@@ -24,14 +26,14 @@ impl RangeIndex {
     }
 }
 
-/// An index with no name only numbers the rows. One of another length is that of a table which this file is a part of.
+/// An index with no name only numbers the rows.
 pub fn range_indexes(note: &str, rows: i64) -> Vec<RangeIndex> {
     let index = |index: &Value| {
         let (start, stop, step) = (index["start"].as_i64()?, index["stop"].as_i64()?, index["step"].as_i64()?);
         let name = index["name"].as_str().map(String::from).or(index["name"].as_number().map(ToString::to_string))?;
         let length =
             (i128::from(stop) - i128::from(start) + i128::from(step - step.signum())).checked_div(step.into())?;
-        (length.max(0) == rows.into()).then_some(RangeIndex { name, start, step })
+        Some(RangeIndex { name, is_whole: length.max(0) == rows.into(), start, step })
     };
     let note: Value = serde_json::from_str(note).unwrap_or_default();
     note["index_columns"].as_array().into_iter().flatten().filter_map(index).collect()
