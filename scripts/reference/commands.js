@@ -29,21 +29,37 @@ const optionTable = (options) =>
     options.map(({ term, description }) => [code(term), sentences(description)]),
   );
 
+/**
+ * The commands that a help text lists. One that has commands of its own stands for those.
+ * @param {string} help
+ * @param {string[]} above
+ * @returns {{ name: string, description: string, usage: string | undefined, options: ReturnType<typeof entries>, own: string }[]}
+ */
+function listedIn(help, above) {
+  const listed = entries(help, "Commands").filter(({ term }) => term !== "help");
+  return listed.flatMap(({ term, description }) => {
+    const words = [...above, term];
+    const own = puppi([...words, "--help"]);
+    const inner = listedIn(own, words);
+    const options = [...entries(own, "Arguments"), ...entries(own, "Options")].filter(
+      (one) => !one.term.endsWith("--help"),
+    );
+    const usage = own.match(/^Usage: (.*)$/m)?.[1];
+    return inner.length > 0 ? inner : [{ name: words.join(" "), description, usage, options, own }];
+  });
+}
+
 export function readHelp() {
   const help = puppi(["--help"]);
-  const listed = entries(help, "Commands").filter(({ term }) => term !== "help");
-  const each = listed.map(({ term, description }) => {
-    const own = puppi([term, "--help"]);
-    const options = [...entries(own, "Arguments"), ...entries(own, "Options")];
-    const usage = own.match(/^Usage: (.*)$/m)?.[1];
-    return { name: term, description, usage, options: options.filter((one) => !one.term.endsWith("--help")), own };
-  });
-  return { everywhere: [...entries(help, "Everywhere"), ...entries(help, "Options")], commands: each };
+  return { everywhere: [...entries(help, "Everywhere"), ...entries(help, "Options")], commands: listedIn(help, []) };
 }
 
 export function commands() {
   const help = readHelp();
-  const index = help.commands.map(({ name, description }) => [`[${code(name)}](#puppi-${name})`, `${description}.`]);
+  const index = help.commands.map(({ name, description }) => [
+    `[${code(name)}](#puppi-${name.replace(" ", "-")})`,
+    `${description}.`,
+  ]);
   const sections = help.commands.flatMap(({ name, description, usage, options }) => [
     `## puppi ${name}`,
     `${description}.`,

@@ -18,8 +18,8 @@ export class Project {
   folder = join(this.#root, "project");
   /** No other variable reaches an example, so it cannot meet a real database or bucket. @type {NodeJS.ProcessEnv} */
   env = { PATH: `${this.#root}/bin:${process.env.PATH}`, HOME: this.#root, USER: "you", PYTHONUTF8: "1" };
-  /** @type {import("node:child_process").ChildProcess | undefined} */
-  #server;
+  /** @type {import("node:child_process").ChildProcess[]} */
+  #servers = [];
 
   /** An empty folder. @param {Test} test */
   constructor(test) {
@@ -29,7 +29,7 @@ export class Project {
     mkdirSync(join(this.#root, "node_modules"));
     symlinkSync(join(REPOSITORY, "node_modules/zod"), join(this.#root, "node_modules/zod"));
     test.after(async () => {
-      if (this.#server?.kill("SIGTERM")) await once(this.#server, "exit");
+      for (const server of this.#servers.reverse()) if (server.kill("SIGTERM")) await once(server, "exit");
       rmSync(this.#root, { recursive: true, force: true, maxRetries: 5 });
     });
   }
@@ -78,16 +78,21 @@ export class Project {
     return this.shell(`"${join(REPOSITORY, "node_modules/.bin/tsc")}" --noEmit`);
   }
 
-  /** Starts `puppi serve` on a free port of loopback, until the test ends. */
+  /** Starts a command that goes on until the test ends, and gives its first line. @param {string} command */
+  async start(command) {
+    const server = spawn("sh", ["-c", `exec ${command} 2>&1`], { cwd: this.folder, env: this.env });
+    this.#servers.push(server);
+    const [greeting] = await once(createInterface({ input: server.stdout }), "line", {
+      signal: AbortSignal.timeout(60_000),
+    });
+    return String(greeting);
+  }
+
+  /** Starts `puppi serve` on a free port of loopback. */
   async serve() {
-    const server = spawn(binary(), ["serve", "--port", "0"], { cwd: this.folder, env: this.env });
-    this.#server = server;
-    const complaints = text(server.stderr);
-    for await (const greeting of createInterface({ input: server.stdout })) {
-      const [, address, token] = greeting.match(/(http:\/\/[\d.:]+)\/#token=(\S+)/) ?? [];
-      assert.ok(address && token, `puppi serve gave no link: ${greeting}`);
-      return { greeting, address, token };
-    }
-    throw new Error(`puppi serve gave no address\n${await complaints}`);
+    const greeting = await this.start("puppi serve --port 0");
+    const [, address, token] = greeting.match(/(http:\/\/[\d.:]+)\/#token=(\S+)/) ?? [];
+    assert.ok(address && token, `puppi serve gave no link: ${greeting}`);
+    return { greeting, address, token };
   }
 }

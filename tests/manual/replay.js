@@ -37,6 +37,11 @@ export async function replay(test, project, page, { isTour = false } = {}) {
 
   /** @param {string} command */
   async function type(command) {
+    if (command.startsWith("puppi cluster ")) {
+      const greeting = await project.start(real(command).replace("--port 50050", "--port 0"));
+      addresses.set("df://127.0.0.1:50050", greeting.match(/df:\S+/)?.[0] ?? assert.fail(greeting));
+      return greeting;
+    }
     if (command !== "puppi serve")
       return project.shell(real(command), Number(command.match(/# exits (\d+)$/)?.[1] ?? 0));
     const { greeting, address, token } = await project.serve();

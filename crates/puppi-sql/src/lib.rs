@@ -3,7 +3,7 @@
 //! This crate knows nothing of the catalog or of languages. [`Sql`] parses a [`Query`] and runs it over [`Tables`].
 
 pub mod checks;
-mod cluster;
+pub mod cluster;
 mod corrections;
 pub mod cursor;
 mod dialect;
@@ -29,6 +29,5 @@ pub use lineage::cursor_filter::CursorFilter;
 pub use plan::Plan;
 pub use query::{CHECKED_ROWS, Query};
 pub use rows::Rows;
-use session::Planned;
 pub use session::{Output, ROWS_FOR_A_CORE, Sql, Tables};
 pub use tables::annotated::ANNOTATED;

@@ -7,7 +7,7 @@ use datafusion::common::{Column, TableReference};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::functions_aggregate::count::count;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
 use crate::errors::{explain, external};
 use crate::planner::{Context, Planner, Source, Typed};
@@ -22,8 +22,6 @@ pub(crate) struct Inputs<'a> {
     /// What `now()` gives.
     pub now: puppi_core::Timestamp,
     pub tables: &'a Tables,
-    /// Gives each table that it reads: here, or on a cluster.
-    pub sources: &'a dyn Fn(&str) -> puppi_core::Result<Arc<dyn TableSource>>,
     pub parameters: &'a [Typed],
 }
 
@@ -96,10 +94,10 @@ impl Plan {
         self.then(|rows| rows.aggregate(NO_GROUPS, [count_rows()]))
     }
 
-    /// The tables that it reads.
-    #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a cluster is told of them"))]
-    pub(crate) fn tables(&self) -> Vec<&str> {
+    /// Of `all`, the tables that it reads or lists.
+    pub(crate) fn tables<'a>(&'a self, all: &'a Tables) -> Vec<&'a str> {
         match &self.0 {
+            Node::Query(query, _) if query.lists_tables() => all.names().map(String::as_str).collect(),
             Node::Table(name) => vec![name],
             Node::Query(query, alias) => query.tables().iter().map(|name| meant(name, alias)).collect(),
             Node::Rules(rules, table) => rules
@@ -108,7 +106,7 @@ impl Plan {
                 .chain([table])
                 .map(|name| if name == CHECKED_ROWS { table } else { name }.as_str())
                 .collect(),
-            Node::Step(inputs, _) => inputs.iter().flat_map(Self::tables).collect(),
+            Node::Step(inputs, _) => inputs.iter().flat_map(|own| own.tables(all)).collect(),
         }
     }
 
@@ -118,7 +116,7 @@ impl Plan {
                 let source = |name: &str| {
                     Ok(Source {
                         table: inputs.tables.read_by(meant(name, alias))?,
-                        rows: (inputs.sources)(meant(name, alias))?,
+                        rows: inputs.tables.source(meant(name, alias))?,
                     })
                 };
                 let Inputs { state, now, tables, parameters, .. } = *inputs;
@@ -129,7 +127,7 @@ impl Plan {
             };
         let built = match &self.0 {
             Node::Table(name) => {
-                LogicalPlanBuilder::scan(TableReference::bare(name.as_str()), (inputs.sources)(name)?, None)
+                LogicalPlanBuilder::scan(TableReference::bare(name.as_str()), inputs.tables.source(name)?, None)
             }
             Node::Query(query, alias) => match &query.syntax {
                 Syntax::Statement(statement) => return planned(query, alias, &|planner| planner.statement(statement)),

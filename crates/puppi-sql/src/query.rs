@@ -13,7 +13,8 @@ use puppi_core::{Error, Result};
 
 use crate::cursor::CursorQuery;
 use crate::errors::does_not_parse;
-use crate::planner::{CLOCKS, Typed};
+use crate::planner::CLOCKS;
+use crate::session::Settings;
 use crate::{Sql, dialect};
 
 /// The table that a parsed predicate is about.
@@ -31,9 +32,8 @@ pub(crate) enum Syntax {
 #[derive(Debug, Clone)]
 pub struct Query {
     pub(crate) syntax: Syntax,
-    dialect: Dialect,
-    /// What `$cursorFrom` stands for.
-    cursor: Typed,
+    pub(crate) written: String,
+    pub(crate) settings: Settings,
     found: Found,
     tables: Vec<String>,
     volatile: bool,
@@ -50,11 +50,7 @@ impl Query {
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
-        self.dialect
-    }
-
-    pub(crate) fn cursor(&self) -> &Typed {
-        &self.cursor
+        self.settings.dialect
     }
 
     /// How often it has this name in `from`.
@@ -244,7 +240,7 @@ impl Sql {
                 .iter()
                 .any(|name| name.to_lowercase().starts_with("current_") && changes(&(name.to_lowercase(), 0)));
         let tables = found.tables.iter().filter(|name| !is_listing(name)).unique().cloned().collect();
-        let text = CursorQuery::new(text, &GenericDialect)?;
-        Ok(Query { syntax, dialect: self.dialect, cursor: self.cursor.clone(), found, tables, volatile, text })
+        let (written, text) = (text.to_owned(), CursorQuery::new(text, &GenericDialect)?);
+        Ok(Query { syntax, written, settings: self.settings.clone(), found, tables, volatile, text })
     }
 }

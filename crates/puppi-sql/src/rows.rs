@@ -20,12 +20,10 @@ use crate::planner::Mark;
 use crate::{Output, explain};
 
 pub struct Rows {
-    #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a cluster needs the plan again"))]
-    pub(super) logical: LogicalPlan,
     /// The result's names and marks.
     schema: SchemaRef,
-    shown: Shown,
-    execution: Execution,
+    pub(super) shown: Shown,
+    pub(super) execution: Execution,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,12 +34,12 @@ pub(super) enum Shown {
 }
 
 impl Rows {
-    pub(super) fn new(logical: LogicalPlan, shown: Shown, execution: Execution) -> Self {
+    pub(super) fn new(logical: &LogicalPlan, shown: Shown, execution: Execution) -> Self {
         let schema = match shown {
             Shown::Rows => logical.schema().inner().clone(),
             _ => Arc::new(Schema::new(vec![Field::new("plan", DataType::Utf8, false)])),
         };
-        Self { logical, schema, shown, execution }
+        Self { schema, shown, execution }
     }
 
     fn observer(&self, declared: Option<&schema::Schema>, observe: Observe) -> Observer {
@@ -93,7 +91,6 @@ impl Rows {
     }
 
     /// A batch of this query's that was computed elsewhere.
-    #[cfg(feature = "ballista")]
     pub(super) fn values(&self, batch: &RecordBatch) -> Result<Vec<Vec<Value<'static>>>> {
         Ok(Batch::from(self.observer(None, from_arrow::observe).chunk(batch)?).to_rows().collect())
     }
@@ -106,13 +103,14 @@ impl Rows {
     }
 
     /// Stores the result's columns, with no rows.
-    pub(super) async fn write_none(&self, Output { staging, progress, declared, .. }: &Output<'_>) -> Result<Written> {
+    async fn write_none(&self, Output { staging, progress, declared, .. }: &Output<'_>) -> Result<Written> {
         let mut writer = TableWriter::new(staging.clone(), progress.clone());
         writer.write(self.observer(*declared, from_arrow::observe_to_store).chunk(&self.no_rows())?).await?;
         writer.finish(*declared).await
     }
 
     pub(super) async fn write(self, output: &Output<'_>) -> Result<Written> {
+        self.check_names()?;
         let Output { ref staging, ref progress, declared, in_one_piece } = *output;
         let mut tasks = JoinSet::new();
         let partitions = self.parts(in_one_piece).await.map_err(explain)?;

@@ -14,13 +14,14 @@ use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::sql_text::table_named;
 use puppi_core::state::increment::Cursor;
-use puppi_core::{Error, Result};
+use puppi_core::{Error, Result, Timestamp};
 use puppi_table::threads::cores;
 use puppi_table::values::Column;
 use puppi_table::{Progress, Staging, Table, Value, Written};
+use serde::{Deserialize, Serialize};
 
-use crate::cluster;
-use crate::cluster::Cluster;
+use crate::checks::Count;
+use crate::cluster::{Cluster, Question};
 use crate::errors::explain;
 use crate::execution::{Execution, Splitting, memory, pool};
 use crate::optimizer::optimize;
@@ -67,7 +68,7 @@ impl Tables {
         self.get(name.trim_end_matches(ANNOTATED))
     }
 
-    fn source(&self, name: &str) -> Result<Arc<dyn TableSource>> {
+    pub(crate) fn source(&self, name: &str) -> Result<Arc<dyn TableSource>> {
         let table = self.read_by(name)?;
         Ok(if name.ends_with(ANNOTATED) {
             provider_as_source(Arc::new(annotated::provider(table).map_err(explain)?))
@@ -81,12 +82,27 @@ impl Tables {
 #[derive(Clone)]
 pub struct Sql {
     pub(crate) state: Arc<SessionState>,
-    pub(crate) dialect: Dialect,
-    /// What `$cursorFrom` stands for.
-    pub(crate) cursor: Typed,
+    pub(crate) settings: Settings,
     context: Arc<TaskContext>,
-    splitting: Splitting,
-    pub(crate) cluster: Option<Cluster>,
+    pub(crate) splitting: Splitting,
+    cluster: Option<Cluster>,
+}
+
+/// What a query's meaning depends on, beside its text and its tables.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub dialect: Dialect,
+    cursor: Option<Cursor>,
+    declared_cursor: Option<ColumnType>,
+}
+
+impl Settings {
+    /// What `$cursorFrom` stands for.
+    pub fn cursor(&self) -> Typed {
+        let value = self.cursor.as_ref().and_then(|own| constant(&Value::from_display(&own.text, own.kind)?).ok());
+        let kind = self.declared_cursor.map_or(Type::Null, |kind| Type::of(&sql_field("", Encoding::plain(kind))));
+        value.unwrap_or_else(|| Typed::null(kind))
+    }
 }
 
 /// Where a query's result is stored.
@@ -96,14 +112,6 @@ pub struct Output<'a> {
     pub declared: Option<&'a Schema>,
     /// Otherwise each partition has a file of its own.
     pub in_one_piece: bool,
-}
-
-/// A query that is ready to run here, and what it takes to run it elsewhere.
-#[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only a cluster needs the query again"))]
-pub(crate) struct Planned<'a> {
-    pub(crate) plan: &'a Plan,
-    pub(crate) tables: &'a Tables,
-    pub(crate) rows: Rows,
 }
 
 impl Sql {
@@ -119,8 +127,7 @@ impl Sql {
         datafusion_functions_json::register_all(&mut state).map_err(explain)?;
         Ok(Self {
             state: Arc::new(state),
-            dialect: Dialect::default(),
-            cursor: Typed::null(Type::Null),
+            settings: Settings::default(),
             context,
             splitting: Splitting { cores: cores(), rows_for_each: ROWS_FOR_A_CORE },
             cluster: None,
@@ -128,12 +135,16 @@ impl Sql {
     }
 
     pub fn dialect(&self) -> Dialect {
-        self.dialect
+        self.settings.dialect
     }
 
     /// What it parses has this dialect's meaning.
     pub fn in_dialect(&self, dialect: Dialect) -> Self {
-        Self { dialect, ..self.clone() }
+        self.with(Settings { dialect, ..self.settings.clone() })
+    }
+
+    pub(crate) fn with(&self, settings: Settings) -> Self {
+        Self { settings, ..self.clone() }
     }
 
     /// For tests: even a few rows are split into several partitions and batches, as a large table's are.
@@ -150,9 +161,7 @@ impl Sql {
 
     /// With `$cursorFrom` bound. With no value yet it is a null, of the type `declared` if there is one.
     pub fn with_cursor(&self, cursor: Option<&Cursor>, declared: Option<ColumnType>) -> Self {
-        let value = cursor.and_then(|cursor| constant(&Value::from_display(&cursor.text, cursor.kind)?).ok());
-        let none = || Typed::null(declared.map_or(Type::Null, |kind| Type::of(&sql_field("", Encoding::plain(kind)))));
-        Self { cursor: value.unwrap_or_else(none), ..self.clone() }
+        self.with(Settings { cursor: cursor.cloned(), declared_cursor: declared, dialect: self.dialect() })
     }
 
     /// The columns that a query would store, if it plans against these tables. Nothing is read.
@@ -171,27 +180,38 @@ impl Sql {
         self.start(&query.into(), tables, parameters).await
     }
 
-    /// Runs a plan, and gives all its rows.
+    /// Runs a plan here, and gives all its rows.
     pub(crate) async fn fetch(&self, plan: &Plan, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
-        let planned = Planned { plan, tables, rows: self.start(plan, tables, &[]).await? };
-        if let Some(cluster) = &self.cluster
-            && let Some(rows) = cluster.told(cluster::fetch(cluster, &planned).await)?
-        {
-            return Ok(rows);
+        self.start(plan, tables, &[]).await?.collect().await
+    }
+
+    /// Runs a query, and gives all its rows.
+    pub async fn all_rows(&self, query: &Query, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
+        self.with(query.settings.clone()).answer(Question::Query(query.written.clone()), tables).await
+    }
+
+    /// The one row that a count gives.
+    pub(crate) async fn count(&self, count: Count, tables: &Tables) -> Result<Vec<Value<'static>>> {
+        Ok(self.answer(Question::Count(count), tables).await?.concat())
+    }
+
+    async fn answer(&self, question: Question, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
+        match &self.cluster {
+            Some(cluster) => cluster.answer(self, question, tables).await,
+            None => self.fetch(&question.plan(self)?, tables).await,
         }
-        planned.rows.collect().await
     }
 
     /// Runs a query, and stores its result.
     pub async fn write(&self, query: &Query, tables: &Tables, output: &Output<'_>) -> Result<Written> {
-        let planned = Planned { plan: &query.into(), tables, rows: self.run(query, tables, &[]).await? };
-        planned.rows.check_names()?;
-        if let Some(cluster) = &self.cluster
-            && let Some(written) = cluster.told(cluster::write(cluster, &planned, output).await)?
-        {
-            return Ok(written);
+        match &self.cluster {
+            Some(cluster) => {
+                cluster
+                    .write(&self.with(query.settings.clone()), Question::Query(query.written.clone()), tables, output)
+                    .await
+            }
+            None => self.run(query, tables, &[]).await?.write(output).await,
         }
-        planned.rows.write(output).await
     }
 
     /// Runs a query here, and stores those of its rows that `column > cursor` would not select.
@@ -209,12 +229,22 @@ impl Sql {
     }
 
     pub(crate) async fn start(&self, plan: &Plan, tables: &Tables, parameters: &[Value<'_>]) -> Result<Rows> {
+        self.start_at(chrono::Utc::now(), plan, tables, parameters)
+    }
+
+    /// With `now` as what `now()` gives.
+    pub(crate) fn start_at(
+        &self,
+        now: Timestamp,
+        plan: &Plan,
+        tables: &Tables,
+        parameters: &[Value<'_>],
+    ) -> Result<Rows> {
         // Text from a program takes the type of what it meets, as text in quotes does.
         let parameter =
             |value| constant(value).map(|own| if own.kind == Type::Text { own.with_kind(Type::Quoted) } else { own });
         let parameters: Vec<_> = parameters.iter().map(parameter).try_collect()?;
-        let sources = &|name: &str| tables.source(name);
-        let inputs = Inputs { state: &self.state, now: chrono::Utc::now(), tables, sources, parameters: &parameters };
+        let inputs = Inputs { state: &self.state, now, tables, parameters: &parameters };
         let logical = plan.logical(&inputs)?;
         let (query, shown) = match &logical {
             LogicalPlan::Explain(own) => (&*own.plan, Shown::Steps),
@@ -222,7 +252,7 @@ impl Sql {
             query => (query, Shown::Rows),
         };
         let query = Arc::new(optimize(query).map_err(explain)?);
-        Ok(Rows::new(logical, shown, Execution::new(query, self.state.clone(), self.context.clone(), self.splitting)))
+        Ok(Rows::new(&logical, shown, Execution::new(query, self.state.clone(), self.context.clone(), self.splitting)))
     }
 }
 

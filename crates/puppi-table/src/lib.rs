@@ -21,7 +21,7 @@ pub use bucket::S3Access;
 pub use export::{ExportFormat, Exporter};
 pub use origins::Origins;
 pub use read::Table;
-pub use staging::Staging;
+pub use staging::{Naming, Staging};
 pub use storage::{Storage, StoredFile};
 pub use values::{Batch, Chunk, Value};
 pub use write::{Progress, RowFilter, TableWriter, Written};

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use puppi_core::fail_point::step;
 use puppi_core::state::materialization::DataFile;
 use puppi_core::{AssetKey, Context, Result};
+use serde::{Deserialize, Serialize};
 
 use crate::Storage;
 use crate::storage::{Place, StoredFile};
@@ -21,10 +22,18 @@ use crate::write::FileWriter;
 #[derive(Debug)]
 pub struct Staging {
     storage: Storage,
-    folder: String,
-    writer: String,
+    naming: Naming,
     files: Mutex<Vec<String>>,
     drafts: Arc<Drafts>,
+}
+
+/// What the paths of a write's files start with.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Naming {
+    folder: String,
+    writer: String,
+    /// Keeps apart the files of other processes that write for the same writer.
+    mark: String,
 }
 
 /// The files that are not yet synced, or not yet in the bucket.
@@ -64,18 +73,30 @@ impl Drafts {
 impl Storage {
     /// Room for one write's files. Their names start with `writer`, which tells `gc` whose they are.
     pub fn stage(&self, asset: &AssetKey, writer: &str, scratch: &Path) -> Arc<Staging> {
+        self.staged(Naming { folder: asset.to_string(), writer: writer.to_owned(), mark: String::new() }, scratch)
+    }
+
+    /// Room for a part of another process's write. No other part, and no other try at this one, gets the same names.
+    pub fn stage_part(&self, naming: Naming, scratch: &Path) -> Arc<Staging> {
+        self.staged(Naming { mark: uuid::Uuid::new_v4().simple().to_string(), ..naming }, scratch)
+    }
+
+    fn staged(&self, naming: Naming, scratch: &Path) -> Arc<Staging> {
         let root = match &self.place {
             Place::Folder { root, .. } => root.to_path_buf(),
             Place::Bucket { .. } => scratch.join("upload"),
         };
-        let (storage, folder, writer) = (self.clone(), asset.to_string(), writer.to_owned());
-        Arc::new(Staging { storage, folder, writer, files: Mutex::default(), drafts: Drafts::new(root, false) })
+        Arc::new(Staging { storage: self.clone(), naming, files: Mutex::default(), drafts: Drafts::new(root, false) })
     }
 }
 
 impl Staging {
     pub fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    pub fn naming(&self) -> &Naming {
+        &self.naming
     }
 
     fn local(&self, path: &str) -> PathBuf {
@@ -93,8 +114,7 @@ impl Staging {
     pub fn another(&self) -> Arc<Self> {
         Arc::new(Self {
             storage: self.storage.clone(),
-            folder: self.folder.clone(),
-            writer: self.writer.clone(),
+            naming: self.naming.clone(),
             files: Mutex::default(),
             drafts: Drafts::new(self.drafts.root.clone(), self.drafts.settled_folder.load(Ordering::Relaxed)),
         })
@@ -109,16 +129,17 @@ impl Staging {
         self.files.lock().clear();
     }
 
-    /// The path of a new file of this write.
-    pub fn reserve(&self) -> String {
-        static NEXT: AtomicU32 = AtomicU32::new(0);
-        let path = format!("{}/{}-{}.parquet", self.folder, self.writer, NEXT.fetch_add(1, Ordering::Relaxed));
-        self.files.lock().push(path.clone());
-        path
+    /// Takes on a durable file that another process wrote for this write.
+    pub fn adopt(self: &Arc<Self>, data: DataFile) -> StoredFile {
+        self.files.lock().push(data.path.clone());
+        self.holding(data)
     }
 
     pub(crate) fn create(&self) -> Result<FileWriter> {
-        let path = self.reserve();
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let Naming { folder, writer, mark } = &self.naming;
+        let path = format!("{folder}/{writer}-{mark}{}.parquet", NEXT.fetch_add(1, Ordering::Relaxed));
+        self.files.lock().push(path.clone());
         step("write.create").with_context(|| format!("cannot create {}", self.local(&path).display()))?;
         self.drafts.files.lock().insert(path.clone(), None);
         let will_be_synced = matches!(self.storage.place, Place::Folder { durable: true, .. });
@@ -171,9 +192,12 @@ impl Staging {
         };
         files.iter().try_for_each(|file| sync("sync.file", &self.local(file)))?;
         // Another process may have made a folder and died before it synced it, so none is taken on trust.
-        let folders =
-            if self.drafts.settled_folder.load(Ordering::Relaxed) { 1 } else { self.folder.split('/').count() + 2 };
-        let folder = self.local(&self.folder);
+        let folders = if self.drafts.settled_folder.load(Ordering::Relaxed) {
+            1
+        } else {
+            self.naming.folder.split('/').count() + 2
+        };
+        let folder = self.local(&self.naming.folder);
         folder.ancestors().take(folders).try_for_each(|folder| sync("sync.folder", folder))
     }
 

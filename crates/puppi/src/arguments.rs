@@ -243,10 +243,42 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         allow_host: Vec<String>,
     },
+    /// Be a part of a cluster that runs SQL
+    #[cfg(feature = "ballista")]
+    Cluster {
+        #[command(subcommand)]
+        role: ClusterRole,
+    },
     /// Print a shell's completion script
     Completions {
         /// The shell to complete in
         shell: clap_complete::Shell,
+    },
+}
+
+#[cfg(feature = "ballista")]
+#[derive(Subcommand)]
+pub enum ClusterRole {
+    /// Take queries, and share them out between the executors
+    Scheduler {
+        /// The address to listen on; it has no login, so keep it to a private network
+        #[arg(long, default_value = "127.0.0.1")]
+        host: String,
+        /// The port to listen on; 0 takes a free one
+        #[arg(long, value_name = "N", default_value_t = 50050)]
+        port: u16,
+    },
+    /// Run a scheduler's queries on this machine
+    Executor {
+        /// The scheduler, such as df://127.0.0.1:50050
+        #[arg(long, value_name = "URL")]
+        scheduler: String,
+        /// The address to listen on, which the scheduler and the other executors must reach
+        #[arg(long, default_value = "127.0.0.1")]
+        host: String,
+        /// Listen on this port and the next; 0 takes two free ones
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        port: u16,
     },
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Named;
 use crate::declare::schema::ColumnType;
 
 /// The physical form of a column. Each holds its values exactly.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
     Null,
@@ -65,8 +65,14 @@ impl NestedType {
     }
 }
 
+impl<'de> Deserialize<'de> for NestedType {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|spelling| Self::new(&spelling))
+    }
+}
+
 /// What an encoding keeps of a SQL type beyond its general encoding.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Form {
     #[default]
     General,
@@ -146,7 +152,7 @@ impl Encoding {
 }
 
 /// A column as readers get it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadColumn {
     pub name: String,
     pub encoding: Encoding,

@@ -1,5 +1,7 @@
 //! What a column's encoding must be able to hold.
 
+use serde::{Deserialize, Serialize};
+
 use super::encoding::{Encoding, Form};
 use crate::declare::schema::ColumnType;
 
@@ -8,7 +10,7 @@ pub const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 
 /// Grows with each value seen. The encoding of a larger extent holds every value of a smaller one
 /// exactly, so widening a column never loses anything.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
     /// One bit for each type, by its place in [`ColumnType::ALL`].
     pub kinds: u16,

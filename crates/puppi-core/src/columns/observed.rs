@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use serde::{Deserialize, Serialize};
+
 use super::encoding::{Encoding, ReadColumn};
 use crate::declare::schema::{Column, ColumnType, Schema};
 use crate::{ByName, Named};
 
 /// How many values of one sort a column has.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub rows: u64,
     /// Where the first one is, if the producer has an order: `row 7`, `orders.csv:8`.
     pub first: Option<Place>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     /// Counted from 0.
     pub row: u64,
@@ -48,7 +50,7 @@ impl Tally {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ObservedColumn {
     pub name: String,
     pub encoding: Encoding,
@@ -102,18 +104,19 @@ impl ObservedColumn {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Observed {
     pub rows: u64,
     pub columns: ByName<ObservedColumn>,
     /// Those of the columns that the write's batch, or one of its files, did not have at all. They hold nulls there.
     pub absent: BTreeMap<String, Absence>,
     /// For stored columns that were declared to be one: in how many rows none of them has a value.
+    #[serde(skip)]
     pub joint_nulls: BTreeMap<Vec<String>, u64>,
 }
 
 /// The files, or the batch, that lack a column.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Absence {
     pub rows: u64,
     /// How many files lack it, and the first of them.

@@ -1,6 +1,8 @@
 //! What the planner is told about a column of a data file. It guides plans, and no result rests on it.
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ColumnStatistics {
     pub nulls: u64,
     /// Counted in a small file, and estimated from a sample in a large one.

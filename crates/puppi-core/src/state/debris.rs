@@ -42,7 +42,8 @@ pub struct Knowledge {
 /// The writer whose name a file's starts with. `None` for a file that puppi did not name.
 pub fn writer_of(path: &str) -> Option<&str> {
     let (writer, number) = path.rsplit('/').next()?.strip_suffix(".parquet")?.split_once('-')?;
-    (writer.len() == 16 && u64::from_str_radix(writer, 16).is_ok() && number.parse::<u32>().is_ok()).then_some(writer)
+    let is_hex = |text: &str| !text.is_empty() && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    (writer.len() == 16 && is_hex(writer) && is_hex(number)).then_some(writer)
 }
 
 impl Knowledge {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::safe_point::SafePoint;
 use crate::MaterializationId;
@@ -10,7 +10,7 @@ use crate::declare::incremental::Incremental;
 use crate::declare::schema::ColumnType;
 
 /// The greatest value of the cursor column.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor {
     #[serde(rename = "type")]
     pub kind: ColumnType,

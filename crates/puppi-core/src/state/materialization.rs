@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::files_read::FilesRead;
 use super::inbox::Arrival;
 use super::increment::{Cursor, Increment};
@@ -134,7 +136,7 @@ impl Contents {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataFile {
     /// From the root of storage.
     pub path: String,
@@ -142,11 +144,11 @@ pub struct DataFile {
     pub bytes: u64,
     /// One checksum for each block of the file, in base64.
     pub checksums: String,
-    /// In place of those, the store's own checksum of a file that a cluster wrote.
+    /// In place of those, the store's own checksum of a file that a cluster wrote in format 1.
     pub etag: Option<String>,
     /// The file's own columns, kept where it may become part of other tables. Without them, it has its table's.
     pub columns: Option<Vec<(ObservedColumn, Extent)>>,
-    /// One for each of the file's columns. Files of format 1, and those that a cluster wrote, have none.
+    /// One for each of the file's columns. Files of format 1 have none.
     pub statistics: Vec<ColumnStatistics>,
 }
 

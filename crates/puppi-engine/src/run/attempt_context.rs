@@ -152,7 +152,11 @@ impl<'a> AttemptContext<'a> {
         let (log, told) = (self.host.log.clone(), self.told.clone());
         let tell = move |ran: Ran| match ran {
             _ if !told.lock().insert(ran.clone()) => {}
-            Ran::Remotely => log.add(LogLevel::Debug, "SQL ran on the Ballista cluster".into()),
+            Ran::Remotely(1) => log.add(LogLevel::Debug, "SQL ran on the Ballista cluster".into()),
+            Ran::Remotely(count) => {
+                log.add(LogLevel::Debug, format!("SQL ran on the Ballista cluster, split between {count} executors"))
+            }
+            Ran::NotYet => log.add(LogLevel::Warn, "SQL waits, since the cluster has no executor".into()),
             Ran::Locally(why) => log.add(LogLevel::Warn, format!("SQL runs locally, since {why}")),
         };
         Ok(sql.on(Cluster { scheduler, tell: Arc::new(tell) }))

@@ -226,10 +226,7 @@ impl Mender<'_> {
             if self.storage.verify(data).await.is_err() {
                 extract(&mut self.archive, &format!("data/{}", data.path), &self.copy).context(&data.path)?;
                 self.storage.upload(&self.copy, &data.path).await?;
-                // A file that a cluster wrote has only the store's own checksum, which an upload may change.
-                if data.etag.is_none() {
-                    self.storage.verify(data).await?;
-                }
+                self.storage.verify(data).await?;
             }
         }
         Ok(())

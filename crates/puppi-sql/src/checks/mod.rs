@@ -1,10 +1,9 @@
 //! The checks that need no code, run in SQL on a stored write.
 
+mod counts;
 mod offenders;
 mod text;
 
-use datafusion::functions_aggregate::min_max::max;
-use datafusion::logical_expr::{ExprFunctionExt, ident};
 use futures::future::join_all;
 use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
@@ -12,15 +11,15 @@ use puppi_core::declare::check::{Check, CheckKind, Reference};
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::judge::result::Outcome;
 use puppi_core::state::materialization::Write;
-use puppi_core::{Error, Result, Timestamp};
+use puppi_core::{AssetKey, Error, Result, Timestamp};
 use puppi_table::values::spelling::DAY_NANOS;
 use puppi_table::{Table, Value};
 
+pub(crate) use self::counts::Count;
+use self::counts::{Counted, Measure};
 pub use self::offenders::Offenders;
 pub use self::text::{contract_query, offending_query};
-use crate::plan::{NO_GROUPS, count_rows};
-use crate::planner::rule_column;
-use crate::{Plan, Sql, Tables};
+use crate::{Sql, Tables};
 
 pub type Verdict = (Outcome, Option<String>);
 
@@ -45,6 +44,11 @@ impl Subject {
         inputs.insert(&whole_name, whole);
         let (sql, key) = (sql.in_dialect(asset.dialect), asset.key.to_string());
         Self { sql, tables: inputs, whole: whole.clone(), batch, key, whole_name, batch_name }
+    }
+
+    /// The table that a reference to an asset means.
+    fn table_of<'a>(&'a self, asset: &'a AssetKey) -> &'a str {
+        if asset.as_str() == self.key { &self.whole_name } else { asset.as_str() }
     }
 
     pub fn examine(&self, whole: bool) -> Examination<'_> {
@@ -77,7 +81,7 @@ pub struct Examination<'a> {
 impl Examination<'_> {
     async fn judge(&self, checks: &[&Check], latest: Option<&Write>) -> Vec<Result<Verdict>> {
         // Rules and freshness share one scan. If that fails, each is tried alone, to find whose fault it is.
-        let shared = checks.iter().positions(|check| is_measured(&check.kind)).collect_vec();
+        let shared = checks.iter().positions(|check| measure(&check.kind).is_some()).collect_vec();
         let mut measured = vec![None; checks.len()];
         if shared.len() > 1
             && let Ok(values) = self.measure(shared.iter().map(|index| &checks[*index].kind).collect()).await
@@ -134,8 +138,7 @@ impl Examination<'_> {
 
     /// SQL would cast text to the other side's type, under which "01" is 1 and "a" is an error.
     fn check_comparable(&self, Reference { columns, asset, targets, .. }: &Reference) -> Result<()> {
-        let other =
-            if asset.as_str() == self.subject.key { &self.subject.whole } else { self.tables.get(asset.as_str())? };
+        let other = self.tables.get(self.subject.table_of(asset))?;
         let kind =
             |table: &Table, name: &str| table.columns().iter().find(|column| column.name == name)?.encoding.kind();
         for (column, target) in columns.iter().zip(targets) {
@@ -155,25 +158,20 @@ impl Examination<'_> {
 
     /// In one scan: for each rule the number of rows that break it, and for freshness the newest value.
     async fn measure(&self, kinds: Vec<&CheckKind>) -> Result<Vec<Value<'static>>> {
-        let (mut rules, mut measures) = (Vec::new(), Vec::new());
-        for kind in kinds {
-            let measure = match kind {
-                CheckKind::Expect { predicate, .. } => {
-                    rules.push(self.sql.parse_predicate(predicate)?);
-                    count_rows().filter(ident(rule_column(rules.len() - 1))).build().map_err(crate::explain)?
-                }
-                CheckKind::Freshness(freshness) => max(ident(&freshness.column)),
-                _ => return Err(Error::failed("this check cannot share a scan")),
-            };
-            measures.push(measure.alias(format!("m{}", measures.len())));
-        }
-        let plan = Plan::rules(rules, self.name).then(move |rows| rows.aggregate(NO_GROUPS, measures.clone()));
-        Ok(self.sql.fetch(&plan, self.tables).await?.concat())
+        self.count(Counted::Measures(kinds.into_iter().filter_map(measure).collect())).await
+    }
+
+    async fn count(&self, counted: Counted) -> Result<Vec<Value<'static>>> {
+        self.sql.count(Count(self.name.to_owned(), counted), self.tables).await
     }
 }
 
-fn is_measured(kind: &CheckKind) -> bool {
-    matches!(kind, CheckKind::Expect { .. } | CheckKind::Freshness(_))
+fn measure(kind: &CheckKind) -> Option<Measure> {
+    match kind {
+        CheckKind::Expect { predicate, .. } => Some(Measure::Broken(predicate.clone())),
+        CheckKind::Freshness(freshness) => Some(Measure::Newest(freshness.column.clone())),
+        _ => None,
+    }
 }
 
 fn moment(value: Value, column: &str) -> Result<Option<Timestamp>> {

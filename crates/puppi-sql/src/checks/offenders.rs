@@ -1,6 +1,5 @@
 //! The plan that selects a check's offending rows. Counts, samples and leaving out offending rows all use it.
 
-use datafusion::functions_aggregate::sum::sum;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, Operator, binary_expr, ident, lit};
 use futures::TryStreamExt;
 use itertools::Itertools;
@@ -12,15 +11,16 @@ use puppi_core::{Error, Result};
 use puppi_table::{RowFilter, Value};
 
 use super::Examination;
-use crate::Plan;
+use super::counts::{Counted, Measure};
 use crate::functions::as_json::as_json;
 use crate::functions::numbers::float_key;
-use crate::plan::{NO_GROUPS, column_of, count_rows};
+use crate::plan::{column_of, count_rows};
 use crate::planner::rule_column;
 use crate::tables::annotated::{ANNOTATED, row_column, type_column};
+use crate::{Plan, Sql};
 
 /// A name for the count of each key, which no column of the key has.
-fn copies(columns: &[String]) -> String {
+pub(super) fn copies(columns: &[String]) -> String {
     format!("@copies of {}", columns.concat())
 }
 
@@ -56,7 +56,7 @@ fn key(rows: &LogicalPlanBuilder, name: &str, column: Expr) -> Expr {
 }
 
 /// Each value of the columns that several rows have, and how many.
-fn repeated(rows: &Plan, columns: &[String]) -> Plan {
+pub(super) fn repeated(rows: &Plan, columns: &[String]) -> Plan {
     let columns = columns.to_vec();
     rows.then(move |rows| {
         let keys = columns.iter().map(|name| key(&rows, name, ident(name)).alias(name)).collect_vec();
@@ -68,7 +68,7 @@ fn repeated(rows: &Plan, columns: &[String]) -> Plan {
 }
 
 /// The rows that have no null in these columns.
-fn given(rows: LogicalPlanBuilder, columns: &[String]) -> datafusion::error::Result<LogicalPlanBuilder> {
+pub(super) fn given(rows: LogicalPlanBuilder, columns: &[String]) -> datafusion::error::Result<LogicalPlanBuilder> {
     rows.filter(columns.iter().map(|name| ident(name).is_not_null()).reduce(Expr::and).unwrap_or(lit(true)))
 }
 
@@ -82,6 +82,32 @@ fn matching(rows: &Plan, join: JoinType, others: &Plan, operator: Operator, [own
         let on = pairs.iter().map(pair).collect_vec();
         rows.alias("t")?.join_on(others.alias("k")?.build()?, join, on)
     })
+}
+
+/// The rows of `table` that have a value in each of its columns, and no match in `known`.
+pub(super) fn unknown([table, known]: [&str; 2], columns: [&[String]; 2]) -> Plan {
+    let own = columns[0].to_vec();
+    let rows = Plan::table(table).then(move |rows| given(rows, &own));
+    matching(&rows, JoinType::LeftAnti, &Plan::table(known), Operator::Eq, columns)
+}
+
+/// The rows of a rule's own query, with `table` where it says `name`.
+pub(super) fn selected(sql: &Sql, text: &str, name: &str, table: &str) -> Result<Plan> {
+    let query = sql.parse(text)?;
+    query.check_only_reads().map(|()| Plan::query_on(query, name, table))
+}
+
+fn finds_no_rows() -> Error {
+    Error::failed("this check finds no rows")
+}
+
+/// A sum of nothing is 0.
+fn number(row: Vec<Value>) -> Result<u64> {
+    match row[..] {
+        [Value::Integer(count)] => Ok(count as u64),
+        [Value::Null] => Ok(0),
+        _ => Err(Error::failed("the count of offending rows is not a number")),
+    }
 }
 
 pub struct Offenders<'a>(pub(super) &'a Examination<'a>);
@@ -98,23 +124,16 @@ impl Offenders<'_> {
                     rows.filter(ident(rule_column(0)))?.project(own)
                 })
             }
-            CheckKind::Offenders { sql: text, .. } => {
-                let query = sql.parse(text)?;
-                query.check_only_reads().map(|()| Plan::query_on(query, name, &table))?
-            }
+            CheckKind::Offenders { sql: text, .. } => selected(sql, text, name, &table)?,
             CheckKind::Unique { columns } => {
                 let keys = repeated(&Plan::table(*name), columns);
                 matching(&Plan::table(table), JoinType::LeftSemi, &keys, Operator::Eq, [columns, columns])
             }
             CheckKind::References(Reference { asset, columns, targets, .. }) => {
-                let known =
-                    Plan::table(if asset.as_str() == subject.key { &subject.whole_name } else { asset.as_str() });
-                let own = columns.clone();
-                let rows = Plan::table(table).then(move |rows| given(rows, &own));
-                matching(&rows, JoinType::LeftAnti, &known, Operator::Eq, [columns, targets])
+                unknown([&table, subject.table_of(asset)], [columns, targets])
             }
             CheckKind::Custom { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_) => {
-                return Err(Error::failed("this check finds no rows"));
+                return Err(finds_no_rows());
             }
         })
     }
@@ -145,31 +164,27 @@ impl Offenders<'_> {
         numbered.then(move |rows| rows.project([ident(&row)]))
     }
 
-    /// The one number that a plan gives. A sum of nothing is 0.
+    /// The one number that a plan gives, on this machine.
     async fn number(&self, plan: &Plan) -> Result<u64> {
-        match self.0.sql.fetch(plan, self.0.tables).await?.concat()[..] {
-            [Value::Integer(count)] => Ok(count as u64),
-            [Value::Null] => Ok(0),
-            _ => Err(Error::failed("the count of offending rows is not a number")),
-        }
+        number(self.0.sql.fetch(plan, self.0.tables).await?.concat())
     }
 
     pub async fn count(&self, kind: &CheckKind) -> Result<u64> {
-        let count = match kind {
-            // One scan and no join, which a large table needs.
-            CheckKind::Unique { columns } => {
-                let all = sum(ident(copies(columns)));
-                repeated(&Plan::table(self.0.name), columns).then(move |keys| keys.aggregate(NO_GROUPS, [all.clone()]))
+        let counted = match kind.clone() {
+            CheckKind::Expect { predicate, .. } => Counted::Measures(vec![Measure::Broken(predicate)]),
+            CheckKind::Offenders { sql, .. } => Counted::Selected(sql),
+            CheckKind::Unique { columns } => Counted::Repeated(columns),
+            CheckKind::References(Reference { asset, columns, targets, .. }) => {
+                Counted::Unknown { columns, known: self.0.subject.table_of(&asset).to_owned(), targets }
             }
-            _ => self.plan(kind, false)?.counted(),
+            _ => return Err(finds_no_rows()),
         };
-        self.number(&count).await
+        number(self.0.count(counted).await?)
     }
 
     /// How many rows have a value in each of these columns.
     pub async fn count_given(&self, columns: &[String]) -> Result<u64> {
-        let columns = columns.to_vec();
-        self.number(&Plan::table(self.0.name).then(move |rows| given(rows, &columns)).counted()).await
+        number(self.0.count(Counted::Given(columns.to_vec())).await?)
     }
 
     /// Those of these columns that have a NaN.

@@ -22,6 +22,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::Execution;
+use super::share::Slice;
 use crate::optimizer::{Columns, Id};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -170,10 +171,11 @@ impl Execution {
     }
 
     /// For tests: a table's few rows in as many parts as a large table's.
-    pub(super) async fn scattered(&self, flow: Flow) -> Result<Flow> {
+    pub(super) async fn scattered(&self, flow: Flow, slice: Slice) -> Result<Flow> {
         let ids = flow.ids.clone();
         let batches: Vec<_> = stream::iter(flow.parts).flatten().try_collect().await?;
-        let count = self.splitting.cores;
+        let (own, count) = (slice.of(batches.len() as u64), self.splitting.cores);
+        let batches = &batches[own.start as usize..own.end as usize];
         let part = |at| {
             stream::iter(batches[at * batches.len() / count..(at + 1) * batches.len() / count].to_vec()).map(Ok).boxed()
         };

@@ -1,6 +1,5 @@
 //! Aggregates and sorts, which DataFusion's operators do and spill.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -25,8 +24,8 @@ use itertools::Itertools;
 
 use super::buffer::compacted;
 use super::flow::{batch, started};
-use super::{Execution, Flow, KeyFilter, and, pool};
-use crate::optimizer::{Id, Node, ids};
+use super::{Execution, Flow, KeyFilter, pool};
+use crate::optimizer::{Id, Node, asked, ids};
 
 /// Reads a column or a constant.
 pub struct Arguments<R>(pub R);
@@ -69,15 +68,17 @@ impl Execution {
         wanted: &[Id],
         filters: &[KeyFilter],
     ) -> Result<Flow> {
-        let asked: HashSet<_> = wanted.iter().collect();
-        let (made, calls): (Vec<_>, Vec<_>) =
-            calls.iter().filter(|(id, _)| asked.contains(id)).map(|(id, call)| (*id, call)).unzip();
+        let (made, calls): (Vec<_>, Vec<_>) = asked(calls, wanted).unzip();
         if keys.is_empty() && calls.is_empty() {
             let one_row = batch(&self.columns().schema(&[]), Vec::new(), 1);
             return Ok(self.flow(&[], vec![stream::iter([one_row]).boxed()]));
         }
-        let given = and(keys, calls.iter().flat_map(|call| ids(&Expr::AggregateFunction((*call).clone()))));
-        let mut rows = self.start(&node.inputs[0], &given, filters).await?;
+        let (given, has_partials, is_partial) =
+            (node.needs(0, wanted), self.share.has_partials_of(node), self.share.gives_partials_of(node));
+        let mut rows = match has_partials {
+            true => self.flow(&given, vec![stream::empty().boxed()]),
+            false => self.start(&node.inputs[0], &given, filters).await?,
+        };
         let (arguments, schema) = (Arguments(rows.reader()), rows.schema.clone());
         let function = |(id, AggregateFunction { func, params }): (&Id, &&AggregateFunction)| {
             let mut values = arguments.values(&params.args);
@@ -105,15 +106,19 @@ impl Execution {
         {
             rows = self.sorted(self.merged(rows)?, own.order_bys().to_vec(), None)?;
         }
-        let (is_split, groups) = (rows.parts.len() > 1, PhysicalGroupBy::new_single(groups));
+        let (is_split, groups) =
+            (rows.parts.len() > 1 || has_partials || is_partial, PhysicalGroupBy::new_single(groups));
         let mode = if is_split { AggregateMode::Partial } else { AggregateMode::Single };
         let output = [keys, &made].concat();
         let (first, rows) = self.spilling(rows, |rows| {
             AggregateExec::try_new(mode, groups, functions, only.clone(), rows, schema.clone())
         })?;
-        if !is_split {
-            return Ok(rows.renamed(&output, self.columns()));
-        }
+        let rows = match () {
+            _ if is_partial => return Ok(rows),
+            _ if has_partials => self.earlier_stage(node, wanted, rows.schema)?,
+            _ if is_split => rows,
+            _ => return Ok(rows.renamed(&output, self.columns())),
+        };
         let (groups, functions, rows) =
             (first.group_expr().as_final(), first.aggr_expr().to_vec(), rows.into_plan(None)?);
         let (mode, exchange): (_, Arc<dyn ExecutionPlan>) = match self.splitting.partitions(node.rows as u64) {
@@ -156,14 +161,14 @@ impl Execution {
 
     pub(super) async fn sort(
         &self,
-        input: &Arc<Node>,
+        node: &Node,
         order: &[SortExpr],
         fetch: Option<usize>,
         wanted: &[Id],
         filters: &[KeyFilter],
     ) -> Result<Flow> {
-        let given = and(wanted, order.iter().flat_map(|key| ids(&key.expr)));
-        let rows = self.start(input, &given, if fetch.is_some() { &[] } else { filters }).await?;
+        let given = node.needs(0, wanted);
+        let rows = self.start(&node.inputs[0], &given, if fetch.is_some() { &[] } else { filters }).await?;
         let order = Arguments(rows.reader()).order(order);
         let rows = self.sorted(rows, order.clone(), fetch)?;
         match LexOrdering::new(order) {

@@ -19,7 +19,7 @@ use super::buffer::{Buffer, compacted, needed};
 use super::flow::{later, places};
 use super::keys::{Keys, hashes};
 use super::values::Value;
-use super::{Batches, Execution, Flow, KeyFilter, and, pool, within};
+use super::{Batches, Execution, Flow, KeyFilter, pool};
 use crate::corrections::safe_first;
 use crate::optimizer::{Id, Join, JoinKind, Node};
 
@@ -42,19 +42,12 @@ struct Joining {
 }
 
 impl Execution {
-    pub(super) async fn join(
-        &self,
-        join: &Join,
-        inputs: [&Arc<Node>; 2],
-        wanted: &[Id],
-        filters: &[KeyFilter],
-    ) -> Result<Flow> {
+    pub(super) async fn join(&self, node: &Node, join: &Join, wanted: &[Id], filters: &[KeyFilter]) -> Result<Flow> {
         let conditions = self.conditions(&join.conditions).await?;
         let condition =
             safe_first(conditions)?.as_ref().map(|own: &Expr| self.compiled(own)).transpose()?.map(Arc::new);
         let keys = [0, 1].map(|side| join.keys.iter().map(|key| key[side]).collect_vec());
-        let used = and(wanted, keys.concat().into_iter().chain(condition.iter().flat_map(|own| own.uses.clone())));
-        let given = inputs.map(|input| within(&used, input));
+        let (inputs, given) = (&node.inputs, [0, 1].map(|side| node.needs(side, wanted)));
         let size = |side: usize| inputs[side].rows * (given[side].len() + 3) as f64;
         let few_rows = if self.splitting.rows_for_each == 0 { 0.0 } else { FEW_ROWS };
         let (held, other) = if inputs[1].rows > few_rows && size(0) < size(1) { (0, 1) } else { (1, 0) };
@@ -72,7 +65,7 @@ impl Execution {
                 .filter(|([from, _], own)| *from == own.column);
             filters.extend(alike.filter_map(|([_, to], own)| own.on(to, self.columns())).collect_vec());
         }
-        let rows = self.buffered(self.start(inputs[held], &given[held], &filters).await?, TABLE_BYTES).await?;
+        let rows = self.buffered(self.start(&inputs[held], &given[held], &filters).await?, TABLE_BYTES).await?;
         let keeps_unmatched =
             join.kind == JoinKind::Full || other == 0 && matches!(join.kind, JoinKind::Left | JoinKind::Anti);
         if rows.rows == 0 && !keeps_unmatched {
@@ -86,7 +79,7 @@ impl Execution {
                 filters.extend(KeyFilter { column: key[held], keys: Arc::new(own) }.on(key[other], self.columns()));
             }
         }
-        let others = self.start(inputs[other], &given[other], &filters).await?;
+        let others = self.start(&inputs[other], &given[other], &filters).await?;
         let Join { kind, nulls_match, .. } = *join;
         let joining =
             Joining { execution: self.clone(), kind, given, keys, nulls_match, condition, wanted: wanted.to_vec() };

@@ -12,6 +12,7 @@ pub mod memory;
 pub mod pool;
 mod recursion;
 mod scan;
+mod share;
 mod spill;
 mod values;
 mod window;
@@ -35,7 +36,8 @@ use self::buffer::Buffer;
 pub use self::flow::Batches;
 use self::flow::Flow;
 use self::keys::KeyFilter;
-use crate::optimizer::{Columns, Id, JoinKind, Node, Optimized, Stacked, Step, Tree};
+pub use self::share::{Share, Slice};
+use crate::optimizer::{Columns, Id, JoinKind, Node, Optimized, Stacked, Step, Tree, and};
 
 /// One run of a query.
 #[derive(Clone)]
@@ -47,6 +49,8 @@ pub struct Execution {
     kept: Vec<Arc<OnceCell<Arc<Buffer>>>>,
     /// For each recursive query that this is a step of, the rows that it added last.
     earlier: HashMap<String, Arc<Buffer>>,
+    /// On a cluster, the part of the query that runs here.
+    pub share: Arc<Share>,
 }
 
 /// How a query's rows are split between cores.
@@ -63,16 +67,6 @@ impl Splitting {
     }
 }
 
-/// Both lists, with each column once.
-fn and(wanted: &[Id], more: impl IntoIterator<Item = Id>) -> Vec<Id> {
-    wanted.iter().copied().chain(more).unique().collect()
-}
-
-/// Those of the columns that `node` has.
-fn within(wanted: &[Id], node: &Node) -> Vec<Id> {
-    wanted.iter().copied().filter(|id| node.columns.contains(id)).collect()
-}
-
 impl Execution {
     pub fn new(
         query: Arc<Optimized>,
@@ -81,7 +75,7 @@ impl Execution {
         splitting: Splitting,
     ) -> Self {
         let kept = query.kept.iter().map(|_| Arc::default()).collect();
-        Self { query, state, context, splitting, kept, earlier: HashMap::new() }
+        Self { query, state, context, splitting, kept, earlier: HashMap::new(), share: Arc::default() }
     }
 
     fn columns(&self) -> &Columns {
@@ -113,13 +107,14 @@ impl Execution {
             let filters = filters.iter().filter(|own| node.columns.contains(&own.column)).cloned().collect_vec();
             let mut flow = self.start_step(node, wanted, &filters).await?.select(wanted, self.columns());
             // These may have dropped only some of a key's rows, on which a later step could fail.
-            if matches!(&node.step, Step::Union(_))
+            if self.share.has_rows_of(node)
+                || matches!(&node.step, Step::Union(_))
                 || matches!(&node.step, Step::Join(own) if own.kind != JoinKind::Inner)
             {
                 flow = filters.into_iter().fold(flow, |flow, filter| filter.applied(flow, self.columns()));
             }
             if self.splitting.rows_for_each == 0 && matches!(node.step, Step::Scan { .. }) {
-                flow = self.scattered(flow).await?;
+                flow = self.scattered(flow, self.share.slice_of(node)).await?;
             }
             let node = node.clone();
             Ok(flow.each(move |part| {
@@ -134,6 +129,7 @@ impl Execution {
     async fn start_step(&self, node: &Arc<Node>, wanted: &[Id], filters: &[KeyFilter]) -> Result<Flow> {
         let input = || &node.inputs[0];
         match &node.step {
+            _ if self.share.has_rows_of(node) => self.earlier_stage(node, wanted, self.columns().schema(wanted)),
             Step::Scan { table, first, conditions, .. } => {
                 self.scan(node, (table, *first), conditions, wanted, filters).boxed().await
             }
@@ -146,12 +142,12 @@ impl Execution {
                     .ok_or_else(|| internal_datafusion_err!("{name} is read outside its query"))?;
                 Ok(self.read(rows.clone(), ids))
             }
-            Step::Filter(conditions) => self.filter(input(), conditions, wanted, filters).boxed().await,
-            Step::Compute(values) => self.compute(input(), values, wanted, filters).boxed().await,
-            Step::Join(join) => self.join(join, [input(), &node.inputs[1]], wanted, filters).boxed().await,
+            Step::Filter(conditions) => self.filter(node, conditions, wanted, filters).boxed().await,
+            Step::Compute(values) => self.compute(node, values, wanted, filters).boxed().await,
+            Step::Join(join) => self.join(node, join, wanted, filters).boxed().await,
             Step::Aggregate { keys, calls } => self.aggregate(node, keys, calls, wanted, filters).boxed().await,
-            Step::Window { partition, calls } => self.window(input(), partition, calls, wanted, filters).boxed().await,
-            Step::Sort { order, fetch } => self.sort(input(), order, *fetch, wanted, filters).boxed().await,
+            Step::Window { partition, calls } => self.window(node, partition, calls, wanted, filters).boxed().await,
+            Step::Sort { order, fetch } => self.sort(node, order, *fetch, wanted, filters).boxed().await,
             Step::Limit { skip, fetch } => {
                 let rows = self.start(input(), wanted, &[]).await?;
                 self.run(Arc::new(GlobalLimitExec::new(self.in_order(rows)?.into_plan(None)?, *skip, *fetch)), wanted)
@@ -161,11 +157,11 @@ impl Execution {
                 self.recursion(node, name, *is_distinct, stacked).boxed().await
             }
             Step::Unnest(lists) => {
-                let kept = within(wanted, input());
+                let kept = wanted.iter().copied().filter(|id| input().columns.contains(id)).collect_vec();
                 let [given, made] =
                     [0, 1].map(|side| lists.iter().map(|own| own[side]).chain(kept.iter().copied()).collect_vec());
                 let rows = self
-                    .start(input(), &and(&given, []), filters)
+                    .start(input(), &node.needs(0, wanted), filters)
                     .await?
                     .select(&given, self.columns())
                     .into_plan(None)?;
@@ -198,7 +194,7 @@ impl Execution {
         let from: HashMap<_, _> = stacked.columns.iter().zip(&stacked.from[input]).collect();
         let given = wanted.iter().map(|id| *from[id]).collect_vec();
         let filters = filters.iter().filter_map(|own| own.on(*from[&own.column], self.columns())).collect_vec();
-        let rows = self.start(&node.inputs[input], &and(&given, []), &filters).await?;
+        let rows = self.start(&node.inputs[input], &node.needs(input, wanted), &filters).await?;
         Ok(rows.select(&given, self.columns()).renamed(wanted, self.columns()))
     }
 

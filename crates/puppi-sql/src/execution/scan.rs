@@ -21,6 +21,7 @@ use puppi_table::values::arrays;
 use puppi_table::write::has_range;
 
 use super::flow::{batch, later};
+use super::share::Slice;
 use super::values::Value;
 use super::{Batches, Execution, Flow, KeyFilter};
 use crate::corrections::can_fail;
@@ -105,8 +106,12 @@ impl Execution {
 
             batch_rows: self.context.session_config().batch_size(),
         });
-        let (rows, count) = (table.rows(), self.splitting.partitions(table.rows()) as u64);
-        let parts = (0..count).map(|part| scan.clone().stretch(rows * part / count..rows * (part + 1) / count));
+        // In a test, the few rows are sliced once they are read.
+        let rows =
+            if self.splitting.rows_for_each == 0 { Slice::WHOLE } else { self.share.slice_of(node) }.of(table.rows());
+        let count = self.splitting.partitions(rows.end - rows.start) as u64;
+        let parts = (0..count).map(|index| Slice { index, count }.of(rows.end - rows.start));
+        let parts = parts.map(|part| scan.clone().stretch(rows.start + part.start..rows.start + part.end));
         Ok(Flow { are_stretches: true, ..self.flow(wanted, parts.collect()) })
     }
 }

@@ -15,7 +15,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::flow::{batch, places, typed};
-use super::{Execution, Flow, KeyFilter, and, within};
+use super::{Execution, Flow, KeyFilter, and};
 use crate::corrections::{can_fail, guarded};
 use crate::errors::{external, too_many_rows};
 use crate::optimizer::{Id, Node, ids};
@@ -95,25 +95,25 @@ impl Execution {
 
     pub(super) async fn filter(
         &self,
-        input: &Arc<Node>,
+        node: &Node,
         conditions: &[Expr],
         wanted: &[Id],
         filters: &[KeyFilter],
     ) -> Result<Flow> {
         let tests: Vec<_> = self.conditions(conditions).await?.iter().map(|own| self.compiled(own)).try_collect()?;
-        let given = and(wanted, tests.iter().flat_map(|test| test.uses.clone()));
+        let given = node.needs(0, wanted);
         let places = places(&given);
         let keep = move |rows: &RecordBatch, _: &SchemaRef| {
             tests.iter().try_fold(rows.clone(), |rows, test| {
                 Ok(filter_record_batch(&rows, &test.holds(rows.num_rows(), |id| rows.column(places[&id]).clone())?)?)
             })
         };
-        Ok(self.start(input, &given, filters).await?.map((&given, self.columns()), keep))
+        Ok(self.start(&node.inputs[0], &given, filters).await?.map((&given, self.columns()), keep))
     }
 
     pub(super) async fn compute(
         &self,
-        input: &Arc<Node>,
+        node: &Node,
         values: &[(Id, Expr)],
         wanted: &[Id],
         filters: &[KeyFilter],
@@ -122,8 +122,8 @@ impl Execution {
         for (id, value) in values.iter().filter(|(id, _)| asked.contains(id)) {
             bound.push((*id, self.bound(value).await?));
         }
-        let given = and(&within(wanted, input), bound.iter().flat_map(|(_, value)| ids(value)));
-        let rows = self.start(input, &given, filters).await?;
+        let given = node.needs(0, wanted);
+        let rows = self.start(&node.inputs[0], &given, filters).await?;
         if bound.is_empty() {
             return Ok(rows);
         }

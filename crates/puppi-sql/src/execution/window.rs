@@ -1,6 +1,6 @@
 //! Window functions, over rows that are sorted by their partition and their order.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -23,25 +23,23 @@ use parking_lot::Mutex;
 use super::buffer::{Buffer, compacted};
 use super::flow::{batch, places, typed};
 use super::groups::Arguments;
-use super::{Batches, Execution, Flow, KeyFilter, and, pool, within};
-use crate::optimizer::{Id, Node, ids};
+use super::{Batches, Execution, Flow, KeyFilter, and, pool};
+use crate::optimizer::{Id, Node, asked, ids};
 
 impl Execution {
     pub(super) async fn window(
         &self,
-        input: &Arc<Node>,
+        node: &Node,
         partition: &[Id],
         calls: &[(Id, WindowFunction)],
         wanted: &[Id],
         filters: &[KeyFilter],
     ) -> Result<Flow> {
-        let asked: HashSet<_> = wanted.iter().collect();
-        let (made, calls): (Vec<_>, Vec<_>) =
-            calls.iter().filter(|(id, _)| asked.contains(id)).map(|(id, call)| (*id, call)).unzip();
+        let (input, (made, calls)): (_, (Vec<_>, Vec<_>)) = (&node.inputs[0], asked(calls, wanted).unzip());
         let Some(first) = calls.first() else { return self.start(input, wanted, filters).await };
         // The columns that the functions use come first, so they have the same places with and without the others.
         let used = and(partition, calls.iter().flat_map(|call| ids(&Expr::from((*call).clone()))));
-        let given = and(&used, within(wanted, input));
+        let given = node.needs(0, wanted);
         let filters = filters.iter().filter(|own| partition.contains(&own.column)).cloned().collect_vec();
         let mut rows = self.by_keys(self.start(input, &given, &filters).await?, partition)?;
         let (arguments, schema) = (Arguments(rows.reader()), rows.schema.clone());

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
+use puppi_core::Digest;
 
 use super::{Id, Node, Optimized, Step};
 
@@ -17,6 +18,21 @@ impl Optimized {
             self.add_lines(&tree.node, 1, has_run, &mut lines);
         }
         lines
+    }
+
+    /// Equal for two plans that have the same steps, and the same numbers for their columns.
+    pub fn digest(&self) -> Digest {
+        let (mut left, mut steps) =
+            (self.kept.iter().chain([&self.main]).map(|tree| &tree.node).collect_vec(), Vec::new());
+        while let Some(node) = left.pop() {
+            let values = match &node.step {
+                Step::Compute(values) => values.iter().map(|(_, value)| value.to_string()).collect(),
+                _ => Vec::new(),
+            };
+            steps.push((node.columns.iter().sorted().collect_vec(), values));
+            left.extend(&node.inputs);
+        }
+        Digest::of_value(&(self.lines(false), steps, &self.main.output))
     }
 
     #[recursive::recursive]

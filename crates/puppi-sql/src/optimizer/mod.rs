@@ -11,6 +11,8 @@ mod explain;
 mod groups;
 mod joins;
 mod kept;
+mod needs;
+mod stages;
 mod statistics;
 
 use std::collections::HashSet;
@@ -25,6 +27,8 @@ use puppi_table::Table;
 
 pub use self::columns::{Columns, Id, ids};
 pub use self::estimates::Bounds;
+pub use self::needs::{and, asked};
+pub use self::stages::Stage;
 
 pub struct Optimized {
     pub main: Tree,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use md5::{Digest, Md5};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
@@ -81,14 +82,28 @@ impl CheckedFile {
         if size != self.bytes() {
             return Err(self.damaged(format!("is damaged: it has {size} bytes, and was written with {}", self.bytes())));
         }
-        if let Some(etag) = &self.stored().data.etag {
-            let same = found.e_tag.as_ref() == Some(etag);
+        if let Some(etag) = self.stored().data.etag.clone() {
+            let same = found.e_tag.as_ref() == Some(&etag) || self.has_etag(etag.trim_matches('"')).await?;
             return if same { Ok(()) } else { Err(self.damaged("is damaged: the store's checksum of it has changed")) };
         }
         for start in (0..size).step_by(STEP as usize) {
             self.read(std::slice::from_ref(&(start..size.min(start + STEP)))).await?;
         }
         Ok(())
+    }
+
+    /// An upload in other parts gives the same bytes another tag, so the first one is computed again.
+    async fn has_etag(&mut self, etag: &str) -> Result<bool> {
+        /// The cluster of format 1 uploaded a larger file in parts of this size.
+        const PART: u64 = 10 << 20;
+        let (size, mut whole, mut parts) = (self.bytes(), Md5::new(), Md5::new());
+        for start in (0..size).step_by(PART as usize) {
+            let part = self.read(std::slice::from_ref(&(start..size.min(start + PART)))).await?.concat();
+            whole.update(&part);
+            parts.update(Md5::digest(&part));
+        }
+        Ok(etag == format!("{:x}", whole.finalize())
+            || etag == format!("{:x}-{}", parts.finalize(), size.div_ceil(PART)))
     }
 
     fn cached(&self, range: &Range<u64>) -> Option<Bytes> {
@@ -151,5 +166,37 @@ impl AsyncFileReader for CheckedFile {
             Ok(self.file.metadata.get_or_init(|| Arc::new(metadata)).clone())
         }
         .boxed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use puppi_core::state::materialization::DataFile;
+
+    use crate::Storage;
+
+    /// The tags are those that `md5sum` gives for the bytes, and for the sums of their parts.
+    #[tokio::test]
+    async fn a_file_with_only_a_tag_is_whole_if_its_bytes_give_that_tag() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a"), vec![0; 11 << 20]).unwrap();
+        let storage = Storage::scratch(folder.path()).unwrap();
+        for (etag, is_whole) in [
+            ("041e2458cccc0bff6e10520d9e282eb1", true),
+            ("\"6bc875906ba061db38a5a580113f3733-2\"", true),
+            ("6bc875906ba061db38a5a580113f3733-3", false),
+        ] {
+            let (rows, checksums, columns, statistics) = Default::default();
+            let data = DataFile {
+                path: "a".into(),
+                rows,
+                bytes: 11 << 20,
+                checksums,
+                etag: Some(etag.into()),
+                columns,
+                statistics,
+            };
+            assert_eq!(storage.verify(&data).await.is_ok(), is_whole, "{etag}");
+        }
     }
 }

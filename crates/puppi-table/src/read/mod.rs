@@ -1,6 +1,7 @@
 //! Reading a stored table.
 
 mod checked;
+mod description;
 mod joint_nulls;
 mod row_groups;
 
@@ -21,6 +22,7 @@ use puppi_core::state::materialization::DataFile;
 use puppi_core::{Error, Result};
 
 pub use self::checked::CheckedFile;
+pub use self::description::Description;
 pub(crate) use self::row_groups::first_leaves;
 pub use self::row_groups::{Footer, RowGroup};
 use crate::storage::StoredFile;
@@ -140,11 +142,6 @@ impl Table {
             Some(names) => names.iter().filter_map(|name| layout.get(name.as_str()).copied()).collect(),
             None => layout.get(column).copied().into_iter().collect(),
         }
-    }
-
-    /// The columns that some file has under an earlier name.
-    pub fn renamed_columns(&self) -> impl Iterator<Item = &String> {
-        self.0.renames.keys()
     }
 
     /// Each file, and its rows.

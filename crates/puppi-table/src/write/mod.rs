@@ -17,6 +17,7 @@ use arrow::array::{ArrayRef, new_null_array};
 use indexmap::IndexMap;
 use puppi_core::columns::encoding::{Encoding, ReadColumn, general};
 use puppi_core::declare::schema::Schema;
+use puppi_core::state::materialization::DataFile;
 use puppi_core::{Digest, Digester, Result};
 
 use self::content::ColumnHasher;
@@ -154,29 +155,22 @@ impl TableWriter {
         }
         let layout = seen.layout();
         writers.retain(|writer| writer.current.is_some());
+        let own: Vec<_> = writers.iter().map(|writer| writer.seen.as_part_of(&seen)).collect::<Result<_>>()?;
         let stretches = futures::future::try_join_all(writers.into_iter().map(|writer| writer.close(&layout))).await?;
 
         let mut content = Digester::default();
         content.add_digest(Digest::of_value(&(seen.rows, general(&layout))));
         let mut files = Vec::new();
-        for (file, columns) in stretches {
+        for ((file, columns), own) in stretches.into_iter().zip(own) {
             columns.into_iter().for_each(|column| _ = content.add_digest(column));
-            files.push(file);
-        }
-        let extents: Vec<_> = seen.columns.values().map(|(_, extent)| *extent).collect();
-        let observed = seen.into_observed();
-        if let [only] = &mut files[..] {
-            only.columns = Some(observed.columns.iter().cloned().zip(extents).collect());
+            files.push(DataFile { columns: Some(own), ..file });
         }
         let files = staging.close(files).await?;
-        Ok(Written { observed, content: content.finish(), files, ..Written::default() })
+        Ok(Written { observed: seen.into_observed(), content: content.finish(), files, ..Written::default() })
     }
 
     /// One file in the table's final layout, and the hash of each column.
-    async fn close(
-        mut self,
-        layout: &[ReadColumn],
-    ) -> Result<(puppi_core::state::materialization::DataFile, Vec<Digest>)> {
+    async fn close(mut self, layout: &[ReadColumn]) -> Result<(DataFile, Vec<Digest>)> {
         if let Some(part) = self.current.take() {
             self.parts.push(part.close().await?);
         }

@@ -42,6 +42,15 @@ impl Seen {
         self.columns.values().map(|(column, _)| column.stored_as()).collect()
     }
 
+    /// The columns of a file that has these rows in the layout of the `whole` table.
+    pub(super) fn as_part_of(&self, whole: &Self) -> Result<Vec<(ObservedColumn, Extent)>> {
+        let blank = |own: &ObservedColumn| ObservedColumn { types: [].into(), nulls: Tally::default(), ..own.clone() };
+        let columns = whole.columns.iter().map(|(name, (own, extent))| (name.clone(), (blank(own), *extent)));
+        let mut part = Self { rows: 0, columns: columns.collect() };
+        part.add(self.rows, self.columns.values().map(|(own, extent)| (own, *extent)))?;
+        Ok(part.into_observed().columns.into_iter().zip(whole.columns.values().map(|(_, extent)| *extent)).collect())
+    }
+
     pub fn into_observed(self) -> Observed {
         let mut columns: Vec<_> = self.columns.into_values().map(|(column, _)| column).collect();
         // A stretch with no values gives a column its type only if no other stretch has any.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use puppi_core::columns::observed::Observed;
+use puppi_core::columns::observed::{Observed, ObservedColumn};
 use puppi_core::columns::origin::Origin;
 use puppi_core::declare::schema::Schema;
 use puppi_core::state::files_read::FilesRead;
@@ -10,6 +10,7 @@ use puppi_core::state::materialization::{Contents, DataFile};
 use puppi_core::{Digest, Result};
 
 use crate::storage::StoredFile;
+use crate::values::Extent;
 use crate::{Staging, Table, origins};
 
 /// Files, and the columns observed in them. Dropping it removes the new files, unless they were kept.
@@ -38,10 +39,14 @@ impl Written {
         Table::of_files(self.observed.clone(), self.files.clone(), schema)
     }
 
-    /// What the catalog is to record. Only a table that batches will be added to needs each file's own columns.
+    /// What the catalog is to record. A file's own columns are needed if they are not laid out as its table's are, or if
+    /// batches will be added.
     pub fn contents(&self, incremental: bool) -> Contents {
+        let layout = self.observed.layout();
+        let differs =
+            |own: &[(ObservedColumn, Extent)]| !own.iter().map(|(own, _)| own.stored_as()).eq(layout.iter().cloned());
         let file = |StoredFile { data, .. }: &StoredFile| DataFile {
-            columns: data.columns.clone().filter(|_| incremental),
+            columns: data.columns.clone().filter(|own| incremental || differs(own)),
             ..data.clone()
         };
         Contents {

@@ -1,6 +1,8 @@
 //! From arguments to one operation, and from its outcome to a drawing and an exit code.
 
 mod assets;
+#[cfg(feature = "ballista")]
+mod cluster;
 mod deploy;
 mod diff;
 mod init;
@@ -37,6 +39,10 @@ pub async fn execute(Arguments { directory, command, .. }: Arguments, terminal: 
             terminal
                 .show(&String::from_utf8_lossy(&script), |script, page| page.line(script.trim_end()))
                 .map(|()| Exit::Done)
+        }
+        #[cfg(feature = "ballista")]
+        Command::Cluster { role } => {
+            cluster::play(role, &terminal, cancel_on_signal(terminal.clone())?).await.map(|()| Exit::Done)
         }
         command => {
             let context =
@@ -153,6 +159,8 @@ async fn on_project(
         Command::Backup { file } => terminal.show(&project.backup(&here.join(file)).await?, storage::backed_up),
         Command::Restore { file } => terminal.show(&project.restore(&here.join(file)).await?, storage::restored),
         Command::Init { .. } | Command::Completions { .. } => Ok(()),
+        #[cfg(feature = "ballista")]
+        Command::Cluster { .. } => Ok(()),
     }
     .map(|()| Exit::Done)
 }

@@ -1,56 +1,70 @@
-//! SQL on a real Ballista scheduler with two executors, each a process of its own.
+//! SQL on a scheduler and two executors, each a process of its own.
 
-use std::net::TcpStream;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::*;
 use crate::servers::*;
 
 struct Cluster {
-    port: u16,
+    url: String,
     scheduler: Option<Background>,
     executors: Vec<Background>,
     folder: tempfile::TempDir,
 }
 
-fn node(arguments: &str) -> Background {
-    let mut command =
-        Command::new(std::path::Path::new(env!("CARGO_BIN_EXE_puppi")).with_file_name("examples/ballista-node"));
-    command.args(arguments.split(' ')).args(["--bind-host", "127.0.0.1", "--external-host", "127.0.0.1"]);
-    Background::quiet(command.env("AWS_ALLOW_HTTP", "true").stdin(Stdio::null()))
-}
-
 impl Cluster {
-    fn start() -> Self {
-        let mut cluster =
-            Self { port: free_port(), scheduler: None, executors: Vec::new(), folder: tempfile::tempdir().unwrap() };
+    fn of(executors: usize) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut cluster = Self { url: "df://127.0.0.1:0".into(), scheduler: None, executors: Vec::new(), folder };
         cluster.start_scheduler();
-        (0..2).for_each(|_| cluster.add_executor());
+        (0..executors).for_each(|_| cluster.add_executor(&[]));
         cluster
     }
 
-    fn start_scheduler(&mut self) {
-        let timeouts = "--executor-timeout-seconds 8 --expire-dead-executor-interval-seconds 1 --executor-termination-grace-period 1";
-        self.scheduler = Some(node(&format!("scheduler --bind-port {} {timeouts}", self.port)));
-        eventually(|| TcpStream::connect(("127.0.0.1", self.port)).is_ok());
+    fn start() -> Self {
+        Self::of(2)
     }
 
-    fn add_executor(&mut self) {
-        let [flight, grpc, health] = [(); 3].map(|()| free_port());
-        self.executors.push(node(&format!(
-            "executor --scheduler-host 127.0.0.1 --scheduler-port {} --bind-port {flight} --bind-grpc-port {grpc} \
-             --bind-health-port {health} --vcores 2 --executor-heartbeat-interval-seconds 1 --work-dir {}",
-            self.port,
-            tempfile::tempdir_in(self.folder.path()).unwrap().keep().display()
-        )));
-        eventually(|| TcpStream::connect(("127.0.0.1", flight)).is_ok());
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(binary());
+        command.args(line.split(' ')).env("TMPDIR", self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    fn start_scheduler(&mut self) {
+        let port = self.url.rsplit(':').next().unwrap();
+        let mut scheduler = Background::of(&mut self.command(&format!("cluster scheduler --port {port} --json")));
+        self.url = serde_json::from_str::<Value>(&scheduler.first_line()).unwrap()["url"].as_str().unwrap().into();
+        self.scheduler = Some(scheduler);
+    }
+
+    fn add_executor(&mut self, variables: &[(&str, &str)]) {
+        let mut command = self.command(&format!("cluster executor --scheduler {}", self.url));
+        let mut executor = Background::of(command.envs(variables.iter().copied()));
+        executor.wait_for_words("Working for");
+        self.executors.push(executor);
     }
 
     fn take(&self, project: &Project) {
         project.share();
-        project.configure(&format!("{SHARED} compute: {{ ballista: \"df://127.0.0.1:{}\" }}", self.port));
+        project.configure(&format!("{SHARED} compute: {{ ballista: \"{}\" }}", self.url));
+    }
+
+    /// Whether each executor is computing.
+    fn are_busy(&self) -> Vec<bool> {
+        let ticks = |executor: &Background| {
+            let status = std::fs::read_to_string(format!("/proc/{}/stat", executor.id())).unwrap();
+            status.split(' ').skip(13).take(2).map(|own| own.parse::<u64>().unwrap()).sum::<u64>()
+        };
+        let before: Vec<_> = self.executors.iter().map(ticks).collect();
+        std::thread::sleep(Duration::from_millis(500));
+        self.executors.iter().zip(before).map(|(executor, before)| ticks(executor) > before + 5).collect()
     }
 }
 
@@ -83,9 +97,7 @@ fn the_shop_gives_the_same_rows_and_verdicts_with_a_bad_write_held() {
     both.iter().for_each(|project| drop(std::fs::remove_dir_all(project.path(".puppi"))));
     cluster.take(&both[1]);
     assert_eq!(outcome(&both[1], 0), outcome(&both[0], 0));
-    let product_here_and_rule_there =
-        "runs locally, since the cluster lacks puppi's arithmetic, casts and functions; ran on the Ballista cluster";
-    assert_eq!(where_it_ran(&both[1], "core/sale"), product_here_and_rule_there);
+    assert_eq!(where_it_ran(&both[1], "core/sale"), "ran on the Ballista cluster");
     for project in &both {
         std::fs::copy(project.path("deliveries/2025-03-05.csv"), project.path("data/orders/2025-03-05.csv")).unwrap();
     }
@@ -114,10 +126,12 @@ sql("both", "select count(*) as n from a union all select max(id) from a order b
 sql("accessor", "select doc->>'k' as k from a");
 sql("list", "select make_array(id) as ids from a");
 sql("series", "select value from range(3)");
+sql("filtered", "select sum(f) filter (where id > 1) over () as total, lag(o) ignore nulls over (order by id) as o from a");
+sql("several", "select id from a where id = (select id from a)");
 sql("here", "select id from a", { compute: "local" });"#;
 
 #[test]
-fn verdicts_and_rows_equal_the_local_ones_and_what_the_cluster_lacks_runs_here() {
+fn verdicts_and_rows_equal_the_local_ones() {
     let cluster = Cluster::start();
     let both = [(); 2].map(|()| Project::new(MODELS));
     cluster.take(&both[1]);
@@ -130,65 +144,177 @@ fn verdicts_and_rows_equal_the_local_ones_and_what_the_cluster_lacks_runs_here()
     }
     let there = &both[1];
     assert_eq!(pairs(&there.rows("sorted"), "id", "n"), "3:3 2:2 1:1");
-    for key in ["types", "sorted", "none", "held", "checked", "grown", "joined", "totals"] {
-        assert_eq!(where_it_ran(there, key), "ran on the Ballista cluster", "{key}");
+    for key in MODELS.split("sql(\"").skip(1).map(|rest| rest.split('"').next().unwrap()) {
+        assert_eq!(where_it_ran(there, key), if key == "here" { "" } else { "ran on the Ballista cluster" }, "{key}");
     }
-    for (key, why) in [
-        ("both", "`union`"),
-        ("accessor", "puppi's"),
-        ("computed", "puppi's"),
-        ("windowed", "puppi's"),
-        ("list", "the nested column"),
-        ("series", "the table function range"),
-    ] {
-        assert_has(&json!(where_it_ran(there, key)), why);
-    }
-    assert_eq!(where_it_ran(there, "here"), "");
-
     there.cli("verify").exits(0);
-    let file = there.json("files sorted", 0)["files"][0].as_str().unwrap().replace(&in_bucket(""), "");
-    let size = s3(&file, &["-o", "/dev/null", "-w", "%{size_download}"]).parse().unwrap();
-    put_object(&file, &"x".repeat(size));
-    there.cli("verify").exits(1).says("the store's checksum of it has changed");
+}
+
+const LARGE: &str = r#"
+source({ key: "a", sql: "select value as v, value % 7 as k from range(300000)", compute: "local" });
+source({ key: "names", sql: "select value as k, 'n' || value as name from range(5)" });"#;
+
+#[test]
+fn each_executor_writes_the_rows_of_its_slice_in_the_types_that_they_need() {
+    let cluster = Cluster::start();
+    let code = format!(
+        r#"{LARGE}
+        model({{ key: "b", sql: "select v, name, (case when v < 1000 then 1 else 0.25 end)::numeric / 1 as d from a left join names using (k)",
+          checks: {{ unique: {{ columns: "v" }}, rules: {{ named: {{ expect: "name is not null", severity: "warn" }} }} }} }});
+        model({{ key: "first", sql: "select v from a where v < 3" }});
+        model({{ key: "scales", sql: "select (case when v < 1000 then 1 else 0.25 end)::numeric / 1 as d from a where v in (1, 299999)" }});
+        model({{ key: "total", sql: "select name, sum(d) as d, count(distinct v) as n from b where v < (select max(v) from a) group by name" }});"#
+    );
+    let both = [(); 2].map(|()| Project::new(&code));
+    cluster.take(&both[1]);
+    let [here, there] = both.each_ref().map(|project| {
+        let run = project.json("run", 0);
+        let rows = ["first", "scales"].map(|key| project.rows(key));
+        json!([attempt(&run, "b")["checks"], rows, project.query("select * from total order by name")])
+    });
+    assert_eq!(there, here);
+    for key in ["b", "first", "scales", "total"] {
+        assert_has(&json!(where_it_ran(&both[1], key)), "split between 2 executors");
+    }
+    assert_eq!(both[1].json("files first", 0)["files"].as_array().unwrap().len(), 1);
+    both[1].cli("verify").exits(0);
 }
 
 #[test]
-fn a_killed_executor_or_a_restarted_scheduler_never_leaves_a_partial_publish() {
-    let mut cluster = Cluster::start();
-    let project = Project::new(
-        r#"source({ key: "a", sql: "select value as v, value::text as t from range(1500)", compute: "local" });
-        model({ key: "b", retries: 5, sql: "select x.v, max(md5(md5(md5(greatest(x.t, y.t))))) as m from a x, a y where y.v < 300 group by x.v" });"#,
+fn an_input_that_is_damaged_or_in_another_store_fails_the_attempt() {
+    let (mut cluster, project) = (
+        Cluster::of(1),
+        Project::new(
+            r#"source({ key: "a", sql: "select 7 as v", compute: "local" });
+            model({ key: "b", sql: "select * from a" });"#,
+        ),
     );
     cluster.take(&project);
-    project.json("run a", 0);
-    let is_working = |cluster: &Cluster| {
-        !Output::of(project.program("find").arg(cluster.folder.path()).args(["-mindepth", "2", "-newer", "started"]))
-            .stdout
-            .is_empty()
+    project.set("STORAGE", &format!("\"{}/a%20b#c\"", project.setting("STORAGE").unwrap()));
+    project.json("run", 0);
+    assert_eq!(project.rows("b"), json!([{ "v": 7 }]));
+
+    let file = project.json("files a", 0)["files"][0].as_str().unwrap().replace(&in_bucket(""), "");
+    let file = file.replace('%', "%25").replace('#', "%23");
+    let copy = project.path("copy").display().to_string();
+    s3(&file, &["-o", &copy]);
+    let mut bytes = std::fs::read(&copy).unwrap();
+    bytes[10] ^= 1;
+    project.put("copy", bytes);
+    s3(&file, &["--upload-file", &copy]);
+    project.cli("run b --force").exits(1).says("does not match its checksum");
+    s3(&file, &["-X", "DELETE"]);
+    project.cli("run b --force").exits(1).says("is missing");
+
+    cluster.executors.pop().unwrap().stop();
+    let elsewhere = answering("HTTP/1.1 404 Not Found");
+    cluster.add_executor(&[("AWS_ENDPOINT_URL", &format!("http://{elsewhere}"))]);
+    project.cli("run --force").exits(1).says("the executors reach another store");
+    assert_eq!(project.rows("b"), json!([{ "v": 7 }]));
+}
+
+/// The address of a server that gives every request this head.
+fn answering(head: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let answer = move |mut near: std::net::TcpStream| {
+        near.read(&mut [0; 1 << 16])?;
+        write!(near, "{head}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")?;
+        near.read_to_end(&mut Vec::new())
     };
-    for restarts_scheduler in [false, true] {
-        project.put("started", "");
-        let run = project.start("run b --force");
-        eventually(|| is_working(&cluster));
-        cluster.executors.clear();
-        if restarts_scheduler {
-            cluster.scheduler = None;
-            cluster.start_scheduler();
-        }
-        cluster.add_executor();
-        let said = run.finish().exits(0);
-        assert!(!restarts_scheduler || said.text().contains("trying again"), "{}", said.text());
-        assert_eq!(
-            project.query("select count(distinct v) as n, count(m) as m from b"),
-            json!([{ "n": 1500, "m": 1500 }])
-        );
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|near| _ = std::thread::spawn(move || answer(near)))
+    });
+    address
+}
+
+#[test]
+fn a_scheduler_of_another_version_or_none_is_refused() {
+    let project = Project::shared(r#"source({ key: "a", sql: "select 1 as v" });"#);
+    for (address, words) in [
+        (answering("HTTP/1.1 409 Conflict\r\npuppi-version: 9.9.9"), "is puppi 9.9.9"),
+        (answering("HTTP/1.1 404 Not Found"), "is not puppi's scheduler"),
+    ] {
+        project.configure(&format!("{SHARED} compute: {{ ballista: \"df://{address}\" }}"));
+        project.json("deploy", 0);
+        project.cli("run").exits(1).says(words);
+        project.cli(&format!("cluster executor --scheduler df://{address}")).exits(1).says(words);
     }
-    cluster.scheduler = None;
-    project.deploy(r#"source({ key: "a", sql: "select 1 as v" });"#);
+    let cluster = Cluster::of(0);
+    let jobs = cluster.url.replace("df:", "http:") + "/puppi/jobs";
+    let answer = reqwest::blocking::Client::builder().no_proxy().build().unwrap().post(jobs).body("{}").send().unwrap();
+    assert_eq!(answer.status(), 409);
+}
+
+#[test]
+fn with_no_executor_a_run_says_so_and_gives_up() {
+    let (mut cluster, project) = (Cluster::of(0), Project::new(r#"source({ key: "a", sql: "select 1 as v" });"#));
+    cluster.take(&project);
     project
         .cli("run")
         .exits(1)
-        .says(&format!("cannot connect to the Ballista scheduler at 127.0.0.1:{}", cluster.port));
+        .says("SQL waits, since the cluster has no executor")
+        .says("has had no executor for 20s");
+    let mut run = project.start("run");
+    run.wait_for_words("SQL waits");
+    cluster.add_executor(&[]);
+    run.finish().exits(0);
+}
+
+/// A model whose time grows with `effort`.
+fn slow(effort: u32, options: &str) -> Project {
+    let sql =
+        format!("select k, count(*) as n, max(md5(v::text || i::text)) as m from a, range({effort}) r(i) group by k");
+    Project::new(&format!(r#"{LARGE} model({{ key: "b", {options} sql: "{sql}" }});"#))
+}
+
+#[test]
+fn a_timeout_a_cancel_or_a_kill_stops_the_job() {
+    let cluster = Cluster::start();
+    for (options, signal) in [("timeout: \"3s\",", None), ("", Some(Signal::INT)), ("", Some(Signal::KILL))] {
+        let project = slow(100_000, options);
+        cluster.take(&project);
+        project.json("run a", 0);
+        let run = project.start("run b");
+        if let Some(signal) = signal {
+            eventually(|| cluster.are_busy() == [true, true]);
+            run.signal(signal);
+        }
+        let said = run.finish();
+        assert!(signal.is_some() || said.text().contains("timed out"), "{}", said.text());
+        eventually(|| cluster.are_busy() == [false, false]);
+        assert!(objects(&format!("{}/data/b/", project.prefix().unwrap())).is_empty());
+    }
+}
+
+#[test]
+fn a_lost_executor_or_a_restarted_scheduler_never_leaves_a_partial_publish() {
+    let (mut cluster, project) = (Cluster::start(), slow(4, ""));
+    cluster.take(&project);
+    project.json("run", 0);
+    let whole = project.query("select * from b order by k");
+    for signal in [Signal::KILL, Signal::STOP] {
+        let run = project.start("run b --force");
+        eventually(|| cluster.are_busy() == [true, true]);
+        let lost = cluster.executors.pop().unwrap();
+        lost.signal(signal);
+        run.finish().exits(0);
+        if signal == Signal::STOP {
+            lost.signal(Signal::CONT);
+            cluster.executors.push(lost);
+        } else {
+            cluster.add_executor(&[]);
+        }
+        assert_eq!(project.query("select * from b order by k"), whole);
+    }
+
+    let run = project.start("run b --force");
+    eventually(|| cluster.are_busy().contains(&true));
+    cluster.scheduler = None;
+    run.finish().exits(1).says(&format!("cannot connect to the Ballista scheduler at {}", &cluster.url[5..]));
+    cluster.start_scheduler();
+    project.json("run b --force", 0);
+    assert_eq!(project.query("select * from b order by k"), whole);
     project.cli("verify").exits(0);
 }
 

@@ -213,12 +213,6 @@ impl Background {
         Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
     }
 
-    /// For a server, which would fill a pipe that nobody reads.
-    #[cfg(feature = "ballista")]
-    pub fn quiet(command: &mut Command) -> Self {
-        Self(Some(command.stdout(Stdio::null()).spawn().unwrap()))
-    }
-
     /// Reads standard error until a line has these words.
     #[track_caller]
     pub fn wait_for_words(&mut self, words: &str) {
@@ -237,6 +231,13 @@ impl Background {
 
     pub fn signal(&self, signal: rustix::process::Signal) {
         rustix::process::kill_process(rustix::process::Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
+    }
+
+    /// As a service manager does.
+    #[cfg(feature = "ballista")]
+    pub fn stop(self) {
+        self.signal(rustix::process::Signal::TERM);
+        self.finish().exits(0);
     }
 
     pub fn finish(mut self) -> Output {

@@ -93,7 +93,7 @@ impl Binder<'_, '_> {
             Value::Boolean(own) => Ok(Typed::boolean(*own)),
             Value::Number(digits, _) => self.number(digits),
             Value::HexStringLiteral(digits) => self.cast(Typed::text(&format!("\\x{digits}")), &Type::Binary),
-            Value::Placeholder(name) if name == CURSOR_PARAMETER => Ok(self.query.cursor().clone()),
+            Value::Placeholder(name) if name == CURSOR_PARAMETER => Ok(self.query.settings.cursor()),
             Value::Placeholder(name) => {
                 let given = self.arguments.as_deref().unwrap_or(self.context.parameters);
                 let found =
