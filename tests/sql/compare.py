@@ -24,6 +24,9 @@ def attempt(work, *arguments):
 def verdict(ours, theirs, sql=""):
     if isinstance(theirs, Refused):
         return "both refused" if isinstance(ours, Refused) else "only the judge refused"
+    # DuckDB takes a name that two tables have from the query around them. PostgreSQL refuses it, as puppi does.
+    if isinstance(ours, Refused) and "is ambiguous" in str(ours):
+        return "puppi refused an ambiguous name"
     if isinstance(ours, Refused):
         return "puppi failed on a value" if BAD_VALUE.search(str(ours)) else "DIFFERENT"
     if (limit := re.search(r" limit (\d+)( offset \d+)?$", sql)) and len(theirs) > int(limit[1]):
@@ -69,7 +72,11 @@ def main():
         # With next to no memory, every join, sort and aggregate spills.
         puppi = Puppi(options.dialect, "1K" if seed % 3 == 2 else "1G")
         for sql, ours, theirs in results(seed, options.dialect, puppi, judge):
-            counts[own := verdict(ours, theirs, sql)] += 1
+            own = verdict(ours, theirs, sql)
+            is_doubted = own == "DIFFERENT" and options.dialect == "duckdb"
+            if is_doubted and verdict(ours, attempt(judge.rows_as_written, sql)) == "same":
+                own = "same only without the judge's optimizer"
+            counts[own] += 1
             if own == options.show:
                 print(f"seed {seed}: {sql}\n  puppi: {shown(ours)}\n  judge: {shown(theirs)}", flush=True)
         puppi.close()

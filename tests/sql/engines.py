@@ -141,6 +141,13 @@ class DuckDb:
         except duckdb.Error as error:
             raise Refused(str(error)) from None
 
+    def rows_as_written(self, sql):
+        self.connection.execute("pragma disable_optimizer")
+        try:
+            return self.rows(sql)
+        finally:
+            self.connection.execute("pragma enable_optimizer")
+
     def store(self, name, sql):
         self.rows(f'create or replace table "{name}" as {sql}')
 
@@ -197,7 +204,9 @@ def spelt(value, by_length=False):
 def is_same(ours, theirs, divides):
     if is_number(ours) and is_number(theirs):
         if not isinstance(ours, float) and not isinstance(theirs, float):
-            is_near = divides and isinstance(ours, Decimal) and abs(ours - theirs) <= min(abs(ours) * QUOTIENT_TOLERANCE, 1)
+            is_near = (
+                divides and isinstance(ours, Decimal) and abs(ours - theirs) <= min(abs(ours) * QUOTIENT_TOLERANCE, 1)
+            )
             return ours == theirs or is_near or number_text(ours) == number_text(theirs)
         both_nan = math.isnan(ours) and math.isnan(theirs)
         return both_nan or math.isclose(ours, theirs, rel_tol=TOLERANCE, abs_tol=TOLERANCE)

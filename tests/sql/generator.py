@@ -238,6 +238,9 @@ class Generator:
     def grouped(self, kinds, outer, nesting, is_total=False, inexact=False):
         rows, scope = self.rows(outer, nesting)
         picked = [] if is_total else self.random.sample(scope, min(len(scope), self.pick([0, 1, 1, 2, 3])))
+        # DuckDB gives null for a key that a rollup has twice, under the two names that `using` gives it.
+        if self.dialect == "duckdb" and any(key.sql.endswith(".id") for key in picked):
+            picked = [key for key in picked if key.sql != "id"]
         keys = [
             key if self.chance(0.8) else Column(f"coalesce({key.sql}, {self.value(key.kind, scope, 1)})", key.kind)
             for key in picked
