@@ -19,6 +19,8 @@ use crate::{Project, Report};
 
 /// The target's setting: the fingerprint of the history that was copied into it.
 const COPIED: &str = "copied";
+/// The target's setting from when a migration begins, which keeps a first deploy from filling it.
+pub(crate) const AWAITED: &str = "awaited";
 const FILES_AT_ONCE: usize = 4;
 
 #[derive(Debug, Default, Serialize)]
@@ -40,8 +42,13 @@ impl Project {
             return Err(Error::usage("the config names no shared catalog or storage to migrate to")
                 .hint("set `catalog: env(\"...\")`, `storage: \"s3://bucket/prefix\"` or both"));
         }
-        let storage = self.open_storage().await?;
         let shared = if self.is_shared() { Some(self.catalog().await?) } else { None };
+        if let Some(shared) = shared.filter(|_| self.catalog_file().exists()) {
+            let mut target = shared.write().await?;
+            target.put_setting(AWAITED, "").await?;
+            target.commit("settings").await?;
+        }
+        let storage = self.open_storage().await?;
         if let Some(shared) = shared.filter(|_| storage.url().is_some()) {
             let mut view = shared.read().await?;
             // The catalog moved earlier, and only the data is left to.

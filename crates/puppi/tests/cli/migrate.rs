@@ -82,3 +82,17 @@ fn damage_or_a_catalog_in_use_stops_it() {
     forgetful.configure("storage: env(\"STORAGE\")");
     forgetful.cli("run").exits(1).says("`puppi migrate` copies them there");
 }
+
+#[test]
+fn a_run_after_a_killed_migration_does_not_keep_it_from_finishing() {
+    for step in ["upload.finish", "copy.after_commit"] {
+        let project = Project::new(r#"source({ key: "a", sql: "select 1 as v" });"#);
+        project.json("run", 0);
+        project.share();
+        Output::of(project.command("migrate").env("FAILPOINTS", format!("{step}=return(kill)"))).exits(137);
+        project.cli("run").exits(1);
+        project.json("migrate", 0);
+        assert_eq!(project.rows("a@m1"), json!([{ "v": 1 }]));
+        project.json("run", 0);
+    }
+}
