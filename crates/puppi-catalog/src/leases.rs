@@ -1,6 +1,7 @@
 //! How processes on several machines know of each other. All times are the database's own.
 //!
 //! A lease that has lapsed is never renewed, so whoever has seen it lapse may take its locks and remove its files.
+//! Its owner can take a new one, which has none of its locks and pins.
 
 use std::collections::HashSet;
 

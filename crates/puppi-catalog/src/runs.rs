@@ -1,6 +1,6 @@
 //! Runs, their attempts and their logs.
 
-use puppi_core::state::attempt::{Attempt, LogLine, Run};
+use puppi_core::state::attempt::{Attempt, LogLine, Run, RunStatus};
 use puppi_core::{Result, RunId};
 
 use crate::Transaction;
@@ -18,6 +18,14 @@ impl Transaction {
 
     pub async fn end_run(&mut self, id: RunId, run: &Run) -> Result<()> {
         self.execute(query("update runs set owner = null, json = $1 where id = $2").bind(encode(run)?).bind(id.0)).await
+    }
+
+    /// Takes up again a run whose process was taken for dead.
+    pub async fn reopen_run(&mut self, id: RunId, owner: &str) -> Result<()> {
+        let Some(run) = self.run(id).await? else { return Ok(()) };
+        let json = encode(&Run { status: RunStatus::Running, finished_at: None, ..run })?;
+        self.execute(query("update runs set owner = $1, json = $2 where id = $3").bind(owner).bind(json).bind(id.0))
+            .await
     }
 
     /// The runs that have not ended, and their owners.

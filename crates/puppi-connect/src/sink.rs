@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use puppi_core::state::materialization::Materialization;
@@ -9,7 +10,7 @@ use puppi_core::state::place::{Content, Place};
 use puppi_core::{Action, AssetKey, Error, MaterializationId, Result, Stop};
 use puppi_table::{Progress, Table};
 
-use crate::Access;
+use crate::{Access, SourceLog};
 
 #[async_trait]
 pub trait Sink: Send + Sync {
@@ -52,6 +53,9 @@ pub struct Delivery<'a> {
     pub adopts: bool,
     pub access: &'a Access,
     pub progress: &'a Progress,
+    pub log: &'a dyn SourceLog,
+    /// This process's name, and with a shared catalog the length of its lease.
+    pub process: (&'a str, Option<Duration>),
     pub records: &'a dyn DeliveryRecords,
 }
 
@@ -87,6 +91,12 @@ pub trait DeliveryRecords: Sync {
 
     /// If the process dies after this call, the destination is left stale.
     async fn record(&self, place: &Place, before: Content, after: Content) -> Result<()>;
+
+    /// Fails if others may have taken this process for dead. Otherwise they cannot for the length of its lease.
+    async fn confirm(&self) -> Result<()>;
+
+    /// Whether a process of this name worked for this catalog, and has been taken for dead.
+    async fn is_given_up(&self, process: &str) -> Result<bool>;
 
     /// A write of the input.
     async fn write(&self, id: MaterializationId) -> Result<Option<Materialization>>;

@@ -113,25 +113,32 @@ impl Server {
 
     /// To the first host that will have us.
     pub async fn connect(&self) -> Result<Connection> {
-        let mut causes = Vec::new();
+        let (mut causes, mut last) = (Vec::new(), None);
         for host in &self.hosts {
-            match tokio::time::timeout(self.timeout, self.connect_to(host, &mut causes)).await {
+            match tokio::time::timeout(self.timeout, self.connect_to(host, &mut causes, &mut last)).await {
                 Ok(Ok(Some(connection))) => return Ok(connection),
                 Ok(Ok(None)) => {}
                 Ok(Err(error)) => causes.push(error.message),
                 Err(_) => causes.push(format!("no answer in {}s", self.timeout.as_secs())),
             }
         }
-        Err(Error::unavailable(format!("cannot connect to {}: {}", self.name, causes.iter().unique().join("; "))))
+        let error =
+            Error::unavailable(format!("cannot connect to {}: {}", self.name, causes.iter().unique().join("; ")));
+        Err(last.into_iter().fold(error, Error::caused_by))
     }
 
-    async fn connect_to(&self, Host { name, config }: &Host, causes: &mut Vec<String>) -> Result<Option<Connection>> {
+    async fn connect_to(
+        &self,
+        Host { name, config }: &Host,
+        causes: &mut Vec<String>,
+        last: &mut Option<tokio_postgres::Error>,
+    ) -> Result<Option<Connection>> {
         let is_socket = name.starts_with('/') && config.get_hostaddrs().is_empty();
         for mode in if is_socket { &[SslMode::Disable] } else { self.tls.modes } {
             let connector = self.tls.connector(*mode)?;
             match config.clone().ssl_mode(*mode).connect(connector.clone()).await {
                 Ok((client, socket)) => return Ok(Some(Connection::start(client, socket, config.clone(), connector))),
-                Err(error) => causes.push(said(&error)),
+                Err(error) => causes.push(said(last.insert(error))),
             }
         }
         Ok(None)

@@ -180,7 +180,7 @@ impl Storage {
         let root = match &self.place {
             Place::Folder { root, .. } => root.clone(),
             Place::Bucket { bucket, prefix } => {
-                return bucket.upload(file, &bucket::key(&format!("{prefix}data/{key}"))?, None).await;
+                return bucket.upload(file, &bucket::key(&format!("{prefix}data/{key}"))?).await;
             }
         };
         let (from, to) = (file.to_owned(), root.join(key.as_ref()));

@@ -1,7 +1,7 @@
 //! A catalog that several machines share.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::{FutureExt, TryStreamExt};
@@ -17,6 +17,10 @@ use super::{Database, Open, PAGE_ROWS, Purpose};
 use crate::statement::{Cell, Row, Statement, query};
 
 const CONNECTIONS: usize = 32;
+/// It gives the others back to the server, for other processes.
+const IDLE_CONNECTIONS: usize = 8;
+/// How long it waits for a connection, its own or a new one, while the server has no room.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Postgres {
@@ -51,16 +55,31 @@ impl Postgres {
 
     /// An idle connection that has since been cut fails here, before anything depends on it.
     async fn start(&self, begin: &str) -> Result<Connection> {
-        let idle = self.idle.lock().pop();
-        if let Some(connection) = idle {
-            if let Ok(Ok(())) = timeout(CONNECT_TIMEOUT, connection.batch_execute(begin)).await {
-                return Ok(connection);
+        let began = Instant::now();
+        loop {
+            let idle = self.idle.lock().pop();
+            if let Some(connection) = idle {
+                if let Ok(Ok(())) = timeout(CONNECT_TIMEOUT, connection.batch_execute(begin)).await {
+                    return Ok(connection);
+                }
+                self.close();
             }
-            self.close();
+            match self.server.connect().await {
+                Ok(connection) => return self.call(connection.batch_execute(begin)).await.map(|()| connection),
+                Err(error) if !is_full(&error) => return Err(error),
+                Err(error) if began.elapsed() > PATIENCE => {
+                    return Err(error
+                        .hint("raise the server's limit of connections, or put a pooler such as PgBouncer before it"));
+                }
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
         }
-        let connection = self.server.connect().await?;
-        self.call(connection.batch_execute(begin)).await.map(|()| connection)
     }
+}
+
+fn is_full(error: &Error) -> bool {
+    let cause = error.cause.as_deref().and_then(|cause| cause.downcast_ref::<driver::Error>());
+    cause.and_then(driver::Error::code) == Some(&driver::error::SqlState::TOO_MANY_CONNECTIONS)
 }
 
 #[async_trait]
@@ -143,7 +162,11 @@ impl Drop for Transaction {
             // The first poll sends it, and the next user's statements queue behind it.
             tokio::task::coop::unconstrained(connection.batch_execute("rollback")).now_or_never();
         }
-        self.database.idle.lock().push(connection);
+        let mut idle = self.database.idle.lock();
+        idle.push(connection);
+        if idle.len() > IDLE_CONNECTIONS {
+            idle.remove(0);
+        }
     }
 }
 

@@ -50,6 +50,8 @@ impl Draft {
         let failed = format!("cannot write {}", path.display());
         let draft = Self::of(path).context(&failed)?;
         let folder = draft.file.parent().unwrap_or(path);
+        // A process that was taken for dead may still write to the draft that it had opened.
+        let _ = fs::remove_file(&draft.file);
         let file = fs::create_dir_all(folder).and_then(|()| File::create(&draft.file)).context(&failed)?;
         path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions())).context(&failed)?;
         let mut exporter = Exporter::new(BufWriter::new(file), format, table.columns().to_vec())?;

@@ -41,7 +41,14 @@ impl Sink for FileDestination {
         let stamp =
             blocking(move || checksum::of_file(&written).context("cannot read the delivery back")).await?.to_string();
 
-        let found = self.stamp(access).await?;
+        let object = match &bucket {
+            Some((bucket, key)) => Some(bucket.object(&bucket::key(key)?).await?),
+            None => None,
+        };
+        let found = match &object {
+            Some(object) => object.stamp.clone(),
+            None => self.stamp(access).await?,
+        };
         if let Some(found) = found.as_ref().filter(|found| **found != stamp && !delivery.adopts) {
             if known.is_empty() && records.delivered_unrecorded().await?.is_none() {
                 return Err(delivery.refusal(&self.path, "holds content that puppi did not deliver", "replaces it"));
@@ -54,8 +61,8 @@ impl Sink for FileDestination {
         let mut after = Content { stamp: stamp.clone(), rows: table.rows(), ..Content::default() };
         after.note_sent(delivery.input, delivery.latest.id, true);
         records.record(&place, before, after).await?;
-        match bucket {
-            Some((bucket, key)) => Ok(bucket.upload(&draft.file, &bucket::key(key)?, Some(stamp)).await?),
+        match object {
+            Some(object) => Ok(object.replace(&draft.file, stamp, records.confirm()).await?),
             None => Ok(draft.commit().await?),
         }
     }
@@ -96,7 +103,7 @@ impl FileDestination {
     /// The checksum of what the file holds now. `None` if it is empty, or not there.
     async fn stamp(&self, access: &Access) -> Result<Option<String>> {
         if let Some((bucket, key)) = self.bucket(access).await? {
-            return bucket.stamp(&bucket::key(key)?).await;
+            return Ok(bucket.object(&bucket::key(key)?).await?.stamp);
         }
         let path = access.root.join(&self.path);
         let read = |path: &Path| match path.metadata() {

@@ -10,6 +10,7 @@ mod session;
 mod sink;
 mod source;
 mod table;
+mod turn;
 
 pub use self::sink::sink;
 pub use self::source::source;

@@ -54,7 +54,9 @@ impl Sink for PostgresDestination {
         let Delivery { key, input, latest, table, records, .. } = *delivery;
         self.check_key(delivery)?;
         let url = delivery.access.variables.resolve(&self.url)?;
-        let Some(mut target) = TableDelivery::begin(&url, self, key, table.columns()).await? else { return Ok(()) };
+        let Some(mut target) = TableDelivery::begin(&url, self, delivery, table.columns()).await? else {
+            return Ok(());
+        };
         let (found, receipt) = (target.look().await?, target.receipt(input).await?);
         let (before, received) = self.recognise(delivery, &target, &found, received(delivery, receipt).await?).await?;
 
@@ -93,12 +95,13 @@ impl Sink for PostgresDestination {
         // Only a merge ever looks back at what was sent.
         after.note_sent(input, latest.id, latest.write.base().is_some() || !merges);
         records.record(&found.place, before, after).await?;
-        Ok(target.commit((self.write != WriteMode::Replace).then(|| receipt_for(input, latest))).await?)
+        Ok(target.commit((self.write != WriteMode::Replace).then(|| receipt_for(input, latest)), delivery).await?)
     }
 
-    async fn is_in_place(&self, Delivery { key, input, table, access, records, .. }: &Delivery<'_>) -> Result<bool> {
+    async fn is_in_place(&self, delivery: &Delivery<'_>) -> Result<bool> {
+        let Delivery { input, table, access, records, .. } = delivery;
         let url = access.variables.resolve(&self.url)?;
-        let Some(target) = TableDelivery::begin(&url, self, key, &[]).await? else {
+        let Some(target) = TableDelivery::begin(&url, self, delivery, &[]).await? else {
             return Ok(table.columns().is_empty());
         };
         let found = target.look().await?;

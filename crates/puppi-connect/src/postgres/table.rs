@@ -12,10 +12,11 @@ use puppi_core::{AssetKey, Context, Error, Result};
 use super::columns;
 use super::encode::type_name;
 use super::session::Session;
+use super::turn::{self, LOCK};
+use crate::Delivery;
 
 /// Beside the table, it says what each destination last delivered. It commits with the rows, which the catalog cannot.
 const RECEIPTS: &str = "puppi_deliveries";
-const LOCK: &str = "select pg_advisory_xact_lock(hashtext('puppi'), hashtext($1))";
 
 /// PostgreSQL keeps this much of a name.
 pub const NAME_BYTES: usize = 63;
@@ -79,7 +80,7 @@ impl<'a> TableDelivery<'a> {
     pub async fn begin(
         url: &str,
         to: &'a PostgresDestination,
-        key: &'a AssetKey,
+        delivery: &Delivery<'a>,
         columns: &[ReadColumn],
     ) -> Result<Option<Self>> {
         if let Some(name) = columns.iter().map(|column| kept_name(&column.name)).duplicates().next() {
@@ -90,21 +91,21 @@ impl<'a> TableDelivery<'a> {
         let session = Session::begin(url, "read committed").await?;
         session.prepare_for_rows().await?;
         // The lock comes first, since the server would go on remembering that it had found no such table.
-        session.fetch(LOCK, &[&to.table]).await?;
+        turn::take(&session, &to.table, delivery).await?;
         let name = to.schema.iter().chain([&to.table]).map(|name| identifier(name)).join(".");
         let home = "coalesce((select relnamespace::regnamespace::text from pg_class where oid = to_regclass($1)),
                              nullif($2, ''), quote_ident(current_schema()), 'public')";
         let schema = to.schema.as_deref().map(identifier).unwrap_or_default();
         let schema: String = session.value(home, &[&name, &schema]).await?;
         let (table, receipts) = (format!("{schema}.{}", identifier(&to.table)), format!("{schema}.{RECEIPTS}"));
-        let mut delivery = Self { session, to, key, table, receipts, emptied: false };
-        if !delivery.exists(&delivery.table).await? {
+        let mut own = Self { session, to, key: delivery.key, table, receipts, emptied: false };
+        if !own.exists(&own.table).await? {
             if columns.is_empty() {
                 return Ok(None);
             }
-            delivery.create(&schema, columns).await?;
+            own.create(&schema, columns).await?;
         }
-        Ok(Some(delivery))
+        Ok(Some(own))
     }
 
     async fn exists(&self, table: &str) -> Result<bool> {
@@ -198,7 +199,7 @@ impl<'a> TableDelivery<'a> {
     }
 
     /// Commits the rows together with `receipt`. Older receipts for what it replaces no longer hold.
-    pub async fn commit(self, receipt: Option<Receipt>) -> Result<()> {
+    pub async fn commit(self, receipt: Option<Receipt>, delivery: &Delivery<'_>) -> Result<()> {
         let (receipts, table, key) = (&self.receipts, &self.to.table, self.key.as_str());
         if self.exists(receipts).await? {
             let (emptied, input) = (self.emptied, receipt.as_ref().map_or("", |receipt| &receipt.asset));
@@ -215,6 +216,7 @@ impl<'a> TableDelivery<'a> {
             let insert = format!("insert into {receipts} values ($1, $2, $3, $4, $5)");
             self.session.fetch(&insert, &[table, key, asset, materialization, written_at]).await?;
         }
+        turn::confirm(&self.session, delivery).await?;
         step("deliver.commit").context("cannot deliver")?;
         self.session.execute("commit").await
     }

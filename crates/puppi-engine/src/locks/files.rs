@@ -64,7 +64,7 @@ impl Locks for FileLocks {
         let file = open().or_else(|_| fs::create_dir_all(self.state.join("locks")).and_then(|()| open()));
         let held =
             lock(file.with_context(|| format!("cannot open {}", path.display()))?, File::try_lock, waiting).await?;
-        Ok(Box::pin(async move { drop(held) }))
+        Ok(AssetLock::of(held))
     }
 
     async fn hold_off_gc(&self) -> Result<Lock> {
@@ -82,6 +82,10 @@ impl Locks for FileLocks {
 
     /// A file lock lasts for as long as its process does.
     async fn confirm(&self, _: &mut Transaction) -> Result<()> {
+        Ok(())
+    }
+
+    async fn renew(&self) -> Result<()> {
         Ok(())
     }
 

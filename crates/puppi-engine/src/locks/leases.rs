@@ -1,11 +1,16 @@
 //! How processes on several machines know of each other: each renews a lease in the catalog that they share.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use puppi_catalog::{Catalog, Transaction};
 use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::files::FileLocks;
@@ -18,25 +23,87 @@ pub struct Leases {
     /// For the name, and the scratch folder.
     files: FileLocks,
     catalog: Catalog,
+    lease: Arc<Lease>,
+    /// Each attempt reads it. A new lease waits for all that began under the old one, which must not commit.
+    attempts: Arc<RwLock<()>>,
+    is_new: AtomicBool,
     renewing: AbortOnDropHandle<()>,
+}
+
+struct Lease {
+    owner: String,
+    length: Duration,
+    /// When it was last asked for and given, and a token that is cancelled once it is known to have lapsed.
+    state: Mutex<(Instant, CancellationToken)>,
+}
+
+pub fn lapsed() -> Error {
+    Error::failed("this process's lease on the catalog has lapsed, so its result was not recorded")
+        .hint("it was cut off or stood still for longer than PUPPI_LEASE_SECONDS; run it again")
+}
+
+impl Lease {
+    /// The token, unless the lease may have lapsed.
+    fn if_sure(&self) -> Option<CancellationToken> {
+        let (since, lost) = self.state.lock().clone();
+        Some(lost).filter(|lost| !lost.is_cancelled() && since.elapsed() < self.length)
+    }
+
+    /// `false` if it had lapsed.
+    async fn renew(&self, catalog: &Catalog) -> Result<bool> {
+        let (asked, lost) = (Instant::now(), self.state.lock().1.clone());
+        match !lost.is_cancelled() && catalog.renew_lease(&self.owner).await? {
+            true => self.state.lock().0 = asked,
+            false => lost.cancel(),
+        }
+        Ok(!lost.is_cancelled())
+    }
+
+    async fn take(&self, catalog: &Catalog) -> Result<()> {
+        let asked = Instant::now();
+        catalog.take_lease(&self.owner).await.map(|()| *self.state.lock() = (asked, CancellationToken::new()))
+    }
+
+    async fn keep(self: Arc<Self>, catalog: Catalog) {
+        // A connection that the threads for rows had opened would wait on them.
+        let (own, pause) = (catalog.with_own_connection(), self.length / 5);
+        loop {
+            tokio::time::sleep(pause).await;
+            // Neither a connection that has gone silent nor a server that has no room for one must use up the lease.
+            for catalog in [&own, &catalog] {
+                if let Ok(Ok(_)) = tokio::time::timeout(pause, self.renew(catalog)).await {
+                    break;
+                }
+            }
+        }
+    }
 }
 
 impl Leases {
     pub async fn take(files: FileLocks, catalog: &Catalog) -> Result<Self> {
-        catalog.take_lease(files.name()).await?;
-        let renewing = threads::control()?.spawn(renew(catalog.clone(), files.name().to_owned()));
-        Ok(Self { files, catalog: catalog.clone(), renewing: AbortOnDropHandle::new(renewing) })
+        let (owner, length) = (files.name().to_owned(), catalog.lease().unwrap_or_default());
+        let lease = Arc::new(Lease { owner, length, state: Mutex::new((Instant::now(), CancellationToken::new())) });
+        lease.take(catalog).await?;
+        let renewing = AbortOnDropHandle::new(threads::control()?.spawn(lease.clone().keep(catalog.clone())));
+        Ok(Self { files, catalog: catalog.clone(), lease, attempts: Arc::default(), is_new: false.into(), renewing })
     }
-}
 
-async fn renew(catalog: Catalog, owner: String) {
-    // A connection that the threads for rows had opened would wait on them.
-    let (catalog, pause) = (catalog.with_own_connection(), catalog.lease().unwrap_or_default() / 5);
-    loop {
-        tokio::time::sleep(pause).await;
-        // A connection that has gone silent must not use up the lease.
-        if let Ok(Ok(false)) = tokio::time::timeout(2 * pause, catalog.renew_lease(&owner)).await {
-            return;
+    /// Begins an attempt under a lease that holds, which is a new one if the last has lapsed.
+    async fn begin_attempt(&self) -> Result<(OwnedRwLockReadGuard<()>, CancellationToken)> {
+        loop {
+            let attempt = self.attempts.clone().read_owned().await;
+            if let Some(lost) = self.lease.if_sure() {
+                return Ok((attempt, lost));
+            }
+            drop(attempt);
+            if !self.lease.renew(&self.catalog).await? {
+                let _alone = self.attempts.write().await;
+                if self.lease.if_sure().is_none() {
+                    self.catalog.end_lease(self.name()).await?;
+                    self.lease.take(&self.catalog).await?;
+                    self.is_new.store(true, Ordering::Relaxed);
+                }
+            }
         }
     }
 }
@@ -55,12 +122,18 @@ impl Locks for Leases {
         let (catalog, key, owner) = (self.catalog.clone(), key.clone(), self.name().to_owned());
         let mut waiting = Some(waiting);
         loop {
+            let (attempt, lost) = self.begin_attempt().await?;
             match catalog.lock_asset(&key, &owner).await {
-                // If unlocking fails, the lock ends with the lease.
-                Ok(true) => return Ok(Box::pin(async move { _ = catalog.unlock_asset(&key, &owner).await })),
+                Ok(true) => {
+                    // If unlocking fails, the lock ends with the lease.
+                    let unlock = Box::pin(async move { drop((catalog.unlock_asset(&key, &owner).await, attempt)) });
+                    return Ok(AssetLock { unlock, lost, follows_a_lapse: self.is_new.swap(false, Ordering::Relaxed) });
+                }
                 Ok(false) => waiting.take().map_or((), |waiting| waiting()),
-                Err(error) => return self.confirm(&mut catalog.read().await?).await.and(Err(error)),
+                Err(error) if self.lease.renew(&catalog).await? => return Err(error),
+                Err(_) => {}
             }
+            drop(attempt);
             tokio::time::sleep(LOCK_POLL).await;
         }
     }
@@ -82,8 +155,12 @@ impl Locks for Leases {
         if catalog.has_lease(self.name()).await? {
             return Ok(());
         }
-        Err(Error::failed("this process's lease on the catalog has lapsed, so nothing was published")
-            .hint("it was cut off or stood still for longer than PUPPI_LEASE_SECONDS; run it again"))
+        self.lease.state.lock().1.cancel();
+        Err(lapsed())
+    }
+
+    async fn renew(&self) -> Result<()> {
+        self.lease.renew(&self.catalog).await?.then_some(()).ok_or_else(lapsed)
     }
 
     async fn leave(&self) {

@@ -9,10 +9,12 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use puppi_catalog::{Catalog, Transaction};
 use puppi_core::{AssetKey, MaterializationId, Result};
+use tokio_util::sync::CancellationToken;
 
 use self::files::FileLocks;
 pub use self::files::{LiveProcesses, Lock, left_folder};
 use self::leases::Leases;
+pub use self::leases::lapsed;
 
 /// What one operation holds. All of it ends with its process, so there is never a lock to remove by hand.
 #[async_trait]
@@ -37,11 +39,27 @@ pub trait Locks: Send + Sync {
     /// Fails if others have taken this operation for dead, since they may then have taken its locks and removed its files.
     async fn confirm(&self, catalog: &mut Transaction) -> Result<()>;
 
+    /// Like [`Locks::confirm`], and then they cannot for a whole lease.
+    async fn renew(&self) -> Result<()>;
+
     async fn leave(&self);
 }
 
-/// Awaiting it unlocks the asset.
-pub type AssetLock = BoxFuture<'static, ()>;
+/// The right to make an attempt at an asset.
+pub struct AssetLock {
+    pub unlock: BoxFuture<'static, ()>,
+    /// Cancelled once the lock is known to have gone with a lease.
+    pub lost: CancellationToken,
+    /// Whether this operation took a new lease since its last lock, so that others may have recorded it as dead.
+    pub follows_a_lapse: bool,
+}
+
+impl AssetLock {
+    /// One that cannot be lost.
+    pub fn of(held: impl Send + 'static) -> Self {
+        Self { unlock: Box::pin(async move { drop(held) }), lost: CancellationToken::new(), follows_a_lapse: false }
+    }
+}
 
 pub async fn announce(state: PathBuf, shared: Option<&Catalog>) -> Result<Box<dyn Locks>> {
     let files = FileLocks::announce(state).await?;

@@ -16,6 +16,7 @@ use super::file_queue::FileQueue;
 use super::record::AttemptRecord;
 use super::{ActiveRun, Log, checked, late_rows, produce};
 use crate::Report;
+use crate::locks::{AssetLock, lapsed};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
@@ -87,6 +88,7 @@ pub(super) async fn build(run: &ActiveRun, place: usize, failed_input: Option<At
             log,
             may_pass: false,
             began: Instant::now(),
+            lock_lost: Default::default(),
         };
         let outcome = match (asset, &failed_input) {
             _ if run.options.cancel.is_cancelled() => Err(Error::interrupted().into()),
@@ -109,8 +111,8 @@ pub(super) async fn build(run: &ActiveRun, place: usize, failed_input: Option<At
 
 async fn attempt_with_lock(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> Result<(), Stop> {
     let lock = run.options.cancel.run_until_cancelled(run.store.lock_asset(&run.context.project, &asset.key));
-    let unlock = lock.await.ok_or_else(Error::interrupted)??;
-    record.began = Instant::now();
+    let AssetLock { unlock, lost, .. } = lock.await.ok_or_else(Error::interrupted)??;
+    (record.began, record.lock_lost) = (Instant::now(), lost);
     let outcome = AssertUnwindSafe(attempt(run, asset, record)).catch_unwind().await;
     unlock.await;
     outcome.unwrap_or_else(|_| {
@@ -133,6 +135,7 @@ async fn supervise<T>(
         tokio::select! {
             outcome = work => outcome,
             () = run.options.cancel.cancelled() => Err(Error::interrupted().into()),
+            () = record.lock_lost.cancelled() => Err(lapsed().into()),
             () = tokio::time::sleep(limit.saturating_sub(spent)), if asset.timeout.is_some() => {
                 let error = Error::failed(format!("timed out after {}", puppi_core::wording::span(limit)));
                 Err(error.hint("its `timeout` sets the limit").into())

@@ -1,6 +1,8 @@
 //! An attempt at a destination: the sink delivers, and asks the catalog about earlier deliveries through this.
 //! The attempt's materialization records which write of the input was delivered.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use puppi_connect::{Access, Delivery, DeliveryRecords, Since, Sink};
 use puppi_core::declare::producer::{Destination, WriteMode};
@@ -15,6 +17,7 @@ use puppi_table::{Table, compare};
 use super::ActiveRun;
 use super::attempt_context::AttemptContext;
 use crate::Project;
+use crate::locks::{self, Locks};
 use crate::store::continuity::{self, Continuity};
 use crate::store::reading::find;
 
@@ -29,6 +32,8 @@ pub(super) struct DeliveryAttempt<'a> {
     input: &'a AssetKey,
     latest: Materialization,
     table: Table,
+    locks: &'a dyn Locks,
+    lease: Option<Duration>,
 }
 
 impl<'a> DeliveryAttempt<'a> {
@@ -37,7 +42,8 @@ impl<'a> DeliveryAttempt<'a> {
         let (project, access) = (&run.context.project, run.context.access().await?);
         let latest = find(&mut project.catalog().await?.read().await?, input, version.materialization).await?;
         let (sink, table) = (puppi_connect::sink(to)?, work.host.tables().get(input.as_str())?.clone());
-        Ok(Self { run, work, project, key: &work.asset.key, to, sink, access, input, latest, table })
+        let (locks, lease) = (project.locks().await?, project.catalog().await?.lease());
+        Ok(Self { run, work, project, key: &work.asset.key, to, sink, access, input, latest, table, locks, lease })
     }
 
     pub async fn is_in_place(&self) -> Result<bool> {
@@ -57,7 +63,21 @@ impl<'a> DeliveryAttempt<'a> {
         let (Self { key, input, latest, table, access, .. }, options) = (self, &self.run.options);
         let (full_refresh, is_named) = (options.full_refresh, self.run.named.contains(*key));
         let (adopts, progress) = (options.adopt && is_named, &self.work.progress);
-        Delivery { key, input, latest, table, full_refresh, is_named, adopts, access, progress, records: self }
+        let (log, process) = (&*self.work.host.log, (self.locks.name(), self.lease));
+        Delivery {
+            key,
+            input,
+            latest,
+            table,
+            full_refresh,
+            is_named,
+            adopts,
+            access,
+            progress,
+            log,
+            process,
+            records: self,
+        }
     }
 
     /// Where and how a destination of the running deployment delivers now.
@@ -135,6 +155,16 @@ impl DeliveryRecords for DeliveryAttempt<'_> {
         commit.apply(self.key, &change).await?;
         commit.catalog.put_place(place, &record).await?;
         commit.finish("deliver_start").await.map(drop)
+    }
+
+    async fn confirm(&self) -> Result<()> {
+        self.locks.renew().await
+    }
+
+    async fn is_given_up(&self, process: &str) -> Result<bool> {
+        let (catalog, state) = (self.project.catalog().await?, self.project.state_folder());
+        let mut view = catalog.read().await?;
+        Ok(view.writers().await?.contains_key(process) && !locks::is_alive(catalog, &mut view, &state, process).await?)
     }
 
     async fn write(&self, id: MaterializationId) -> Result<Option<Materialization>> {

@@ -117,7 +117,7 @@ impl Prepared {
     pub async fn record(mut self, catalog: &mut Transaction, owner: &str, deployment: DeploymentId) -> Result<Started> {
         let run = *self.run.id.insert(catalog.add_run(&self.run, owner).await?);
         catalog.add_writer(owner).await?;
-        Ok(self.start(RunStore::Catalog { run, deployment }))
+        Ok(self.start(RunStore::Catalog { run, deployment, unsaved: Default::default() }))
     }
 
     fn start(self, store: RunStore) -> Started {

@@ -9,11 +9,13 @@ use puppi_core::plan::decision::Decision;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Error, ErrorKind, Hint, Result, RunId, Stop};
+use tokio_util::sync::CancellationToken;
 
 use super::Log;
 use super::checked::CheckedWrite;
 
 /// An attempt in progress.
+#[derive(Clone)]
 pub(super) struct AttemptRecord {
     pub place: usize,
     pub attempt: Attempt,
@@ -22,6 +24,8 @@ pub(super) struct AttemptRecord {
     pub may_pass: bool,
     /// When it had its asset to itself, from which its time limit counts.
     pub began: Instant,
+    /// Cancelled if it loses its lock on the asset.
+    pub lock_lost: CancellationToken,
 }
 
 impl AttemptRecord {

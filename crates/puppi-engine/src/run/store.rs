@@ -23,19 +23,37 @@ use crate::{Project, Report, Sample, alerts};
 const PREVIEW_ROWS: u64 = 5;
 
 pub(super) enum RunStore {
-    Catalog { run: RunId, deployment: DeploymentId },
-    Scratch { storage: Storage, built: Mutex<Built> },
+    /// `unsaved` has the attempts that ended while the catalog could not be reached.
+    Catalog {
+        run: RunId,
+        deployment: DeploymentId,
+        unsaved: Mutex<Vec<AttemptRecord>>,
+    },
+    Scratch {
+        storage: Storage,
+        built: Mutex<Built>,
+    },
 }
 
 impl RunStore {
     /// One attempt at an asset at a time, across processes.
     pub async fn lock_asset(&self, project: &Project, key: &AssetKey) -> Result<AssetLock> {
-        match self {
-            Self::Catalog { .. } => {
-                project.locks().await?.lock_asset(key, &|| project.report(Report::Waiting { asset: key })).await
-            }
-            Self::Scratch { .. } => Ok(Box::pin(async {})),
+        let Self::Catalog { run, .. } = self else { return Ok(AssetLock::of(())) };
+        let locks = project.locks().await?;
+        let lock = locks.lock_asset(key, &|| project.report(Report::Waiting { asset: key })).await?;
+        if lock.follows_a_lapse {
+            project.report(Report::Warning(
+                "this process's lease on the catalog had lapsed, and it goes on with a new one",
+            ));
+            let reopen = async {
+                let mut catalog = project.catalog().await?.write().await?;
+                catalog.reopen_run(*run, locks.name()).await?;
+                catalog.commit("run_start").await
+            };
+            // The run's end is recorded either way.
+            let _ = reopen.await;
         }
+        Ok(lock)
     }
 
     /// The asset's inputs and base, from one moment of the catalog.
@@ -83,6 +101,9 @@ impl RunStore {
                 "the attempt at {} could not be recorded: {error}",
                 record.attempt.asset
             )));
+            if let Self::Catalog { unsaved, .. } = self {
+                unsaved.lock().push(record.clone());
+            }
         }
     }
 
@@ -109,7 +130,7 @@ impl RunStore {
         checked: CheckedWrite,
     ) -> Result<(), Stop> {
         match self {
-            Self::Catalog { run, deployment } => {
+            Self::Catalog { run, deployment, .. } => {
                 outcome::store(work, *run, *deployment, record, checked).await?;
                 if !record.has_ended() {
                     work.base = self.begin(active, work.asset, false).await?.1;
@@ -138,8 +159,11 @@ impl RunStore {
         let ActiveRun { context: RunContext { project, .. }, selection: order, options, .. } = active;
         let mut previews = Vec::new();
         match self {
-            Self::Catalog { run, .. } => {
-                let mut catalog = project.catalog().await?.write().await?;
+            Self::Catalog { run, unsaved, .. } => {
+                let (mut catalog, unsaved) = (project.catalog().await?.write().await?, unsaved.lock().clone());
+                for attempt in unsaved {
+                    attempt.save(&mut catalog, *run).await?;
+                }
                 catalog.end_run(*run, record).await?;
                 alerts::note_failures(&mut catalog, *run, &active.context.manifest.assets, attempts).await?;
                 catalog.commit("run_end").await?;

@@ -1,6 +1,7 @@
 //! An S3 bucket: reaching it, and moving whole files to and from it.
 
 mod listing;
+mod object;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use object_store::buffered::BufWriter;
 use object_store::client::HttpError;
 use object_store::path::Path as Key;
 use object_store::{
-    Attribute, BackoffConfig, ClientOptions, GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+    Attributes, BackoffConfig, ClientOptions, GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt,
+    RetryConfig,
 };
 use puppi_core::declare::setting::{self, CONNECT_TIMEOUT};
 use puppi_core::fail_point::step;
@@ -29,17 +31,25 @@ const MOST_PARTS: u64 = 9_000;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A download is given up once this many tries in a row have brought nothing.
 const FRUITLESS_TRIES: u32 = 3;
-const STAMP: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("puppi-checksum"));
 
 /// The `AWS_*` variables.
 #[derive(Clone, Default)]
 pub struct S3Access(pub Vec<(String, String)>);
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Bucket {
     pub store: Arc<dyn ObjectStore>,
     pub name: String,
     endpoint: Url,
+    /// For a store like this one, whose requests are changed on their way.
+    builder: Arc<AmazonS3Builder>,
+}
+
+/// The builder has the secret key.
+impl std::fmt::Debug for Bucket {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.url(""))
+    }
 }
 
 impl Bucket {
@@ -62,8 +72,15 @@ impl Bucket {
         let endpoint = setting::parse_web_url(endpoint.as_deref().unwrap_or("https://s3.amazonaws.com"))
             .map_err(|error| error.within("AWS_ENDPOINT_URL"))?;
         let build = |builder: AmazonS3Builder| builder.build().context("the AWS_* variables are not valid");
-        let (bucket, key) =
-            (Self { store: Arc::new(build(builder.clone())?), name: name.to_owned(), endpoint }, Key::from(key));
+        let (bucket, key) = (
+            Self {
+                store: Arc::new(build(builder.clone())?),
+                name: name.to_owned(),
+                endpoint,
+                builder: builder.clone().into(),
+            },
+            Key::from(key),
+        );
         // While the first request is being tried again, a single one tells a busy server from one that is not there.
         let single = async {
             tokio::time::sleep(Duration::from_millis(300)).await;
@@ -102,29 +119,34 @@ impl Bucket {
         }
     }
 
-    /// The stamp that the object was uploaded with, or an empty one if it has none. `None` if it has no content.
-    pub async fn stamp(&self, key: &Key) -> Result<Option<String>> {
-        match self.store.get_opts(key, GetOptions { head: true, ..GetOptions::default() }).await {
-            Ok(found) if found.meta.size > 0 => {
-                Ok(Some(found.attributes.get(&STAMP).map(|stamp| stamp.to_string()).unwrap_or_default()))
-            }
-            Ok(_) | Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(self.failed("read", key, &error)),
-        }
+    /// The object appears whole or not at all, and on return is durable.
+    pub async fn upload(&self, file: &Path, key: &Key) -> Result<()> {
+        self.send(file, key, Attributes::new(), async { Ok(()) }).await
     }
 
-    /// The object appears whole or not at all, and on return is durable.
-    pub async fn upload(&self, file: &Path, key: &Key, stamp: Option<String>) -> Result<()> {
+    /// Nothing appears unless `last_check` passes, once the parts have gone up.
+    async fn send(
+        &self,
+        file: &Path,
+        key: &Key,
+        attributes: Attributes,
+        last_check: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         let reading = || format!("cannot read {}", file.display());
         let local = tokio::fs::File::open(file).await.with_context(reading)?;
         let part = PART_BYTES.max(local.metadata().await.with_context(reading)?.len() / MOST_PARTS);
         let mut object = BufWriter::with_capacity(self.store.clone(), key.clone(), part as usize)
             .with_max_concurrency(4)
-            .with_attributes(stamp.map(|stamp| (STAMP, stamp)).into_iter().collect());
+            .with_attributes(attributes);
         let sent = tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(1 << 20, local), &mut object).await;
-        if let Err(error) = sent.and_then(|_| step("upload.finish")) {
+        let checked = async {
+            sent.map_err(|error| self.failed("write", key, &error))?;
+            last_check.await?;
+            step("upload.finish").map_err(|error| self.failed("write", key, &error))
+        };
+        if let Err(error) = checked.await {
             let _ = object.abort().await;
-            return Err(self.failed("write", key, &error));
+            return Err(error);
         }
         object.shutdown().await.map_err(|error| self.failed("write", key, &error))
     }

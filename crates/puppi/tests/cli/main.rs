@@ -24,6 +24,7 @@ mod harness;
 mod history;
 mod incremental;
 mod late_rows;
+mod leases;
 mod loading;
 mod memory;
 mod migrate;

@@ -1,6 +1,5 @@
 //! A catalog on a real PostgreSQL, and files on a real S3 server.
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use crate::faults::Fault;
@@ -9,13 +8,13 @@ use crate::servers::*;
 
 const GATED: &str = r#"source({ key: "a", retries: RETRIES, run: (ctx) => gate().then(() => feed("a")(ctx)) });"#;
 
-fn gated(retries: u32) -> Project {
+pub fn gated(retries: u32) -> Project {
     let project = Project::shared(&GATED.replace("RETRIES", &retries.to_string()));
     project.feed("a", json!([{ "v": 1 }]));
     project
 }
 
-fn start_gated(project: &Project, variable: &str, value: &str) -> Background {
+pub fn start_gated(project: &Project, variable: &str, value: &str) -> Background {
     project.put("closed", "");
     let run = Background::of(project.command("run --json").env(variable, value));
     eventually(|| project.waiting_process().is_some());
@@ -46,22 +45,6 @@ fn assets_that_name_the_same_inputs_in_other_orders_do_not_wait_for_each_other()
 }
 
 #[test]
-fn an_attempt_whose_lease_has_lapsed_cannot_publish() {
-    let project = gated(0);
-    let frozen = start_gated(&project, "PUPPI_LEASE_SECONDS", "4");
-    frozen.signal(Signal::STOP);
-    let other = project.elsewhere();
-    eventually(|| other.json("runs", 0)[0]["status"] == "interrupted");
-    other.put("a.json", "not JSON");
-    assert_has(&other.json("run", 1)["attempts"][0]["error"], "JSON");
-    project.open_gate();
-    frozen.signal(Signal::CONT);
-    frozen.finish().exits(1).says("lease on the catalog has lapsed");
-    other.json("gc", 0);
-    assert_eq!((&other.asset("a")["latest"], other.data_files().len()), (&json!(null), 0));
-}
-
-#[test]
 fn a_lost_connection_ends_in_a_retry_or_a_clean_failure() {
     for (variable, retries) in itertools::iproduct!(["CATALOG", "AWS_ENDPOINT_URL"], [0, 6]) {
         let project = gated(retries);
@@ -79,8 +62,25 @@ fn a_lost_connection_ends_in_a_retry_or_a_clean_failure() {
             said.says(line.url.split(['@', '/']).find(|part| part.starts_with("127.")).unwrap());
         }
         assert_eq!(project.asset("a")["latest"].is_string(), retries > 0, "{variable}");
+        if retries > 0 {
+            assert!(!statuses(&project.json("runs r1", 0)).contains("running"));
+        }
         project.cli("verify").exits(0);
     }
+}
+
+#[test]
+fn a_catalog_with_few_connections_is_waited_for_and_one_with_none_says_so() {
+    let (database, role) = (Database::new(), unique_name());
+    let name = database.url.rsplit('/').next().unwrap();
+    database.sql(&format!(
+        "create role {role} login password '{PASSWORD}' connection limit 2; grant all on database {name} to {role}"
+    ));
+    let project = Project::shared(r#"for (let i = 0; i < 12; i++) source({ key: `a${i}`, sql: "select 1 as v" });"#);
+    project.set("CATALOG", &database.url.replacen("puppi:", &format!("{role}:"), 1));
+    project.json("run --jobs 12", 0);
+    database.sql(&format!("alter role {role} connection limit 0"));
+    project.cli("assets").exits(1).says("too many connections").says("raise the server's limit");
 }
 
 #[test]
