@@ -20,6 +20,7 @@ mod planner;
 mod query;
 mod rows;
 mod session;
+mod settings;
 mod tables;
 mod types;
 

@@ -14,7 +14,7 @@ use puppi_core::{Error, Result};
 use crate::cursor::CursorQuery;
 use crate::errors::does_not_parse;
 use crate::planner::CLOCKS;
-use crate::session::Settings;
+use crate::settings::Settings;
 use crate::{Sql, dialect};
 
 /// The table that a parsed predicate is about.

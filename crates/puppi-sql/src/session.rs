@@ -3,22 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::ScalarValue;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, TableSource};
-use datafusion::prelude::{SessionConfig, ident, lit};
+use datafusion::prelude::{SessionConfig, ident};
 use itertools::Itertools;
-use puppi_core::columns::encoding::{Encoding, ReadColumn};
+use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::sql_text::table_named;
 use puppi_core::state::increment::Cursor;
 use puppi_core::{Error, Result, Timestamp};
 use puppi_table::threads::cores;
-use puppi_table::values::Column;
 use puppi_table::{Progress, Staging, Table, Value, Written};
-use serde::{Deserialize, Serialize};
 
 use crate::checks::Count;
 use crate::cluster::{Cluster, Question};
@@ -26,11 +23,10 @@ use crate::errors::explain;
 use crate::execution::{Execution, Splitting, memory, pool};
 use crate::optimizer::optimize;
 use crate::plan::{Inputs, Plan};
-use crate::planner::Typed;
 use crate::query::Query;
 use crate::rows::{Rows, Shown};
+use crate::settings::{Settings, constant};
 use crate::tables::annotated::{self, ANNOTATED};
-use crate::tables::fields::{sql_array, sql_field};
 use crate::tables::source::Source;
 use crate::types::Type;
 
@@ -86,23 +82,6 @@ pub struct Sql {
     context: Arc<TaskContext>,
     pub(crate) splitting: Splitting,
     cluster: Option<Cluster>,
-}
-
-/// What a query's meaning depends on, beside its text and its tables.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Settings {
-    pub dialect: Dialect,
-    cursor: Option<Cursor>,
-    declared_cursor: Option<ColumnType>,
-}
-
-impl Settings {
-    /// What `$cursorFrom` stands for.
-    pub fn cursor(&self) -> Typed {
-        let value = self.cursor.as_ref().and_then(|own| constant(&Value::from_display(&own.text, own.kind)?).ok());
-        let kind = self.declared_cursor.map_or(Type::Null, |kind| Type::of(&sql_field("", Encoding::plain(kind))));
-        value.unwrap_or_else(|| Typed::null(kind))
-    }
 }
 
 /// Where a query's result is stored.
@@ -254,11 +233,4 @@ impl Sql {
         let query = Arc::new(optimize(query).map_err(explain)?);
         Ok(Rows::new(&logical, shown, Execution::new(query, self.state.clone(), self.context.clone(), self.splitting)))
     }
-}
-
-fn constant(value: &Value) -> Result<Typed> {
-    let Column { array, observed, .. } = Column::from_values("", std::slice::from_ref(value));
-    let kind = Type::of(&sql_field("", observed.encoding));
-    let array = puppi_table::values::arrays::cast(&sql_array(&array, observed.encoding)?, &kind.arrow())?;
-    Ok(Typed::new(lit(ScalarValue::try_from_array(&array, 0).map_err(explain)?), kind))
 }

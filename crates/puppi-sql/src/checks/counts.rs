@@ -6,7 +6,7 @@ use datafusion::logical_expr::{ExprFunctionExt, ident};
 use puppi_core::Result;
 use serde::{Deserialize, Serialize};
 
-use super::offenders::{copies, given, repeated, selected, unknown};
+use super::plans::{copies, given, repeated, selected, unknown};
 use crate::plan::{NO_GROUPS, count_rows};
 use crate::planner::rule_column;
 use crate::{Plan, Sql};

@@ -2,6 +2,7 @@
 
 mod counts;
 mod offenders;
+mod plans;
 mod text;
 
 use futures::future::join_all;

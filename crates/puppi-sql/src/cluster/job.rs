@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::Slice;
 use crate::checks::Count;
 use crate::optimizer::Stage;
-use crate::session::Settings;
+use crate::settings::Settings;
 use crate::{Plan, Rows, Sql, Tables};
 
 #[derive(Serialize, Deserialize)]

@@ -22,7 +22,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::Execution;
-use super::share::Slice;
+use super::slice::Slice;
 use crate::optimizer::{Columns, Id};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;

@@ -13,6 +13,7 @@ pub mod pool;
 mod recursion;
 mod scan;
 mod share;
+mod slice;
 mod spill;
 mod values;
 mod window;
@@ -36,7 +37,8 @@ use self::buffer::Buffer;
 pub use self::flow::Batches;
 use self::flow::Flow;
 use self::keys::KeyFilter;
-pub use self::share::{Share, Slice};
+pub use self::share::Share;
+pub use self::slice::Slice;
 use crate::optimizer::{Columns, Id, JoinKind, Node, Optimized, Stacked, Step, Tree, and};
 
 /// One run of a query.

@@ -21,7 +21,7 @@ use puppi_table::values::arrays;
 use puppi_table::write::has_range;
 
 use super::flow::{batch, later};
-use super::share::Slice;
+use super::slice::Slice;
 use super::values::Value;
 use super::{Batches, Execution, Flow, KeyFilter};
 use crate::corrections::can_fail;

@@ -1,6 +1,5 @@
 //! The part of a query that one executor runs: a slice of a stage, on the rows of earlier stages.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -8,27 +7,11 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use futures::{StreamExt, stream};
-use serde::{Deserialize, Serialize};
 
 use super::buffer::compacted;
 use super::flow::{batch, started};
-use super::{Batches, Execution, Flow};
+use super::{Batches, Execution, Flow, Slice};
 use crate::optimizer::{Id, Node, Stage, Step};
-
-/// One of several equal stretches.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Slice {
-    pub index: u64,
-    pub count: u64,
-}
-
-impl Slice {
-    pub const WHOLE: Self = Self { index: 0, count: 1 };
-
-    pub(super) fn of(self, rows: u64) -> Range<u64> {
-        rows * self.index / self.count..rows * (self.index + 1) / self.count
-    }
-}
 
 /// Gives a stage's rows, with a part for each of its slices.
 type Read = dyn Fn() -> Vec<Batches> + Send + Sync;

@@ -218,7 +218,7 @@ fn answering(head: &'static str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let answer = move |mut near: std::net::TcpStream| {
-        near.read(&mut [0; 1 << 16])?;
+        near.read_exact(&mut [0])?;
         write!(near, "{head}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")?;
         near.read_to_end(&mut Vec::new())
     };

@@ -1,0 +1,40 @@
+//! What a query gets from outside its text and its tables.
+
+use datafusion::common::ScalarValue;
+use datafusion::prelude::lit;
+use puppi_core::Result;
+use puppi_core::columns::encoding::Encoding;
+use puppi_core::declare::dialect::Dialect;
+use puppi_core::declare::schema::ColumnType;
+use puppi_core::state::increment::Cursor;
+use puppi_table::Value;
+use puppi_table::values::Column;
+use serde::{Deserialize, Serialize};
+
+use crate::errors::explain;
+use crate::planner::Typed;
+use crate::tables::fields::{sql_array, sql_field};
+use crate::types::Type;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub dialect: Dialect,
+    pub cursor: Option<Cursor>,
+    pub declared_cursor: Option<ColumnType>,
+}
+
+impl Settings {
+    /// What `$cursorFrom` stands for.
+    pub fn cursor(&self) -> Typed {
+        let value = self.cursor.as_ref().and_then(|own| constant(&Value::from_display(&own.text, own.kind)?).ok());
+        let kind = self.declared_cursor.map_or(Type::Null, |kind| Type::of(&sql_field("", Encoding::plain(kind))));
+        value.unwrap_or_else(|| Typed::null(kind))
+    }
+}
+
+pub fn constant(value: &Value) -> Result<Typed> {
+    let Column { array, observed, .. } = Column::from_values("", std::slice::from_ref(value));
+    let kind = Type::of(&sql_field("", observed.encoding));
+    let array = puppi_table::values::arrays::cast(&sql_array(&array, observed.encoding)?, &kind.arrow())?;
+    Ok(Typed::new(lit(ScalarValue::try_from_array(&array, 0).map_err(explain)?), kind))
+}
