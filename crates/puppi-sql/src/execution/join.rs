@@ -12,7 +12,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::buffer::{Buffer, compacted, needed};
@@ -28,6 +28,8 @@ const TABLE_BYTES: usize = 32;
 /// A right input of fewer rows is always the one that is held, so that the result has the left one's order.
 const FEW_ROWS: f64 = 1000.0;
 const MOST_PARTS: usize = 128;
+/// How many pairs of rows a join with no keys tries before other work gets a turn.
+const PAIRS_AT_ONCE: usize = 1 << 25;
 
 /// A join with all that it takes to run it. In each pair, the left input's comes first.
 #[derive(Clone)]
@@ -90,6 +92,15 @@ impl Execution {
     }
 }
 
+/// DataFusion's joins keep their thread until a row matches, and meanwhile no timeout or cancel can end them.
+fn with_pauses(batches: Batches, most_rows: usize) -> Batches {
+    let slices = move |batch: RecordBatch| {
+        let starts = (0..batch.num_rows()).step_by(most_rows);
+        stream::iter(starts.map(move |start| Ok(batch.slice(start, most_rows.min(batch.num_rows() - start)))))
+    };
+    batches.map_ok(slices).try_flatten().then(|slice| tokio::task::yield_now().map(|()| slice)).boxed()
+}
+
 impl Joining {
     /// Joins `batches`, which are of the side `held`, with the rows of the other side.
     fn in_memory(
@@ -99,6 +110,9 @@ impl Joining {
         others: Flow,
     ) -> Result<Flow> {
         let (execution, other) = (&self.execution, 1 - held);
+        let held_rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let at_once = if self.keys[0].is_empty() { (PAIRS_AT_ONCE / held_rows.max(1)).max(1) } else { usize::MAX };
+        let others = if self.condition.is_some() { others.each(|part| with_pauses(part, at_once)) } else { others };
         let rows = execution.flow(&self.given[held], vec![stream::iter(batches).map(Ok).boxed()]);
         let kind = match self.kind {
             JoinKind::Inner => JoinType::Inner,
