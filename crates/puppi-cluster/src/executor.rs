@@ -32,6 +32,9 @@ pub async fn serve(
     stop: CancellationToken,
     say: impl Fn(String),
 ) -> Result<()> {
+    if port == u16::MAX {
+        return Err(Error::usage(format!("an executor takes its port and the next, and {port} is the last")));
+    }
     let folder =
         tempfile::Builder::new().prefix("puppi-executor-").tempdir().context("cannot make a folder for tasks")?;
     let access = S3Access(std::env::vars().filter(|(name, _)| name.starts_with("AWS_")).collect());
@@ -86,8 +89,7 @@ async fn config(
     folder: &Path,
     start: Start,
 ) -> Result<ExecutorProcessConfig> {
-    let ((_first, rows), (_second, tasks)) =
-        (listen(host, port).await?, listen(host, port.saturating_add(port.min(1))).await?);
+    let ((_first, rows), (_second, tasks)) = (listen(host, port).await?, listen(host, port + port.min(1)).await?);
     let bind_host = if rows.is_ipv6() { format!("[{}]", rows.ip()) } else { rows.ip().to_string() };
     let endpoint = format!("http://{}", setting::address(scheduler));
     Ok(ExecutorProcessConfig {

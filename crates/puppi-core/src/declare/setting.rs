@@ -43,7 +43,8 @@ pub fn parse_web_url(text: &str) -> Result<Url> {
 }
 
 pub fn parse_scheduler_url(text: &str) -> Result<Url> {
-    let mut url = parse_url(text, &["df"])?;
+    let mut url =
+        parse_url(text, &["df"]).map_err(|error| Error::failed(error.message).hint("write it as df://HOST:50050"))?;
     url.set_port(url.port().or(Some(50050))).map_err(|()| Error::failed("it names no host"))?;
     Ok(url)
 }

@@ -67,7 +67,6 @@ impl Project {
         let newest = catalog.deployments().await?.first().map(|newest| newest.id);
         if newest.is_none() && catalog.setting(crate::upkeep::migrate::AWAITED).await?.is_some() {
             return Err(Error::failed("a migration into this catalog has begun, and has not finished")
-                .hint("to start afresh instead, name another catalog")
                 .action(Action::Migrate, "finishes it, on the machine that began it"));
         }
         if newest.is_none() && self.is_shared() && self.catalog_file().exists() {

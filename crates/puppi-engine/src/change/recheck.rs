@@ -82,7 +82,9 @@ impl Mended {
 impl<'a> Recheck<'a> {
     pub async fn new(context: &'a RunContext, asset: &'a Asset, inputs: Inputs, base: BaseWrite) -> Result<Self> {
         let log = Arc::new(Log::new(&context.project, context.secrets.clone(), &asset.key, 1));
-        AttemptContext::new(context, asset, inputs, base, log).await.map(Self)
+        let mut work = AttemptContext::new(context, asset, inputs, base, log).await?;
+        work.compute = None;
+        Ok(Self(work))
     }
 
     /// `verdicts` of the write, with a result for each check that had none.

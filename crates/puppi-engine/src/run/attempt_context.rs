@@ -37,6 +37,8 @@ pub(crate) struct AttemptContext<'a> {
     /// The undeclared checks that failed while the rows were made.
     pub faults: Vec<CheckResult>,
     pub progress: Progress,
+    /// Where its SQL runs.
+    pub compute: Option<&'a Compute>,
     /// For a large query, its turn on the run's cores.
     pub turn: Option<Turn>,
     pub host: Arc<AttemptHost>,
@@ -66,6 +68,11 @@ impl<'a> AttemptContext<'a> {
             files: None,
             faults: Vec::new(),
             progress,
+            compute: asset
+                .compute
+                .as_ref()
+                .or(context.manifest.config.compute.as_ref())
+                .filter(|_| !context.is_local()),
             turn: None,
             host,
             session: None,
@@ -131,18 +138,10 @@ impl<'a> AttemptContext<'a> {
         Ok(())
     }
 
-    pub fn compute(&self) -> Option<&Compute> {
-        self.asset
-            .compute
-            .as_ref()
-            .or(self.context.manifest.config.compute.as_ref())
-            .filter(|_| !self.context.is_local())
-    }
-
     /// SQL for the asset's query and its built-in checks, on its cluster if it has one. The log says where they ran.
     pub async fn sql(&self) -> Result<Sql> {
         let (sql, secrets) = (self.host.sql().await?, &self.context.secrets);
-        let Some(Compute::Ballista(url)) = self.compute() else {
+        let Some(Compute::Ballista(url)) = self.compute else {
             return Ok(self.turn.as_ref().map_or(sql.clone(), |turn| sql.on_cores(turn.cores())));
         };
         let scheduler = secrets
@@ -165,7 +164,7 @@ impl<'a> AttemptContext<'a> {
     /// The rows of its inputs, if it is a query on this machine and they are enough to keep a core busy.
     pub fn rows_of_a_large_query(&self) -> Option<u64> {
         let is_here =
-            matches!(self.asset.producer, Producer::Sql(_)) && !matches!(self.compute(), Some(Compute::Ballista(_)));
+            matches!(self.asset.producer, Producer::Sql(_)) && !matches!(self.compute, Some(Compute::Ballista(_)));
         Some(self.host.tables().rows()).filter(|rows| is_here && *rows >= puppi_sql::ROWS_FOR_A_CORE)
     }
 

@@ -29,7 +29,7 @@ pub(super) struct CheckedWrite {
 #[tracing::instrument(skip_all)]
 pub(super) async fn check(work: &mut AttemptContext<'_>, mut table: Merged, staging: &Staging) -> Result<CheckedWrite> {
     let asset = work.asset;
-    if matches!(work.compute(), Some(Compute::Ballista(_))) {
+    if matches!(work.compute, Some(Compute::Ballista(_))) {
         table.written.make_durable().await?;
     }
     let (whole, mut verdicts) = (table.written.table(asset.schema()), Verdicts::default());

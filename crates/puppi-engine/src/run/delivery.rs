@@ -52,7 +52,12 @@ impl<'a> DeliveryAttempt<'a> {
 
     /// Gives the variables that say where it delivered, whose change makes the destination stale.
     pub async fn deliver(&self) -> Result<Reads, Stop> {
-        self.sink.deliver(&self.delivery()).await?;
+        let delivered = self.sink.deliver(&self.delivery()).await;
+        if let Err(Stop::Failed(_)) = delivered {
+            // Another process ends the connection of one whose lease has lapsed, and then that is the cause to name.
+            self.confirm().await?;
+        }
+        delivered?;
         step("deliver.done").context("cannot record the delivery")?;
         let variables = self.to.connector.variables().into_iter().map(String::from).collect();
         let reads = Reads { variables, ..Reads::default() };

@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use puppi_core::declare::setting::CONNECT_TIMEOUT;
 use puppi_core::{Action, Error, Result};
 
 use crate::checksum::{BLOCK, Checksums};
@@ -74,14 +75,21 @@ impl CheckedFile {
         Path::parse(&self.stored().data.path).map_err(|error| self.unreadable(error.into()))
     }
 
+    fn check_size(&self, size: u64) -> Result<()> {
+        match size == self.bytes() {
+            true => Ok(()),
+            false => {
+                Err(self.damaged(format!("is damaged: it has {size} bytes, and was written with {}", self.bytes())))
+            }
+        }
+    }
+
     pub async fn verify(mut self) -> Result<()> {
         const STEP: u64 = 128 * BLOCK;
         let found =
             self.stored().storage.store().head(&self.location()?).await.map_err(|error| self.unreadable(error))?;
         let size = found.size;
-        if size != self.bytes() {
-            return Err(self.damaged(format!("is damaged: it has {size} bytes, and was written with {}", self.bytes())));
-        }
+        self.check_size(size)?;
         if let Some(etag) = self.stored().data.etag.clone() {
             let same = found.e_tag.as_ref() == Some(&etag) || self.has_etag(etag.trim_matches('"')).await?;
             return if same { Ok(()) } else { Err(self.damaged("is damaged: the store's checksum of it has changed")) };
@@ -126,8 +134,15 @@ impl CheckedFile {
             span.end = if touches { span.end.max(next.end) } else { span.end };
             touches
         });
-        let read =
-            self.stored().storage.read(&self.location()?, &spans).await.map_err(|error| self.unreadable(error))?;
+        let (storage, location) = (&self.stored().storage, self.location()?);
+        let read = storage.read(&location, &spans).await;
+        // Of a file that was cut short, a store says only that the range is wrong.
+        if read.is_err()
+            && let Ok(Ok(found)) = tokio::time::timeout(CONNECT_TIMEOUT, storage.store().head(&location)).await
+        {
+            self.check_size(found.size)?;
+        }
+        let read = read.map_err(|error| self.unreadable(error))?;
         let read: Vec<_> = spans.iter().map(|span| span.start).zip(read).collect();
         let mut summed = read.iter().filter(|_| self.stored().data.etag.is_none());
         if let Some(offset) = summed.find_map(|(start, blocks)| self.file.checksums.first_mismatch(*start, blocks)) {

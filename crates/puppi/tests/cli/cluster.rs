@@ -203,6 +203,9 @@ fn an_input_that_is_damaged_or_in_another_store_fails_the_attempt() {
     project.put("copy", bytes);
     s3(&file, &["--upload-file", &copy]);
     project.cli("run b --force").exits(1).says("does not match its checksum");
+    project.put("copy", "");
+    s3(&file, &["--upload-file", &copy]);
+    project.cli("run b --force").exits(1).says("is damaged: it has 0 bytes");
     s3(&file, &["-X", "DELETE"]);
     project.cli("run b --force").exits(1).says("is missing");
 
@@ -284,6 +287,19 @@ fn a_timeout_a_cancel_or_a_kill_stops_the_job() {
         assert!(signal.is_some() || said.text().contains("timed out"), "{}", said.text());
         eventually(|| cluster.are_busy() == [false, false]);
         assert!(objects(&format!("{}/data/b/", project.prefix().unwrap())).is_empty());
+    }
+}
+
+#[test]
+fn a_join_in_which_nothing_matches_can_be_stopped() {
+    let cluster = Cluster::start();
+    for compute in ["", r#"compute: "local","#] {
+        let sql = "select count(*) as n from a, range(5000000) r(i) where v + i < 0";
+        let project =
+            Project::new(&format!(r#"{LARGE} model({{ key: "b", {compute} timeout: "3s", sql: "{sql}" }});"#));
+        cluster.take(&project);
+        project.cli("run").exits(1).says("timed out");
+        eventually(|| cluster.are_busy() == [false, false]);
     }
 }
 

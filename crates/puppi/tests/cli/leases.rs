@@ -101,7 +101,7 @@ fn it_neither_blocks_a_table_nor_commits_to_it() {
             project.cli("run").exits(0).says("ended a delivery to out by a process that has lost its lease");
         }
         frozen.signal(Signal::CONT);
-        frozen.finish().exits(1);
+        frozen.finish().exits(1).says("lease on the catalog has lapsed");
         assert_eq!(database.sql("select v from out"), if another_delivers { "3" } else { "1" });
     }
 }
