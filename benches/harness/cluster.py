@@ -24,7 +24,7 @@ from .tools.project import write
 
 def cluster(session: Session) -> Iterator[Report]:
     factor = max(session.scale, 0.01)
-    for name, make in (("TPC-H", tpc.tpch_pipeline), ("TPC-DS", tpc.tpcds_pipeline)):
+    for name, make, repeat in (("TPC-H", tpc.tpch_pipeline, session.repeat), ("TPC-DS", tpc.tpcds_pipeline, 1)):
         pipeline = make(factor)
         with ExitStack() as stack:
             clusters = {count: stack.enter_context(_started(session.puppi, count)) for count in (1, 2)}
@@ -41,7 +41,7 @@ def cluster(session: Session) -> Iterator[Report]:
                     for count, (url, _) in clusters.items()
                 ),
             ]
-            results = measure(contenders, session.repeat)
+            results = measure(contenders, repeat)
             local, split = _places(session.puppi, session.scratch / f"{name}-2")
             _lose_one(contenders[-1], clusters[2][1][-1], results["on 2"].median / 3)
         title = f"`cluster`: {name} at scale factor {factor:g}. Split: {len(split)} queries. Stayed local: {', '.join(local) or 'none'}"
