@@ -19,9 +19,9 @@ export const MEANINGS = {
   "GET /schema/KEY": ["As `puppi schema`.", "ProposedSchema"],
   "GET /diff/KEY": ["As `puppi diff`. `key` lists the columns to match on, separated by commas.", "Diff"],
   "GET /preview/KEY": ["A page of rows, with every cell as text.", "Preview"],
-  "POST /release/KEY": ["As `puppi release`."],
+  "POST /release/KEY": ["As `puppi release`.", "Released"],
   "POST /reject/KEY": ["As `puppi reject`."],
-  "POST /rollback/KEY": ["As `puppi rollback`."],
+  "POST /rollback/KEY": ["As `puppi rollback`.", "RolledBack"],
   "GET /runs": ["Past runs. With `brief=true`, each has `counts` in place of `attempts`.", "RunDetail[]"],
   "POST /runs": ["Starts a run, and answers 202 with its `id` while the run goes on."],
   "GET /runs/ID": ["One run, with all its attempts.", "RunDetail"],
@@ -73,10 +73,10 @@ function queryString(handler) {
 
 /** @param {string} handler */
 function body(handler) {
-  const struct = item(read(ROUTER), `struct ${handler.match(/Body<(\w+)>/)?.[1]} {`);
-  const fields = struct.startsWith("}") ? [] : [...struct.matchAll(/(\w+): (.+),/g)];
-  const described = fields.map(([, name, type = ""]) => {
-    return `${name}?: ${type === "bool" ? "boolean" : type.startsWith("Vec<") ? "string[]" : "string"}`;
+  const struct = item(read(ROUTER), `struct ${handler.match(/Body<\s*(\w+)/)?.[1]} {`);
+  const fields = struct.startsWith("}") ? [] : [...struct.matchAll(/(?:rename = "(\w+)"\)\]\s+)?(\w+): (.+),/g)];
+  const described = fields.map(([, renamed, name, type = ""]) => {
+    return `${renamed ?? name}?: ${type === "bool" ? "boolean" : type.startsWith("Vec<") ? "string[]" : "string"}`;
   });
   return code(described.length > 0 ? `{ ${described.join(", ")} }` : "{}");
 }

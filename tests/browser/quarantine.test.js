@@ -8,6 +8,8 @@ async function openRelease(page) {
   return page.getByRole("dialog");
 }
 
+const foresee = (dialog) => button(dialog, "Show what it would do").click();
+
 test("a held write leads to its offending rows, and to a release with a reason", async (t) => {
   const project = await Project.shopWithHeldWrite(t);
   const { held } = await project.puppi("assets shop/order");
@@ -27,10 +29,18 @@ test("a held write leads to its offending rows, and to a release with a reason",
   await shows(region(page, "Rows"), /Added\s*5/);
 
   const dialog = await openRelease(page);
-  await button(dialog, "Release").click();
+  assert.equal(await dialog.locator("input:checked").count(), 0, "no way out is chosen beforehand");
+  await dialog.getByLabel("Accept it as it is").check();
+  await dialog.locator("textarea:required").waitFor();
+  await foresee(dialog);
   assert.equal(await dialog.locator("textarea:invalid").count(), 1, "a reason is required");
   await dialog.getByLabel("Reason").fill("The till's maker vouches for it");
+  await foresee(dialog);
+  await shows(dialog, /"quantity" reads as json.*schema_contract is waived.*references.sku is waived/s);
+  assert.equal((await project.puppi("assets shop/order")).held, held);
   await button(dialog, "Release").click();
+  await shows(dialog, /Build on shop\/order.*"quantity" reads as json/s);
+  await button(dialog, "Not now").click();
   await shows(region(page, "Events"), "The till's maker vouches for it");
 
   const asset = await project.puppi("assets shop/order");
@@ -48,7 +58,10 @@ test("a release is of the write that was shown, and a rollback undoes it", async
   const page = await visit(t, `${await project.serve()}/assets/shop/order`);
 
   const dialog = await openRelease(page);
+  await dialog.getByLabel("Accept it as it is").check();
   await dialog.getByLabel("Reason").fill("Looks fine");
+  await foresee(dialog);
+  await region(dialog, "What would happen").waitFor();
   await project.puppi("run shop/order --force", { exit: 1 });
   await button(dialog, "Release").click();
   await shows(dialog.getByRole("alert"), "nothing was released");
@@ -59,12 +72,24 @@ test("a release is of the write that was shown, and a rollback undoes it", async
   await region(page, `${held} is held`).waitFor();
   await openRelease(page);
   await dialog.getByLabel("Leave out the offending rows").check();
+  await foresee(dialog);
+  await shows(dialog, "Readers get 10 rows (2 rows left out)");
   await button(dialog, "Release").click();
+  await button(dialog, /^Run \d assets$/).click();
+  await shows(main(page), "succeeded");
+  const [{ attempts }] = await project.puppi("runs");
+  assert.ok(
+    attempts.every(({ asset }) => asset !== "shop/order") && attempts.some(({ asset }) => asset === "core/sale"),
+  );
+  await page.goto("/assets/shop/order?tab=history");
   await shows(main(page), "less 2 offending rows");
   assert.equal((await project.puppi("assets shop/order")).rows, 10);
 
   await button(page, "Roll back").click();
+  await shows(dialog, new RegExp(`Readers get ${latest} in place of.*It passed all its checks`, "s"));
   await button(dialog, "Roll back").click();
+  await shows(dialog, "Build on shop/order");
+  await button(dialog, "Not now").click();
   await shows(region(page, "Events"), `${latest} became latest again`);
   assert.equal((await project.puppi("assets shop/order")).latest, latest);
 });
@@ -74,7 +99,7 @@ test("a refusal words its steps as the page has them, and a write can be rejecte
   const page = await visit(t, `${await project.serve()}/assets/shop/order`);
   const dialog = await openRelease(page);
   await dialog.getByLabel("Only if it passes now").check();
-  await button(dialog, "Release").click();
+  await foresee(dialog);
   await shows(dialog.getByRole("alert"), "Releasing shop/order with a reason");
   assert.doesNotMatch(await dialog.getByRole("alert").innerText(), /--reason/);
   await button(dialog, "Not now").click();
@@ -98,8 +123,10 @@ test("a changed file is released as a correction, and a renamed column gets a pr
 
   const dialog = await openRelease(page);
   await dialog.getByLabel("A correction").check();
+  await foresee(dialog);
   await button(dialog, "Release").click();
-  await dialog.waitFor({ state: "detached" });
+  await shows(dialog, "The next run judges the 1 file that waited");
+  await button(dialog, "Not now").click();
   assert.equal((await project.puppi("assets shop/order")).rows, 6);
 
   await project.puppi("run", { exit: 1 });
@@ -134,4 +161,61 @@ test("activating shows the dry run first, and changes nothing until it is confir
   await button(dialog, "Activate d1").click();
   await dialog.waitFor({ state: "detached" });
   assert.deepEqual(await project.puppi("quarantine"), []);
+});
+
+async function withThreeWrites(t) {
+  const project = Project.shop(t);
+  await project.puppi("run");
+  const [ids, sources] = [[], project.read("src/sources.ts")];
+  for (const v of [1, 2, 3]) {
+    project.write("src/sources.ts", `${sources}source({ key: "n", sql: "select ${v} as v" });`);
+    await project.puppi("deploy");
+    await project.puppi("run n");
+    ids.push((await project.puppi("assets n")).latest);
+  }
+  const page = await visit(t, `${await project.serve()}/assets/n`);
+  await button(page, "Roll back").click();
+  const dialog = page.getByRole("dialog");
+  await shows(dialog, `Readers get ${ids[1]} in place of ${ids[2]}`);
+  return { project, page, dialog, ids };
+}
+
+test("a rollback is refused if another was quicker, and the dialog stays until it has said so", async (t) => {
+  const { project, page, dialog, ids } = await withThreeWrites(t);
+  await project.puppi("rollback n");
+  const asked = new Promise((resolve) => page.route("**/rollback/n", resolve));
+  await button(dialog, "Roll back").click();
+  const route = await asked;
+  for (const _ of [1, 2, 3]) await page.keyboard.press("Escape");
+  await route.continue();
+  await shows(dialog.getByRole("alert"), "no longer do what the dry run showed");
+  assert.equal((await project.puppi("assets n")).latest, ids[1]);
+});
+
+test("a rollback whose answer was lost is not made again", async (t) => {
+  const { project, page, dialog, ids } = await withThreeWrites(t);
+  await page.route("**/rollback/n", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await button(dialog, "Roll back").click();
+  await dialog.getByRole("alert").waitFor();
+  await button(dialog, "Roll back").click();
+  await shows(dialog.getByRole("alert"), "no longer do what the dry run showed");
+  assert.equal((await project.puppi("assets n")).latest, ids[1]);
+});
+
+test("an activation is refused once its forecast is stale, and tells of what stays quarantined", async (t) => {
+  const project = Project.shop(t);
+  await project.puppi("run");
+  project.write("src/sources.ts", project.read("src/sources.ts").replace('email: "string|null"', 'email: "string"'));
+  await project.puppi("deploy --no-activate");
+  project.write("src/sources.ts", `${project.read("src/sources.ts")}source({ key: "n", sql: "select 1 as v" });`);
+  await project.puppi("deploy --no-activate");
+  const page = await visit(t, `${await project.serve()}/deployments/d3`);
+  const dialog = page.getByRole("dialog");
+  await button(page, "Activate").click();
+  await shows(dialog, "This would quarantine 1 asset");
+  await project.puppi("activate d2");
+  await button(dialog, "Activate d3").click();
+  await shows(dialog.getByRole("alert"), "no longer do what the dry run showed");
+  await foresee(dialog);
+  await shows(dialog, "1 asset would stay quarantined");
 });

@@ -43,7 +43,9 @@ test("markup in a value, a column name, a log line or a reason stays text", asyn
     await showsAsText(...places);
   }
   await button(page, "Release").click();
+  await page.getByLabel("Accept it as it is").check();
   await page.getByLabel("Reason").fill(markup("reason"));
+  await button(page, "Show what it would do").click();
   await button(page.getByRole("dialog"), "Release").click();
   await shows(region(page, "Events"), "was released");
   await showsAsText("reason");

@@ -12,6 +12,7 @@ const UNSTABLE = [
   [/\b(\d+ms|\d+\.\ds)\b/g, "9ms"],
   [/\d+m ago/g, "just now"],
   [/\b\d+(\.\d+)? (B|KiB|MiB)\b/g, "9 KiB"],
+  [/(?<=--expect )[0-9a-f]{32}/g, "5d41402abc4b2a76b9719d911017c592"],
   [/[ \t]+$/gm, ""],
 ];
 

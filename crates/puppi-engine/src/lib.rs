@@ -27,6 +27,7 @@ pub use puppi_table::{Batch, ExportFormat, Exporter, Progress, Value};
 pub use report::{Report, Reporter, Sample};
 pub use run::{RunOptions, RunOutcome, Started};
 
+pub use crate::change::consent::Consent;
 pub use crate::change::deploy::{Activation, Affected, DeploymentChoice};
 pub use crate::change::dry_run::{AssetChange, Changes, Forecast};
 pub use crate::change::reject::Rejected;

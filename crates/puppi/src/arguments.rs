@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::incremental::OnChange;
-use puppi_core::{DeploymentId, MaterializationId, RunId};
-use puppi_engine::DeploymentChoice;
+use puppi_core::{DeploymentId, Digest, MaterializationId, RunId};
+use puppi_engine::{Consent, DeploymentChoice};
 
 /// Builds tables, checks every write against its contract, and publishes only what passes.
 #[derive(Parser)]
@@ -42,12 +42,11 @@ pub enum Command {
     },
     /// Snapshot the code and activate it, re-checking stored data without running anything
     Deploy {
-        /// Show what would change and change nothing; exits 1 if anything would be quarantined
-        #[arg(long, conflicts_with = "no_activate")]
-        dry_run: bool,
         /// Store the deployment, and leave the active one as it is
-        #[arg(long)]
+        #[arg(long, conflicts_with_all = ["dry_run", "expect"])]
         no_activate: bool,
+        #[command(flatten)]
+        consent: ConsentFlags,
     },
     /// List deployments
     Deployments,
@@ -56,6 +55,8 @@ pub enum Command {
         /// Its id, or `previous` for the one that was active before this one
         #[arg(value_name = "ID|previous", value_parser = target)]
         deployment: DeploymentChoice,
+        #[command(flatten)]
+        consent: ConsentFlags,
     },
     /// Build assets, and publish those that pass their checks
     Run {
@@ -188,6 +189,8 @@ pub enum Command {
         /// Release this write, and refuse if it no longer awaits a decision
         #[arg(long)]
         id: Option<MaterializationId>,
+        #[command(flatten)]
+        consent: ConsentFlags,
     },
     /// Close the held write without publishing it; its files are not read again
     Reject {
@@ -207,6 +210,8 @@ pub enum Command {
         /// Where to [default: the last one before it with other rows that passes with no waiver]
         #[arg(long, value_name = "ID")]
         to: Option<MaterializationId>,
+        #[command(flatten)]
+        consent: ConsentFlags,
     },
     /// Check every stored file against its checksums, and the catalog against its rules
     Verify,
@@ -289,12 +294,28 @@ impl Command {
         matches!(
             self,
             Run { local: false, .. }
-                | Deploy { dry_run: false, .. }
-                | Activate { .. }
-                | Release { .. }
+                | Deploy { consent: ConsentFlags { dry_run: false, .. }, .. }
+                | Activate { consent: ConsentFlags { dry_run: false, .. }, .. }
+                | Release { consent: ConsentFlags { dry_run: false, .. }, .. }
                 | Reject { .. }
-                | Rollback { .. }
+                | Rollback { consent: ConsentFlags { dry_run: false, .. }, .. }
         )
+    }
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct ConsentFlags {
+    /// Show what this would do, and change nothing; exits 1 if it would be refused, or would quarantine anything
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Refuse unless it does just what the dry run with this fingerprint showed
+    #[arg(long, value_name = "FINGERPRINT", value_parser = fingerprint)]
+    pub expect: Option<Digest>,
+}
+
+impl From<ConsentFlags> for Consent {
+    fn from(ConsentFlags { dry_run, expect }: ConsentFlags) -> Self {
+        Self { dry_run, expect }
     }
 }
 
@@ -304,6 +325,10 @@ pub enum Format {
     Csv,
     Jsonl,
     Parquet,
+}
+
+fn fingerprint(given: &str) -> Result<Digest, &'static str> {
+    serde_json::from_value(given.into()).map_err(|_| "it must be the fingerprint that --dry-run gave")
 }
 
 fn on_change(given: &str) -> Result<OnChange, &'static str> {

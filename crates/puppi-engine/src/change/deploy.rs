@@ -5,16 +5,16 @@ use std::fs;
 
 use itertools::Itertools;
 use puppi_catalog::{DeploymentSummary, Transaction};
-use puppi_core::declare::deployment::Deployment;
-use puppi_core::declare::graph::Graph;
+use puppi_core::declare::deployment::{Deployment, Manifest};
 use puppi_core::judge::result::CheckResult;
 use puppi_core::state::asset_state::{AssetState, Change};
 use puppi_core::state::event::EventKind;
 use puppi_core::wording::listed;
-use puppi_core::{Action, AssetKey, DeploymentId, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, DeploymentId, Digest, Error, MaterializationId, Result};
 use puppi_project::{FRONTENDS, Folder, Loaded};
 use serde::Serialize;
 
+use super::consent::check_expected;
 use crate::commit::Commit;
 use crate::secrets::Secrets;
 use crate::{Project, Report, alerts};
@@ -26,6 +26,8 @@ pub struct Activation {
     /// The keys whose latest became quarantined, and those whose quarantine cleared.
     pub quarantined: Vec<AssetKey>,
     pub cleared: Vec<AssetKey>,
+    /// Those whose latest was quarantined before, and is after.
+    pub still_quarantined: Vec<AssetKey>,
     /// Whether a new deployment was stored.
     pub created: bool,
     /// Whether another deployment is now the active one.
@@ -33,6 +35,8 @@ pub struct Activation {
     pub assets: usize,
     /// Each latest whose contract newly fails, at either severity.
     pub mismatches: Vec<Affected>,
+    /// Stands for all that it does. Give a dry run's as `expect` to get just that, or a refusal.
+    pub fingerprint: Option<Digest>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -56,10 +60,22 @@ pub enum DeploymentChoice {
     Previous,
 }
 
+impl DeploymentChoice {
+    pub(crate) async fn find(self, catalog: &mut Transaction) -> Result<Deployment> {
+        let id = match self {
+            Self::Id(id) => id,
+            Self::Previous => catalog.previous_id().await?.ok_or_else(|| {
+                Error::failed("no deployment was active before this one").action(Action::ListDeployments, "lists them")
+            })?,
+        };
+        find_deployment(catalog, id).await
+    }
+}
+
 impl Project {
     /// Snapshots the working tree. A project that does not load changes nothing.
     #[tracing::instrument(skip_all)]
-    pub async fn deploy(&self, activate: bool) -> Result<Activation> {
+    pub async fn deploy(&self, activate: bool, expect: Option<Digest>) -> Result<Activation> {
         let Loaded { manifest, code, .. } = self.load().await?;
         self.refresh_editor_files();
         let mut commit = self.begin_commit().await?;
@@ -89,7 +105,7 @@ impl Project {
         };
         let deployment = Deployment { id, manifest };
         let activation = match activate {
-            true => make_active(&mut commit, &deployment).await?,
+            true => make_active(&mut commit, &deployment, expect).await?,
             false => Activation {
                 deployment: Some(id),
                 assets: deployment.manifest.assets.iter().len(),
@@ -121,18 +137,11 @@ impl Project {
     }
 
     /// Makes a stored deployment the active one. No asset runs, and no data file is opened.
-    pub async fn activate(&self, target: DeploymentChoice) -> Result<Activation> {
+    pub async fn activate(&self, target: DeploymentChoice, expect: Option<Digest>) -> Result<Activation> {
         self.look().await?.ok_or_else(crate::project::nothing_deployed)?;
         let mut commit = self.begin_commit().await?;
-        let catalog = &mut commit.catalog;
-        let id = match target {
-            DeploymentChoice::Id(id) => id,
-            DeploymentChoice::Previous => catalog.previous_id().await?.ok_or_else(|| {
-                Error::failed("no deployment was active before this one").action(Action::ListDeployments, "lists them")
-            })?,
-        };
-        let deployment = find_deployment(catalog, id).await?;
-        let activation = make_active(&mut commit, &deployment).await?;
+        let deployment = target.find(&mut commit.catalog).await?;
+        let activation = make_active(&mut commit, &deployment, expect).await?;
         commit.finish("activate").await?;
         Ok(activation)
     }
@@ -182,14 +191,16 @@ pub(crate) async fn find_deployment(catalog: &mut Transaction, id: DeploymentId)
     })
 }
 
-async fn make_active(commit: &mut Commit, deployment: &Deployment) -> Result<Activation> {
+async fn make_active(commit: &mut Commit, deployment: &Deployment, expect: Option<Digest>) -> Result<Activation> {
     let catalog = &mut commit.catalog;
-    let activated = catalog.active_id().await? != Some(deployment.id);
+    let before = catalog.active_id().await?;
+    let activated = before != Some(deployment.id);
     if activated {
         catalog.set_active(deployment.id).await?;
     }
     let mut states = catalog.states().await?;
-    let (activation, changes) = recheck(&deployment.manifest.assets, &mut states, deployment.id);
+    let (activation, changes) = recheck(&deployment.manifest, &mut states, before, deployment.id);
+    check_expected(expect, activation.fingerprint.unwrap_or_default())?;
     for (key, change) in changes {
         commit.apply(key, &change).await?;
     }
@@ -199,14 +210,18 @@ async fn make_active(commit: &mut Commit, deployment: &Deployment) -> Result<Act
 
 /// Judges every latest against its new contract. A dry run does this too, and saves nothing.
 pub(crate) fn recheck<'g>(
-    graph: &'g Graph,
+    manifest: &'g Manifest,
     states: &mut HashMap<AssetKey, AssetState>,
+    before: Option<DeploymentId>,
     id: DeploymentId,
 ) -> (Activation, Vec<(&'g AssetKey, Change)>) {
+    let graph = &manifest.assets;
     let mut activation = Activation { assets: graph.iter().len(), ..Activation::default() };
     let mut changes = Vec::new();
     for asset in graph.iter() {
-        let Some(change) = states.get_mut(&asset.key).map(|state| state.activate(asset, id)) else { continue };
+        let Some(state) = states.get_mut(&asset.key) else { continue };
+        let (was_quarantined, change) = (state.quarantined(), state.activate(asset, id));
+        activation.still_quarantined.extend((was_quarantined && state.quarantined()).then(|| asset.key.clone()));
         let Some(event) = change.events.first() else { continue };
         match &event.kind {
             EventKind::Quarantined { .. } => activation.quarantined.push(asset.key.clone()),
@@ -227,5 +242,6 @@ pub(crate) fn recheck<'g>(
         }));
         changes.push((&asset.key, change));
     }
+    activation.fingerprint = Some(Digest::of_value(&(before, &manifest.code, &manifest.sources, &activation)));
     (activation, changes)
 }

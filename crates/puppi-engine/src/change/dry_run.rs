@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
 use puppi_core::columns::reading::read_columns;
 use puppi_core::declare::asset::Asset;
+use puppi_core::declare::deployment::Manifest;
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::schema_change::{self, SchemaChange};
 use puppi_core::state::asset_state::AssetState;
@@ -15,7 +16,7 @@ use serde::Serialize;
 
 use super::deploy::{find_deployment, recheck};
 use crate::project::nothing_deployed;
-use crate::{Activation, DeploymentSummary, Project};
+use crate::{Activation, DeploymentChoice, DeploymentSummary, Project};
 
 #[derive(Debug, Serialize)]
 pub struct Forecast {
@@ -85,32 +86,31 @@ impl Project {
     }
 
     pub async fn forecast_deploy(&self) -> Result<Forecast> {
-        self.forecast(self.load().await?.manifest.assets).await
+        self.forecast(&self.load().await?.manifest).await
     }
 
-    pub async fn forecast_activation(&self, id: DeploymentId) -> Result<Forecast> {
-        let deployment = find_deployment(&mut self.look().await?.ok_or_else(nothing_deployed)?, id).await?;
-        self.forecast(deployment.manifest.assets).await
+    pub async fn forecast_activation(&self, target: DeploymentChoice) -> Result<Forecast> {
+        let deployment = target.find(&mut self.look().await?.ok_or_else(nothing_deployed)?).await?;
+        self.forecast(&deployment.manifest).await
     }
 
-    async fn forecast(&self, new: Graph) -> Result<Forecast> {
-        let (old, mut states) = match self.look().await? {
-            Some(mut catalog) => (
-                catalog.active().await?.map(|active| active.manifest.assets).unwrap_or_default(),
-                catalog.states().await?,
-            ),
+    async fn forecast(&self, manifest: &Manifest) -> Result<Forecast> {
+        let (active, mut states) = match self.look().await? {
+            Some(mut catalog) => (catalog.active().await?, catalog.states().await?),
             None => Default::default(),
         };
+        let (before, new) = (active.as_ref().map(|active| active.id), &manifest.assets);
+        let old = active.map(|active| active.manifest.assets).unwrap_or_default();
         let has_latest = |key: &&AssetKey| states.get(*key).is_some_and(|state| state.latest.is_some());
         let (compared, not_compared): (Vec<_>, Vec<_>) =
             new.iter().filter(|asset| asset.contract.is_some()).map(|asset| &asset.key).partition(has_latest);
         Ok(Forecast {
             dry_run: true,
-            changes: Changes::between(&old, &new),
-            unplannable: self.plan_all(&old, &new, &states).await?,
+            changes: Changes::between(&old, new),
+            unplannable: self.plan_all(&old, new, &states).await?,
             compared: compared.len(),
             not_compared: not_compared.into_iter().cloned().collect(),
-            activation: recheck(&new, &mut states, DeploymentId(0)).0,
+            activation: recheck(manifest, &mut states, before, DeploymentId(0)).0,
         })
     }
 

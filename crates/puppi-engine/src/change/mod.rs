@@ -1,5 +1,6 @@
 //! Operations that change what readers get, without running a producer.
 
+pub(crate) mod consent;
 pub(crate) mod deploy;
 pub(crate) mod dry_run;
 pub(crate) mod recheck;

@@ -12,7 +12,7 @@ use puppi_core::state::asset_state::StillBlocked;
 use puppi_core::state::event::{Event, EventKind};
 use puppi_core::state::inbox::Arrival;
 use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
-use puppi_core::{Action, AssetKey, CommitId, Error, MaterializationId, ReleaseChoices, Result, Stop};
+use puppi_core::{Action, AssetKey, CommitId, Digest, Error, MaterializationId, ReleaseChoices, Result, Stop};
 use puppi_table::increment::Merged;
 use serde::Serialize;
 
@@ -21,7 +21,7 @@ use crate::run::Inputs;
 use crate::run::base::BaseWrite;
 use crate::run::context::RunContext;
 use crate::store::reading::find;
-use crate::{Project, Report};
+use crate::{Consent, Project};
 
 #[derive(Debug, Clone, Default)]
 pub struct Release {
@@ -35,6 +35,7 @@ pub struct Release {
     pub cast: bool,
     /// What the write's changed files are.
     pub changed_file: Option<OnChange>,
+    pub consent: Consent,
 }
 
 impl Release {
@@ -81,7 +82,12 @@ pub struct Released {
     pub held: usize,
     pub waiting: usize,
     pub downstream: Vec<AssetKey>,
+    /// What else follows from it.
+    pub warnings: Vec<String>,
     pub commit: Option<CommitId>,
+    pub dry_run: bool,
+    /// Stands for all that it does. Give a dry run's as `expect` to get just that, or a refusal.
+    pub fingerprint: Digest,
 }
 
 impl Project {
@@ -229,19 +235,16 @@ impl Project {
         change.events.splice(..0, events);
         commit.apply(key, &change).await?;
         let waiting = commit.catalog.inbox(key).await?.waiting.len();
-        let commit = commit.finish("release").await?;
 
         let checks =
             change.updated.iter().flat_map(|released| released.status.verdicts.checks()).cloned().collect_vec();
         let waived = checks.iter().filter(|check| check.waived).cloned().collect();
-        for latest in &change.updated {
-            self.warn_of_types(asset, latest);
-        }
-        for ended in change.ended_holds.iter().filter(|ended| **ended != examined.id) {
-            self.report(Report::Warning(&format!(
-                "{ended} is no longer held, since {latest} is newer; a query can still read it as \"{key}@{ended}\""
-            )));
-        }
+        let ended = change.ended_holds.iter().filter(|ended| **ended != examined.id).map(|ended| {
+            format!("{ended} is no longer held once a newer write is published; a query can still read it as \"{key}@{ended}\"")
+        });
+        let warnings = change.updated.iter().flat_map(|latest| changed_types(asset, latest)).chain(ended).collect_vec();
+        let fingerprint = Digest::of_value(&(moved_in, examined.id, rows, dropped, &checks, &warnings));
+        let commit = options.consent.finish(commit, "release", fingerprint).await?;
         let downstream = deployment.manifest.assets.dependents(key);
         Ok(Ok(Released {
             key: key.clone(),
@@ -254,22 +257,11 @@ impl Project {
             held: state.held.len(),
             waiting,
             downstream,
+            warnings,
             commit,
+            dry_run: options.consent.dry_run,
+            fingerprint,
         }))
-    }
-
-    /// One waived value changes what every row of its column reads as.
-    fn warn_of_types(&self, asset: &Asset, latest: &Materialization) {
-        for column in read_columns(&latest.write.observed, asset.schema()) {
-            let (declared, read) =
-                (asset.schema().and_then(|schema| schema.kind_of(&column.name)), column.encoding.kind());
-            if let Some((declared, read)) = declared.zip(read).filter(|(declared, read)| declared != read) {
-                self.report(Report::Warning(&format!(
-                    "every row of \"{}\" now reads as {read}, not {declared}, in all that is built on {}; {} undoes this",
-                    column.name, asset.key, Action::Rollback { key: asset.key.clone() }
-                )));
-            }
-        }
     }
 
     async fn refusal(
@@ -306,6 +298,19 @@ impl Project {
         let steps = self.evidence(key.as_str(), Some(id), 0).await.map(|evidence| evidence.next).unwrap_or_default();
         Error { hint: steps, ..error }
     }
+}
+
+/// One waived value changes what every row of its column reads as.
+fn changed_types(asset: &Asset, latest: &Materialization) -> impl Iterator<Item = String> {
+    read_columns(&latest.write.observed, asset.schema()).into_iter().filter_map(|column| {
+        let (declared, read) = (asset.schema()?.kind_of(&column.name)?, column.encoding.kind()?);
+        (declared != read).then(|| {
+            format!(
+                "every row of \"{}\" reads as {read}, not {declared}, in all that is built on {} from this write",
+                column.name, asset.key
+            )
+        })
+    })
 }
 
 pub(super) fn superseded(key: &AssetKey, id: MaterializationId, done: &str) -> Error {

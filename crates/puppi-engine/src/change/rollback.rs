@@ -1,11 +1,12 @@
 //! Moving latest back. It is one catalog transaction, and copies no data.
 
+use puppi_core::judge::result::CheckResult;
 use puppi_core::state::rollback;
-use puppi_core::{Action, AssetKey, CommitId, Error, MaterializationId, Result};
+use puppi_core::{Action, AssetKey, CommitId, Digest, Error, MaterializationId, Result, Timestamp};
 use serde::Serialize;
 
-use crate::Project;
 use crate::store::reading::{find, never_built};
+use crate::{Consent, Project};
 
 #[derive(Debug, Serialize)]
 pub struct RolledBack {
@@ -13,14 +14,20 @@ pub struct RolledBack {
     pub latest: MaterializationId,
     pub replaced: MaterializationId,
     pub rows: u64,
+    /// When the new latest was written, and its verdict.
+    pub written_at: Timestamp,
+    pub checks: Vec<CheckResult>,
     /// The delivered files that it took out, which are not read again.
     pub files: Vec<String>,
     pub downstream: Vec<AssetKey>,
     pub commit: Option<CommitId>,
+    pub dry_run: bool,
+    /// Stands for all that it does. Give a dry run's as `expect` to get just that, or a refusal.
+    pub fingerprint: Digest,
 }
 
 impl Project {
-    pub async fn rollback(&self, key: &str, to: Option<MaterializationId>) -> Result<RolledBack> {
+    pub async fn rollback(&self, key: &str, to: Option<MaterializationId>, consent: Consent) -> Result<RolledBack> {
         let (mut commit, deployment) = self.begin_commit_deployed().await?;
         let catalog = &mut commit.catalog;
         let asset = deployment.manifest.assets.find_table(key)?;
@@ -43,6 +50,8 @@ impl Project {
         };
         let downstream = deployment.manifest.assets.dependents(key);
         let (replaced, latest, rows) = (latest.id, target.id, target.write.observed.rows);
+        let (written_at, checks, moved_in) =
+            (target.write.at, target.status.verdicts.checks().to_vec(), state.moved_in);
         let change = state.roll_back(target);
         commit.apply(key, &change).await?;
         let (mut files, catalog) = (Vec::new(), &mut commit.catalog);
@@ -52,14 +61,19 @@ impl Project {
             files = inbox.roll_back(&left, &now);
             catalog.put_inbox(key, &inbox).await?;
         }
+        let fingerprint = Digest::of_value(&(moved_in, replaced, latest, &checks, &files));
         Ok(RolledBack {
             key: key.clone(),
             latest,
             replaced,
             rows,
+            written_at,
+            checks,
             files,
             downstream,
-            commit: commit.finish("rollback").await?,
+            commit: consent.finish(commit, "rollback", fingerprint).await?,
+            dry_run: consent.dry_run,
+            fingerprint,
         })
     }
 }

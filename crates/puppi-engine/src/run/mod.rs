@@ -217,7 +217,7 @@ impl Project {
             }
             None => {
                 self.report(Report::Notice("nothing is deployed yet, so the project is deployed first"));
-                self.report(Report::Deployed(&self.deploy(true).await?));
+                self.report(Report::Deployed(&self.deploy(true, None).await?));
                 self.look_deployed().await?.1
             }
         };

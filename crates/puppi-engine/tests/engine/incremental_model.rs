@@ -174,7 +174,7 @@ impl History {
             fs::write(folder.path().join(file), text).unwrap();
         }
         let project = open(folder.path());
-        project.deploy(true).await.unwrap();
+        project.deploy(true, None).await.unwrap();
         Self {
             folder,
             project,
@@ -285,7 +285,8 @@ impl History {
 
     /// The files of the writes that are rolled back stay where they are.
     async fn roll_back(&mut self, at: &str) -> &'static str {
-        let (versions, target) = (&mut self.model.versions, self.project.rollback("a", None).await.ok());
+        let (versions, target) =
+            (&mut self.model.versions, self.project.rollback("a", None, Default::default()).await.ok());
         let kept =
             target.map_or(0, |target| versions.iter().position(|version| version.id == target.latest).unwrap() + 1);
         let passed_over = versions.iter().rev().skip(1).take(versions.len().saturating_sub(kept + 1));

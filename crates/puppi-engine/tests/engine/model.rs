@@ -201,11 +201,11 @@ async fn play(seed: u64, template: &Path, postgres: Option<&str>) {
             50 => {
                 model.contract = below(CONTRACTS.len());
                 declare(folder.path(), model.contract);
-                project.deploy(true).await.unwrap();
+                project.deploy(true, None).await.unwrap();
             }
             51..65 => {
                 model.contract = below(CONTRACTS.len());
-                project.activate(DeploymentChoice::Id(DeploymentId(model.contract as i64 + 1))).await.unwrap();
+                project.activate(DeploymentChoice::Id(DeploymentId(model.contract as i64 + 1)), None).await.unwrap();
             }
             65..80 => {
                 let reason = (below(2) == 0).then(|| "known".to_owned());
@@ -217,7 +217,7 @@ async fn play(seed: u64, template: &Path, postgres: Option<&str>) {
             }
             80..94 => {
                 let target = model.rollback_target();
-                assert_eq!(project.rollback("a", None).await.is_ok(), target.is_some(), "{at}");
+                assert_eq!(project.rollback("a", None, Default::default()).await.is_ok(), target.is_some(), "{at}");
                 target
                     .and_then(|target| model.latest.replace(target))
                     .into_iter()
@@ -278,7 +278,7 @@ async fn play_all(postgres: Option<&str>, usual: u64) {
     for contract in 0..CONTRACTS.len() {
         declare(template.path(), contract);
         let project = open(template.path());
-        project.deploy(contract == 0).await.unwrap();
+        project.deploy(contract == 0, None).await.unwrap();
         project.close().await;
     }
     let template = template.path();

@@ -16,7 +16,7 @@ async fn deploy(folder: &Path, schedule: &str) {
     );
     fs::write(folder.join("main.ts"), code).unwrap();
     fs::write(folder.join("puppi.config.ts"), "export default { entry: \"main.ts\" };").unwrap();
-    open(folder).deploy(true).await.unwrap();
+    open(folder).deploy(true, None).await.unwrap();
 }
 
 struct Server(Project, Schedules);

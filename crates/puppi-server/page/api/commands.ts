@@ -3,7 +3,7 @@
 import { request } from "./http.ts";
 import { refresh } from "./live.ts";
 import { escaped } from "./paths.ts";
-import type { Activation } from "./shapes.ts";
+import type { Activation, Forecast, Released, RolledBack } from "./shapes.ts";
 
 async function post<Outcome>(path: string, body: object): Promise<Outcome> {
   try {
@@ -13,6 +13,9 @@ async function post<Outcome>(path: string, body: object): Promise<Outcome> {
     refresh();
   }
 }
+
+/** Asks what a change would do, or for just the change that was shown. */
+export type Consent = { dry_run: true } | { expect: string };
 
 export const startRun = (options: {
   selectors: string[];
@@ -28,12 +31,16 @@ export const cancelRun = (id: string) => post<unknown>(`/runs/${id}/cancel`, {})
 export const release = (
   key: string,
   options: { id: string; reason?: string; waive: string[]; drop_offending: boolean; cast: boolean; as?: string },
-) => post<{ latest: string; rows: number; dropped: number; waiting: number }>(`/release/${escaped(key)}`, options);
+  consent: Consent,
+) => post<Released>(`/release/${escaped(key)}`, { ...options, ...consent });
 
 export const reject = (key: string, options: { id: string; reason?: string }) =>
   post<{ waiting: number }>(`/reject/${escaped(key)}`, options);
 
-export const rollback = (key: string, to: string | undefined) =>
-  post<{ latest: string; rows: number; files: string[] }>(`/rollback/${escaped(key)}`, { to });
+export const rollback = (key: string, to: string | undefined, consent: Consent) =>
+  post<RolledBack>(`/rollback/${escaped(key)}`, { to, ...consent });
 
-export const activate = (id: string) => post<Activation>(`/deployments/${id}/activate`, {});
+export const forecast = async (id: string): Promise<Forecast> =>
+  JSON.parse((await request(`/deployments/${escaped(id)}/forecast`)).text);
+
+export const activate = (id: string, expect: string) => post<Activation>(`/deployments/${id}/activate`, { expect });

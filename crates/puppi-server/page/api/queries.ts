@@ -73,7 +73,3 @@ export const deployment = (id: string) =>
     version: activeDeployment(),
     smooth: true,
   });
-
-/** A forecast is acted on, so one from an earlier `occasion` will not do. */
-export const forecast = (id: string, occasion: string) =>
-  live<Api.Forecast>(`/deployments/${escaped(id)}/forecast`, { version: `${occasion} ${activeDeployment()}` });

@@ -258,9 +258,35 @@ export interface Changes {
   changed: { key: string; schema: SchemaChange[] }[];
 }
 
-export interface Activation {
+/** What a change does, or would do. */
+export interface Effects {
+  fingerprint: string;
+}
+
+export interface Released extends Effects {
+  latest: string;
+  rows: number;
+  dropped: number;
+  waived: Check[];
+  waiting: number;
+  warnings: string[];
+  downstream: string[];
+}
+
+export interface RolledBack extends Effects {
+  latest: string;
+  replaced: string;
+  rows: number;
+  written_at: string;
+  checks: Check[];
+  files: string[];
+  downstream: string[];
+}
+
+export interface Activation extends Effects {
   quarantined: string[];
   cleared: string[];
+  still_quarantined: string[];
   mismatches: { key: string; materialization: string; check: Check; dependents: string[] }[];
 }
 

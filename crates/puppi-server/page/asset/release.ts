@@ -1,12 +1,12 @@
-import { release } from "../api/commands.ts";
-import type { AssetDetail, Materialization } from "../api/shapes.ts";
-import { h } from "../dom/tree.ts";
-import { go } from "../shell/address.ts";
-import { confirmCommand } from "../widgets/dialog.ts";
+import { type Consent, release } from "../api/commands.ts";
+import type { AssetDetail, Materialization, Released } from "../api/shapes.ts";
+import { type Child, h } from "../dom/tree.ts";
+import { confirmChange } from "../widgets/change.ts";
+import { checkDetail } from "../widgets/checks.ts";
 import { field, formText, option } from "../widgets/fields.ts";
-import { assetAddress } from "../widgets/links.ts";
-import { toast } from "../widgets/toast.ts";
+import { card } from "../widgets/frames.ts";
 import { count, stillWaiting } from "../wording.ts";
+import { moved, warningList } from "./outcome.ts";
 
 const CHANGED = "file.changed";
 
@@ -20,18 +20,32 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
   );
   const changed = blocking.some(({ name }) => name === CHANGED);
   const waivable = blocking.filter(({ name }) => name !== CHANGED);
-  let way: Way = waivable.length === 0 && changed ? "recheck" : "waive";
+  let way: Way | undefined = waivable.length === 0 && changed ? "recheck" : undefined;
   const choice = (mine: Way, label: string, help: string) => {
     const change = () => {
       way = mine;
     };
-    return option({ type: "radio", name: "way", checked: way === mine, on: { change } }, label, help);
+    return option({ type: "radio", name: "way", required: true, checked: way === mine, on: { change } }, label, help);
   };
 
-  confirmCommand({
+  const send = (form: HTMLFormElement, consent: Consent) => {
+    const reason = formText(form, "reason");
+    // A blank reason is sent as it is when one is needed, for the server to say what is wrong with it.
+    const options = {
+      id: write.id,
+      reason: way === "waive" ? reason : reason || undefined,
+      waive: blocking.map(({ name }) => name).filter((name) => formText(form, `waive ${name}`) !== ""),
+      drop_offending: way === "drop",
+      cast: way === "cast",
+      as: formText(form, "as") || undefined,
+    };
+    return release(asset.key, options, consent);
+  };
+
+  confirmChange({
     title: `Release ${write.id} of ${asset.key}`,
     verb: "Release",
-    body: () => [
+    choices: () => [
       changed &&
         h(
           "div.options",
@@ -91,22 +105,25 @@ export function askToRelease(asset: AssetDetail, write: Materialization): void {
           : "It goes on record in the asset's history.",
       ),
     ],
-    async perform(form) {
-      const reason = formText(form, "reason");
-      // A blank reason is sent as it is when one is needed, for the server to say what is wrong with it.
-      const options = {
-        id: write.id,
-        reason: way === "waive" ? reason : reason || undefined,
-        waive: blocking.map(({ name }) => name).filter((name) => formText(form, `waive ${name}`) !== ""),
-        drop_offending: way === "drop",
-        cast: way === "cast",
-        as: formText(form, "as") || undefined,
-      };
-      const { latest, rows, dropped, waiting } = await release(asset.key, options);
-      toast(
-        `Released ${asset.key}: latest is ${latest}, with ${count(rows, "row")}${dropped ? ` (${count(dropped, "row")} left out)` : ""}.${stillWaiting(waiting)}`,
-      );
-      go(assetAddress(asset.key, { tab: "history" }));
+    foresee: (form) => send(form, { dry_run: true }),
+    show: effects,
+    async perform(form, expect) {
+      const done = await send(form, { expect });
+      const said = `Released ${asset.key}: latest is ${done.latest}, with ${rowsOf(done)}.${stillWaiting(done.waiting)}`;
+      moved(asset.key, said, done.downstream, done.warnings);
     },
   });
+}
+
+const rowsOf = ({ rows, dropped }: Released) =>
+  `${count(rows, "row")}${dropped ? ` (${count(dropped, "row")} left out)` : ""}`;
+
+function effects(foreseen: Released): Child {
+  const lines = [
+    h("li", `Readers get ${rowsOf(foreseen)}.`),
+    ...foreseen.waived.map(({ name, detail }) =>
+      h("li", h("strong", `${name} is waived`), detail && checkDetail(detail)),
+    ),
+  ];
+  return [warningList(foreseen.warnings), card("What would happen", null, h("ul.rows", lines))];
 }

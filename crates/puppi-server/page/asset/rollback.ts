@@ -1,12 +1,12 @@
 import { rollback } from "../api/commands.ts";
-import type { AssetDetail, Materialization } from "../api/shapes.ts";
-import { h } from "../dom/tree.ts";
-import { go } from "../shell/address.ts";
-import { confirmCommand } from "../widgets/dialog.ts";
+import type { AssetDetail, Materialization, RolledBack } from "../api/shapes.ts";
+import { type Child, h } from "../dom/tree.ts";
+import { confirmChange } from "../widgets/change.ts";
+import { checkDetail } from "../widgets/checks.ts";
 import { field, formText } from "../widgets/fields.ts";
-import { assetAddress } from "../widgets/links.ts";
-import { toast } from "../widgets/toast.ts";
+import { card } from "../widgets/frames.ts";
 import { count, moment } from "../wording.ts";
+import { moved } from "./outcome.ts";
 
 const OFFERED = 100;
 
@@ -22,14 +22,13 @@ export function askToRollBack(asset: AssetDetail): void {
       { value: id },
       `${id} · ${count(rows, "row")} · ${moment(created_at)}${mismatches.length > 0 ? " · does not fit the schema" : ""}`,
     );
-  confirmCommand({
+  const chosen = (form: HTMLFormElement) => formText(form, "to") || undefined;
+  confirmChange({
     title: `Roll back ${asset.key}`,
     verb: "Roll back",
-    body: () => [
-      h(
-        "p",
-        `Latest moves from ${asset.latest} to an earlier write, and dependents turn stale. No data is copied or removed.`,
-      ),
+    atOnce: true,
+    choices: () => [
+      h("p", "Latest moves to an earlier write, and dependents turn stale. No data is copied or removed."),
       field(
         "Back to",
         h(
@@ -41,11 +40,24 @@ export function askToRollBack(asset: AssetDetail): void {
         "The previous good write is the last one that has other rows, fits the schema, and was not rolled back.",
       ),
     ],
-    async perform(form) {
-      const { latest, rows, files } = await rollback(asset.key, formText(form, "to") || undefined);
-      const unread = files.length > 0 ? ` ${count(files.length, "file")} will not be read again.` : "";
-      toast(`Rolled back ${asset.key}: latest is ${latest}, with ${count(rows, "row")}.${unread}`);
-      go(assetAddress(asset.key, { tab: "history" }));
+    foresee: (form) => rollback(asset.key, chosen(form), { dry_run: true }),
+    show: effects,
+    async perform(form, expect) {
+      const { latest, rows, downstream } = await rollback(asset.key, chosen(form), { expect });
+      moved(asset.key, `Rolled back ${asset.key}: latest is ${latest}, with ${count(rows, "row")}.`, downstream);
     },
   });
+}
+
+function effects({ latest, replaced, rows, written_at, checks, files }: RolledBack): Child {
+  const failed = checks.filter(({ result }) => result !== "pass");
+  const lines = [
+    h("li", `Readers get ${latest} in place of ${replaced}: ${count(rows, "row")}, written ${moment(written_at)}.`),
+    failed.length === 0 && h("li", checks.length === 0 ? "It had no checks." : "It passed all its checks."),
+    failed.map(({ name, waived, detail }) =>
+      h("li", h("strong", `${name} ${waived ? "was waived" : "did not pass"}`), detail && checkDetail(detail)),
+    ),
+    files.length > 0 && h("li", `Not read again while unchanged: ${files.join(", ")}.`),
+  ];
+  return card("What would happen", null, h("ul.rows", lines));
 }

@@ -1,16 +1,14 @@
-/** Activating a deployment. The button waits for the dry run, so nobody goes ahead without having been shown it. */
+/** Activating a deployment. */
 
-import { activate } from "../api/commands.ts";
-import * as queries from "../api/queries.ts";
+import { activate, forecast } from "../api/commands.ts";
 import type { Forecast } from "../api/shapes.ts";
 import { type Child, h, type Tree } from "../dom/tree.ts";
 import { badge, iconOf, type State, toneOf } from "../widgets/badges.ts";
 import { button } from "../widgets/buttons.ts";
+import { confirmChange } from "../widgets/change.ts";
 import { checkDetail } from "../widgets/checks.ts";
-import { confirmCommand } from "../widgets/dialog.ts";
 import { card } from "../widgets/frames.ts";
 import { assetLink, assetLinks } from "../widgets/links.ts";
-import { loaded } from "../widgets/notices.ts";
 import { toast } from "../widgets/toast.ts";
 import { count } from "../wording.ts";
 import { changeList } from "./changes.ts";
@@ -20,20 +18,18 @@ export function activateButton(id: string, look?: "primary"): Tree {
 }
 
 function askToActivate(id: string): void {
-  const occasion = String(performance.now());
-  const forecast = () => queries.forecast(id, occasion);
-  confirmCommand({
+  confirmChange({
     title: `Activate ${id}`,
     verb: `Activate ${id}`,
-    ready: () => forecast().value !== undefined,
-    body: () =>
-      loaded(forecast(), (forecast) => [
-        verdict(forecast),
-        effects(forecast),
-        card("Against the active deployment", null, changeList(forecast)),
-      ]),
-    async perform() {
-      const { quarantined, cleared } = await activate(id);
+    atOnce: true,
+    foresee: () => forecast(id),
+    show: (foreseen) => [
+      verdict(foreseen),
+      effects(foreseen),
+      card("Against the active deployment", null, changeList(foreseen)),
+    ],
+    async perform(_, expect) {
+      const { quarantined, cleared } = await activate(id, expect);
       const some = (keys: string[], fate: string) =>
         keys.length > 0 ? ` ${count(keys.length, "asset")} ${fate}.` : "";
       toast(`Activated ${id}.${some(quarantined, "quarantined")}${some(cleared, "cleared")}`);
@@ -41,13 +37,15 @@ function askToActivate(id: string): void {
   });
 }
 
-function verdict({ quarantined, unplannable, compared, not_compared }: Forecast): Tree {
+function verdict({ quarantined, still_quarantined, unplannable, compared, not_compared }: Forecast): Tree {
   const [state, headline]: [State, string] =
     quarantined.length > 0
       ? ["quarantined", `This would quarantine ${count(quarantined.length, "asset")}`]
-      : unplannable.length > 0
-        ? ["warning", `Nothing would be quarantined, but ${count(unplannable.length, "SQL model")} would not plan`]
-        : ["passed", "Nothing would be quarantined"];
+      : still_quarantined.length > 0
+        ? ["quarantined", `${count(still_quarantined.length, "asset")} would stay quarantined`]
+        : unplannable.length > 0
+          ? ["warning", `Nothing would be quarantined, but ${count(unplannable.length, "SQL model")} would not plan`]
+          : ["passed", "Nothing would be quarantined"];
   const skipped = not_compared.length > 0 ? ` (${count(not_compared.length, "other")} had no latest)` : "";
   return h(
     "div.callout",
@@ -61,12 +59,12 @@ function verdict({ quarantined, unplannable, compared, not_compared }: Forecast)
   );
 }
 
-function effects({ mismatches, quarantined, cleared, unplannable }: Forecast): Child {
+function effects({ mismatches, still_quarantined, cleared, unplannable }: Forecast): Child {
   const line = (key: string, mark: Tree, detail?: string | null, more?: Child) =>
     h("li", h("div.spread", h("strong", assetLink(key)), mark), detail && checkDetail(detail), more);
   const lines = [
     ...mismatches.map(({ key, check, dependents }) =>
-      quarantined.includes(key)
+      check.severity === "block"
         ? line(
             key,
             badge("quarantined"),
@@ -75,6 +73,9 @@ function effects({ mismatches, quarantined, cleared, unplannable }: Forecast): C
           )
         : line(key, badge("warning"), check.detail),
     ),
+    ...still_quarantined
+      .filter((key) => !mismatches.some((mismatch) => mismatch.key === key))
+      .map((key) => line(key, badge("quarantined", "still quarantined"))),
     ...unplannable.map(({ key, error }) => line(key, badge("warning", "would not plan"), error)),
     ...cleared.map((key) => line(key, badge("cleared"))),
   ];

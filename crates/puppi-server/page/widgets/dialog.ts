@@ -7,7 +7,7 @@ import { iconButton } from "./buttons.ts";
 import { icon } from "./icons.ts";
 import { refusal } from "./notices.ts";
 
-let open: { key: string; draw: () => Child } | undefined;
+let open: { key: string; draw: () => Child; busy?: boolean } | undefined;
 let opened = 0;
 
 export function openDialog(draw: () => Child): void {
@@ -16,7 +16,9 @@ export function openDialog(draw: () => Child): void {
   redraw();
 }
 
+/** A dialog whose command is under way stays, since its answer may be a refusal. */
 export function closeDialog(): void {
+  if (open?.busy) return;
   document.querySelector("dialog")?.close();
   open = undefined;
   redraw();
@@ -28,13 +30,14 @@ export function currentDialog(): Child {
   const mine = open;
   if (!mine) return null;
   // The event comes a moment after the closing, by when another dialog may have opened.
-  const close = () => open === mine && closeDialog();
+  const close = ({ target }: Event) => {
+    if (open !== mine) return;
+    // A browser lets a page turn down only the first Escape.
+    if (mine.busy && target instanceof HTMLDialogElement) target.showModal();
+    else closeDialog();
+  };
   const mounted = (element: HTMLElement) => element instanceof HTMLDialogElement && element.showModal();
-  return h(
-    "dialog",
-    { key: mine.key, "aria-labelledby": "dialog-title", mounted, on: { close, cancel: close } },
-    mine.draw(),
-  );
+  return h("dialog", { key: mine.key, "aria-labelledby": "dialog-title", mounted, on: { close } }, mine.draw());
 }
 
 export function dialogTitle(title: string): Tree {
@@ -44,43 +47,51 @@ export function dialogTitle(title: string): Tree {
 export interface Command {
   title: string;
   /** The label of the button that goes ahead. */
-  verb: string;
+  verb: string | (() => string);
   body: () => Child;
-  ready?: () => boolean;
-  perform: (form: HTMLFormElement) => Promise<void>;
+  /** Gives `"stay"` if the dialog has more to ask. */
+  perform: (form: HTMLFormElement) => Promise<unknown>;
+  /** Called once the form is shown, and whenever something in it is changed. */
+  edited?: (form: HTMLFormElement) => void;
 }
 
 /** Asks before a command. A refusal shows in the dialog, with what was typed still there. */
-export function confirmCommand({ title, verb, body, ready, perform }: Command): void {
-  let busy = false;
+export function confirmCommand({ title, verb, body, perform, edited }: Command): void {
   let failure: Failure | undefined;
 
   const submit = async (event: SubmitEvent) => {
     event.preventDefault();
-    if (busy || ready?.() === false || !(event.target instanceof HTMLFormElement)) return;
-    [busy, failure] = [true, undefined];
     const mine = open;
+    if (!mine || mine.busy || !(event.target instanceof HTMLFormElement)) return;
+    [mine.busy, failure] = [true, undefined];
     try {
-      await perform(event.target);
-      if (open === mine) closeDialog();
+      const outcome = await perform(event.target);
+      mine.busy = false;
+      if (open === mine && outcome !== "stay") closeDialog();
     } catch (thrown) {
-      failure = Failure.from(thrown);
+      [mine.busy, failure] = [false, Failure.from(thrown)];
     }
-    busy = false;
     redraw();
   };
+  const mounted = (form: EventTarget | null) => form instanceof HTMLFormElement && edited?.(form);
 
-  openDialog(() =>
-    h(
+  openDialog(() => {
+    const busy = open?.busy === true;
+    return h(
       "form",
-      { on: { submit } },
+      { mounted, on: { submit, input: (event) => mounted(event.currentTarget) } },
       dialogTitle(title),
       h("div.dialog-body", body(), failure && refusal(failure)),
       h(
         "footer",
-        h("button.button", { type: "button", on: { click: closeDialog } }, "Not now"),
-        h("button.button.primary", { disabled: ready?.() === false, "aria-busy": busy }, busy && icon("spinner"), verb),
+        h("button.button", { type: "button", disabled: busy, on: { click: closeDialog } }, "Not now"),
+        h(
+          "button.button.primary",
+          { "aria-busy": busy },
+          busy && icon("spinner"),
+          typeof verb === "string" ? verb : verb(),
+        ),
       ),
-    ),
-  );
+    );
+  });
 }

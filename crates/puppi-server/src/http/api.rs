@@ -11,8 +11,8 @@ use chrono::Utc;
 use itertools::Itertools;
 use puppi_core::declare::incremental::OnChange;
 use puppi_core::state::attempt::Trigger;
-use puppi_core::{Error, MaterializationId};
-use puppi_engine::{DeploymentChoice, Release, RunDetail, RunOptions};
+use puppi_core::{Digest, Error, MaterializationId};
+use puppi_engine::{Consent, DeploymentChoice, Release, RunDetail, RunOptions};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -135,14 +135,19 @@ struct ReleaseRequest {
     cast: bool,
     #[serde(rename = "as")]
     changed_file: Option<OnChange>,
+    dry_run: bool,
+    expect: Option<Digest>,
 }
 
 async fn release(
     on: On,
     key: Named,
-    Body(ReleaseRequest { id, reason, waive, drop_offending, cast, changed_file }): Body<ReleaseRequest>,
+    Body(ReleaseRequest { id, reason, waive, drop_offending, cast, changed_file, dry_run, expect }): Body<
+        ReleaseRequest,
+    >,
 ) -> Reply {
-    let options = Release { id, reason, waive, drop_offending, cast, changed_file };
+    let options =
+        Release { id, reason, waive, drop_offending, cast, changed_file, consent: Consent { dry_run, expect } };
     ok(on.operate(async move |project| project.release(&key, options).await).await?)
 }
 
@@ -157,24 +162,32 @@ async fn reject(on: On, key: Named, Body(RejectRequest { id, reason }): Body<Rej
     ok(on.operate(async move |project| project.reject(&key, id, reason).await).await?)
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct RollbackRequest {
     to: Option<MaterializationId>,
+    dry_run: bool,
+    expect: Option<Digest>,
 }
 
-async fn rollback(on: On, key: Named, Body(asked): Body<RollbackRequest>) -> Reply {
-    ok(on.operate(async move |project| project.rollback(&key, asked.to).await).await?)
+async fn rollback(on: On, key: Named, Body(RollbackRequest { to, dry_run, expect }): Body<RollbackRequest>) -> Reply {
+    ok(on.operate(async move |project| project.rollback(&key, to, Consent { dry_run, expect }).await).await?)
 }
 
 async fn forecast(on: On, id: Named) -> Reply {
-    let id = id.parse()?;
-    ok(on.operate(async move |project| project.forecast_activation(id).await).await?)
+    let target = DeploymentChoice::Id(id.parse()?);
+    ok(on.operate(async move |project| project.forecast_activation(target).await).await?)
 }
 
-async fn activate(on: On, id: Named, _: Body<Nothing>) -> Reply {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ActivateRequest {
+    expect: Option<Digest>,
+}
+
+async fn activate(on: On, id: Named, Body(ActivateRequest { expect }): Body<ActivateRequest>) -> Reply {
     let target = DeploymentChoice::Id(id.parse()?);
-    ok(on.operate(async move |project| project.activate(target).await).await?)
+    ok(on.operate(async move |project| project.activate(target, expect).await).await?)
 }
 
 async fn runs(on: On, Asked(filter): Asked<Filter>, Asked(paging): Asked<Paging>) -> Reply {

@@ -1,11 +1,14 @@
 //! `deploy`, `activate` and `deployments`.
 
+use puppi_core::Result;
 use puppi_core::wording::{count, listed};
 use puppi_engine::{Activation, Changes, DeploymentSummary, Forecast};
 
-use crate::terminal::Page;
+use super::failed_if;
+use crate::Exit;
 use crate::terminal::table::table;
 use crate::terminal::text::{self, bold, indent, inline, moment, or_dash, state};
+use crate::terminal::{Page, Terminal};
 
 pub fn deployed(done: &Activation, only_stored: bool, page: &mut Page) {
     let (id, assets) = (or_dash(done.deployment), count(done.assets, "asset"));
@@ -55,20 +58,29 @@ fn rechecked(done: &Activation, is: &str, page: &mut Page) {
             page.line(format!("  This holds up {}.", listed(&affected.dependents)));
         }
     }
-    if !done.cleared.is_empty() {
+    if !done.cleared.is_empty() || !done.still_quarantined.is_empty() {
         page.gap();
+    }
+    for key in &done.still_quarantined {
+        page.line(format!("{} {is} still {}.", bold(key), state("quarantined")));
     }
     for key in &done.cleared {
         page.line(format!("{} {is} {}: its latest is no longer quarantined.", bold(key), state("cleared")));
     }
 }
 
-pub fn forecast(forecast: &Forecast, page: &mut Page) {
+/// Fails if anything would be quarantined.
+pub fn dry_run(terminal: &Terminal, doing: &str, found: &Forecast) -> Result<Exit> {
+    terminal.show(found, |found, page| forecast(doing, found, page))?;
+    Ok(failed_if(!found.activation.quarantined.is_empty()))
+}
+
+fn forecast(doing: &str, forecast: &Forecast, page: &mut Page) {
     let Forecast {
         activation, changes: Changes { added, removed, changed }, unplannable, compared, not_compared, ..
     } = forecast;
     page.line(bold(format!(
-        "A deploy would add {}, remove {} and change {}.",
+        "{doing} would add {}, remove {} and change {}.",
         count(added.len(), "asset"),
         removed.len(),
         changed.len()
@@ -100,7 +112,10 @@ pub fn forecast(forecast: &Forecast, page: &mut Page) {
     page.gap();
     page.line(match (compared, activation.quarantined.len()) {
         (0, _) => "There was no stored data to compare with the schemas.".into(),
-        (_, 0) => format!("Compared {} with stored data: nothing would be quarantined.", count(*compared, "schema")),
+        (_, 0) => {
+            let more = if activation.still_quarantined.is_empty() { "" } else { " more" };
+            format!("Compared {} with stored data: nothing{more} would be quarantined.", count(*compared, "schema"))
+        }
         (_, failing) => {
             format!("Compared {} with stored data: {failing} would be quarantined.", count(*compared, "schema"))
         }
@@ -108,7 +123,7 @@ pub fn forecast(forecast: &Forecast, page: &mut Page) {
     if *compared > 0 && !not_compared.is_empty() {
         page.line(format!("There was no stored data to compare for {}.", listed(not_compared)));
     }
-    page.line("This was a dry run, and nothing was changed.");
+    page.dry_run(activation.fingerprint.unwrap_or_default());
 }
 
 pub fn list(all: &[DeploymentSummary], page: &mut Page) {

@@ -91,11 +91,11 @@ async fn on_project(
             };
             return run::run(project, terminal, options).await;
         }
-        Command::Deploy { dry_run: true, .. } => {
-            let forecast = project.forecast_deploy().await?;
-            return terminal
-                .show(&forecast, deploy::forecast)
-                .map(|()| failed_if(!forecast.activation.quarantined.is_empty()));
+        Command::Deploy { consent, .. } if consent.dry_run => {
+            return deploy::dry_run(terminal, "A deploy", &project.forecast_deploy().await?);
+        }
+        Command::Activate { deployment, consent } if consent.dry_run => {
+            return deploy::dry_run(terminal, "Activating it", &project.forecast_activation(deployment).await?);
         }
         Command::Verify => {
             let verification = project.verify().await?;
@@ -103,10 +103,13 @@ async fn on_project(
                 .show(&verification, storage::verification)
                 .map(|()| failed_if(!verification.problems.is_empty()));
         }
-        Command::Deploy { no_activate, .. } => {
-            terminal.show(&project.deploy(!no_activate).await?, |done, page| deploy::deployed(done, no_activate, page))
+        Command::Deploy { no_activate, consent } => terminal
+            .show(&project.deploy(!no_activate, consent.expect).await?, |done, page| {
+                deploy::deployed(done, no_activate, page)
+            }),
+        Command::Activate { deployment, consent } => {
+            terminal.show(&project.activate(deployment, consent.expect).await?, deploy::activated)
         }
-        Command::Activate { deployment } => terminal.show(&project.activate(deployment).await?, deploy::activated),
         Command::Deployments => terminal.show(&project.deployments().await?, |all, page| deploy::list(all, page)),
         Command::Assets { key: None, .. } => {
             terminal.show(&project.assets().await?, |all, page| assets::list(all, page))
@@ -141,14 +144,18 @@ async fn on_project(
         Command::Diff { asset, key, limit } => {
             terminal.show(&project.diff(&asset, &key, limit).await?, diff::comparison)
         }
-        Command::Release { key, reason, waive, drop_offending, cast, changed_file, id } => {
-            let options = Release { id, reason, waive, drop_offending, cast, changed_file };
-            terminal.show(&project.release(&key, options).await?, recovery::released)
+        Command::Release { key, reason, waive, drop_offending, cast, changed_file, id, consent } => {
+            let options = Release { id, reason, waive, drop_offending, cast, changed_file, consent: consent.into() };
+            let done = project.release(&key, options).await?;
+            done.warnings.iter().for_each(|warning| project.report(Report::Warning(warning)));
+            terminal.show(&done, recovery::released)
         }
         Command::Reject { key, reason, id } => {
             terminal.show(&project.reject(&key, id, reason).await?, recovery::rejected)
         }
-        Command::Rollback { key, to } => terminal.show(&project.rollback(&key, to).await?, recovery::rolled_back),
+        Command::Rollback { key, to, consent } => {
+            terminal.show(&project.rollback(&key, to, consent.into()).await?, recovery::rolled_back)
+        }
         Command::Migrate => terminal.show(&project.migrate().await?, storage::migrated),
         Command::Gc { dry_run, adopt } => {
             if adopt {

@@ -1,6 +1,6 @@
 //! `release`, `reject` and `rollback`.
 
-use puppi_core::judge::result::Outcome;
+use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::wording::{count, listed};
 use puppi_core::{Action, AssetKey};
 use puppi_engine::{Rejected, Released, RolledBack};
@@ -9,16 +9,29 @@ use crate::terminal::Page;
 use crate::terminal::text::{self, bold, indent, inline, rows};
 
 pub fn released(done: &Released, page: &mut Page) {
-    page.line(bold(format!("Released {}: latest is {}, with {}.", done.key, done.latest, rows(done.rows))));
+    let Released { key, latest, examined, dry_run, .. } = done;
+    page.line(bold(match dry_run {
+        true => format!("Releasing {examined} of {key} would give readers {}.", rows(done.rows)),
+        false => format!("Released {key}: latest is {latest}, with {}.", rows(done.rows)),
+    }));
     if done.dropped > 0 {
-        page.line(format!("  {} left out. {} keeps every row, as evidence.", rows(done.dropped), done.examined));
+        page.line(format!("  {} left out. {examined} keeps every row, as evidence.", rows(done.dropped)));
     }
-    done.checks
-        .iter()
-        .filter(|check| check.result != Outcome::Pass)
-        .for_each(|check| page.line(indent(&text::check(check), 2)));
-    if !what_is_left(&done.key, done.held, done.waiting, page) {
+    not_passed(&done.checks, page);
+    if *dry_run {
+        return page.dry_run(done.fingerprint);
+    }
+    if !done.warnings.is_empty() {
+        page.line(format!("  {} undoes this.", Action::Rollback { key: key.clone() }));
+    }
+    if !what_is_left(key, done.held, done.waiting, page) {
         downstream(&done.downstream, page);
+    }
+}
+
+fn not_passed(checks: &[CheckResult], page: &mut Page) {
+    for check in checks.iter().filter(|check| check.result != Outcome::Pass) {
+        page.line(indent(&text::check(check), 2));
     }
 }
 
@@ -47,14 +60,16 @@ fn what_is_left(key: &AssetKey, held: usize, waiting: usize, page: &mut Page) ->
 }
 
 pub fn rolled_back(done: &RolledBack, page: &mut Page) {
-    page.line(bold(format!(
-        "Rolled {} back from {}: latest is {}, with {}.",
-        done.key,
-        done.replaced,
-        done.latest,
-        rows(done.rows)
-    )));
+    let (RolledBack { key, replaced, latest, dry_run, .. }, rows) = (done, rows(done.rows));
+    page.line(bold(match dry_run {
+        true => format!("Rolling {key} back from {replaced} would give readers {latest}, with {rows}."),
+        false => format!("Rolled {key} back from {replaced}: latest is {latest}, with {rows}."),
+    }));
+    not_passed(&done.checks, page);
     not_read_again(&done.files, page);
+    if *dry_run {
+        return page.dry_run(done.fingerprint);
+    }
     if let Some(file) = done.files.first().cloned() {
         page.line(format!("  {} takes one back.", inline(&Action::Reread { key: done.key.clone(), file }.to_string())));
     }

@@ -104,6 +104,11 @@ impl Page {
         self.line(indent(&safe(text), spaces));
     }
 
+    /// The end of what a dry run says.
+    pub fn dry_run(&mut self, fingerprint: impl Display) {
+        self.line(format!("This was a dry run, and nothing was changed. For just this, use --expect {fingerprint}"));
+    }
+
     /// The commands worth typing next, and what each is for.
     pub fn next(&mut self, steps: &[(String, &str)]) {
         let width = steps.iter().map(|(command, _)| console::measure_text_width(command)).max().unwrap_or(0);

@@ -299,6 +299,7 @@ pub fn stable(text: &str) -> String {
         (r"\d\d:\d\d:\d\d\.\d{3}", "09:00:00.000"),
         (r"\b(\d+ms|\d+\.\ds)\b", "9ms"),
         (r"\d+m ago", "just now"),
+        (r"--expect [0-9a-f]{32}", "--expect FINGERPRINT"),
     ];
     times.iter().fold(text.to_owned(), |text, (pattern, fixed)| {
         regex::Regex::new(pattern).unwrap().replace_all(&text, *fixed).into()

@@ -308,7 +308,7 @@ fn a_new_mix_in_a_format_with_types_is_warned_of() {
     project.json("run", 0);
     project.put("in/2.jsonl", r#"{"id": "x", "n": "many"}"#);
     project.cli("run --quiet").exits(1).says("\"n\" is mixed (1 string, 1 integer), so every row of it reads as json");
-    project.cli("release a --reason known").exits(0).says("every row of \"id\" now reads as json, not integer");
+    project.cli("release a --reason known").exits(0).says("every row of \"id\" reads as json, not integer");
 }
 
 #[test]

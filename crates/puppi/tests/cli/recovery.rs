@@ -101,6 +101,63 @@ fn a_rollback_goes_back_once_for_each_content_and_makes_dependents_stale() {
     assert_eq!(project.asset("b")["staleness"], "current");
 }
 
+/// The dry run of a command, and the command that asks for just that.
+fn foreseen(project: &Project, line: &str, code: i32) -> (Value, String) {
+    let before = (project.json("assets a", 0), project.data_files());
+    let forecast = project.json(&format!("{line} --dry-run"), code);
+    assert_eq!((project.json("assets a", 0), project.data_files()), before);
+    let line = format!("{line} --expect {}", forecast["fingerprint"].as_str().unwrap());
+    (forecast, line)
+}
+
+#[test]
+fn a_rollback_that_was_foreseen_happens_once() {
+    let project = Project::new(&pipeline("integer", ""));
+    let ids = [1, 2, 3].map(|v| write(&project, json!([v]), 0));
+    let (forecast, line) = foreseen(&project, "rollback a", 0);
+    assert_eq!((&forecast["latest"], &forecast["checks"][0]["result"]), (&json!(ids[1]), &json!("pass")));
+    project.json(&line, 0);
+    project.cli(&line).exits(1).says("no longer do what the dry run showed");
+    assert_eq!(project.asset("a")["latest"], ids[1]);
+}
+
+#[test]
+fn a_release_does_what_its_dry_run_showed_or_nothing() {
+    let project = Project::new(&pipeline("integer", ""));
+    write(&project, json!([1, "x"]), 1);
+    let (forecast, stale) = foreseen(&project, "release a --reason known", 0);
+    assert_eq!(forecast["waived"][0]["name"], "schema_contract");
+    assert!(forecast["warnings"][0].as_str().unwrap().contains("reads as json, not integer"));
+    write(&project, json!([1, "x", null]), 1);
+    project.cli(&stale).exits(1).says("no longer do what the dry run showed");
+
+    let (forecast, line) = foreseen(&project, "release a --drop-offending", 0);
+    assert_eq!((&forecast["rows"], &forecast["dropped"]), (&json!(1), &json!(2)));
+    project.json(&line, 0);
+    assert_eq!(project.rows("a"), json!([{ "v": 1 }]));
+}
+
+#[test]
+fn a_deployment_becomes_active_as_it_was_foreseen_or_not_at_all() {
+    let project = Project::new(&pipeline("integer|null", ""));
+    write(&project, json!([1]), 0);
+    project.code(&pipeline("integer", ""));
+    let (_, stale) = foreseen(&project, "deploy", 0);
+    project.json("deploy --no-activate", 0);
+    let (_, also_stale) = foreseen(&project, "activate d2", 0);
+    write(&project, json!([null]), 0);
+    for line in [stale, also_stale] {
+        project.cli(&line).exits(1).says("no longer do what the dry run showed");
+    }
+    let (_, line) = foreseen(&project, "activate d2", 1);
+    assert_eq!(project.json(&line, 0)["quarantined"], json!(["a"]));
+
+    project.code(&pipeline("float", ""));
+    let (forecast, line) = foreseen(&project, "deploy", 0);
+    assert_eq!((&forecast["quarantined"], &forecast["still_quarantined"]), (&json!([]), &json!(["a"])));
+    project.cli(&line).exits(0).says("a is still quarantined");
+}
+
 #[test]
 fn undoing_a_rollback_does_not_reject_the_write_that_it_went_to() {
     let project = Project::new(r#"source({ key: "a", run: feed("a") });"#);
