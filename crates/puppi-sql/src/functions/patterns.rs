@@ -56,13 +56,22 @@ fn replace(a: &[Datum]) -> Result<Datum<'static>> {
 /// An empty match splits nothing at either end of the text, or right after another match.
 fn split(a: &[Datum]) -> Result<Datum<'static>> {
     let (text, mut parts, mut start) = (a[0].text(), Vec::new(), 0);
+    let is_duckdb = flags(a, 2).contains('r');
     for own in found(a, &format!("g{}", flags(a, 2)))?.iter().map(Match::range) {
+        if is_duckdb && own.is_empty() && !a[1].text().is_empty() {
+            return Err(Error::failed(format!(
+                "the pattern {:?} matches empty text, where DuckDB splits by rules of its own",
+                a[1].text()
+            ))
+            .hint("write it so that it matches at least one character, as with + in place of *"));
+        }
         if own.start < text.len() && own.end > start {
             parts.push(&text[start..own.start]);
             start = own.end;
         }
     }
-    Ok(parts.into_iter().chain([&text[start..]]).map(str::to_owned).collect())
+    let last = Some(&text[start..]).filter(|_| !(is_duckdb && text.is_empty() && a[1].text().is_empty()));
+    Ok(parts.into_iter().chain(last).map(str::to_owned).collect())
 }
 
 fn extracted(a: &[Datum], flags: &str) -> Result<impl Iterator<Item = String>> {

@@ -251,7 +251,14 @@ impl Planner<'_> {
                 *own = alias.filter(|_| !self.dialect.own_types).map_or(name, |alias| &alias.name.value).to_owned();
             }
         }
-        rows.named(Some(name), alias)
+        let mut rows = rows.named(Some(name), alias)?;
+        // In PostgreSQL the alias stands for the value, and not for a row, even where the column has another name.
+        if let [only] = &mut rows.columns[..]
+            && !self.dialect.own_types
+        {
+            only.also.extend(only.table.clone());
+        }
+        Ok(rows)
     }
 
     /// The fields of a struct.
