@@ -1,8 +1,6 @@
 //! Showing what a change would do, and then making just that change.
 
-use puppi_core::{CommitId, Digest, Error, Result};
-
-use crate::commit::Commit;
+use puppi_core::{Digest, Error, Result};
 
 /// How far a change may go. By default it is made, whatever it does.
 #[derive(Debug, Clone, Copy, Default)]
@@ -13,14 +11,7 @@ pub struct Consent {
     pub expect: Option<Digest>,
 }
 
-impl Consent {
-    /// `fingerprint` covers the state that the change starts from, and all that a person is shown of it.
-    pub(crate) async fn finish(self, commit: Commit, operation: &str, fingerprint: Digest) -> Result<Option<CommitId>> {
-        check_expected(self.expect, fingerprint)?;
-        if self.dry_run { Ok(None) } else { commit.finish(operation).await }
-    }
-}
-
+/// `fingerprint` covers the state that a change starts from, and all that a person is shown of it.
 pub(crate) fn check_expected(expect: Option<Digest>, fingerprint: Digest) -> Result<()> {
     match expect.is_some_and(|expected| expected != fingerprint) {
         true => Err(Error::failed("this would no longer do what the dry run showed, so nothing was changed")

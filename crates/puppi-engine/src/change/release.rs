@@ -16,6 +16,7 @@ use puppi_core::{Action, AssetKey, CommitId, Digest, Error, MaterializationId, R
 use puppi_table::increment::Merged;
 use serde::Serialize;
 
+use super::consent::check_expected;
 use super::recheck::{Derived, Mending, Recheck};
 use crate::run::Inputs;
 use crate::run::base::BaseWrite;
@@ -244,7 +245,8 @@ impl Project {
         });
         let warnings = change.updated.iter().flat_map(|latest| changed_types(asset, latest)).chain(ended).collect_vec();
         let fingerprint = Digest::of_value(&(moved_in, examined.id, rows, dropped, &checks, &warnings));
-        let commit = options.consent.finish(commit, "release", fingerprint).await?;
+        check_expected(options.consent.expect, fingerprint)?;
+        let commit = if options.consent.dry_run { None } else { commit.finish("release").await? };
         let downstream = deployment.manifest.assets.dependents(key);
         Ok(Ok(Released {
             key: key.clone(),

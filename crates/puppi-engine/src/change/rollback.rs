@@ -5,6 +5,7 @@ use puppi_core::state::rollback;
 use puppi_core::{Action, AssetKey, CommitId, Digest, Error, MaterializationId, Result, Timestamp};
 use serde::Serialize;
 
+use super::consent::check_expected;
 use crate::store::reading::{find, never_built};
 use crate::{Consent, Project};
 
@@ -62,6 +63,7 @@ impl Project {
             catalog.put_inbox(key, &inbox).await?;
         }
         let fingerprint = Digest::of_value(&(moved_in, replaced, latest, &checks, &files));
+        check_expected(consent.expect, fingerprint)?;
         Ok(RolledBack {
             key: key.clone(),
             latest,
@@ -71,7 +73,7 @@ impl Project {
             checks,
             files,
             downstream,
-            commit: consent.finish(commit, "rollback", fingerprint).await?,
+            commit: if consent.dry_run { None } else { commit.finish("rollback").await? },
             dry_run: consent.dry_run,
             fingerprint,
         })
