@@ -82,8 +82,10 @@ impl Project {
         let catalog = &mut commit.catalog;
         let newest = catalog.deployments().await?.first().map(|newest| newest.id);
         if newest.is_none() && catalog.setting(crate::upkeep::migrate::AWAITED).await?.is_some() {
-            return Err(Error::failed("a migration into this catalog has begun, and has not finished")
-                .action(Action::Migrate, "finishes it, on the machine that began it"));
+            return Err(Error::failed("a migration into this catalog has begun, and has not finished").action(
+                Action::Migrate,
+                "finishes it, on the machine that began it; to start afresh instead, name another catalog",
+            ));
         }
         if newest.is_none() && self.is_shared() && self.catalog_file().exists() {
             self.check_nothing_stays_behind().await?;

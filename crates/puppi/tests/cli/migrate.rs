@@ -72,6 +72,10 @@ fn damage_or_a_catalog_in_use_stops_it() {
     project.share();
     project.cli("migrate").exits(1).says("is damaged");
     assert_eq!(project.json("deployments", 0), json!([]));
+    project.cli("deploy").exits(1).says("a migration into this catalog has begun");
+
+    let project = lived_in();
+    project.share();
     let another = project.elsewhere();
     another.code(r#"source({ key: "b", sql: "select 1" });"#);
     another.json("deploy", 0);
