@@ -103,6 +103,11 @@ impl Staging {
         self.drafts.root.join(path)
     }
 
+    /// A file with no name, on the disk that the drafts are on.
+    pub(crate) fn temporary_file(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.drafts.root).and_then(|()| tempfile::tempfile_in(&self.drafts.root))
+    }
+
     /// Where a draft is on this machine's disk. One that was in memory is put there.
     pub(crate) fn on_disk(&self, path: &str) -> Result<PathBuf> {
         let in_memory = self.drafts.files.lock().get_mut(path).and_then(Option::take);

@@ -155,7 +155,8 @@ impl Merger<'_> {
                 stretches.iter().map(|(position, rows)| (rows.clone(), read.0[position].number)).collect_vec();
             let fresh_from = if overlap == Overlap::Reread { joined.old_rows } else { 0 };
             let precedence = Precedence { text_order, fresh_from, arrivals: &arrivals };
-            upsert::drop_replaced(&table, unsettled, self.declared, &precedence, &mut kept_rows).await?;
+            upsert::drop_replaced(&table, unsettled, (self.declared, self.staging), &precedence, &mut kept_rows)
+                .await?;
         }
         let (mut deleted, unclear) = deletes::marked(&table, unsettled..table.rows(), self.declared).await?;
         if let Some(existing) = &existing {

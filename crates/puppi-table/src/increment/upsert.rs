@@ -4,21 +4,25 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::ops::Range;
 
 use futures::TryStreamExt;
-use puppi_core::Result;
 use puppi_core::declare::incremental::Incremental;
 use puppi_core::state::safe_point::TextOrder;
+use puppi_core::{Context, Result};
 use twox_hash::XxHash3_128;
 
 use super::cursor::order;
 use super::overlap::Joined;
 use crate::values::arrays::value_at;
-use crate::{Batch, RowFilter, Table, Value};
+use crate::{Batch, RowFilter, Staging, Table, Value};
 
-/// More new keys than this are taken a share at a time, which bounds the memory.
-const KEYS_AT_ONCE: u64 = 1_500_000;
+/// More new keys than this are dealt into files and taken a share at a time, which bounds the memory.
+const KEYS_AT_ONCE: u64 = if cfg!(test) { 7 } else { 1_500_000 };
+/// Each is an open file.
+const MOST_SHARES: u64 = 200;
+const SPILL_FAILED: &str = "cannot keep keys on disk";
 
 /// Which of two rows with one key stays.
 pub struct Precedence<'a> {
@@ -43,12 +47,36 @@ impl Precedence<'_> {
     }
 }
 
+/// A row's key as its hash, and its number with its cursor.
+type Contender = (u128, (u64, Value<'static>));
+
+/// The row that stays of each key, so far.
+struct Winners<'a> {
+    by_key: HashMap<u128, (u64, Value<'static>), BuildHasherDefault<Hashed>>,
+    first: u64,
+    precedence: &'a Precedence<'a>,
+}
+
+impl Winners<'_> {
+    /// The new rows must come before the older ones.
+    fn admit(&mut self, (key, row): Contender, kept_rows: &mut RowFilter) {
+        match self.by_key.entry(key) {
+            Entry::Vacant(entry) if row.0 >= self.first => _ = entry.insert(row),
+            Entry::Vacant(_) => {}
+            Entry::Occupied(mut entry) => {
+                let wins = self.precedence.beats(&row, entry.get());
+                kept_rows.drop_row(if wins { entry.insert(row) } else { row }.0);
+            }
+        }
+    }
+}
+
 /// Of the rows that `kept_rows` has, drops all but one for each key. The rows before `first` share none among themselves.
 /// A null matches a null.
 pub async fn drop_replaced(
     table: &Table,
     first: u64,
-    declared: &Incremental,
+    (declared, staging): (&Incremental, &Staging),
     precedence: &Precedence<'_>,
     kept_rows: &mut RowFilter,
 ) -> Result<()> {
@@ -59,33 +87,72 @@ pub async fn drop_replaced(
     let place = |name: &String| table.columns().iter().position(|column| column.name == *name);
     let key: Vec<_> = declared.primary_key.iter().filter_map(place).collect();
     let cursor = declared.cursor.as_ref().and_then(place);
-    let shares = if key.is_empty() { 0 } else { (table.rows() - first).div_ceil(KEYS_AT_ONCE) };
-    let mut bytes = Vec::new();
-    for share in 0..shares {
-        let mut winners: HashMap<u128, (u64, Value<'static>), BuildHasherDefault<Hashed>> = HashMap::default();
-        for rows in stretches.clone() {
-            let (mut batches, mut numbers) = (table.read_stored(rows.clone()), rows);
-            while let Some(batch) = batches.try_next().await? {
-                for (row, number) in (0..batch.rows()).zip(&mut numbers) {
-                    let hash = hash(&batch, &key, row, &mut bytes);
-                    if hash as u64 % shares != share || !kept_rows.keeps(number) {
-                        continue;
-                    }
-                    let own = || cursor.map_or(Value::Null, |column| cell(&batch, column, row).into_owned());
-                    match winners.entry(hash) {
-                        Entry::Vacant(entry) if number >= first => _ = entry.insert((number, own())),
-                        Entry::Vacant(_) => {}
-                        Entry::Occupied(mut entry) => {
-                            let challenger = (number, own());
-                            let wins = precedence.beats(&challenger, entry.get());
-                            kept_rows.drop_row(if wins { entry.insert(challenger) } else { challenger }.0);
-                        }
-                    }
+    if key.is_empty() || first == table.rows() {
+        return Ok(());
+    }
+    let count = (table.rows() - first).div_ceil(KEYS_AT_ONCE).min(MOST_SHARES);
+    let shares = (0..count).filter(|_| count > 1).map(|_| staging.temporary_file().map(BufWriter::new));
+    let mut shares: Vec<_> = shares.collect::<io::Result<_>>().context(SPILL_FAILED)?;
+    let (mut winners, mut bytes) = (Winners { by_key: HashMap::default(), first, precedence }, Vec::new());
+    for rows in stretches {
+        let (mut batches, mut numbers) = (table.read_stored(rows.clone()), rows);
+        while let Some(batch) = batches.try_next().await? {
+            for (row, number) in (0..batch.rows()).zip(&mut numbers) {
+                if !kept_rows.keeps(number) {
+                    continue;
+                }
+                let hash = hash(&batch, &key, row, &mut bytes);
+                let own = (hash, (number, cursor.map_or(Value::Null, |at| cell(&batch, at, row).into_owned())));
+                match shares.get_mut((hash as u64 % count) as usize) {
+                    Some(share) => spill(&own, share).context(SPILL_FAILED)?,
+                    None => winners.admit(own, kept_rows),
                 }
             }
         }
     }
+    for share in shares {
+        let mut file = share.into_inner().context(SPILL_FAILED)?;
+        let mut share = file.rewind().map(|()| BufReader::new(file)).context(SPILL_FAILED)?;
+        winners.by_key.clear();
+        while let Some(own) = unspill(&mut share).context(SPILL_FAILED)? {
+            winners.admit(own, kept_rows);
+        }
+        tokio::task::yield_now().await;
+    }
     Ok(())
+}
+
+/// The commonest cursors are a tag and a number. Any other is its type and its text, after their length.
+fn spill((key, (number, cursor)): &Contender, to: &mut impl Write) -> io::Result<()> {
+    let (tag, value, text) = match cursor {
+        Value::Null => (0, 0, Vec::new()),
+        Value::Integer(own) => (1, i128::from(*own), Vec::new()),
+        Value::Timestamp(own) => (2, *own, Vec::new()),
+        other => serde_json::to_vec(&(other.kind(), other.to_string())).map(|text| (3, text.len() as i128, text))?,
+    };
+    let parts = [&key.to_le_bytes()[..], &number.to_le_bytes(), &[tag], &value.to_le_bytes(), &text];
+    parts.into_iter().try_for_each(|part| to.write_all(part))
+}
+
+fn unspill(from: &mut impl BufRead) -> io::Result<Option<Contender>> {
+    fn next<const N: usize>(from: &mut impl BufRead) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        from.read_exact(&mut bytes).map(|()| bytes)
+    }
+    if from.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let (key, number) = (u128::from_le_bytes(next(from)?), u64::from_le_bytes(next(from)?));
+    let cursor = match (next(from)?, i128::from_le_bytes(next(from)?)) {
+        ([0], _) => Value::Null,
+        ([1], own) => Value::Integer(own as i64),
+        ([2], own) => Value::Timestamp(own),
+        (_, length) => {
+            let (kind, text): (_, String) = serde_json::from_reader(Read::take(from, length as u64))?;
+            Value::from_display(&text, kind).ok_or(io::ErrorKind::InvalidData)?.into_owned()
+        }
+    };
+    Ok(Some((key, (number, cursor))))
 }
 
 fn cell(batch: &Batch, column: usize, row: usize) -> Value<'_> {
@@ -125,5 +192,38 @@ impl Hasher for Hashed {
 
     fn finish(&self) -> u64 {
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::values::Column;
+    use crate::{Chunk, Progress, Storage, TableWriter};
+
+    #[tokio::test]
+    async fn keys_that_are_dealt_into_files_keep_their_greatest_cursor() {
+        let cursors: [fn(i64) -> Value<'static>; 4] = [
+            Value::Integer,
+            |own| Value::Timestamp(i128::from(own) * 1000),
+            |own| Value::Date(own as i32),
+            |own| if own == 0 { Value::Null } else { Value::Text(format!("v{own}").into()) },
+        ];
+        for cursor in cursors {
+            let folder = tempfile::tempdir().unwrap();
+            let staging = Storage::scratch(folder.path()).unwrap().stage(&"a".parse().unwrap(), "w", folder.path());
+            let keys: Vec<_> = (0..60).map(|row| Value::Integer(row % 20)).collect();
+            let versions: Vec<_> = (0..60).map(|row| cursor([1, 2, 0][row / 20])).collect();
+            let columns = vec![Column::from_values("k", &keys), Column::from_values("v", &versions)];
+            let mut writer = TableWriter::new(staging.clone(), Progress::default());
+            writer.write(Chunk { rows: 60, columns }).await.unwrap();
+            let table = writer.finish(None).await.unwrap().table(None);
+            let declared =
+                Incremental { cursor: Some("v".into()), primary_key: vec!["k".into()], ..Default::default() };
+            let precedence = Precedence { text_order: TextOrder::Bytes, fresh_from: 0, arrivals: &[] };
+            let mut kept = RowFilter::keeping_all(&table);
+            drop_replaced(&table, 0, (&declared, &staging), &precedence, &mut kept).await.unwrap();
+            assert_eq!(kept.kept_rows(), (20..40).collect::<Vec<_>>());
+        }
     }
 }
