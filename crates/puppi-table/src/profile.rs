@@ -6,8 +6,10 @@ use std::ops::Range;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use puppi_core::drift::profile::{ColumnProfile, Profile};
-use puppi_core::{Digest, Result, Timestamp};
+use puppi_core::{Context, Digest, Result, Timestamp};
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::threads::cores;
 use crate::values::arrays::value_at;
 use crate::values::spelling::{DAY_NANOS, parse_date};
 use crate::{Table, Value};
@@ -31,10 +33,35 @@ pub async fn profiles(table: &Table, parts: &[Part], at: Timestamp) -> Result<Ve
     let starts = parts.iter().scan(0, |next, part| Some(std::mem::replace(next, *next + part.rows)));
     let samples = starts.zip(parts).map(|(first, part)| sample(first, part.rows)).collect_vec();
     let names = table.observed().columns.iter().map(|column| &column.name).collect_vec();
-    let mut batches = table.read_stretches(&if names.is_empty() { Vec::new() } else { samples.concat() });
+    // Each core takes some of the columns.
+    let start = |share: &[&String]| AbortOnDropHandle::new(tokio::spawn(tally(table.select(share), samples.clone())));
+    let tasks = names.chunks(names.len().div_ceil(cores()).max(1)).map(start).collect_vec();
+    let mut of_parts = vec![Vec::new(); parts.len()];
+    for task in tasks {
+        let share = task.await.context("a background task stopped")??;
+        of_parts.iter_mut().zip(share).for_each(|(all, more)| all.extend(more));
+    }
+    let profile = |(part, columns): (&Part, Vec<Tallied>)| {
+        let dated = columns.iter().find_map(|(_, hour)| *hour).or_else(|| hour_in_name(part.file.as_deref()?));
+        Profile {
+            rows: part.rows,
+            file: part.file.clone(),
+            hour: dated.unwrap_or(at.timestamp() / 3600),
+            columns: columns.into_iter().map(|(column, _)| column).collect(),
+        }
+    };
+    Ok(parts.iter().zip(of_parts).map(profile).collect())
+}
+
+/// With the hour that the column's values are of, if they tell.
+type Tallied = (ColumnProfile, Option<i64>);
+
+/// Each column, for each sample.
+async fn tally(table: Table, samples: Vec<Vec<Range<u64>>>) -> Result<Vec<Vec<Tallied>>> {
+    let (columns, mut batches) = (&table.observed().columns, table.read_stretches(&samples.concat()));
     let (mut batch, mut next, mut all) = (batches.try_next().await?, 0, Vec::new());
-    for (part, stretches) in parts.iter().zip(samples) {
-        let mut tallies = names.iter().map(|_| Tally::default()).collect_vec();
+    for stretches in samples {
+        let mut tallies = columns.iter().map(|_| Tally::default()).collect_vec();
         let mut wanted = stretches.iter().map(|rows| (rows.end - rows.start) as usize).sum::<usize>();
         while let Some(rows) = batch.as_ref().filter(|_| wanted > 0) {
             let taken = next..rows.rows().min(next + wanted);
@@ -47,14 +74,7 @@ pub async fn profiles(table: &Table, parts: &[Part], at: Timestamp) -> Result<Ve
             }
         }
         tallies.iter_mut().for_each(Tally::sort);
-        let dated = tallies.iter().find_map(Tally::hour).or_else(|| hour_in_name(part.file.as_deref()?));
-        let columns = tallies.into_iter().zip(&names).map(|(tally, name)| tally.finish(name)).collect();
-        all.push(Profile {
-            rows: part.rows,
-            file: part.file.clone(),
-            hour: dated.unwrap_or(at.timestamp() / 3600),
-            columns,
-        });
+        all.push(tallies.iter().zip(columns).map(|(own, column)| (own.finish(&column.name), own.hour())).collect());
     }
     Ok(all)
 }
@@ -124,8 +144,8 @@ impl Tally {
         self.moments.get(self.moments.len() / 2).map(|nanos| nanos.div_euclid(DAY_NANOS / 24) as i64).or_else(of_text)
     }
 
-    fn finish(self, name: &str) -> ColumnProfile {
-        let Self { rows, nulls, numbers, moments, texts, .. } = &self;
+    fn finish(&self, name: &str) -> ColumnProfile {
+        let Self { rows, nulls, numbers, moments, texts, .. } = self;
         let of_numbers = numbers.iter().dedup_with_count().collect_vec();
         let of_moments = moments.iter().dedup_with_count().map(|(rows, _)| rows as u64);
         let counts = of_numbers

@@ -56,8 +56,15 @@ pub(super) async fn judge(
     if asset.incremental.is_some() && base.opened.is_none() && base.latest.is_some() {
         return Ok((Outcome::Pass, Some("a table that is built again is not compared with its batches".into())));
     }
-    let writes =
-        work.context.project.profiled_history(asset, (base.latest.as_ref(), base.partition.as_ref()), WINDOW).await?;
+    let (table, parts) = match work.files.as_ref().and_then(|files| files.arrived.as_ref()) {
+        Some(arrived) => {
+            let part = |(name, rows, _): &(String, u64, _)| Part { file: Some(name.clone()), rows: *rows };
+            (&arrived.table, arrived.files.iter().map(part).collect())
+        }
+        None => (batch, vec![Part { file: None, rows: batch.rows() }]),
+    };
+    let earlier = work.context.project.profiled_history(asset, (base.latest.as_ref(), base.partition.as_ref()), WINDOW);
+    let (new, writes) = tokio::try_join!(biased; profiles(table, &parts, Utc::now()), earlier)?;
     let mut history = writes.iter().flat_map(|write| write.profiles.clone()).collect_vec();
     let known = batch.columns().iter().map(|column| &column.name);
     let known =
@@ -66,15 +73,8 @@ pub(super) async fn judge(
         return Err(Error::invalid(format!("there is no column \"{name}\"")).suggest(name, known));
     }
 
-    let (table, parts) = match work.files.as_ref().and_then(|files| files.arrived.as_ref()) {
-        Some(arrived) => {
-            let part = |(name, rows, _): &(String, u64, _)| Part { file: Some(name.clone()), rows: *rows };
-            (&arrived.table, arrived.files.iter().map(part).collect())
-        }
-        None => (batch, vec![Part { file: None, rows: batch.rows() }]),
-    };
     let (mut own, mut failing, mut verdict) = (Vec::new(), Vec::new(), (Outcome::Pass, None));
-    for (place, profile) in profiles(table, &parts, Utc::now()).await?.into_iter().enumerate() {
+    for (place, profile) in new.into_iter().enumerate() {
         if profile.file.is_some() && profile.rows == 0 {
             continue;
         }
