@@ -330,6 +330,8 @@ declare module "@puppi/sdk" {
     readonly quote?: string | false;
     /** The character that comes before a quote inside a cell, such as `"\\"`. By default such a quote is written twice. */
     readonly escape?: string;
+    /** With `false`, the spaces around an unquoted cell are kept. */
+    readonly trim?: boolean;
     /** The text encoding, by a name that browsers know, such as `"windows-1252"`. The default is UTF-8. */
     readonly encoding?: string;
     /** How many lines, or rows of a sheet, to skip above the header. */
@@ -445,6 +447,8 @@ declare module "@puppi/sdk" {
     readonly timezone?: string;
     /** How many of the newest partitions each run builds again, for rows that come late. The default is 0. */
     readonly lookback?: number;
+    /** Whether each run also builds the partition that has not ended yet. */
+    readonly current?: boolean;
   }
 
   export interface AssetOptions<S, C> extends CommonOptions {

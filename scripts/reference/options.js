@@ -17,15 +17,22 @@ let parsed;
 
 /** The members of each type that the SDK declares. Inherited ones are not repeated. */
 export function declarations() {
-  if (parsed) return parsed;
+  parsed ??= withTypes((types) => new Map([...types].map(([name, node]) => [name, members(node, "")])));
+  return parsed;
+}
+
+/**
+ * @template T
+ * @param {(types: Map<string, ast.InterfaceDeclaration | ast.TypeAliasDeclaration>) => T} use
+ */
+export function withTypes(use) {
   const api = new API();
   try {
     const { statements } = api.createSourceFile("/api.d.ts", read(SDK)).sourceFile;
     const types = [...statements].filter(
       (node) => ast.isInterfaceDeclaration(node) || ast.isTypeAliasDeclaration(node),
     );
-    parsed = new Map(types.map((node) => [node.name.getText(), members(node, "")]));
-    return parsed;
+    return use(new Map(types.map((node) => [node.name.getText(), node])));
   } finally {
     api.close();
   }
@@ -68,11 +75,7 @@ function describe(node, prefix) {
   // `never` only rules an option out of one arm of a union.
   if (!node.type || node.type.getText() === "never") return [];
   const name = prefix + node.name.getText();
-  const trivia = node.getFullText().slice(0, -node.getText().length);
-  const comment = trivia
-    .replace(/\/\*\*|\*\/|^ *\* /gm, "")
-    .trim()
-    .replace(/\s+/g, " ");
+  const comment = commentOf(node);
   const type = typeName(node.type);
   if (ast.isMethodSignatureDeclaration(node)) {
     const parameters = [...node.parameters].map((one) => one.name.getText() + (one.questionToken ? "?" : ""));
@@ -97,4 +100,13 @@ function typeName(node) {
     .replace(/<(NoInfer<S>|ReadRow<S>|S|R|unknown)>|readonly /g, "")
     .replace(/^Readonly<(.*)>$/, "$1")
     .replace(/\b(R|ReadRow)\b/g, "Row");
+}
+
+/** @param {ast.Node} node */
+export function commentOf(node) {
+  const trivia = node.getFullText().slice(0, -node.getText().length);
+  return trivia
+    .replace(/\/\*\*|\*\/|^ *\* /gm, "")
+    .trim()
+    .replace(/\s+/g, " ");
 }

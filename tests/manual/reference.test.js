@@ -10,6 +10,7 @@ import { declarations } from "../../scripts/reference/options.js";
 import { referencePages, regenerate } from "../../scripts/reference/pages.js";
 import { REPOSITORY, read } from "../../scripts/reference/product.js";
 import { MEANINGS } from "../../scripts/reference/routes.js";
+import { SCHEMA_FILE, yamlSchema } from "../../scripts/reference/schema.js";
 import { blocksOf, UPDATING } from "./pages.js";
 import { Project } from "./project.js";
 
@@ -26,6 +27,10 @@ test("the page has the server's types, and the Preact that they are checked agai
   for (const path of ["LICENSE", "dist/preact.mjs", "jsx-runtime/dist/jsxRuntime.mjs"]) {
     assert.equal(read(`crates/puppi-server/page/vendor/${basename(path)}`), read(`node_modules/preact/${path}`), path);
   }
+});
+
+test("the schema of puppi.yml has the SDK's options", () => {
+  assert.equal(read(SCHEMA_FILE), yamlSchema());
 });
 
 test("the commands page has every option in the help", () => {
@@ -98,7 +103,7 @@ test("commands print the types that the JSON page promises", async (t) => {
 });
 
 test("every route answers, with the type that the routes page gives", async (t) => {
-  const project = Project.shop(t);
+  const project = Project.example(t);
   project.write("src/sources.ts", LOGGING_SOURCE, { append: true });
   await project.shell("puppi run && cp deliveries/*-05.csv data/orders && puppi run", 1);
   const { address, token } = await project.serve();

@@ -31,6 +31,8 @@ pub fn asset(name: &str, columns: &[(&str, &str)]) -> Asset {
         code: Default::default(),
         description: None,
         tags: Vec::new(),
+        labels: Vec::new(),
+        casts: Vec::new(),
         contract: (!columns.is_empty()).then(|| Contract { schema: schema(columns), severity: Severity::Block }),
         checks: Vec::new(),
         set_aside: None,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use puppi_connect::files::{Inferred, escape_pattern, infer};
 use puppi_core::{Action, AssetKey, Context, Error, Result};
-use puppi_project::{FRONTENDS, StartingSource, relative_path};
+use puppi_project::{StartingSource, relative_path};
 use serde::Serialize;
 
 const IGNORED: [&str; 4] = [".puppi/", ".env", ".env.*", "node_modules/"];
@@ -22,8 +22,8 @@ pub struct Scaffold {
 
 /// Writes a small working project in `folder`, whose source reads the file `from` if one is given.
 /// No file that is already there is overwritten.
-pub async fn init(folder: &Path, from: Option<&Path>, encoding: Option<&str>) -> Result<Scaffold> {
-    let frontend = FRONTENDS[0];
+pub async fn init(folder: &Path, language: &str, from: Option<&Path>, encoding: Option<&str>) -> Result<Scaffold> {
+    let frontend = puppi_project::frontend(language)?;
     let essential = frontend.scaffold("", None).into_iter().take(2).map(|(file, _)| folder.join(file));
     if let Some(taken) = essential.into_iter().find(|file| file.exists()) {
         return Err(Error::failed(format!("{} already exists, so nothing was written", taken.display()))

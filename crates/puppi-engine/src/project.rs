@@ -8,7 +8,7 @@ use itertools::Itertools;
 use puppi_catalog::{Actor, Catalog, Transaction};
 use puppi_core::declare::deployment::{Deployment, Locations};
 use puppi_core::{Action, AssetKey, Context, Environment, Error, Result};
-use puppi_project::{FRONTENDS, Frontend};
+use puppi_project::{Arguments, FRONTENDS, Frontend};
 use puppi_sql::Sql;
 use puppi_table::{Staging, Storage};
 use tokio::sync::OnceCell;
@@ -29,6 +29,8 @@ pub struct OperationContext {
     /// Whom the history names.
     pub user: String,
     pub reporter: Reporter,
+    /// What the working tree is loaded with.
+    pub arguments: Arguments,
 }
 
 /// What all of a process's operations share.
@@ -83,7 +85,11 @@ impl Project {
         let (root, frontend) = found.ok_or_else(|| {
             let files = FRONTENDS.iter().map(|frontend| frontend.config_file()).join(" or ");
             Error::usage(format!("there is no {files} in {} or above it", folder.display()))
-                .hint("go to the project's folder")
+                .hint(if folder.join("puppi.yaml").exists() {
+                    "rename puppi.yaml"
+                } else {
+                    "go to the project's folder"
+                })
                 .action(Action::Init, "starts a new project")
         })?;
         crate::store::locations::close_to_others(&root.join(STATE_FOLDER));
@@ -266,6 +272,11 @@ impl Project {
     pub(crate) async fn storage_to_change(&self) -> Result<&Storage> {
         let storage = self.storage().await?;
         self.0.claimed.get_or_try_init(|| self.claim(storage)).await.map(|()| storage)
+    }
+
+    /// Storage that is gone when the process ends.
+    pub(crate) async fn scratch_storage(&self) -> Result<Storage> {
+        Storage::scratch(&self.locks().await?.scratch().join("data"))
     }
 
     pub(crate) async fn stage(&self, storage: &Storage, key: &AssetKey) -> Result<Arc<Staging>> {

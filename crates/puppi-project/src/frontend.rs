@@ -9,7 +9,11 @@ use puppi_core::declare::deployment::{Config, Locations};
 use puppi_core::declare::schema::Schema;
 use puppi_core::{AssetKey, Digest, Result, SourceLocation};
 use puppi_runtime::Bundle;
+use puppi_runtime::jinja::Variable;
 use puppi_sql::Sql;
+use serde_json::{Value, json};
+
+use crate::data_declaration::Declared;
 
 #[async_trait]
 pub trait Frontend: Sync {
@@ -22,8 +26,17 @@ pub trait Frontend: Sync {
     /// Reads `catalog` and `storage` from the config file. Every command asks, so it runs none of the user's code.
     fn locations(&self, root: &Path) -> Result<Locations>;
 
-    /// What the folder declares in this language, if anything.
-    async fn load(&self, folder: &Folder<'_>) -> Result<Option<Part>>;
+    /// What the folder declares in this language, if anything. The language of its config file is the first to load.
+    async fn load(&self, folder: &Folder<'_>, earlier: &mut [Part]) -> Result<Option<Part>>;
+
+    /// An option, ready to paste into a declaration.
+    fn spell(&self, name: &str, value: &Value) -> String {
+        crate::yaml::spell(&json!({ name: value })).trim_end().to_owned()
+    }
+
+    fn spell_schema(&self, schema: &Schema) -> String {
+        self.spell("schema", &schema.to_options())
+    }
 
     /// The files of a new project, by their paths. The first two must not exist yet.
     fn scaffold(&self, name: &str, source: Option<&StartingSource>) -> Vec<(&'static str, String)>;
@@ -59,16 +72,27 @@ pub struct Folder<'a> {
     /// An empty folder, three levels below the root.
     pub scratch: &'a Path,
     pub sql: &'a Sql,
+    pub arguments: &'a Arguments,
+    pub variable: Variable,
+}
+
+/// What a command gives to the templates of a project.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Arguments {
+    /// Names and values, as YAML.
+    pub vars: Option<String>,
+    pub target: Option<String>,
 }
 
 /// What a project declares in one language.
+#[derive(Default)]
 pub struct Part {
-    /// From the language whose config file the project has.
+    /// The project's, as far as this language and those before it say.
     pub config: Option<Config>,
     pub assets: Vec<Asset>,
-    pub locate: Locate,
+    pub locate: Option<Locate>,
     /// The code that its runtime runs.
-    pub bundle: Bundle,
+    pub bundle: Option<Bundle>,
     /// The files that it was made from, by their path from the project's folder.
     pub sources: BTreeMap<String, Digest>,
     /// The variables that the code names.
@@ -76,6 +100,22 @@ pub struct Part {
     /// What the code printed while it loaded.
     pub printed: Vec<String>,
     pub warnings: Vec<String>,
+    /// The assets that no attempt can build, and why.
+    pub refused: Vec<(AssetKey, String)>,
+    /// The YAML files outside `tests` that may have unit tests.
+    pub unit_test_files: Vec<String>,
+}
+
+impl Part {
+    pub fn config_of(parts: &[Self]) -> Option<&Config> {
+        parts.iter().rev().find_map(|part| part.config.as_ref())
+    }
+
+    pub(crate) fn add(&mut self, Declared { asset, source, warning }: Declared) {
+        self.assets.push(asset);
+        self.sources.extend(source);
+        self.warnings.extend(warning);
+    }
 }
 
 /// The source of a project that is started from a file.

@@ -22,7 +22,7 @@ pub fn join(root: &Path, parts: &[Part]) -> Result<Graph> {
         asset.inputs = asset.inputs.drain(..).map(meant).unique().collect();
     }
     let places = parts.iter().flat_map(|part| (0..part.assets.len()).map(move |own| (part, own))).collect_vec();
-    let at = |asset: usize, word: &str| (places[asset].0.locate)(places[asset].1, word);
+    let at = |asset: usize, word: &str| places[asset].0.locate.as_ref()?(places[asset].1, word);
     let graph = Graph::new(&assets).map_err(|error| explain(error, &assets, at))?;
     for (position, asset) in assets.iter().enumerate() {
         if let Some((place, clash)) = clash(root, &graph, asset)? {

@@ -4,25 +4,30 @@
 //! and a line in [`FRONTENDS`]. All of them have their declarations validated in `options`, and joined in `graph`.
 
 mod contract;
+mod data_declaration;
+mod dbt;
 mod declaration;
 mod frontend;
 mod graph;
 mod load;
 mod options;
+mod sql;
 mod typescript;
 pub mod unit_tests;
 mod working_tree;
 mod yaml;
 
 pub use contract::export_contract;
+pub use dbt::derived_variable;
 pub use declaration::check_declared;
-pub use frontend::{Folder, Frontend, StartingSource};
+pub use frontend::{Arguments, Folder, Frontend, StartingSource};
 pub use load::{Loaded, load};
 use puppi_core::{Error, Result};
 pub use working_tree::{changed_sources, file_digest, relative_path};
 
-/// The first is the language that `init` starts a project in.
-pub const FRONTENDS: &[&dyn Frontend] = &[&typescript::TypeScript];
+/// Of the config files that a folder has, that of the first has its settings. dbt comes last, as its sources and tests can
+/// be of any other's assets.
+pub const FRONTENDS: &[&dyn Frontend] = &[&typescript::TypeScript, &sql::SqlFiles, &dbt::Dbt];
 
 pub fn frontend(language: &str) -> Result<&'static dyn Frontend> {
     let found = FRONTENDS.iter().copied().find(|frontend| frontend.language() == language);

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use puppi_core::Result;
 use puppi_core::declare::deployment::Manifest;
+use puppi_core::{AssetKey, Result};
 use puppi_runtime::Bundle;
 
-use crate::{FRONTENDS, Folder, graph, lock_file_digest};
+use crate::frontend::Part;
+use crate::{FRONTENDS, Folder, Frontend, dbt, graph, lock_file_digest, marking};
 
 pub struct Loaded {
     pub manifest: Manifest,
@@ -16,30 +17,36 @@ pub struct Loaded {
     /// What the code printed while it loaded.
     pub printed: Vec<String>,
     pub warnings: Vec<String>,
+    /// The assets that no attempt can build, and why.
+    pub refused: Vec<(AssetKey, String)>,
+    pub unit_test_files: Vec<String>,
 }
 
 pub async fn load(folder: &Folder<'_>) -> Result<Loaded> {
-    let (mut languages, mut parts) = (Vec::new(), Vec::new());
-    for frontend in FRONTENDS {
-        if let Some(part) = frontend.load(folder).await? {
-            languages.push(frontend.language().to_owned());
+    let (mut code, mut parts, first) = (BTreeMap::new(), Vec::new(), marking(folder.root).map(Frontend::language));
+    // dbt's config file has none of our settings, and it stays last.
+    let comes_later = |own: &&&dyn Frontend| Some(own.language()) != first || own.config_file() == dbt::CONFIG_FILE;
+    for frontend in FRONTENDS.iter().sorted_by_key(comes_later) {
+        if let Some(mut part) = frontend.load(folder, &mut parts).await? {
+            code.extend(part.bundle.take().map(|bundle| (frontend.language().to_owned(), bundle)));
             parts.push(part);
         }
     }
     let manifest = Manifest {
         assets: graph::join(folder.root, &parts)?,
-        config: parts.iter().find_map(|part| part.config.clone()).unwrap_or_default(),
-        code: languages.iter().cloned().zip(parts.iter().map(|part| part.bundle.digest())).collect(),
+        config: Part::config_of(&parts).cloned().unwrap_or_default(),
+        code: code.iter().map(|(language, bundle)| (language.clone(), bundle.digest())).collect(),
         sources: parts.iter().flat_map(|part| part.sources.clone()).collect(),
         lock_file: lock_file_digest(folder.root),
         variables: parts.iter().flat_map(|part| part.variables.clone()).sorted().dedup().collect(),
-        left_out: parts.iter().flat_map(|part| part.bundle.left_out.values().cloned()).collect(),
+        left_out: code.values().flat_map(|bundle| bundle.left_out.values().cloned()).collect(),
     };
-    let printed = parts.iter().flat_map(|part| part.printed.clone()).collect();
     Ok(Loaded {
         manifest,
-        printed,
+        code,
+        printed: parts.iter().flat_map(|part| part.printed.clone()).collect(),
         warnings: parts.iter().flat_map(|part| part.warnings.clone()).collect(),
-        code: languages.into_iter().zip(parts.into_iter().map(|part| part.bundle)).collect(),
+        refused: parts.iter().flat_map(|part| part.refused.clone()).collect(),
+        unit_test_files: parts.into_iter().flat_map(|part| part.unit_test_files).collect(),
     })
 }

@@ -1,4 +1,4 @@
-//! The `unit_tests` of `tests/**/*.yml`, in dbt's format.
+//! The `unit_tests` of `tests/**/*.yml` and of a dbt project, in dbt's format.
 
 use std::path::{Path, PathBuf};
 
@@ -6,11 +6,13 @@ use itertools::Itertools;
 use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::graph::Graph;
 use puppi_core::{AssetKey, Error, ErrorKind, Result};
+use puppi_runtime::jinja;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use crate::working_tree::{read, relative_path};
+use crate::yaml;
 
 const FOLDER: &str = "tests";
 
@@ -22,6 +24,11 @@ pub struct UnitTest {
     pub expect: Rows,
     /// The one to build, of a partitioned model.
     pub partition: Option<String>,
+    /// The rows of `this`, which the model reads as its own latest.
+    pub latest: Option<Rows>,
+    /// Whether the model is rendered for the test, and the `macros`, `vars` and `env_vars` that it then sees.
+    pub is_of_template: bool,
+    pub overrides: Value,
 }
 
 pub enum Rows {
@@ -45,12 +52,17 @@ struct Declared {
     config: Config,
     #[serde(rename = "description")]
     _description: Option<IgnoredAny>,
+    #[serde(rename = "versions")]
+    _versions: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Overrides {
     partition: Option<String>,
+    macros: Option<Map<String, Value>>,
+    vars: Option<Map<String, Value>>,
+    env_vars: Option<Map<String, Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,7 +91,7 @@ enum Format {
 }
 
 /// In the order of their files.
-pub fn find(root: &Path, graph: &Graph) -> Result<Vec<UnitTest>> {
+pub fn find(root: &Path, others: &[String], graph: &Graph) -> Result<Vec<UnitTest>> {
     let mut walk = ignore::WalkBuilder::new(root.join(FOLDER));
     let files = walk
         .standard_filters(false)
@@ -87,14 +99,16 @@ pub fn find(root: &Path, graph: &Graph) -> Result<Vec<UnitTest>> {
         .build()
         .flatten()
         .map(ignore::DirEntry::into_path)
+        .chain(others.iter().map(|file| root.join(file)))
         .sorted()
+        .dedup()
         .collect_vec();
     let mut all = Vec::new();
     for path in files.iter().filter(|path| path.extension().is_some_and(|own| own == "yml" || own == "yaml")) {
         let file = relative_path(root, path);
         let in_file = |error: Error| Error { kind: ErrorKind::Project, ..error }.within(&file);
         let tests = match text_of(path)
-            .and_then(|text| crate::yaml::parse(&text))
+            .and_then(|text| if others.contains(&file) { yaml::parse_as_dbt(&file, &text) } else { yaml::parse(&text) })
             .map_err(in_file)?
             .get_mut("unit_tests")
             .map(Value::take)
@@ -127,20 +141,23 @@ fn unit_test(given: Value, file: &str, files: &[PathBuf], graph: &Graph) -> Resu
     }
     let input = |fixture: Fixture| {
         let name = fixture.input.clone().ok_or_else(|| Error::project("an entry of `given` has no `input`"))?;
-        if name == "this" {
-            return Err(Error::project("`this` cannot be given: a test builds its model as on its first run"));
-        }
-        let key = &asset(graph, &name)?.key;
-        if !model.inputs.contains(key) {
+        let key = if name.trim() == "this" { &model.key } else { &asset(graph, &name)?.key };
+        if !model.inputs.contains(key) && *key != model.key {
             return Err(
                 Error::project(format!("{key} is no input of {}", model.key)).suggest(key.as_str(), &model.inputs)
             );
         }
         Ok((key.clone(), fixture.rows(files).map_err(|error| error.within(key))?))
     };
-    let given: Vec<_> = given.into_iter().map(input).try_collect()?;
+    let mut given: Vec<_> = given.into_iter().map(input).try_collect()?;
     if let Some(key) = given.iter().map(|(key, _)| key).duplicates().next() {
         return Err(Error::project(format!("{key} is given twice")));
+    }
+    let latest = given.extract_if(.., |(key, _)| *key == model.key).next().map(|(_, rows)| rows);
+    let (Overrides { partition, macros, vars, env_vars }, is_of_template) =
+        (overrides, model.language == jinja::LANGUAGE);
+    if !is_of_template && [&macros, &vars, &env_vars].iter().any(|own| own.is_some()) {
+        return Err(Error::project("only a dbt model has macros and variables to override"));
     }
     let expect = expect.rows(files).map_err(|error| error.within("expect"))?;
     Ok(Some(UnitTest {
@@ -149,7 +166,10 @@ fn unit_test(given: Value, file: &str, files: &[PathBuf], graph: &Graph) -> Resu
         model: model.key.clone(),
         given,
         expect,
-        partition: overrides.partition,
+        partition,
+        latest,
+        is_of_template,
+        overrides: serde_json::json!({ "macros": macros, "vars": vars, "env_vars": env_vars }),
     }))
 }
 
@@ -160,7 +180,11 @@ fn asset<'g>(graph: &'g Graph, given: &str) -> Result<&'g Asset> {
         .map_or(vec![given], |(_, inner)| inner.split(',').map(|own| own.trim().trim_matches(['\'', '"'])).collect());
     let (key, ending) = (parts.join("/"), format!("/{}", parts.last().unwrap_or(&given)));
     let by_ending = || graph.iter().filter(|own| format!("/{}", own.key).ends_with(&ending)).exactly_one().ok();
-    graph.get(&key).or_else(by_ending).map_or_else(|| graph.find(&key), Ok)
+    let label = format!("source:{}", parts.join("."));
+    let by_source = graph.iter().find(|own| own.labels.contains(&label));
+    let version = parts.last().and_then(|own| own.split_once('=')).map(|(_, own)| own.trim().trim_matches(['\'', '"']));
+    let by_version = version.and_then(|own| graph.get(&format!("{}_v{own}", parts[parts.len().saturating_sub(2)])));
+    by_source.or(by_version).or(graph.get(&key)).or_else(by_ending).map_or_else(|| graph.find(&key), Ok)
 }
 
 impl Fixture {

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use puppi_core::Result;
+use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::state::attempt::LogLevel;
 use puppi_table::{Batch, Chunk, Value};
 
@@ -27,6 +28,8 @@ pub trait Host: Send + Sync + 'static {
     /// How many rows have been emitted, those that the worker has yet to send included.
     fn emitted(&self, rows: u64);
     async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Batch>>>;
+    /// Those that a query would give. Nothing is read.
+    async fn columns(&self, sql: &str) -> Result<Vec<ReadColumn>>;
     fn secret(&self, name: &str) -> Result<Option<String>>;
     fn log(&self, level: LogLevel, message: String);
 }

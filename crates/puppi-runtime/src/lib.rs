@@ -6,6 +6,7 @@
 
 mod bundle;
 mod host;
+pub mod jinja;
 pub mod node;
 mod runtime;
 
@@ -14,12 +15,12 @@ use std::path::Path;
 pub use bundle::Bundle;
 pub use host::{Host, Read};
 use puppi_core::{Error, Result};
-pub use runtime::{Given, Runtime, Session, Traces};
+pub use runtime::{Given, Rendered, Runtime, Session, Traces};
 
 type Open = fn(root: &Path, cache: &Path, bundle: &Bundle) -> Result<Box<dyn Runtime>>;
 
 /// Each runtime, by the language that it runs.
-pub const RUNTIMES: &[(&str, Open)] = &[(node::LANGUAGE, node::open)];
+pub const RUNTIMES: &[(&str, Open)] = &[(node::LANGUAGE, node::open), (jinja::LANGUAGE, jinja::open)];
 
 /// Makes a deployment's code ready to run, in a folder of `cache`, which must be two folders below `root`.
 pub fn open(language: &str, root: &Path, cache: &Path, bundle: &Bundle) -> Result<Box<dyn Runtime>> {

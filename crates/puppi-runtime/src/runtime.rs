@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use puppi_core::Result;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::partition::Partition;
 use puppi_core::judge::result::Outcome;
 use puppi_core::state::increment::Cursor;
+use puppi_core::{Error, Result, Timestamp};
 
 use crate::Host;
 
@@ -22,11 +22,16 @@ pub trait Runtime: Send + Sync {
 /// One attempt's use of the code. Dropping it stops whatever is still running.
 #[async_trait]
 pub trait Session: Send + Sync {
-    /// The asset's declaration, as the code gave it once it had loaded.
-    fn declared(&self) -> &serde_json::Value;
+    /// The asset's declaration, as the code gave it once it had loaded. `None` if no code makes it.
+    fn declared(&self) -> Option<&serde_json::Value>;
 
-    /// Calls the asset's `run`. On return, all that it emitted has reached the host.
-    async fn run(&mut self, given: &Given) -> Result<()>;
+    /// Calls the asset's `run`. On return, all that it emitted has reached the host. A template emits nothing, and gives SQL.
+    async fn run(&mut self, given: &Given) -> Result<Option<Rendered>>;
+
+    /// The SQL of a test that has none until the host has the write.
+    async fn render_test(&mut self, name: &str) -> Result<String> {
+        Err(Error::invalid(format!("{name} is no template")))
+    }
 
     /// Calls a custom check on the `rows` rows that the host reads as `table`, and gives its verdict and detail.
     async fn check(&mut self, name: &str, table: &str, rows: u64) -> Result<(Outcome, Option<String>)>;
@@ -38,17 +43,31 @@ pub trait Session: Send + Sync {
     async fn abort(self: Box<Self>);
 }
 
+pub struct Rendered {
+    pub rows: String,
+    /// Selects the numbers of latest's rows that those take the place of. It reads them as the asset's output.
+    pub replaced: Option<String>,
+}
+
 /// What `run` is told, besides its inputs.
-#[derive(Default, serde::Serialize)]
+#[derive(Clone, Default, serde::Serialize)]
 pub struct Given {
     pub cursor: Option<Cursor>,
     /// The name under which the host has the asset's own latest.
     pub latest: Option<String>,
     pub partition: Option<Partition>,
+    /// When the run began, and whether it is a full refresh.
+    #[serde(skip)]
+    pub started_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub is_refresh: bool,
+    /// In a unit test, the macros and variables that it gives other values.
+    #[serde(skip)]
+    pub overrides: Option<serde_json::Value>,
 }
 
 /// What the code read besides its inputs.
-#[derive(serde::Deserialize)]
+#[derive(Default, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Traces {
     pub variables: BTreeSet<String>,

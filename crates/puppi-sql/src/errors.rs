@@ -54,6 +54,12 @@ pub fn does_not_parse(error: ParserError) -> Error {
     }
 }
 
+/// The line and the column at which the parser gave up, which it tells only in its message.
+pub fn position_of_syntax_error(error: &Error) -> Option<(usize, usize)> {
+    let (line, column) = error.message.rsplit_once(" at Line: ")?.1.split_once(", Column: ")?;
+    line.parse().ok().zip(column.parse().ok())
+}
+
 pub fn too_deep() -> Error {
     Error::invalid(format!("the SQL nests more than {} deep, which is the limit", limits::SQL_DEPTH))
         .hint("name the inner queries in a `with` clause")
@@ -73,7 +79,7 @@ pub fn unsupported(construct: impl Display, way_round: &str) -> Error {
 
 /// The cause of an error that already says where in the SQL it is.
 #[derive(Debug)]
-struct Placed;
+struct Placed(u64, u64);
 
 impl Display for Placed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -82,6 +88,11 @@ impl Display for Placed {
 }
 
 impl std::error::Error for Placed {}
+
+/// The line and the column of what does not plan.
+pub fn position_of_fault(error: &Error) -> Option<(u64, u64)> {
+    error.cause.as_ref()?.downcast_ref().map(|Placed(line, column)| (*line, *column))
+}
 
 /// Adds the line and the column, unless a smaller part of the SQL has given its own.
 pub fn placed(error: Error, span: impl FnOnce() -> Span) -> Error {
@@ -94,6 +105,6 @@ pub fn placed(error: Error, span: impl FnOnce() -> Span) -> Error {
             message: format!("{} (line {}, column {} of the SQL)", error.message, start.line, start.column),
             ..error
         }
-        .caused_by(Placed),
+        .caused_by(Placed(start.line, start.column)),
     }
 }

@@ -129,9 +129,13 @@ pub(crate) fn names_cte(written: &ObjectName, cte: &str) -> bool {
     table_name(written) == cte || !is_quoted && table_name(written).to_lowercase() == cte.to_lowercase()
 }
 
+pub(crate) fn tables_within(syntax: &impl Visit) -> Vec<String> {
+    Found::within(syntax).tables
+}
+
 /// Whether a part of a query reads the table of this name.
 pub(crate) fn reads(syntax: &impl Visit, table: &str) -> bool {
-    Found::within(syntax).tables.iter().any(|own| own.eq_ignore_ascii_case(table))
+    tables_within(syntax).iter().any(|own| own.eq_ignore_ascii_case(table))
 }
 
 /// The names in a query.

@@ -159,6 +159,7 @@ struct Observer {
 
 fn marked(field: &Field, declared: Option<schema::ColumnType>) -> Field {
     let is_json = match Mark::of(field) {
+        Mark::Real => return field.clone().with_metadata([(from_arrow::REAL.into(), String::new())].into()),
         Mark::ChosenJson => declared != Some(schema::ColumnType::String),
         mark => matches!(mark, Mark::Json | Mark::JsonItems),
     };

@@ -44,7 +44,8 @@ impl Tables {
     }
 
     pub fn get(&self, name: &str) -> Result<&Table> {
-        self.0.get(name).or_else(|| self.0.get(table_named(name, self.names())?)).ok_or_else(|| {
+        let spelt = self.0.get(name).or_else(|| self.0.get(name.strip_prefix("public/")?));
+        spelt.or_else(|| self.0.get(table_named(name, self.names())?)).ok_or_else(|| {
             Error::failed(format!("the table \"{name}\" is not an input here"))
                 .hint(format!("name it with ctx.input(\"{name}\"), or add it to deps"))
                 .suggest(name, self.0.keys())

@@ -20,6 +20,12 @@ pub struct Arguments {
     /// Work in this environment [default: PUPPI_ENV, or else prod]
     #[arg(long, value_name = "NAME", global = true, help_heading = "Everywhere")]
     pub env: Option<String>,
+    /// Give a dbt project these variables, as YAML or JSON
+    #[arg(long, value_name = "YAML", global = true, help_heading = "Everywhere")]
+    pub vars: Option<String>,
+    /// Load a dbt project for this target of its profile
+    #[arg(long, value_name = "NAME", global = true, help_heading = "Everywhere")]
+    pub target: Option<String>,
     /// Print the result as one JSON value
     #[arg(long, global = true, help_heading = "Everywhere")]
     pub json: bool,
@@ -36,6 +42,9 @@ pub enum Command {
     Init {
         /// Where to start it [default: here]
         dir: Option<PathBuf>,
+        /// What to declare its assets in
+        #[arg(long, default_value = "typescript", value_parser = ["typescript", "sql"])]
+        language: String,
         /// Give it a source that reads FILE, with the schema inferred from it
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
@@ -188,7 +197,7 @@ pub enum Command {
         #[command(flatten)]
         selection: SelectionFlags,
     },
-    /// Run the unit tests in tests/**/*.yml on the working tree; exits 1 if one fails
+    /// Run the unit tests on the working tree; exits 1 if one fails
     Test {
         #[command(flatten)]
         selection: SelectionFlags,
@@ -388,10 +397,20 @@ pub enum Command {
 pub struct SelectionFlags {
     /// `key`, `+key` (with upstream), `key+` (with downstream), `core/*`, `tag:NAME` or `state:stale` [default: all]
     #[arg(value_name = "SELECTOR")]
-    pub selectors: Vec<String>,
+    selectors: Vec<String>,
+    /// The same selectors, as dbt takes them
+    #[arg(short, long, value_name = "SELECTOR", num_args = 1.., conflicts_with = "selectors")]
+    select: Vec<String>,
     /// Leave out what this selects
     #[arg(long, value_name = "SELECTOR")]
-    pub exclude: Vec<String>,
+    exclude: Vec<String>,
+}
+
+impl SelectionFlags {
+    /// What is selected, and what is left out.
+    pub fn split(self) -> (Vec<String>, Vec<String>) {
+        ([self.selectors, self.select].concat(), self.exclude)
+    }
 }
 
 #[derive(Subcommand)]

@@ -90,6 +90,7 @@ fn asset(record: &mut Value) {
         "description": null, "contract": null, "checks": [], "incremental": null, "always": false, "timeout": null,
         "retention": null, "schedule": null, "compute": null, "packages": null, "dialect": "postgres",
         "set_aside": null, "existing_keys": null, "partition": null, "on_code_change": null, "tags": [],
+        "labels": [], "casts": [],
     });
     fill(record, defaults);
     at(record, "/incremental", incremental);

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use puppi_core::declare::asset::{Asset, Compute, Role};
-use puppi_core::declare::check::{Check, CheckKind, Drift, Freshness, Reference, Severity, Volume};
+use puppi_core::declare::asset::{Asset, Cast, Compute, Role};
+use puppi_core::declare::check::{Check, CheckKind, Drift, Freshness, Reference, Severity, Test, Volume};
 use puppi_core::declare::deployment::{Config, Manifest};
 use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::fingerprint::{Fingerprint, Version2};
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::incremental::{Incremental, OnCodeChange};
 use puppi_core::declare::partition::{Calendar, Partitioning, Period};
-use puppi_core::declare::producer::{Connector, Destination, Mending, Producer, WriteMode};
+use puppi_core::declare::producer::{Connector, Destination, Mending, Producer, Template, WriteMode};
 use puppi_core::declare::retention::Retention;
 use puppi_core::declare::schedule::Schedule;
 use puppi_core::declare::schema::{Column, ColumnType, Contract, Schema};
@@ -62,6 +62,8 @@ record!(Asset {
     code: Fingerprint,
     description: Option<String>,
     tags: Vec<String>,
+    labels: Vec<String>,
+    casts: Vec<Cast>,
     contract: Option<Contract>,
     checks: Vec<Check>,
     set_aside: Option<SetAsideLimits>,
@@ -78,12 +80,15 @@ record!(Asset {
     dialect: Dialect,
     packages: Option<Vec<String>>,
 });
+record!(Cast { column: String, sql: String });
+record!(Template { first_run: Option<String>, resists_refresh: bool });
 record!(Fingerprint { version_1: Digest, version_2: Option<Version2> });
 record!(Version2 { rows: Digest, checked: Digest });
 choice!(Role { Source, Model, Destination });
 choice!(Producer {
     Code,
     Sql(text: String),
+    Template(template: Template),
     Source { connector: Connector, mending: Option<Mending> },
     Sink(destination: Destination),
 });
@@ -95,7 +100,7 @@ record!(SetAsideLimits { max_share: Option<f64>, max_rows: Option<u64> });
 record!(Retention { keep: Option<u64>, max_age: Option<Duration> });
 record!(Incremental { cursor: Option<String>, primary_key: Vec<String>, deleted: Option<String>, is_history: bool });
 choice!(OnCodeChange { Rebuild, Keep });
-record!(Partitioning { calendar: Calendar, start: i64, end: Option<i64>, lookback: u32 });
+record!(Partitioning { calendar: Calendar, start: i64, end: Option<i64>, lookback: u32, current: bool });
 record!(Calendar { by: Period, column: String, timezone: String });
 choice!(Period { Hour, Day, Month });
 
@@ -111,11 +116,13 @@ choice!(CheckKind {
     Unique { columns: Vec<String> },
     Expect { predicate: String, tolerance: f64 },
     Offenders { sql: String, tolerance: f64 },
+    Test(test: Test),
     References(reference: Reference),
     Volume(volume: Volume),
     Freshness(freshness: Freshness),
     Drift(drift: Drift),
 });
+record!(Test { sql: Option<String>, code: Digest, failures: String, fails_if: String });
 record!(Reference { columns: Vec<String>, asset: AssetKey, targets: Vec<String>, tolerance: f64 });
 record!(Volume { min: Option<u64>, max: Option<u64>, max_drop: Option<f64>, max_growth: Option<f64> });
 record!(Drift { columns: Option<Vec<String>>, sensitivity: f64 });

@@ -79,9 +79,9 @@ record!(Absence { rows: u64, files: u64, first_file: Option<String> });
 choice!(Encoding {
     Null, Boolean, Integer, Float, Text, Json, Binary, Date, Time, TimestampMicros, TimestampNanos,
     Decimal(scale: u8), WideDecimal(scale: u8), Duration, Interval, Tagged,
-    LocalMicros, LocalNanos, Numeric { precision: u8, scale: u8 }, Nested(kind: NestedType),
+    LocalMicros, LocalNanos, Numeric { precision: u8, scale: u8 }, Nested(kind: NestedType), Real,
 });
-choice!(Form { General, Local, Precision(digits: u8), Nested(kind: NestedType) });
+choice!(Form { General, Local, Real, Precision(digits: u8), Nested(kind: NestedType) });
 
 impl Stored for NestedType {
     type Record = String;

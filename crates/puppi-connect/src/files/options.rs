@@ -94,6 +94,8 @@ pub struct FileSource {
     pub quote: Quote,
     #[serde(default, deserialize_with = "escape")]
     pub escape: Option<u8>,
+    /// Whether the spaces around an unquoted cell are removed.
+    pub trim: Option<bool>,
     pub encoding: Option<String>,
     /// Lines, or a sheet's rows, to pass over before the header.
     pub skip: Option<u64>,

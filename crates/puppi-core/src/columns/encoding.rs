@@ -44,6 +44,8 @@ pub enum Encoding {
     },
     /// A list or a struct, which is `json` to all but SQL.
     Nested(NestedType),
+    /// A float that SQL goes on computing with in 32 bits.
+    Real,
 }
 
 /// The Arrow type of a list or a struct, as Arrow spells it.
@@ -77,6 +79,7 @@ pub enum Form {
     #[default]
     General,
     Local,
+    Real,
     Precision(u8),
     Nested(NestedType),
 }
@@ -106,6 +109,7 @@ impl Encoding {
             Self::LocalNanos => Self::TimestampNanos,
             Self::Numeric { scale, .. } => Self::Decimal(scale),
             Self::Nested(_) => Self::Json,
+            Self::Real => Self::Float,
             general => general,
         }
     }
@@ -115,6 +119,7 @@ impl Encoding {
             Self::LocalMicros | Self::LocalNanos => Form::Local,
             Self::Numeric { precision, .. } => Form::Precision(precision),
             Self::Nested(kind) => Form::Nested(kind),
+            Self::Real => Form::Real,
             _ => Form::General,
         }
     }
@@ -126,6 +131,7 @@ impl Encoding {
             (Self::TimestampNanos, Form::Local) => Self::LocalNanos,
             (Self::Decimal(scale), Form::Precision(precision)) => Self::Numeric { precision, scale },
             (Self::Json, Form::Nested(kind)) => Self::Nested(kind),
+            (Self::Float, Form::Real) => Self::Real,
             (general, _) => general,
         }
     }
@@ -136,7 +142,7 @@ impl Encoding {
             Self::Null | Self::Tagged => return None,
             Self::Boolean => ColumnType::Boolean,
             Self::Integer => ColumnType::Integer,
-            Self::Float => ColumnType::Float,
+            Self::Float | Self::Real => ColumnType::Float,
             Self::Text => ColumnType::String,
             Self::Json | Self::Nested(_) => ColumnType::Json,
             Self::Binary => ColumnType::Binary,

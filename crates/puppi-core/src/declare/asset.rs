@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -16,6 +17,7 @@ use super::schedule::Schedule;
 use super::schema::{ColumnType, Contract, Schema};
 use super::set_aside::SetAsideLimits;
 use super::setting::Setting;
+use crate::sql_text::identifier;
 use crate::{AssetKey, Digest};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -45,6 +47,12 @@ pub enum Compute {
     Ballista(Setting),
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Cast {
+    pub column: String,
+    pub sql: String,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Asset {
     pub key: AssetKey,
@@ -53,7 +61,7 @@ pub struct Asset {
     /// The language that declares it, and that its functions are in.
     pub language: String,
     pub inputs: Vec<AssetKey>,
-    /// `file:line` of the declaration.
+    /// `file:line` of the declaration, or only the file if that is its query, line for line.
     pub declared_at: String,
     /// Fingerprints the declaration's values, to notice code that declares otherwise when it loads.
     pub declaration: Digest,
@@ -61,6 +69,10 @@ pub struct Asset {
     pub code: Fingerprint,
     pub description: Option<String>,
     pub tags: Vec<String>,
+    /// What selectors know it by besides its key and its tags, such as `path:models/sale.sql`.
+    pub labels: Vec<String>,
+    /// For a source that reads these columns as text, the SQL that gives each its type.
+    pub casts: Vec<Cast>,
     pub contract: Option<Contract>,
     pub checks: Vec<Check>,
     pub set_aside: Option<SetAsideLimits>,
@@ -87,6 +99,38 @@ impl Asset {
     /// Whether its rows can come from SQL. A model's code can ask a query of its inputs.
     pub fn has_sql(&self) -> bool {
         self.producer.sql().is_some() || self.producer == Producer::Code && !self.inputs.is_empty()
+    }
+
+    /// Where a fault is that has this line and column in its query.
+    pub fn place_in_sql(&self, position: Option<(u64, u64)>) -> String {
+        match position.filter(|_| self.declared_at.to_lowercase().ends_with(".sql")) {
+            Some((line, column)) => format!("{}:{line}:{column}", self.declared_at),
+            None => self.declared_at.clone(),
+        }
+    }
+
+    /// The query that applies its casts, to the rows that it reads as its output.
+    pub fn cast_query(&self) -> Option<String> {
+        let casts = self.casts.iter().map(|own| format!("{} as {}", own.sql, identifier(&own.column))).join(", ");
+        (!casts.is_empty()).then(|| format!("select * replace ({casts}) from {}", identifier(&self.output_table())))
+    }
+
+    /// The query that tells its columns before it has run.
+    pub fn planned_sql(&self) -> Option<String> {
+        match &self.producer {
+            Producer::Template(template) => template.first_run.clone(),
+            other => other.sql().map(String::from).or_else(|| self.cast_query()),
+        }
+    }
+
+    /// Whether its own code says which rows are new, so that puppi knows nothing of how they follow from its inputs.
+    pub fn finds_its_own_batches(&self) -> bool {
+        matches!(self.producer, Producer::Template(_)) && self.incremental.is_some()
+    }
+
+    /// Whether a full refresh leaves it alone unless it is named, since its rows cannot be had again.
+    pub fn resists_refresh(&self) -> bool {
+        self.is_history() || matches!(&self.producer, Producer::Template(own) if own.resists_refresh)
     }
 
     pub fn schema(&self) -> Option<&Schema> {
@@ -157,8 +201,8 @@ impl Asset {
 
     /// Whether an attempt at it runs a function of the user's.
     pub fn has_code(&self) -> bool {
-        self.producer == Producer::Code
-            || self.checks.iter().any(|check| matches!(check.kind, CheckKind::Custom { .. }))
+        let is_code = |check: &Check| matches!(check.kind, CheckKind::Custom { .. }) || check.kind.is_template();
+        matches!(self.producer, Producer::Code | Producer::Template(_)) || self.checks.iter().any(is_code)
     }
 
     /// Whether the same code and inputs could give another result, so that a run never skips it.
@@ -171,7 +215,8 @@ impl Asset {
 
     /// Whether it may: of code that is not known beforehand.
     pub fn reads_its_latest(&self) -> bool {
-        self.producer == Producer::Code || self.producer.sql().is_some_and(|text| text.contains(&self.latest_table()))
+        matches!(self.producer, Producer::Code | Producer::Template(_))
+            || self.producer.sql().is_some_and(|text| text.contains(&self.latest_table()))
     }
 
     /// The name by which it reads its own published rows.

@@ -32,7 +32,8 @@ impl Check {
 
     /// Whether it judges all of an incremental write, rather than the batch.
     pub fn sees_whole_table(&self) -> bool {
-        !self.on_batch && matches!(self.kind, CheckKind::Unique { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_))
+        use CheckKind::{Freshness, Test, Unique, Volume};
+        !self.on_batch && matches!(self.kind, Unique { .. } | Test(_) | Volume(_) | Freshness(_))
     }
 
     /// Whether it is about a table's rows whenever they came, so that stored ones can fail it.
@@ -42,6 +43,19 @@ impl Check {
 }
 
 impl CheckKind {
+    /// The SQL that the user wrote for it.
+    pub fn sql(&self) -> Option<&str> {
+        match self {
+            Self::Expect { predicate: text, .. } | Self::Offenders { sql: text, .. } => Some(text),
+            Self::Test(test) => test.sql.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn is_template(&self) -> bool {
+        matches!(self, Self::Test(Test { sql: None, .. }))
+    }
+
     /// For a check that judges each row by itself, the share of rows that may break it.
     pub fn tolerance(&self) -> Option<f64> {
         match self {
@@ -72,10 +86,22 @@ pub enum CheckKind {
         sql: String,
         tolerance: f64,
     },
+    Test(Test),
     References(Reference),
     Volume(Volume),
     Freshness(Freshness),
     Drift(Drift),
+}
+
+/// A query of offending rows over the whole table, and when they are too many.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Test {
+    /// `None` if the asset's runtime writes it once there are rows to look at. `code` then fingerprints what writes it.
+    pub sql: Option<String>,
+    pub code: Digest,
+    /// Aggregates of its rows, such as `count(*)` and `count(*) > 10`.
+    pub failures: String,
+    pub fails_if: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -57,6 +57,8 @@ pub struct Partitioning {
     pub start: i64,
     pub end: Option<i64>,
     pub lookback: u32,
+    /// Whether a run also builds the partition that has not ended.
+    pub current: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,12 +184,13 @@ impl Partitioning {
     }
 
     /// Those between two that a user has named, both included. The one that has not ended by `now` is only among
-    /// them if it is asked for.
+    /// them if it is asked for, or declared `current`.
     pub fn between(&self, [from, to]: [Option<&str>; 2], now: Timestamp) -> Result<Vec<Partition>> {
         let times = self.calendar.times()?;
         let present = times.containing(now.timestamp()).span();
         let start = from.map_or(Ok(i64::MIN), |text| times.parse(text).map(|span| span.start))?;
-        let end = to.map_or(Ok(present.start), |text| times.parse(text).map(|span| span.end.min(present.end)))?;
+        let last = if self.current { present.end } else { present.start };
+        let end = to.map_or(Ok(last), |text| times.parse(text).map(|span| span.end.min(present.end)))?;
         Ok(times.within(self.clip(start..end)))
     }
 

@@ -8,6 +8,7 @@ pub enum Producer {
     /// The declaration's `run` function, which the runtime of the asset's language calls.
     Code,
     Sql(String),
+    Template(Template),
     Source {
         connector: Connector,
         mending: Option<Mending>,
@@ -27,9 +28,18 @@ impl Producer {
     pub fn connector(&self) -> Option<&Connector> {
         match self {
             Self::Source { connector, .. } | Self::Sink(Destination { connector, .. }) => Some(connector),
-            Self::Code | Self::Sql(_) => None,
+            Self::Code | Self::Sql(_) | Self::Template(_) => None,
         }
     }
+}
+
+/// SQL that the runtime of the asset's language writes in the attempt, when it can look at the inputs and at latest.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Template {
+    /// The query of a first run, where that is known beforehand. It is planned, and never run.
+    pub first_run: Option<String>,
+    /// Its stored rows stay through a full refresh that does not name it.
+    pub resists_refresh: bool,
 }
 
 /// A source or a sink, as it was declared. Only the code for its kind knows what its options mean.

@@ -172,7 +172,21 @@ impl Schema {
         self.column_named(name).map(|column| column.kind)
     }
 
-    /// The `schema` option that declares these columns, ready to paste.
+    /// The `schema` option that declares these columns.
+    pub fn to_options(&self) -> serde_json::Value {
+        use serde_json::json;
+        if self.columns.iter().all(|own| !own.optional && own.renamed_from.is_empty() && !own.name.starts_with('$')) {
+            return self.columns.iter().map(|own| (own.name.clone(), own.spelling())).collect();
+        }
+        let column = |own: &Column| {
+            let renamed = (!own.renamed_from.is_empty()).then(|| ("renamedFrom", json!(own.renamed_from)));
+            let more = own.optional.then(|| ("optional", json!(true))).into_iter().chain(renamed);
+            [("name", json!(own.name)), ("type", json!(own.spelling()))].into_iter().chain(more).collect()
+        };
+        json!({ "columns": self.columns.iter().map(column).collect::<Vec<serde_json::Value>>() })
+    }
+
+    /// The same, ready to paste into TypeScript.
     pub fn to_typescript(&self) -> String {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         // JavaScript would reorder keys that are numbers, and take `__proto__` for the prototype.

@@ -173,7 +173,7 @@ fn cast_hint(declared: &Column, column: &ObservedColumn, producer: &Producer) ->
     );
     let caveat = if matches!((from?, to), (Float | Decimal, Integer)) { ", if fractions may be dropped" } else { "" };
     match producer {
-        _ if castable && (in_postgres || producer.sql().is_some()) => {
+        _ if castable && (in_postgres || matches!(producer, Producer::Sql(_) | Producer::Template(_))) => {
             let target = match to {
                 String => "varchar",
                 Integer => "bigint",

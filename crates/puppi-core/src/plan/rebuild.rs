@@ -29,7 +29,8 @@ pub fn from_nothing(graph: &Graph, states: &HashMap<AssetKey, AssetState>) -> Ve
     for asset in graph.iter() {
         let Some(latest) = states.get(&asset.key).and_then(|state| state.latest.as_ref()) else { continue };
         let input_restarts = asset.inputs.iter().any(|input| restarted.contains(input));
-        let follows = input_restarts && asset.role == Role::Model && asset.batches().is_some();
+        let follows =
+            input_restarts && asset.role == Role::Model && asset.batches().is_some() && !asset.finds_its_own_batches();
         let is_rebuilt = follows || is_rebuilt(asset, latest);
         all.extend(is_rebuilt.then(|| Rebuilt { key: asset.key.clone(), rows: latest.write.observed.rows }));
         if is_rebuilt && asset.incremental.is_some() || input_restarts && !asset.keeps_rows() {

@@ -42,7 +42,7 @@ fn causes(held: &Materialization, asset: &Asset) -> Vec<Cause> {
         Some(CheckKind::Unique { columns }) => columns.clone(),
         Some(CheckKind::References(reference)) => reference.columns.clone(),
         Some(CheckKind::Freshness(freshness)) => vec![freshness.column.clone()],
-        Some(CheckKind::Expect { predicate: text, .. } | CheckKind::Offenders { sql: text, .. }) => named_in(text),
+        Some(kind) if let Some(text) = kind.sql() => named_in(text),
         None if name == contract::CHECK => {
             let faults = contract::judge(asset, &observed).into_iter().flat_map(|verdict| verdict.problems);
             let faults = faults.map(|problem| problem.column_fault).filter(|fault| !verdicts.has_waived(fault));

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use puppi_catalog::{DeploymentSummary, Transaction};
@@ -84,6 +85,9 @@ impl Project {
         let loaded = self.load().await?;
         let (old, states) = self.stored_state().await?;
         let graph = &loaded.manifest.assets;
+        for (key, why) in &loaded.refused {
+            self.report(Report::Warning(&format!("{key} cannot be built: {why}")));
+        }
         for model in self.plan_models(&old, graph, &states, &graph.affected_since(&old)).await?.unplannable {
             self.report(Report::Warning(&format!(
                 "{} does not plan against its inputs' columns: {}",
@@ -196,11 +200,18 @@ impl Project {
     #[tracing::instrument(skip_all)]
     pub(crate) async fn load(&self) -> Result<Loaded> {
         let scratch = self.locks().await?.scratch().join(uuid::Uuid::new_v4().to_string());
-        let loaded =
-            puppi_project::load(&Folder { root: self.root(), scratch: &scratch, sql: self.sql().await? }).await;
+        let variables = Arc::new(Secrets::of_environment(self.root(), self.environment()));
+        let folder = Folder {
+            root: self.root(),
+            scratch: &scratch,
+            sql: self.sql().await?,
+            arguments: &self.context().arguments,
+            variable: Arc::new(move |name| variables.value(name).ok().flatten()),
+        };
+        let loaded = puppi_project::load(&folder).await;
         let secrets = Secrets::of(self, loaded.as_ref().ok().map(|loaded| &loaded.manifest));
         let loaded = loaded.map_err(|error| secrets.mask_error(error))?;
-        loaded.warnings.iter().for_each(|warning| self.report(Report::Warning(warning)));
+        loaded.warnings.iter().for_each(|warning| self.report(Report::Warning(&secrets.mask(warning.clone()))));
         loaded.printed.iter().for_each(|line| self.report(Report::Printed(&secrets.mask(line.clone()))));
         secrets.check_absent_from(&loaded.manifest, &loaded.code)?;
         Ok(loaded)

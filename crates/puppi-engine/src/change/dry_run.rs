@@ -10,6 +10,7 @@ use puppi_core::declare::schema_change::{self, SchemaChange};
 use puppi_core::judge::contract;
 use puppi_core::plan::lineage::LinkedColumn;
 use puppi_core::{AssetKey, DeploymentId, Error, Result};
+use puppi_project::Loaded;
 use serde::Serialize;
 use ts_rs::TS;
 
@@ -28,6 +29,8 @@ pub struct Forecast {
     pub changes: Changes,
     /// SQL models that would not plan against their inputs' columns, and why.
     pub unplannable: Vec<Unplannable>,
+    /// The assets that cannot be built whatever their inputs are, and why.
+    pub refused: Vec<Unplannable>,
     /// SQL models that could not be planned, since nothing tells what columns an input has.
     pub not_judged: Vec<AssetKey>,
     /// The columns that it drops, changes or finds at fault, each with those that it feeds now.
@@ -94,7 +97,11 @@ impl Project {
     }
 
     pub async fn forecast_deploy(&self) -> Result<Forecast> {
-        self.forecast(&self.load().await?.manifest).await
+        let Loaded { manifest, refused, .. } = self.load().await?;
+        let mut forecast = self.forecast(&manifest).await?;
+        forecast.not_judged.retain(|key| refused.iter().all(|(own, _)| own != key));
+        forecast.refused = refused.into_iter().map(|(key, error)| Unplannable { key, error }).collect();
+        Ok(forecast)
     }
 
     pub async fn forecast_activation(&self, target: DeploymentChoice) -> Result<Forecast> {
@@ -119,6 +126,7 @@ impl Project {
             reaches: self.reaches([&old, new], &states, &planned, &changes).await?,
             changes,
             unplannable: planned.unplannable,
+            refused: Vec::new(),
             not_judged: planned.not_judged,
             compared: compared.len(),
             not_compared: not_compared.into_iter().cloned().collect(),

@@ -215,7 +215,7 @@ impl Project {
             materialization: examined.id,
             also_fits: latest.map(|latest| latest.id),
             columns: schema.columns.iter().map(column).collect(),
-            declaration: schema.to_typescript(),
+            declaration: puppi_project::frontend(&asset.language)?.spell_schema(&schema),
         })
     }
 }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use indexmap::IndexMap;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
 use puppi_core::columns::reading::read_columns;
-use puppi_core::declare::asset::{Asset, Role};
+use puppi_core::declare::asset::{Asset, Cast, Role};
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::incremental::{VALID_FROM, VALID_TO};
+use puppi_core::declare::producer::Producer;
 use puppi_core::state::asset_state::AssetState;
 use puppi_core::{AssetKey, Context, Error, Result};
 use puppi_sql::{Query, Sql, Tables};
@@ -100,27 +101,35 @@ impl Project {
         let needed = new.with_upstream(wanted.clone());
         for asset @ Asset { key, .. } in new.iter().filter(|asset| needed.contains(&asset.key)) {
             let (stored, tables) = (stored_columns(asset, states), &mut planned.tables);
-            let text = asset.producer.sql().filter(|_| wanted.contains(key) || stored.is_none());
+            let text = asset.planned_sql().filter(|_| wanted.contains(key) || stored.is_none());
             let in_file = saved
                 .remove(key)
                 .map(|all| all.into_iter().map(|(name, encoding)| ReadColumn { name, encoding }).collect());
             let mut columns = still_promised(asset, old.get(key.as_str()), stored.or(in_file));
-            if text.is_some() && asset.inputs.iter().any(|input| tables.get(input.as_str()).is_err()) {
+            let is_unknown = text.is_none() && matches!(asset.producer, Producer::Template(_)) && wanted.contains(key);
+            if is_unknown || text.is_some() && asset.inputs.iter().any(|input| tables.get(input.as_str()).is_err()) {
                 planned.not_judged.push(key.clone());
             } else if let Some(text) = text {
                 let mut own = columns.clone().unwrap_or_default();
                 declare(&mut own, asset);
                 tables.insert(asset.latest_table(), &Table::empty(own));
+                let as_text = |own: &Cast| ReadColumn { name: own.column.clone(), encoding: Encoding::Text };
+                tables.insert(asset.output_table(), &Table::empty(asset.casts.iter().map(as_text).collect()));
                 let first =
                     asset.partition.as_ref().map(|own| own.calendar.times().map(|times| times.containing(own.start)));
                 let sql = sql
                     .in_dialect(asset.dialect)
                     .with_cursor(None, asset.cursor_kind())
                     .in_partition(first.transpose()?.as_ref());
-                let query = sql.parse(text)?;
+                let query = sql.parse(&text)?;
                 match sql.check(&query, tables).await {
+                    Ok(own) if !asset.casts.is_empty() => columns = Some(own),
                     Ok(own) => _ = planned.queries.insert(key.clone(), (sql, query, columns.insert(own).clone())),
-                    Err(error) => planned.unplannable.push(Unplannable { key: key.clone(), error: error.to_string() }),
+                    Err(error) => {
+                        let place = asset.place_in_sql(puppi_sql::position_of_fault(&error));
+                        let error = if place == asset.declared_at { error } else { error.within(place) };
+                        planned.unplannable.push(Unplannable { key: key.clone(), error: error.to_string() });
+                    }
                 }
             }
             if let Some(mut columns) = columns {

@@ -9,8 +9,8 @@ use puppi_core::state::materialization::Materialization;
 use puppi_core::wording::listed;
 use puppi_core::{Action, AssetKey, Environment, Error, Result};
 use puppi_sql::{ANNOTATED, Rows, Tables};
+use puppi_table::Table;
 use puppi_table::set_aside::SetAsideRows;
-use puppi_table::{Storage, Table};
 
 use crate::project::nothing_deployed;
 use crate::store::reading::{Reading, find, never_built};
@@ -107,7 +107,7 @@ impl Project {
         if !is_set_aside {
             return opened.table.batch(rows, schema);
         }
-        let scratch = Storage::scratch(&self.locks().await?.scratch().join("data"))?;
+        let scratch = self.scratch_storage().await?;
         let staging = self.stage(&scratch, &key.parse()?).await?;
         let stored = match graph.get(key) {
             Some(asset) => reading.set_aside_of(asset, &opened).await?,

@@ -7,7 +7,7 @@ use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::schema::ColumnType;
-use puppi_core::sql_text::{identifier, is_plain_name, literal};
+use puppi_core::sql_text::{identifier, literal};
 use puppi_core::state::materialization::Materialization;
 use puppi_core::state::rollback;
 use puppi_core::{AssetKey, Result};
@@ -89,9 +89,9 @@ impl Project {
             ("volume", volume(&published)),
         ];
         checks.extend(parts.into_iter().filter_map(|(name, part)| Some((name.to_owned(), part?))));
-        let (writes, code) =
-            (published.iter().filter(|one| !one.status.removed).count(), typescript(&checks.clone().into(), 0));
-        Ok(Suggestion { key: asset.key.clone(), writes, checks, code: format!("checks: {code},") })
+        let writes = published.iter().filter(|one| !one.status.removed).count();
+        let code = puppi_project::frontend(&asset.language)?.spell("checks", &checks.clone().into());
+        Ok(Suggestion { key: asset.key.clone(), writes, checks, code })
     }
 }
 
@@ -240,20 +240,5 @@ impl Search {
             self.ask(&text, None).await?.concat().iter().map(|value| literal(&value.to_string())).collect();
         let are_few = (1..=MOST_VALUES).contains(&values.len()) && values.len() as u64 * 2 <= self.writes[0].rows();
         are_few.then(|| format!("{column} in ({})", values.iter().join(", ")))
-    }
-}
-
-/// An object of objects has a line for each.
-fn typescript(value: &serde_json::Value, depth: usize) -> String {
-    let Some(fields) = value.as_object() else { return value.to_string() };
-    let name = |name: &String| if is_plain_name(name) { name.clone() } else { json!(name).to_string() };
-    let mut spelt = fields.iter().map(|(own, value)| format!("{}: {}", name(own), typescript(value, depth + 1)));
-    match fields.values().all(serde_json::Value::is_object) {
-        true => format!(
-            "{{\n{}{}}}",
-            spelt.map(|field| format!("{}{field},\n", "  ".repeat(depth + 1))).join(""),
-            "  ".repeat(depth)
-        ),
-        false => format!("{{ {} }}", spelt.join(", ")),
     }
 }

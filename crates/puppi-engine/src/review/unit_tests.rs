@@ -10,17 +10,18 @@ use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::Severity;
 use puppi_core::declare::deployment::Manifest;
 use puppi_core::declare::graph::Graph;
+use puppi_core::declare::producer::Producer;
 use puppi_core::{AssetKey, Digest, Error, Result};
 use puppi_project::Loaded;
 use puppi_project::unit_tests::{self, Rows, UnitTest};
 use puppi_sql::Tables;
-use puppi_table::{Storage, Table, Value};
+use puppi_table::{Table, Value};
 use serde::Serialize;
 use ts_rs::TS;
 
 use super::fixtures;
 use crate::run::Built;
-use crate::run::context::RunContext;
+use crate::run::context::{RunContext, UnitTestSetting};
 use crate::{OperationContext, Project, Report, Sample};
 
 /// The last digits of a sum of floats depend on the order of its rows.
@@ -53,14 +54,14 @@ impl Project {
             let loaded = apart.load().await?;
             let graph = &loaded.manifest.assets;
             let selected: HashSet<_> = self.select(graph, selectors, exclude).await?.0.into_iter().collect();
-            let mut tests = unit_tests::find(self.root(), graph)?;
+            let mut tests = unit_tests::find(self.root(), &loaded.unit_test_files, graph)?;
             tests.retain(|test| selected.contains(&test.model));
             // Stored writes tell of the columns that nothing declares, if the catalog is at hand.
             let (old, states) = self.stored_state().await.unwrap_or_default();
             let inputs = tests
                 .iter()
                 .filter_map(|test| graph.get(test.model.as_str()))
-                .flat_map(|model| &model.inputs)
+                .flat_map(|model| model.inputs.iter().chain([&model.key]))
                 .collect();
             let (known, mut results) = (apart.plan_models(&old, graph, &states, &inputs).await?.tables, Vec::new());
             for test in &tests {
@@ -91,7 +92,7 @@ impl Project {
         known: &Tables,
         test: &UnitTest,
     ) -> Result<[Sample; 2]> {
-        let (graph, scratch) = (&manifest.assets, Storage::scratch(&self.locks().await?.scratch().join("data"))?);
+        let (graph, scratch) = (&manifest.assets, self.scratch_storage().await?);
         let mut model =
             Asset { checks: Vec::new(), set_aside: None, retries: 0, ..graph.find(test.model.as_str())?.clone() };
         model.contract.iter_mut().for_each(|contract| contract.severity = Severity::Warn);
@@ -106,13 +107,23 @@ impl Project {
                 (table.map_err(|error| error.within(format!("the rows of {key}")))?, Digest::default()),
             );
         }
+        let mut latest = None;
+        if let Some(rows) = &test.latest {
+            let columns = known.get(model.key.as_str()).map_or(&[][..], Table::sql_columns);
+            let table = fixtures::table(&sql, rows, columns, self.stage(&scratch, &model.key).await?).await;
+            latest = Some(table.map_err(|error| error.within("the rows of `this`"))?);
+        }
+        if test.is_of_template {
+            (model.producer, model.incremental, model.partition) = (Producer::Template(Default::default()), None, None);
+        }
         let first =
             model.partition.as_ref().map(|own| own.calendar.times().map(|times| times.containing(own.start).name));
         let partition = test.partition.clone().or(first.transpose()?);
         let assets = graph.iter().filter(|own| model.inputs.contains(&own.key)).cloned().chain([model.clone()]);
         let manifest = Manifest { assets: Graph::already_ordered(assets), ..manifest.clone() };
-        let actual =
-            self.build_from(RunContext::new(self, manifest, Some(code.clone())), &model.key, inputs, partition).await?;
+        let mut context = RunContext::new(self, manifest, Some(code.clone()));
+        context.unit_test = Some(UnitTestSetting { latest, overrides: test.overrides.clone() });
+        let actual = self.build_from(context, &model.key, inputs, partition).await?;
 
         let named: Vec<ReadColumn> = match &test.expect {
             Rows::Query(_) => Vec::new(),

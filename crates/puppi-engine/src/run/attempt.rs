@@ -13,15 +13,13 @@ use puppi_core::{Error, Result, Stop};
 
 use super::attempt_context::AttemptContext;
 use super::file_queue::FileQueue;
-use super::record::AttemptRecord;
+use super::record::{AttemptRecord, FIRST_HEARTBEAT};
 use super::{ActiveRun, Log, idle, late_rows, partitions, produce, set_aside, stored_rows};
 use crate::Report;
 use crate::locks::{AssetLock, lapsed};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// How soon an attempt shows in the catalog as running. A quicker one is written once, when it ends.
-const FIRST_HEARTBEAT: Duration = Duration::from_millis(50);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// One try at an asset. Every kind of asset takes these steps, in a local run too. A partitioned one takes them for each
@@ -48,7 +46,7 @@ async fn attempt(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> 
         produce::can_skip(run, &work).await
     };
     if supervise(run, asset, record, prepare.boxed()).await? {
-        return Ok(store.skip(&context.project, asset, record).await?);
+        return Ok(store.skip(&work, record).await?);
     }
 
     write(run, work, record).await
@@ -88,6 +86,9 @@ pub(super) async fn write(
         }
 
         // Commit: publish the write, or hold it.
+        if let Some(partition) = &work.partition {
+            partition.earlier_has_ended.cancelled().await;
+        }
         store.commit(run, &mut work, record, checked).await?;
         if record.has_ended() {
             return Ok(());

@@ -97,7 +97,8 @@ impl<'a> AttemptContext<'a> {
                 self.packages().iter().for_each(|name| _ = self.context.outside.package(&self.asset.language, name));
                 let session =
                     self.context.runtime(&self.asset.language).await?.begin(self.asset, self.host.clone()).await?;
-                puppi_project::check_declared(self.asset, session.declared()).map(|()| session)?
+                session.declared().map_or(Ok(()), |declared| puppi_project::check_declared(self.asset, declared))?;
+                session
             }
         };
         Ok(self.session.insert(session))
@@ -170,8 +171,8 @@ impl<'a> AttemptContext<'a> {
 
     /// The rows of its inputs, if it is a query on this machine and they are enough to keep a core busy.
     pub fn rows_of_a_large_query(&self) -> Option<u64> {
-        let is_here =
-            matches!(self.asset.producer, Producer::Sql(_)) && !matches!(self.compute, Some(Compute::Ballista(_)));
+        let is_here = matches!(self.asset.producer, Producer::Sql(_) | Producer::Template(_))
+            && !matches!(self.compute, Some(Compute::Ballista(_)));
         Some(self.host.tables().rows()).filter(|rows| is_here && *rows >= puppi_sql::ROWS_FOR_A_CORE)
     }
 

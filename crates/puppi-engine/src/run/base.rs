@@ -77,7 +77,9 @@ impl BaseWrite {
             return Ok(base);
         };
         let mut rebuilt = rebuild::is_rebuilt(asset, &latest).then(|| "its code changed".to_owned());
-        if rebuilt.is_none() && asset.role == Role::Model && !asset.is_history() {
+        if asset.finds_its_own_batches() {
+            rebuilt = rebuilt.or(latest.write.increment.is_none().then(|| "it has become incremental".into()));
+        } else if rebuilt.is_none() && asset.role == Role::Model && !asset.is_history() {
             rebuilt = continuity::first_break(&mut reading.catalog, &latest.write.inputs, &inputs.versions).await?;
         }
         base.note = match &rebuilt {
@@ -170,7 +172,7 @@ impl BaseWrite {
 pub(crate) fn overlap(asset: &Asset) -> Result<Overlap> {
     Ok(match &asset.producer {
         Producer::Source { connector, .. } if puppi_connect::source(connector)?.rereads() => Overlap::Reread,
-        Producer::Code => Overlap::None,
+        Producer::Code | Producer::Template(_) => Overlap::None,
         _ => Overlap::Repeats,
     })
 }

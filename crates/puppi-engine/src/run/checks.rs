@@ -1,5 +1,6 @@
 //! Running an asset's checks on a write. Every check runs, whatever the others gave.
 
+use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::{Check, CheckKind};
 use puppi_core::fail_point::step;
@@ -10,12 +11,14 @@ use puppi_core::judge::thresholds::Delivered;
 use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::{Context, Error, Result};
 use puppi_sql::Sql;
-use puppi_sql::checks::Subject;
-use puppi_table::Table;
+use puppi_sql::checks::{Subject, Verdict};
+use puppi_table::{Table, Value};
 
 use super::attempt_context::AttemptContext;
 use super::base::BaseWrite;
 use super::drift;
+
+const SHOWN_ROWS: usize = 3;
 
 /// Records a result for each check that `verdicts` has none for. A check that threw is `not_run`,
 /// and the first such error is returned. The contract is for [`Verdicts::conform`] to add.
@@ -78,6 +81,10 @@ pub(crate) async fn judge_these(
         }
         _ => true,
     });
+    let (templates, built_in): (Vec<_>, Vec<_>) = built_in.into_iter().partition(|check| check.kind.is_template());
+    for check in templates {
+        record(check, judge_template(work, check, [whole, batch]).await, false);
+    }
     if !built_in.is_empty() {
         let subject = Subject::new(&work.sql().await?, asset, work.host.tables(), whole, batch);
         let BaseWrite { latest, opened: base, .. } = &work.base;
@@ -120,6 +127,28 @@ pub(crate) async fn judge_these(
     Ok(thrown)
 }
 
+/// A test whose SQL depends on the write's columns or rows. That SQL is not kept, so its verdict has the first offending rows.
+async fn judge_template(work: &mut AttemptContext<'_>, check: &Check, [whole, batch]: [&Table; 2]) -> Result<Verdict> {
+    let (asset, mut check) = (work.asset, check.clone());
+    work.host.offer(&asset.output_table(), whole);
+    let text = async { work.session().await?.render_test(&check.name).await }.await;
+    work.host.offer(&asset.output_table(), batch);
+    if let CheckKind::Test(test) = &mut check.kind {
+        test.sql = Some(text?);
+    }
+    let subject = Subject::new(&work.sql().await?, asset, work.host.tables(), whole, batch);
+    let (outcome, Some(detail)) = subject.judge(&[&check], None).await.remove(0)? else {
+        return Ok((Outcome::Pass, None));
+    };
+    let examination = subject.examine(true);
+    let offenders = examination.offenders();
+    let (names, rows) = offenders.sample(&offenders.plan(&check.kind, false)?, false, SHOWN_ROWS).await?;
+    let line = |(_, values): (_, Vec<Value>)| {
+        names.iter().zip(values).map(|(name, value)| format!("{name}: {}", value.to_json())).join(", ")
+    };
+    Ok((outcome, Some([detail].into_iter().chain(rows.into_iter().map(line)).join("\n"))))
+}
+
 /// Why a check's answer on these rows means nothing, if they break the contract.
 pub(super) fn why_not_run(asset: &Asset, check: &Check, rows: &Table, errored: bool, sql: &Sql) -> Option<String> {
     let verdict = contract::judge(asset, rows.observed()).filter(|verdict| !verdict.problems.is_empty())?;
@@ -135,6 +164,7 @@ pub(crate) fn columns_used(check: &Check, sql: &Sql) -> Vec<String> {
         CheckKind::Freshness(freshness) => vec![freshness.column.clone()],
         CheckKind::Expect { predicate, .. } => named(sql.parse_predicate(predicate)),
         CheckKind::Offenders { sql: text, .. } => named(sql.parse(text)),
+        CheckKind::Test(test) => test.sql.iter().flat_map(|text| named(sql.parse(text))).collect(),
         CheckKind::Volume(_) | CheckKind::Custom { .. } | CheckKind::Drift(_) => Vec::new(),
     }
 }

@@ -18,9 +18,16 @@ pub(crate) struct RunContext {
     pub manifest: Manifest,
     pub secrets: Arc<Secrets>,
     pub outside: Outside,
+    pub unit_test: Option<UnitTestSetting>,
     /// The working tree's code, for a local run. A deployment's is fetched when it is first needed.
     undeployed: Option<BTreeMap<String, Bundle>>,
     runtimes: BTreeMap<String, OnceCell<Box<dyn Runtime>>>,
+}
+
+/// What a unit test gives its model besides the inputs.
+pub(crate) struct UnitTestSetting {
+    pub latest: Option<puppi_table::Table>,
+    pub overrides: serde_json::Value,
 }
 
 impl RunContext {
@@ -28,7 +35,7 @@ impl RunContext {
         let secrets = Arc::new(Secrets::of(project, Some(&manifest)));
         let outside = Outside::new(project.root(), secrets.clone());
         let runtimes = manifest.code.keys().map(|language| (language.clone(), OnceCell::new())).collect();
-        Self { project: project.clone(), manifest, secrets, outside, undeployed, runtimes }
+        Self { project: project.clone(), manifest, secrets, outside, unit_test: None, undeployed, runtimes }
     }
 
     pub async fn access(&self) -> Result<Access> {

@@ -49,7 +49,9 @@ pub(super) async fn check(
     let comparison =
         Comparison { project, asset, latest, inbox: &base.inbox, new, table: new.written.table(asset.schema()) };
     let mut failures = Vec::new();
-    if latest.write.increment.is_some() && base.opened.is_none() {
+    // Nothing but a person's full refresh, or their `onCodeChange`, starts such a model again.
+    let is_asked_for = asset.finds_its_own_batches() && !asset.resists_refresh();
+    if latest.write.increment.is_some() && base.opened.is_none() && !is_asked_for {
         failures.extend(comparison.lost_rows(inputs).await?);
     }
     for rolled_back in &base.rolled_back {

@@ -17,7 +17,7 @@ use puppi_core::state::increment::Cursor;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Error, Result};
 use puppi_runtime::{Given, Host, Read};
-use puppi_sql::{Query, Sql, Tables};
+use puppi_sql::{ANNOTATED, Query, Sql, Tables};
 use puppi_table::{Batch, Chunk, Progress, Table, TableWriter, Value};
 
 use super::Log;
@@ -48,12 +48,14 @@ impl AttemptHost {
     pub fn new(
         context: &RunContext,
         asset: &Asset,
-        inputs: Tables,
+        mut inputs: Tables,
         (base, cursor): (&BaseWrite, Option<Cursor>),
         log: Arc<Log>,
         progress: Progress,
     ) -> Self {
         let (project, secrets) = (context.project.clone(), context.secrets.clone());
+        let given_latest = context.unit_test.as_ref().and_then(|test| test.latest.as_ref());
+        given_latest.iter().for_each(|table| inputs.insert(asset.latest_table(), table));
         Self {
             project,
             secrets,
@@ -61,8 +63,10 @@ impl AttemptHost {
             dialect: asset.dialect,
             given: Given {
                 cursor,
-                latest: base.published.as_ref().map(|_| asset.latest_table()),
+                latest: (base.published.is_some() || given_latest.is_some()).then(|| asset.latest_table()),
+                overrides: context.unit_test.as_ref().map(|test| test.overrides.clone()),
                 partition: base.partition.clone(),
+                ..Given::default()
             },
             latest: (asset.latest_table(), base.published.clone(), asset.schema().cloned()),
             scans: Mutex::default(),
@@ -82,7 +86,7 @@ impl AttemptHost {
     /// The tables, with the asset's own latest if that is among those that are named.
     async fn tables_named(&self, names: &[String]) -> Result<Tables> {
         let (name, latest, schema) = &self.latest;
-        if names.contains(name) && self.tables().get(name).is_err() {
+        if names.iter().any(|own| own.trim_end_matches(ANNOTATED) == name) && self.tables().get(name).is_err() {
             let table = match latest {
                 Some(latest) => self.project.open(latest, schema.as_ref()).await?.table,
                 None => {
@@ -143,6 +147,12 @@ impl Host for AttemptHost {
                 sql.run(&query, &self.tables_for(&query, &parameters).await?, &parameters).await?.batches()
             }
         })
+    }
+
+    async fn columns(&self, text: &str) -> Result<Vec<ReadColumn>> {
+        let sql = self.sql().await?;
+        let query = sql.parse(text)?;
+        sql.check(&query, &self.tables_named(query.tables()).await?).await
     }
 
     fn secret(&self, name: &str) -> Result<Option<String>> {

@@ -4,7 +4,6 @@ use futures::FutureExt;
 use puppi_core::Stop;
 use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::plan::staleness;
-use puppi_core::state::attempt::AttemptStatus;
 use puppi_core::state::materialization::Materialization;
 
 use super::attempt::supervise;
@@ -45,8 +44,7 @@ pub(super) async fn skip(run: &ActiveRun, asset: &Asset, record: &mut AttemptRec
         _ => return Ok(false),
     };
     record.attempt.note = Some(note.into());
-    record.end(AttemptStatus::Skipped);
-    run.store.record(project, record).await?;
+    run.store.pass_over(project, record).await?;
     Ok(true)
 }
 

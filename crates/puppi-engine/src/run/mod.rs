@@ -45,7 +45,7 @@ use puppi_core::declare::partition::Partition;
 use puppi_core::plan::selector::{self, Selection};
 use puppi_core::state::attempt::{Attempt, Run, RunStatus, Trigger};
 use puppi_core::{AssetKey, DeploymentId, Environment, Error, Result, RunId};
-use puppi_table::{Storage, Table};
+use puppi_table::Table;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -55,7 +55,7 @@ use self::cores::Cores;
 pub(crate) use self::inputs::{Built, Inputs};
 pub(crate) use self::log::Log;
 use self::store::RunStore;
-use crate::{Project, Report, Sample};
+use crate::{OperationContext, Project, Report, Sample};
 
 #[derive(Debug, Clone, Default)]
 pub struct RunOptions {
@@ -207,7 +207,7 @@ impl Project {
     pub async fn start_run(&self, options: RunOptions) -> Result<Started> {
         let (prepared, locks) = (self.prepare_run(options).await?, self.locks().await?);
         let Some(deployment) = prepared.deployment() else {
-            let storage = Storage::scratch(&locks.scratch().join("data"))?;
+            let storage = self.scratch_storage().await?;
             return Ok(prepared.start(RunStore::Scratch { storage, built: Default::default() }));
         };
         let mut catalog = self.catalog().await?.write().await?;
@@ -281,10 +281,7 @@ impl Project {
         partition: Option<String>,
     ) -> Result<Table> {
         let options = RunOptions { local: true, from: partition.clone(), to: partition, ..RunOptions::default() };
-        let (run, storage) = (
-            Run { started_at: Utc::now(), ..Run::default() },
-            Storage::scratch(&self.locks().await?.scratch().join("data"))?,
-        );
+        let (run, storage) = (Run { started_at: Utc::now(), ..Run::default() }, self.scratch_storage().await?);
         let prepared = Prepared { run, context, options, selection: vec![key.clone()] };
         let Started { active, .. } = prepared.start(RunStore::Scratch { storage, built: inputs.into() });
         let error = dispatch::build_all(&active, 0..1).await.pop().and_then(|attempt| attempt.error);
@@ -297,14 +294,33 @@ impl Project {
             let loaded = self.load().await?;
             return Ok((None, RunContext::new(self, loaded.manifest, Some(loaded.code)), Vec::new()));
         }
-        let deployment = match self.active().await? {
+        let is_one_off = self.context().arguments != Default::default();
+        let mut deployment = match self.active().await? {
             Some(active) => active,
             None => {
                 self.report(Report::Notice("nothing is deployed yet, so the project is deployed first"));
-                self.report(Report::Deployed(&self.deploy_loaded(self.load().await?, true, None).await?));
+                // The arguments are for this run alone, unless the project does not load without them.
+                let plain = OperationContext { arguments: Default::default(), ..self.context().clone() };
+                let loaded = match self.with(plain, self.writes_of()).load().await {
+                    Err(_) if is_one_off => self.load().await?,
+                    loaded => loaded?,
+                };
+                self.report(Report::Deployed(&self.deploy_loaded(loaded, true, None).await?));
                 self.look_deployed().await?.1
             }
         };
+        if is_one_off {
+            let loaded = self.load().await?;
+            deployment.manifest = loaded.manifest.clone();
+            let own = self.deploy_loaded(loaded, false, None).await?.deployment.filter(|own| *own != deployment.id);
+            let note = |own| {
+                format!(
+                    "with these arguments the working tree is {own}, which runs this once; {} stays active",
+                    deployment.id
+                )
+            };
+            own.map(note).iter().for_each(|note| self.report(Report::Notice(note)));
+        }
         let (warnings, Deployment { id, manifest }) = (self.differences_from(&deployment), deployment);
         Ok((Some(id), RunContext::new(self, manifest, None), warnings))
     }

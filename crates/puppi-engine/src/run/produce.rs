@@ -2,18 +2,23 @@
 //! Nothing here knows which language, database or format that is.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use futures::TryStreamExt;
 use puppi_connect::SourceRequest;
-use puppi_core::declare::asset::Role;
+use puppi_core::declare::asset::{Asset, Role};
+use puppi_core::declare::check::Severity;
 use puppi_core::declare::producer::{Connector, Producer};
+use puppi_core::declare::schema::{Column, Contract, Schema};
 use puppi_core::plan::staleness;
 use puppi_core::state::attempt::LogLevel;
 use puppi_core::state::reads::Reads;
 use puppi_core::state::safe_point::SafePoint;
 use puppi_core::{Error, Result, Stop};
-use puppi_sql::{Output, cursor};
+use puppi_runtime::{Given, Rendered};
+use puppi_sql::{Output, Tables, cursor};
 use puppi_table::increment::{NewRows, cursor::reread_from};
-use puppi_table::{Progress, Staging, Table, TableWriter, Written};
+use puppi_table::{Progress, RowFilter, Staging, Table, TableWriter, Value, Written};
 
 use super::attempt_context::AttemptContext;
 use super::base::overlap;
@@ -51,10 +56,14 @@ pub(super) async fn rows(
             late_rows::after_code(work, written)
         }
         Producer::Sql(text) => from_sql(work, text, staging.clone()).await.map_err(|error| {
-            cursor::hint_at_type(asset, text, error)
-                .within(format!("in the SQL of {} ({})", asset.key, asset.declared_at))
+            let place = asset.place_in_sql(puppi_sql::position_of_fault(&error));
+            cursor::hint_at_type(asset, text, error).within(format!("in the SQL of {} ({place})", asset.key))
         })?,
-        Producer::Source { connector, .. } => from_source(work, connector, staging.clone()).await?,
+        Producer::Template(_) => from_template(run, work, staging.clone()).await?,
+        Producer::Source { connector, .. } if let Some(text) = asset.cast_query() => {
+            with_casts(work, connector, &text, staging.clone()).await?
+        }
+        Producer::Source { connector, .. } => from_source(work, (asset, connector), staging.clone()).await?,
         Producer::Sink(to) => {
             let reads = DeliveryAttempt::new(run, work, to).await?.deliver().await?;
             work.reads = Some(reads);
@@ -111,13 +120,60 @@ async fn from_sql(work: &mut AttemptContext<'_>, text: &str, staging: Arc<Stagin
     Ok(NewRows { inferred, ..batch })
 }
 
-async fn from_source(work: &mut AttemptContext<'_>, connector: &Connector, staging: Arc<Staging>) -> Result<NewRows> {
+async fn from_template(run: &ActiveRun, work: &mut AttemptContext<'_>, staging: Arc<Staging>) -> Result<NewRows> {
+    let (host, asset) = (work.host.clone(), work.asset);
+    let given = Given { started_at: Some(run.started_at), is_refresh: run.options.full_refresh, ..host.given.clone() };
+    let rendered = work.session().await?.run(&given).await?;
+    let Rendered { rows, replaced } = rendered.ok_or_else(|| Error::invalid("its template gave no SQL"))?;
+    let in_its_sql = |error: Error| error.within(format!("in the SQL of {} ({})", asset.key, asset.declared_at));
+    let (sql, mut new) = (host.sql().await?, from_sql(work, &rows, staging).await.map_err(in_its_sql)?);
+    host.volatile.fetch_or(sql.parse(&rows)?.is_volatile(), Ordering::Relaxed);
+    if let Some((text, base)) = replaced.zip(work.base.opened.as_ref()) {
+        host.offer(&asset.output_table(), &new.written.table(asset.schema()));
+        let (query, superseded) = (sql.parse(&text)?, new.superseded.insert(RowFilter::keeping_none(&base.table)));
+        let mut batches = sql.run(&query, &host.tables_for(&query, &[]).await?, &[]).await?.batches();
+        while let Some(batch) = batches.try_next().await? {
+            for value in (0..batch.rows()).flat_map(|row| batch.row(row)) {
+                if let Value::Integer(number) = value {
+                    superseded.keep_row(number as u64 - 1);
+                }
+            }
+        }
+    }
+    Ok(new)
+}
+
+/// Reads the source's columns as text, and gives them their types in SQL.
+async fn with_casts(
+    work: &mut AttemptContext<'_>,
+    connector: &Connector,
+    text: &str,
+    staging: Arc<Staging>,
+) -> Result<NewRows> {
+    let asset = work.asset;
+    let columns: Vec<_> =
+        asset.casts.iter().map(|own| Column::parse(&own.column, "string|null")).collect::<Result<_>>()?;
+    let contract = Some(Contract { schema: Schema { columns: columns.into() }, severity: Severity::Block });
+    let as_text = Asset { contract, ..asset.clone() };
+    let read = from_source(work, (&as_text, connector), staging.another()).await?.written;
+    let (sql, mut tables) = (work.host.sql().await?, Tables::default());
+    tables.insert(asset.output_table(), &read.table(as_text.schema()));
+    let output = Output { staging, progress: Progress::default(), declared: asset.schema(), in_one_piece: true };
+    let typed = sql.on_cores(1).write(&sql.parse(text)?, &tables, &output).await;
+    Ok(Written { origins: read.origins, ..typed.map_err(|error| error.within(&asset.declared_at))? }.into())
+}
+
+async fn from_source(
+    work: &mut AttemptContext<'_>,
+    (asset, connector): (&Asset, &Connector),
+    staging: Arc<Staging>,
+) -> Result<NewRows> {
     if let Some(mut files) = work.files.take() {
         let rows = files.read(work, staging).await;
         work.files = Some(files);
         return rows;
     }
-    let (source, asset, cursor) = (puppi_connect::source(connector)?, work.asset, work.host.given.cursor.as_ref());
+    let (source, cursor) = (puppi_connect::source(connector)?, work.host.given.cursor.as_ref());
     let name = asset.incremental.as_ref().and_then(|declared| declared.cursor.as_ref());
     let mut earlier = None;
     if let (Some(base), Some(name), Some(cursor), true) = (&work.base.opened, name, cursor, source.rereads()) {

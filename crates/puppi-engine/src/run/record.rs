@@ -1,7 +1,7 @@
 //! The record of an attempt while it goes on, and how each ending shows in it.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use puppi_catalog::Transaction;
@@ -13,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Log;
 use super::checked::CheckedWrite;
+
+/// How soon an attempt shows in the catalog as running. A quicker one is written once, when it ends.
+pub(super) const FIRST_HEARTBEAT: Duration = Duration::from_millis(50);
 
 /// An attempt in progress.
 #[derive(Clone)]

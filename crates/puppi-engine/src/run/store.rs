@@ -15,7 +15,7 @@ use super::base::BaseWrite;
 use super::checked::CheckedWrite;
 use super::context::RunContext;
 use super::inputs::Built;
-use super::record::AttemptRecord;
+use super::record::{AttemptRecord, FIRST_HEARTBEAT};
 use super::{ActiveRun, Inputs, outcome};
 use crate::locks::AssetLock;
 use crate::{Project, Report, Sample, alerts};
@@ -23,7 +23,8 @@ use crate::{Project, Report, Sample, alerts};
 const PREVIEW_ROWS: u64 = 5;
 
 pub(super) enum RunStore {
-    /// `unsaved` has the attempts that ended while the catalog could not be reached.
+    /// `unsaved` has the attempts that have ended and are to be saved with a later one: those that changed nothing, and
+    /// those that could not reach the catalog.
     Catalog {
         run: RunId,
         deployment: DeploymentId,
@@ -69,7 +70,7 @@ impl RunStore {
         let inputs = Inputs::fix(reading.as_mut(), &run.context.manifest.assets, asset, scratch.as_ref()).await?;
         let Some(mut reading) = reading else { return Ok((inputs, BaseWrite::default())) };
         // A history that is lost cannot be had again, so a refresh of everything leaves it alone.
-        let full_refresh = full_refresh && (!asset.is_history() || run.named.contains(&asset.key));
+        let full_refresh = full_refresh && (!asset.resists_refresh() || run.named.contains(&asset.key));
         let base = BaseWrite::find(&mut reading, asset, None, &inputs, full_refresh).await?;
         reading.close().await?;
         Ok((inputs, base))
@@ -98,10 +99,28 @@ impl RunStore {
 
     /// Records the attempt as it stands, and its log so far.
     pub async fn record(&self, project: &Project, record: &AttemptRecord) -> Result<()> {
-        let Self::Catalog { run, .. } = self else { return Ok(()) };
+        let Self::Catalog { run, unsaved, .. } = self else { return Ok(()) };
         let mut catalog = project.catalog().await?.write().await?;
-        record.save(&mut catalog, *run).await?;
-        catalog.commit("attempt").await
+        let earlier = std::mem::take(&mut *unsaved.lock());
+        let save = async {
+            for own in earlier.iter().chain([record]) {
+                own.save(&mut catalog, *run).await?;
+            }
+            catalog.commit("attempt").await
+        };
+        save.await.inspect_err(|_| unsaved.lock().extend(earlier))
+    }
+
+    /// Ends an attempt that has changed nothing. One that was too quick to show as running costs no commit.
+    pub async fn pass_over(&self, project: &Project, record: &mut AttemptRecord) -> Result<()> {
+        record.end(AttemptStatus::Skipped);
+        match self {
+            Self::Catalog { unsaved, .. } if record.began.elapsed() < FIRST_HEARTBEAT && record.attempt.number == 1 => {
+                unsaved.lock().push(record.clone());
+                Ok(())
+            }
+            _ => self.record(project, record).await,
+        }
     }
 
     pub async fn record_stop(&self, project: &Project, record: &AttemptRecord) {
@@ -117,7 +136,11 @@ impl RunStore {
     }
 
     /// Ends an attempt that found nothing to build.
-    pub async fn skip(&self, project: &Project, asset: &Asset, record: &mut AttemptRecord) -> Result<()> {
+    pub async fn skip(&self, work: &AttemptContext<'_>, record: &mut AttemptRecord) -> Result<()> {
+        let (project, asset) = (&work.context.project, work.asset);
+        if work.base.held.is_empty() {
+            return self.pass_over(project, record).await;
+        }
         record.end(AttemptStatus::Skipped);
         let Self::Catalog { run, .. } = self else { return Ok(()) };
         let mut commit = project.begin_commit().await?;

@@ -4,7 +4,7 @@ mod dotenv;
 mod spellings;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use parking_lot::RwLock;
@@ -27,6 +27,7 @@ const SHORTEST_GUESSED: usize = 6;
 const SHORTEST_IN_DECLARATION: usize = 12;
 
 pub(crate) struct Secrets {
+    root: PathBuf,
     /// As it was when the operation began.
     file: Result<Vec<(String, String)>>,
     /// Each value that its name, or its place in a URL, marks as a secret; and that name.
@@ -61,7 +62,7 @@ impl Secrets {
             Err(cause) => Err(Error::failed(format!("cannot read {name}: {cause}"))),
         };
         let file = names.iter().map(entries).flatten_ok().collect();
-        Self { file, guessed: BTreeMap::new(), masked: RwLock::default() }
+        Self { root: root.to_owned(), file, guessed: BTreeMap::new(), masked: RwLock::default() }
     }
 
     /// For running the project's code. Every secret that the code could come by is masked from the start.
@@ -100,7 +101,10 @@ impl Secrets {
             return Ok(Some(value));
         }
         let file = self.file.as_ref().map_err(Error::clone)?;
-        Ok(file.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.clone()))
+        match file.iter().rfind(|(known, _)| known == name) {
+            Some((_, value)) => Ok(Some(value.clone())),
+            None => puppi_project::derived_variable(&self.root, name, || self.all().collect()),
+        }
     }
 
     /// A value to give out, which is masked from now on.

@@ -10,8 +10,11 @@ mod schedules;
 
 fn open(folder: &std::path::Path) -> puppi_engine::Project {
     let (environment, reporter) = (Default::default(), std::sync::Arc::new(|_: puppi_engine::Report<'_>| {}));
-    puppi_engine::Project::find(folder, puppi_engine::OperationContext { environment, user: "tester".into(), reporter })
-        .unwrap()
+    puppi_engine::Project::find(
+        folder,
+        puppi_engine::OperationContext { environment, user: "tester".into(), reporter, arguments: Default::default() },
+    )
+    .unwrap()
 }
 
 /// Numbers below a bound, the same for each seed.

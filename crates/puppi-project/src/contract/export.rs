@@ -116,7 +116,9 @@ fn standard_rule(check: &Check) -> Option<Value> {
             (Some(min), Some(max)) => json!({ "metric": "rowCount", "mustBeBetween": [min, max] }),
             _ => json!({ "metric": "rowCount", "mustBeGreaterOrEqualTo": min, "mustBeLessOrEqualTo": max }),
         },
-        CheckKind::Custom { .. } => json!({ "type": "text", "description": "A check in the producer's own code." }),
+        CheckKind::Custom { .. } | CheckKind::Test(_) => {
+            json!({ "type": "text", "description": "A check in the producer's own code." })
+        }
         _ => return None,
     };
     rule["name"] = json!(check.name);
@@ -144,7 +146,7 @@ fn own_rule(asset: &Asset, check: &Check) -> Value {
             json!({ "column": own.column, "maxAge": humantime::format_duration(own.max_age).to_string() }),
         ),
         CheckKind::Drift(own) => ("drift", json!({ "columns": own.columns, "sensitivity": own.sensitivity })),
-        CheckKind::Custom { .. } => ("custom", json!({})),
+        CheckKind::Custom { .. } | CheckKind::Test(_) => ("custom", json!({})),
     };
     options["severity"] = json!(check.severity);
     options["scope"] = json!(check.on_batch.then_some("batch"));

@@ -32,8 +32,9 @@ struct LocationOptions {
     storage: Option<Setting>,
 }
 
-pub fn config(value: &Value) -> Parsed<(Config, Locations)> {
-    check_names(value, &[names::<Options>(), names::<LocationOptions>()].concat())?;
+/// The file may have these `others` too.
+pub fn config(value: &Value, others: &[&'static str]) -> Parsed<(Config, Locations)> {
+    check_names(value, &[names::<Options>(), names::<LocationOptions>(), others].concat())?;
     let options: Options = part(value)?;
     let webhook = |Notify { webhook }| url("notify.webhook", webhook, |url| setting::parse_web_url(url).map(drop));
     let config = Config {

@@ -69,6 +69,8 @@ pub fn asset(declaration: &Declaration, language: &str, named: &[String], sql: &
         code: Default::default(),
         description: options.description,
         tags: options.tags,
+        labels: Vec::new(),
+        casts: Vec::new(),
         incremental: None,
         existing_keys: None,
         partition: None,

@@ -47,6 +47,8 @@ struct PartitionOptions {
     timezone: Option<String>,
     #[serde(default)]
     lookback: u32,
+    #[serde(default)]
+    current: bool,
 }
 
 pub fn option_names() -> &'static [&'static str] {
@@ -115,7 +117,7 @@ fn judge_current_rows(asset: &mut Asset) {
 }
 
 fn partitioning(options: PartitionOptions, schema: Option<&Schema>) -> Parsed<Partitioning> {
-    let PartitionOptions { by, column, start, end, timezone, lookback } = options;
+    let PartitionOptions { by, column, start, end, timezone, lookback, current } = options;
     schema.map_or(Ok(()), |schema| check_column("partition.column", &column, schema))?;
     let fits = |kind: &ColumnType| *kind == ColumnType::Timestamp || *kind == ColumnType::Date && by != Period::Hour;
     if let Some(kind) = schema.and_then(|schema| schema.kind_of(&column)).filter(|kind| !fits(kind)) {
@@ -131,7 +133,7 @@ fn partitioning(options: PartitionOptions, schema: Option<&Schema>) -> Parsed<Pa
         return Err(OptionError::at("partition.end", Error::project("it is before `start`")));
     }
     let (partitioning, now) =
-        (Partitioning { calendar, start, end, lookback }, UNIX_EPOCH.elapsed().unwrap_or_default());
+        (Partitioning { calendar, start, end, lookback, current }, UNIX_EPOCH.elapsed().unwrap_or_default());
     partitioning.check_size(now.as_secs() as i64).map_err(|error| OptionError::at("partition.start", error))?;
     Ok(partitioning)
 }

@@ -15,13 +15,14 @@ use puppi_sql::Sql;
 use serde_json::json;
 
 use super::analysis::{Analysis, Declared, Fingerprints};
-use super::places::{locate, locate_word, place};
+use super::places::{locate, place};
 use super::snapshot::Snapshot;
 use super::{CONFIG_FILE, DEFAULT_ENTRY, bundling, locations};
 use crate::contract::{self, Expanded};
 use crate::declaration::{Declaration, NOT_IN_CHECKED, NOT_IN_ROWS, NOT_IN_VERSION_1, Site, function_text};
 use crate::frontend::{Folder, Part};
 use crate::options;
+use crate::working_tree::locate_word;
 
 /// What the worker says once the code has loaded.
 #[derive(serde::Deserialize)]
@@ -31,9 +32,10 @@ struct Described {
     volatile: Vec<Vec<Site>>,
 }
 
-pub async fn load(&Folder { root, scratch, sql }: &Folder<'_>) -> Result<Part> {
-    let config_code = Snapshot::take(root, &root.join(CONFIG_FILE))?;
-    Analysis::new(&config_code).check_imports()?;
+/// `given` is the config of a project that has it in another language.
+pub async fn load(&Folder { root, scratch, sql, .. }: &Folder<'_>, given: Option<&Config>) -> Result<Part> {
+    let config_code = given.is_none().then(|| Snapshot::take(root, &root.join(CONFIG_FILE))).transpose()?;
+    config_code.iter().try_for_each(|own| Analysis::new(own).check_imports())?;
     cache::write_sdk(scratch)?;
     let mut worker = Worker::start(root, scratch).await?;
     let mut printed = Vec::new();
@@ -47,19 +49,10 @@ pub async fn load(&Folder { root, scratch, sql }: &Folder<'_>) -> Result<Part> {
         Ok::<_, Error>((value.map_err(refuse)?, bundle))
     };
 
-    let (config, _) = evaluate(&config_code, "config").await?;
-    if !config.is_object() {
-        let error = Error::project("it exports no config").hint("write `export default defineConfig({})`");
-        return Err(error.within(CONFIG_FILE));
-    }
-    let (config, locations) = options::config(&config).map_err(|OptionError { error, word }| {
-        Error { kind: ErrorKind::Project, ..error }
-            .within(CONFIG_FILE)
-            .at(word.and_then(|word| locate_word(&config_code.modules[0], 0, &word)))
-    })?;
-    if locations != locations::read(root)? {
-        return Err(locations::computed());
-    }
+    let config = match &config_code {
+        Some(code) => config_from(&evaluate(code, "config").await?.0, code, root)?,
+        None => given.cloned().unwrap_or_default(),
+    };
     let snapshot = Snapshot::take(root, &entry(root, &config)?)?;
     let analysis = Analysis::new(&snapshot);
     analysis.check_imports()?;
@@ -77,17 +70,32 @@ pub async fn load(&Folder { root, scratch, sql }: &Folder<'_>) -> Result<Part> {
     Ok(Part {
         config: Some(config),
         assets,
-        bundle: bundling::without_ignored(bundle, root, &snapshot),
+        bundle: Some(bundling::without_ignored(bundle, root, &snapshot)),
         sources: config_code
-            .sources()
+            .iter()
+            .flat_map(Snapshot::sources)
             .chain(snapshot.sources())
             .chain(contracts.iter().flatten().map(|own| own.source.clone()))
             .collect(),
         warnings: contracts.into_iter().filter_map(|own| own?.warning).collect(),
         variables,
         printed,
-        locate: Box::new(move |asset, word| locate(&declarations[asset], &snapshot, word)),
+        locate: Some(Box::new(move |asset, word| locate(&declarations[asset], &snapshot, word))),
+        ..Part::default()
     })
+}
+
+fn config_from(exported: &serde_json::Value, code: &Snapshot, root: &Path) -> Result<Config> {
+    if !exported.is_object() {
+        let error = Error::project("it exports no config").hint("write `export default defineConfig({})`");
+        return Err(error.within(CONFIG_FILE));
+    }
+    let (config, locations) = options::config(exported, &[]).map_err(|OptionError { error, word }| {
+        Error { kind: ErrorKind::Project, ..error }
+            .within(CONFIG_FILE)
+            .at(word.and_then(|word| locate_word(CONFIG_FILE, &code.modules[0].source, 0, &word)))
+    })?;
+    if locations == locations::read(root)? { Ok(config) } else { Err(locations::computed()) }
 }
 
 fn entry(root: &Path, config: &Config) -> Result<std::path::PathBuf> {

@@ -14,10 +14,12 @@ use std::path::Path;
 use async_trait::async_trait;
 use itertools::Itertools;
 use puppi_core::declare::deployment::Locations;
+use puppi_core::declare::schema::Schema;
+use puppi_core::sql_text::is_plain_name;
 use puppi_core::{Digest, Result};
 use puppi_runtime::Bundle;
 use puppi_runtime::node::{LANGUAGE, sdk};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::frontend::{Folder, Frontend, Part, StartingSource};
 
@@ -40,8 +42,20 @@ impl Frontend for TypeScript {
         locations::read(root)
     }
 
-    async fn load(&self, folder: &Folder<'_>) -> Result<Option<Part>> {
-        load::load(folder).await.map(Some)
+    async fn load(&self, folder: &Folder<'_>, earlier: &mut [Part]) -> Result<Option<Part>> {
+        let (config, has) = (Part::config_of(earlier), |file| folder.root.join(file).is_file());
+        match has(CONFIG_FILE) || config.is_some_and(|own| own.entry.is_some() || has(DEFAULT_ENTRY)) {
+            true => load::load(folder, config).await.map(Some),
+            false => Ok(None),
+        }
+    }
+
+    fn spell(&self, name: &str, value: &Value) -> String {
+        format!("{name}: {},", spelt(value, 0))
+    }
+
+    fn spell_schema(&self, schema: &Schema) -> String {
+        schema.to_typescript()
     }
 
     fn scaffold(&self, name: &str, source: Option<&StartingSource>) -> Vec<(&'static str, String)> {
@@ -88,4 +102,19 @@ fn file_pipeline(StartingSource { key, path, encoding, nulls, schema }: &Startin
     format!(
         "import {{ source }} from \"@puppi/sdk\";\n\nsource({{\n  key: \"{key}\",\n  file: {file},\n  {schema}\n}});\n"
     )
+}
+
+/// An object of objects has a line for each.
+fn spelt(value: &Value, depth: usize) -> String {
+    let Some(fields) = value.as_object() else { return value.to_string() };
+    let name = |name: &String| if is_plain_name(name) { name.clone() } else { json!(name).to_string() };
+    let mut each = fields.iter().map(|(own, value)| format!("{}: {}", name(own), spelt(value, depth + 1)));
+    match fields.values().all(Value::is_object) {
+        true => format!(
+            "{{\n{}{}}}",
+            each.map(|field| format!("{}{field},\n", "  ".repeat(depth + 1))).join(""),
+            "  ".repeat(depth)
+        ),
+        false => format!("{{ {} }}", each.join(", ")),
+    }
 }

@@ -4,6 +4,7 @@ use puppi_core::SourceLocation;
 
 use super::snapshot::{Module, Snapshot};
 use crate::declaration::{Declaration, Site};
+use crate::working_tree::locate_word;
 
 fn source_sites<'a>(
     declaration: &'a Declaration,
@@ -26,20 +27,11 @@ pub fn locate(declaration: &Declaration, snapshot: &Snapshot, word: &str) -> Opt
         || source_sites(declaration, snapshot).map(|(module, site)| (module, byte_offset(&module.source, site.source)));
     let anywhere = snapshot.modules.values().map(|module| (module, 0));
     let mut places = starts().chain(starts().map(|(module, _)| (module, 0))).chain(anywhere);
-    places.find_map(|(module, from)| locate_word(module, from, word)).or_else(|| {
+    places.find_map(|(module, from)| locate_word(&module.path, &module.source, from, word)).or_else(|| {
         let (module, start) = starts().next()?;
         let length = module.source[start..].find(|c: char| !c.is_alphanumeric()).unwrap_or(0);
         Some(SourceLocation::new(&module.path, &module.source, start..start + length))
     })
-}
-
-/// The first place at or after byte `from` where `word` stands whole.
-pub fn locate_word(module: &Module, from: usize, word: &str) -> Option<SourceLocation> {
-    let text = &module.source;
-    let part_of_word = |c: char| c.is_alphanumeric() || c == '_' || c == '/';
-    let whole = |at: &usize| !text[..*at].ends_with(part_of_word) && !text[at + word.len()..].starts_with(part_of_word);
-    let at = text[from..].match_indices(word).map(|(at, _)| from + at).find(whole).filter(|_| !word.is_empty())?;
-    Some(SourceLocation::new(&module.path, text, at..at + word.len()))
 }
 
 pub fn byte_offset(text: &str, (line, column): (usize, usize)) -> usize {

@@ -327,6 +327,8 @@ export interface FileOptions {
   readonly quote?: string | false;
   /** The character that comes before a quote inside a cell, such as `"\\"`. By default such a quote is written twice. */
   readonly escape?: string;
+  /** With `false`, the spaces around an unquoted cell are kept. */
+  readonly trim?: boolean;
   /** The text encoding, by a name that browsers know, such as `"windows-1252"`. The default is UTF-8. */
   readonly encoding?: string;
   /** How many lines, or rows of a sheet, to skip above the header. */
@@ -442,6 +444,8 @@ export interface Partitioning {
   readonly timezone?: string;
   /** How many of the newest partitions each run builds again, for rows that come late. The default is 0. */
   readonly lookback?: number;
+  /** Whether each run also builds the partition that has not ended yet. */
+  readonly current?: boolean;
 }
 
 export interface AssetOptions<S, C> extends CommonOptions {

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Worker;
 use super::protocol::{self, Message};
-use crate::{Given, Host, Read, Session, Traces};
+use crate::{Given, Host, Read, Rendered, Session, Traces};
 
 /// How long code has to react to `ctx.signal` before its worker is killed.
 const GRACE: Duration = Duration::from_millis(500);
@@ -60,12 +60,12 @@ impl NodeSession {
 
 #[async_trait]
 impl Session for NodeSession {
-    fn declared(&self) -> &Value {
-        &self.declared
+    fn declared(&self) -> Option<&Value> {
+        Some(&self.declared)
     }
 
-    async fn run(&mut self, given: &Given) -> Result<()> {
-        self.obey(json!({ "type": "run", "given": given })).await.map(drop)
+    async fn run(&mut self, given: &Given) -> Result<Option<Rendered>> {
+        self.obey(json!({ "type": "run", "given": given })).await.map(|_| None)
     }
 
     async fn check(&mut self, name: &str, table: &str, rows: u64) -> Result<(Outcome, Option<String>)> {

@@ -463,6 +463,8 @@ export type Forecast = {
   dry_run: boolean;
   /** SQL models that would not plan against their inputs' columns, and why. */
   unplannable: Unplannable[];
+  /** The assets that cannot be built whatever their inputs are, and why. */
+  refused: Unplannable[];
   /** SQL models that could not be planned, since nothing tells what columns an input has. */
   not_judged: AssetKey[];
   /** The columns that it drops, changes or finds at fault, each with those that it feeds now. */

@@ -8,7 +8,7 @@ mod text;
 use futures::future::join_all;
 use itertools::Itertools;
 use puppi_core::declare::asset::Asset;
-use puppi_core::declare::check::{Check, CheckKind, Reference};
+use puppi_core::declare::check::{Check, CheckKind, Reference, Test};
 use puppi_core::declare::incremental::VALID_TO;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::judge::result::Outcome;
@@ -21,6 +21,7 @@ pub(crate) use self::counts::Count;
 use self::counts::{Counted, Measure};
 pub use self::offenders::Offenders;
 pub use self::text::{contract_query, offending_query};
+use crate::cursor::without_ending;
 use crate::{Sql, Tables};
 
 pub type Verdict = (Outcome, Option<String>);
@@ -120,6 +121,7 @@ impl Examination<'_> {
                     freshness.judge(moment(newest.unwrap_or(Value::Null), &freshness.column)?, chrono::Utc::now())
                 );
             }
+            CheckKind::Test(test) => return self.judge_test(test).await,
             CheckKind::Custom { .. } | CheckKind::Drift(_) => return Err(Error::failed("this check is not SQL")),
             _ => {}
         }
@@ -139,6 +141,23 @@ impl Examination<'_> {
             _ => rows,
         };
         Ok(kind.judge_offenders(offending, judged))
+    }
+
+    async fn judge_test(&self, Test { sql: text, failures, fails_if, .. }: &Test) -> Result<Verdict> {
+        let text = text.as_deref().ok_or_else(|| Error::failed("this test has no SQL yet"))?;
+        let measured = format!("select {failures}, {fails_if} from ({}\n) as found", without_ending(text));
+        let plan = plans::selected(self.sql, &measured, &self.subject.batch_name, self.name)?;
+        Ok(match &self.sql.fetch(&plan, self.tables).await?.concat()[..] {
+            [found, Value::Boolean(true)] => (
+                Outcome::Fail,
+                Some(format!(
+                    "its query gives {found}, and it must not be that {}",
+                    fails_if.split_whitespace().join(" ")
+                )),
+            ),
+            [_, _] => (Outcome::Pass, None),
+            _ => return Err(Error::invalid(format!("{failures} does not give one value"))),
+        })
     }
 
     /// SQL would cast text to the other side's type, under which "01" is 1 and "a" is an error.

@@ -5,8 +5,10 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use puppi_core::columns::encoding::Encoding;
 use puppi_core::columns::observed::Observed;
-use puppi_core::declare::check::{CheckKind, Reference};
+use puppi_core::declare::check::{CheckKind, Reference, Test};
+use puppi_core::declare::dialect::Dialect;
 use puppi_core::judge::contract::{ColumnFault, Fault};
+use puppi_core::sql_text::table_named;
 use puppi_core::{Error, Result};
 use puppi_table::{RowFilter, Value};
 
@@ -67,7 +69,9 @@ impl Offenders<'_> {
                 })
             }
             CheckKind::Offenders { sql: text, .. } => selected(sql, text, name, &table)?,
+            CheckKind::Test(Test { sql: Some(text), .. }) => selected(sql, text, &subject.batch_name, &table)?,
             CheckKind::Unique { columns } => {
+                let columns = &self.spelt(columns);
                 let keys = repeated(&current(*name, subject.is_history), columns);
                 matching(
                     &current(table, subject.is_history),
@@ -80,9 +84,7 @@ impl Offenders<'_> {
             CheckKind::References(Reference { asset, columns, targets, .. }) => {
                 unknown([&table, subject.table_of(asset)], [columns, targets])
             }
-            CheckKind::Custom { .. } | CheckKind::Volume(_) | CheckKind::Freshness(_) | CheckKind::Drift(_) => {
-                return Err(finds_no_rows());
-            }
+            _ => return Err(finds_no_rows()),
         })
     }
 
@@ -96,6 +98,13 @@ impl Offenders<'_> {
                 .in_list(types.into_iter().map(lit).collect(), false),
         };
         Plan::table(self.annotated()).then(move |rows| rows.filter(condition.clone()))
+    }
+
+    /// The columns as the table has them, in a dialect whose names have no letter case.
+    fn spelt(&self, columns: &[String]) -> Vec<String> {
+        let known = || self.0.table.columns().iter().map(|own| &own.name);
+        let meant = |name: &String| table_named(name, known()).filter(|_| self.0.sql.dialect() == Dialect::DuckDb);
+        columns.iter().map(|name| meant(name).unwrap_or(name).clone()).collect()
     }
 
     fn annotated(&self) -> String {
@@ -120,8 +129,11 @@ impl Offenders<'_> {
     pub async fn count(&self, kind: &CheckKind) -> Result<u64> {
         let counted = match kind.clone() {
             CheckKind::Expect { predicate, .. } => Counted::Measures(vec![Measure::Broken(predicate)]),
+            CheckKind::Test(_) => return self.number(&self.plan(kind, false)?.counted()).await,
             CheckKind::Offenders { sql, .. } => Counted::Selected(sql),
-            CheckKind::Unique { columns } => Counted::Repeated { columns, is_history: self.0.subject.is_history },
+            CheckKind::Unique { columns } => {
+                Counted::Repeated { columns: self.spelt(&columns), is_history: self.0.subject.is_history }
+            }
             CheckKind::References(Reference { asset, columns, targets, .. }) => {
                 Counted::Unknown { columns, known: self.0.subject.table_of(&asset).to_owned(), targets }
             }
@@ -158,7 +170,7 @@ impl Offenders<'_> {
     /// A plan for the offending rows that gives each one's number too, if they can be told.
     pub async fn numbered(&self, kind: &CheckKind) -> Result<Option<Plan>> {
         let numbered = self.plan(kind, true)?;
-        if !matches!(kind, CheckKind::Offenders { .. }) {
+        if !matches!(kind, CheckKind::Offenders { .. } | CheckKind::Test(_)) {
             return Ok(Some(numbered));
         }
         // A rule's own SQL may select any columns, or group them. Its rows are taken to be the write's

@@ -38,6 +38,7 @@ pub fn offending_query(
             format!("select * from {own} {clause} not ({}){}", without_ending(predicate), nans.format(""))
         }
         CheckKind::Offenders { sql, .. } => without_ending(sql).replace(&identifier(output), &own),
+        CheckKind::Test(test) => without_ending(test.sql.as_ref()?).replace(&identifier(output), &own),
         CheckKind::Unique { columns } => {
             let own = if *is_history { format!("(select * from {own} where {VALID_TO} is null)") } else { own };
             let list = columns.iter().map(|column| identifier(column)).join(", ");

@@ -21,11 +21,20 @@ pub fn parser(text: &str) -> Result<Parser<'static>> {
 
 /// The few spellings that the parser lacks, as others that it has.
 fn respelt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    use Keyword::{AS, BOTH, FROM, LEADING, MATERIALIZED, NOT, TRAILING, TRIM};
+    use Keyword::{AS, BOTH, FROM, IN, LEADING, MATERIALIZED, NOT, TRAILING, TRIM};
     let keyword =
         |own: &TokenWithSpan| if let Token::Word(word) = &own.token { word.keyword } else { Keyword::NoKeyword };
     let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    for token in tokens {
+    // For each square bracket that is open, whether it is that of `in [1, 2]`.
+    let mut lists = Vec::new();
+    for mut token in tokens {
+        match token.token {
+            Token::LBracket if *lists.push_mut(out.last().is_some_and(|own| keyword(own) == IN)) => {
+                token.token = Token::LParen
+            }
+            Token::RBracket if lists.pop() == Some(true) => token.token = Token::RParen,
+            _ => {}
+        }
         let before = |count: usize| out.len().checked_sub(count).map_or(Keyword::NoKeyword, |at| keyword(&out[at]));
         match (before(3), before(2), before(1), keyword(&token)) {
             (_, AS, MATERIALIZED, _) if token.token == Token::LParen => out.truncate(out.len() - 1),

@@ -27,3 +27,19 @@ pub fn sql_array(array: &ArrayRef, encoding: Encoding) -> puppi_core::Result<Arr
         (0..array.len()).map(|row| array.is_valid(row).then(|| interval(row))).collect::<IntervalMonthDayNanoArray>(),
     ))
 }
+
+/// The type that SQL reads a column as, spelt so that a cast takes it.
+pub fn type_name(encoding: Encoding) -> String {
+    match encoding {
+        Encoding::Null | Encoding::Integer => "bigint".into(),
+        Encoding::Text => "varchar".into(),
+        Encoding::Float => "double precision".into(),
+        Encoding::Real => "real".into(),
+        Encoding::Binary => "bytea".into(),
+        Encoding::Numeric { precision, scale } => format!("decimal({precision},{scale})"),
+        Encoding::Decimal(scale) => format!("decimal(38,{scale})"),
+        Encoding::WideDecimal(scale) => format!("decimal(76,{scale})"),
+        Encoding::TimestampMicros | Encoding::TimestampNanos => "timestamp with time zone".into(),
+        other => crate::types::Type::of(&sql_field("", other)).to_string(),
+    }
+}

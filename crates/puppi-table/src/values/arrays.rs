@@ -42,7 +42,7 @@ pub fn values(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
 /// The values, with the integers that a float or decimal encoding took in as integers again.
 pub fn loose_values(array: &dyn Array, encoding: Encoding) -> Vec<Value<'_>> {
     let loosen = |value| match value {
-        Value::Float(float) if encoding == Encoding::Float => Value::number(float),
+        Value::Float(float) if encoding.general() == Encoding::Float => Value::number(float),
         Value::Decimal(text) if matches!(encoding.general(), Encoding::Decimal(0) | Encoding::WideDecimal(0)) => {
             Value::whole(text)
         }

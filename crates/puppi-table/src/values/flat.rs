@@ -22,7 +22,7 @@ pub fn data_type(encoding: Encoding) -> DataType {
         Encoding::Null => DataType::Null,
         Encoding::Boolean => DataType::Boolean,
         Encoding::Integer => DataType::Int64,
-        Encoding::Float => DataType::Float64,
+        Encoding::Float | Encoding::Real => DataType::Float64,
         Encoding::Text | Encoding::Json => DataType::Utf8,
         Encoding::Binary => DataType::Binary,
         Encoding::Date => DataType::Date32,
@@ -80,7 +80,7 @@ pub fn value_at(array: &dyn Array, encoding: Encoding, row: usize) -> Value<'_> 
         Encoding::Null => Value::Null,
         Encoding::Boolean => Value::Boolean(array.as_boolean().value(row)),
         Encoding::Integer => Value::Integer(at::<Int64Type>(array, row)),
-        Encoding::Float => Value::Float(at::<Float64Type>(array, row)),
+        Encoding::Float | Encoding::Real => Value::Float(at::<Float64Type>(array, row)),
         Encoding::Text => Value::Text(array.as_string::<i32>().value(row).into()),
         Encoding::Json | Encoding::Nested(_) => Value::Json(array.as_string::<i32>().value(row).into()),
         Encoding::Binary => Value::Binary(array.as_binary::<i32>().value(row).into()),
@@ -147,7 +147,7 @@ pub fn build<'v>(values: &[Value<'v>], encoding: Encoding) -> ArrayRef {
             Arc::new(BooleanArray::new(values.iter().map(|value| *value == Value::Boolean(true)).collect(), nulls()))
         }
         Encoding::Integer => primitive!(Int64Type, Value::Integer(integer) => *integer),
-        Encoding::Float => {
+        Encoding::Float | Encoding::Real => {
             primitive!(Float64Type, Value::Float(float) => *float, Value::Integer(integer) => *integer as f64)
         }
         Encoding::Text => strings(values, display),

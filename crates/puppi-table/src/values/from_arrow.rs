@@ -11,6 +11,9 @@ use puppi_core::declare::schema::ColumnType;
 
 use super::{Column, arrays, from_flat, nested};
 
+/// In the metadata of a field whose floats SQL has rounded to 32 bits.
+pub const REAL: &str = "puppi.real";
+
 /// Observes an array by its Arrow type, whatever its width or layout, and by its real nulls.
 pub fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) -> Result<Column> {
     let array = from_flat::expanded(array)?;
@@ -24,6 +27,7 @@ pub fn observe(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) ->
 pub fn observe_to_store(field: &Field, array: &ArrayRef, declared: Option<ColumnType>) -> Result<Column> {
     let form = match array.data_type() {
         DataType::Timestamp(_, None) => Form::Local,
+        DataType::Float64 if field.metadata().contains_key(REAL) => Form::Real,
         DataType::Decimal32(digits, 0..)
         | DataType::Decimal64(digits, 0..)
         | DataType::Decimal128(digits @ ..38, 0..) => Form::Precision(*digits),

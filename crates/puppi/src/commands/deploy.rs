@@ -76,7 +76,9 @@ pub fn rechecked(done: &Activation, is: &str, page: &mut Page) {
 /// Fails if anything would be quarantined, or would not plan.
 pub fn dry_run(terminal: &Terminal, doing: &str, found: &Forecast) -> Result<Exit> {
     terminal.show(found, |found, page| forecast(doing, found, page))?;
-    Ok(failed_if(!found.activation.quarantined.is_empty() || !found.unplannable.is_empty()))
+    Ok(failed_if(
+        !found.activation.quarantined.is_empty() || !found.unplannable.is_empty() || !found.refused.is_empty(),
+    ))
 }
 
 fn forecast(doing: &str, forecast: &Forecast, page: &mut Page) {
@@ -84,6 +86,7 @@ fn forecast(doing: &str, forecast: &Forecast, page: &mut Page) {
         activation,
         changes: Changes { added, removed, changed },
         unplannable,
+        refused,
         not_judged,
         reaches,
         compared,
@@ -103,9 +106,10 @@ fn forecast(doing: &str, forecast: &Forecast, page: &mut Page) {
         asset.schema.iter().for_each(|change| page.line(indent(&column_change(change), 13)));
     }
     rechecked(activation, "would be", page);
-    for model in unplannable {
+    let unplannable = unplannable.iter().map(|own| (own, "would not plan against its inputs' columns"));
+    for (model, what) in refused.iter().map(|own| (own, "cannot be built")).chain(unplannable) {
         page.gap();
-        page.line(format!("{} would not plan against its inputs' columns.", bold(&model.key)));
+        page.line(format!("{} {what}.", bold(&model.key)));
         page.quote(&model.error, 2);
     }
     page.gap();
@@ -114,7 +118,10 @@ fn forecast(doing: &str, forecast: &Forecast, page: &mut Page) {
     }
     page.gap();
     if !not_judged.is_empty() {
-        page.line(format!("Could not judge {}: nothing tells what columns an input has.", listed(not_judged)));
+        page.line(format!(
+            "Could not judge {}: it depends on columns or rows that only a run will tell.",
+            listed(not_judged)
+        ));
         page.line("Declare its schema, or run `puppi schema --all` where the data is and commit that file.");
     }
     page.line(match (compared, activation.quarantined.len()) {

@@ -9,10 +9,17 @@ use crate::terminal::Terminal;
 use crate::terminal::text::{bold, inline};
 use puppi_core::wording::shell_word;
 
-pub async fn init(terminal: &Terminal, folder: &Path, from: Option<PathBuf>, encoding: Option<String>) -> Result<Exit> {
+pub async fn init(
+    terminal: &Terminal,
+    folder: &Path,
+    language: &str,
+    from: Option<PathBuf>,
+    encoding: Option<String>,
+) -> Result<Exit> {
     let named = folder.to_string_lossy().trim_end_matches('/').to_owned();
     let scaffold = puppi_engine::init(
         if named.is_empty() { Path::new(".") } else { folder },
+        language,
         from.as_deref(),
         encoding.as_deref(),
     )

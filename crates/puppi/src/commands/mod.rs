@@ -23,19 +23,29 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 use puppi_core::state::attempt::Trigger;
 use puppi_core::{Context, Error, Result};
-use puppi_engine::{OperationContext, Project, Release, Replay, Report, RunOptions};
+use puppi_engine::{OperationContext, Project, ProjectArguments, Release, Replay, Report, RunOptions};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::Exit;
-use crate::arguments::{Arguments, Command, ConsentFlags, ContractAction, ReportFormat, SelectionFlags};
+use crate::arguments::{Arguments, Command, ConsentFlags, ContractAction, ReportFormat};
 use crate::terminal::Terminal;
 
-pub async fn execute(Arguments { directory, command, env, .. }: Arguments, terminal: Terminal) -> Result<Exit> {
+pub async fn execute(
+    Arguments { directory, command, env, vars, target, .. }: Arguments,
+    terminal: Terminal,
+) -> Result<Exit> {
     let here = directory.unwrap_or_default();
     match command {
-        Command::Init { dir, from, encoding } => {
-            init::init(&terminal, &here.join(dir.unwrap_or_default()), from.map(|from| here.join(from)), encoding).await
+        Command::Init { dir, language, from, encoding } => {
+            init::init(
+                &terminal,
+                &here.join(dir.unwrap_or_default()),
+                &language,
+                from.map(|from| here.join(from)),
+                encoding,
+            )
+            .await
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -56,7 +66,8 @@ pub async fn execute(Arguments { directory, command, env, .. }: Arguments, termi
                 .or_else(|| std::env::var("PUPPI_ENV").ok())
                 .filter(|own| !own.is_empty() && !command.is_of_whole_project());
             let environment = named.map(|name| name.parse()).transpose()?.unwrap_or_default();
-            let context = OperationContext { environment, user: user(), reporter: terminal.reporter() };
+            let arguments = ProjectArguments { vars, target };
+            let context = OperationContext { environment, user: user(), reporter: terminal.reporter(), arguments };
             let project = Project::find(&Path::new(".").join(&here), context)?;
             let cancel = cancel_on_signal(terminal.clone())?;
             // A run winds down by itself, and records that it was cancelled.
@@ -89,19 +100,8 @@ async fn on_project(
         async |key: &str, id, partition: Option<String>| project.chosen_write(key, id, partition.as_deref()).await;
     project.check_environment().await?;
     match command {
-        Command::Run {
-            selection: SelectionFlags { selectors, exclude },
-            atomic,
-            force,
-            full_refresh,
-            from,
-            to,
-            adopt,
-            reread,
-            local,
-            out,
-            jobs,
-        } => {
+        Command::Run { selection, atomic, force, full_refresh, from, to, adopt, reread, local, out, jobs } => {
+            let (selectors, exclude) = selection.split();
             let options = RunOptions {
                 selectors,
                 exclude,
@@ -133,7 +133,8 @@ async fn on_project(
                 .show(&verification, storage::verification)
                 .map(|()| failed_if(!verification.problems.is_empty()));
         }
-        Command::Test { selection: SelectionFlags { selectors, exclude } } => {
+        Command::Test { selection } => {
+            let (selectors, exclude) = selection.split();
             let all = project.unit_tests(&selectors, &exclude).await?;
             let failed = all.iter().any(|test| !test.passed);
             return terminal.show(&all, |all, page| review::unit_tests(all, page)).map(|()| failed_if(failed));
@@ -153,7 +154,8 @@ async fn on_project(
         }
         Command::Env { action } => environments::act(project, terminal, action).await,
         Command::Lineage { name } => terminal.show(&project.lineage(&name).await?, lineage::lineage),
-        Command::Check { selection: SelectionFlags { selectors, exclude } } => {
+        Command::Check { selection } => {
+            let (selectors, exclude) = selection.split();
             let all = project.check(&selectors, &exclude).await?;
             let failed = all.iter().any(|asset| !asset.passed);
             return terminal.show(&all, |all, page| checks::checked(all, page)).map(|()| failed_if(failed));

@@ -109,6 +109,7 @@ fn a_unit_test_takes_values_of_every_type_and_builds_the_partition_that_it_names
     let project = Project::new(
         r#"source({ key: "a", file: "a.csv", schema: { at: "timestamp", d: "decimal", f: "float", j: "json", b: "boolean" } });
         model({ key: "mean", sql: "select at, avg(d) as d, sum(f) as f, max(j ->> 'k') as k, bool_or(b) as b from a group by at" });
+        model({ key: "letters", sql: "select length(k) as n from mean" });
         model({ key: "p", partition: { by: "day", column: "at", start: "2025-01-01" }, sql: "select * from mean where at >= $from and at < $to" });"#,
     );
     project.put(
@@ -122,9 +123,13 @@ fn a_unit_test_takes_values_of_every_type_and_builds_the_partition_that_it_names
     model: p
     overrides: { partition: 2025-01-02 }
     given: [{ input: mean, rows: [{ at: 2025-01-01, d: 1 }, { at: 2025-01-02, d: 1.5 }] }]
-    expect: { rows: [{ d: 1.5 }] }",
+    expect: { rows: [{ d: 1.5 }] }
+  - name: a postcode keeps its zero
+    model: letters
+    given: [{ input: mean, rows: [{ k: 01234 }] }]
+    expect: { rows: [{ n: 5 }] }",
     );
-    project.cli("test").exits(0).says("2 unit tests passed");
+    project.cli("test").exits(0).says("3 unit tests passed");
 }
 
 fn linked(list: &Value) -> String {

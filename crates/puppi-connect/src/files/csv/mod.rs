@@ -55,7 +55,9 @@ pub(super) fn read(text: &mut Text, tabs_expected: bool, feed: &Feed) -> Result<
         given.map_or_else(|| [expected].into_iter().chain(*b",;\t|").unique().collect(), |given| vec![given]);
     let (quote, escape) = (source.quote.0, source.escape.filter(|escape| Some(*escape) != source.quote.0));
     let candidates = delimiters.into_iter().filter(|own| ![quote, escape].contains(&Some(*own)));
-    let candidates = candidates.map(|delimiter| Syntax { delimiter, quote, escape }).collect_vec();
+    let candidates = candidates
+        .map(|delimiter| Syntax { delimiter, quote, escape, trims: source.trim != Some(false) })
+        .collect_vec();
     let (syntax, rows, ends) = choose_delimiter(text, &candidates, feed)?;
     let delimiter = syntax.delimiter;
     if source.delimiter.is_none() && (delimiter != expected || announced.is_some()) {

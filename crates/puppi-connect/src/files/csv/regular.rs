@@ -10,7 +10,8 @@ use super::grid::Grid;
 use super::syntax::{Span, Syntax, is_padding};
 
 pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid<'a>> {
-    let (bytes, Syntax { delimiter, quote, escape }, width) = (text.as_bytes(), layout.syntax, layout.headings.len());
+    let (bytes, Syntax { delimiter, quote, escape, trims }, width) =
+        (text.as_bytes(), layout.syntax, layout.headings.len());
     let has_escapes = escape.is_some_and(|escape| memchr::memchr(escape, bytes).is_some());
     if bytes.last() != Some(&b'\n') || layout.width != width || width == 0 || has_escapes {
         return None;
@@ -31,7 +32,7 @@ pub fn split<'a>(text: &'a str, layout: &Layout, first_line: u64) -> Option<Grid
             *last = Span::new(cell.start, cell.start + bytes[cell].strip_suffix(b"\r")?.len(), false);
         }
     }
-    if has_padding(bytes, delimiter) {
+    if trims && has_padding(bytes, delimiter) {
         spans.iter_mut().for_each(|span| *span = trimmed(bytes, *span, delimiter));
     }
     let is_blank = |row: &[Span]| row.iter().all(|span| span.is_blank());

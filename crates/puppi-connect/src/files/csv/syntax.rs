@@ -13,6 +13,7 @@ pub struct Syntax {
     pub quote: Option<u8>,
     /// Before a character that has a meaning, it stands for that character. Before any other it is itself.
     pub escape: Option<u8>,
+    pub trims: bool,
 }
 
 /// Where a cell's text is, with the top bit of `end` set if it was quoted.
@@ -52,6 +53,10 @@ pub fn is_padding(byte: u8, delimiter: u8) -> bool {
 }
 
 impl Syntax {
+    fn pads(self, byte: u8) -> bool {
+        self.trims && is_padding(byte, self.delimiter)
+    }
+
     fn ends_cell(self, byte: u8) -> bool {
         [self.delimiter, b'\n', b'\r'].contains(&byte)
     }
@@ -83,7 +88,7 @@ impl Syntax {
         let Some(quote) = self.quote else { return line_end(0, text.len()) };
         let (mut quotes, mut outside_from, mut last) = (memchr::memchr_iter(quote, text).peekable(), 0, None);
         while let Some(open) = quotes.next() {
-            let before = text[..open].iter().rfind(|byte| !is_padding(**byte, delimiter));
+            let before = text[..open].iter().rfind(|byte| !self.pads(**byte));
             if before.is_some_and(|byte| !self.ends_cell(*byte)) {
                 continue;
             }
@@ -175,7 +180,7 @@ impl<'a> Records<'a> {
     }
 
     fn skip_padding(&mut self) {
-        self.at += self.rest().iter().take_while(|byte| is_padding(**byte, self.syntax.delimiter)).count();
+        self.at += self.rest().iter().take_while(|byte| self.syntax.pads(**byte)).count();
     }
 
     fn copy(&mut self, bytes: usize) {
@@ -205,7 +210,7 @@ impl<'a> Records<'a> {
             Some(quote) => self.quoted(quote)?,
             None => {
                 self.copy_until(|byte| syntax.ends_cell(byte));
-                let padding = self.out[start..].bytes().rev().take_while(|byte| is_padding(*byte, syntax.delimiter));
+                let padding = self.out[start..].bytes().rev().take_while(|byte| syntax.pads(*byte));
                 self.out.truncate(self.out.len() - padding.count());
             }
         }

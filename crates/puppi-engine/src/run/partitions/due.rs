@@ -56,7 +56,7 @@ pub(super) async fn find(run: &ActiveRun, asset: &Asset, declared: &Partitioning
     let mut all = declared.between(options.range().unwrap_or_default(), *started_at)?;
     // A partition is not due before all that it is made of has ended.
     for input in asset.inputs.iter().filter(|_| options.range().is_none()) {
-        if let Some(theirs) = &graph.find(input.as_str())?.partition {
+        if let Some(theirs) = graph.find(input.as_str())?.partition.as_ref().filter(|own| !own.current) {
             let present = theirs.calendar.times()?.containing(started_at.timestamp());
             all.retain(|own| own.to.second <= present.from.second);
         }

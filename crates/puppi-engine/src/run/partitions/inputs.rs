@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::CheckKind;
 use puppi_core::declare::partition::{ALL_TIME, Partition, overlap};
@@ -21,12 +22,12 @@ type Opened = (Table, Arc<InputRows>);
 
 /// The writes that have been opened whole, which the next partition is likely to read too.
 #[derive(Default)]
-pub(super) struct OpenInputs(HashMap<MaterializationId, Opened>);
+pub(super) struct OpenInputs(Mutex<HashMap<MaterializationId, Opened>>);
 
 impl OpenInputs {
     /// It is blocked unless each partitioned input has published all that overlaps the partition.
     pub async fn fix(
-        &mut self,
+        &self,
         run: &ActiveRun,
         asset: &Asset,
         partition: &Partition,
@@ -99,8 +100,8 @@ impl OpenInputs {
         Ok((inputs, all, base))
     }
 
-    async fn whole(&mut self, reading: &mut Reading<'_>, input: &Asset, latest: Materialization) -> Result<Opened> {
-        if let Some(opened) = self.0.get(&latest.id) {
+    async fn whole(&self, reading: &mut Reading<'_>, input: &Asset, latest: Materialization) -> Result<Opened> {
+        if let Some(opened) = self.0.lock().get(&latest.id) {
             return Ok(opened.clone());
         }
         let (parts, table) = (
@@ -108,7 +109,7 @@ impl OpenInputs {
             reading.open(latest.clone(), input.schema()).await?.table,
         );
         let rows = InputRows::new(input, &latest, &parts, table.files().map(|file| file.data.clone()).collect_vec());
-        Ok(self.0.entry(latest.id).or_insert((table, rows.into())).clone())
+        Ok(self.0.lock().entry(latest.id).or_insert((table, rows.into())).clone())
     }
 }
 
@@ -117,10 +118,7 @@ fn is_read_by_checks(asset: &Asset, input: &AssetKey) -> bool {
     let name = input.as_str().rsplit('/').next().unwrap_or_default().to_lowercase();
     asset.checks.iter().any(|check| match &check.kind {
         CheckKind::References(reference) => reference.asset == *input,
-        CheckKind::Expect { predicate: text, .. } | CheckKind::Offenders { sql: text, .. } => {
-            text.to_lowercase().contains(&name)
-        }
-        CheckKind::Custom { .. } => true,
-        _ => false,
+        kind if let Some(text) = kind.sql() => text.to_lowercase().contains(&name),
+        kind => matches!(kind, CheckKind::Custom { .. } | CheckKind::Test(_)),
     })
 }

@@ -4,9 +4,10 @@ mod due;
 mod inputs;
 mod stored;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, stream};
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::CheckKind;
 use puppi_core::declare::partition::{ALL_TIME, Partition, Partitioning};
@@ -20,6 +21,7 @@ use puppi_core::state::partition::Part;
 use puppi_core::wording::listed;
 use puppi_core::{Action, AssetKey, Digest, Error, ErrorKind, Result, Stop};
 use puppi_table::Table;
+use tokio_util::sync::CancellationToken;
 
 use self::due::Due;
 pub(crate) use self::due::{check_range, input_rows};
@@ -32,6 +34,7 @@ use super::record::AttemptRecord;
 
 /// After so many failures in a row, the cause is taken to be none of one partition, and the rest are not tried.
 const MOST_FAILURES: usize = 10;
+const AT_ONCE: usize = 4;
 
 /// What an attempt knows of the partition that it is writing.
 pub(crate) struct PartitionWork {
@@ -39,6 +42,8 @@ pub(crate) struct PartitionWork {
     inputs: Vec<(AssetKey, std::sync::Arc<InputRows>)>,
     fewest_rows: u64,
     is_newest: bool,
+    /// Partitions are committed in their order.
+    pub(super) earlier_has_ended: CancellationToken,
 }
 
 impl PartitionWork {
@@ -72,27 +77,45 @@ pub(super) async fn attempt(
     if due.len() > 1 {
         run.store.record(project, record).await?;
     }
-    let (mut inputs, mut ended, mut failures, mut local) = (OpenInputs::default(), Vec::new(), 0, Vec::new());
-    for one in due {
+    let (inputs, mut ended, mut local, mut is_interrupted) = (OpenInputs::default(), Vec::new(), Vec::new(), false);
+    let (failures, mut last) = (AtomicUsize::new(0), CancellationToken::new());
+    last.cancel();
+    let start = |one: Due| {
         let mut own = AttemptRecord { began: Instant::now(), is_of_partition: true, ..record.clone() };
-        let outcome = match failures {
-            MOST_FAILURES.. => Err(Stop::Blocked(Error::failed("the partitions before it have failed"))),
-            _ => build(run, asset, &one, &mut inputs, &mut own).await,
-        };
+        let (earlier, has_ended) = (std::mem::take(&mut last), last.clone().drop_guard());
+        let (inputs, failures) = (&inputs, &failures);
+        async move {
+            let outcome = match failures.load(Ordering::Relaxed) {
+                MOST_FAILURES.. => Err(Stop::Blocked(Error::failed("the partitions before it have failed"))),
+                _ => build(run, asset, &one, (inputs, earlier.clone()), &mut own).await,
+            };
+            earlier.cancelled().await;
+            drop(has_ended);
+            (one, own, outcome)
+        }
+        .boxed()
+    };
+    let mut built = stream::iter(due).map(start).buffered(at_once(run, asset));
+    // None is dropped half-way, as it may be in its commit.
+    while let Some((one, mut own, outcome)) = built.next().await {
         match outcome {
-            Err(Stop::Failed(error)) if error.kind == ErrorKind::Interrupted => return Err(error.into()),
+            Err(Stop::Failed(error)) if error.kind == ErrorKind::Interrupted => is_interrupted = true,
             Err(Stop::Failed(error)) => own.stop(&error.within(&one.partition.name).into()),
             Err(Stop::Blocked(error)) => own.stop(&Stop::Blocked(error)),
             Ok(()) => {}
         }
-        failures = match own.attempt.status {
-            AttemptStatus::Failed => failures + 1,
-            AttemptStatus::Blocked => failures,
-            _ => 0,
-        };
+        match own.attempt.status {
+            AttemptStatus::Failed => _ = failures.fetch_add(1, Ordering::Relaxed),
+            AttemptStatus::Blocked => {}
+            _ => failures.store(0, Ordering::Relaxed),
+        }
         let table = run.store.built().and_then(|built| built.lock().remove(&asset.key));
         local.extend(table.filter(|_| own.attempt.status.is_good()).map(|(table, _)| (one.partition.clone(), table)));
         ended.push((one.partition, own));
+    }
+    drop(built);
+    if is_interrupted {
+        return Err(Error::interrupted().into());
     }
     record.began = Instant::now();
     let latest = supervise(run, asset, record, stored::judge_table(run, asset, record).boxed()).await?;
@@ -110,12 +133,19 @@ pub(super) async fn attempt(
     Ok(run.store.record(project, record).await?)
 }
 
+/// The next partitions are produced while one is committed, unless they could depend on it.
+fn at_once(run: &ActiveRun, asset: &Asset) -> usize {
+    let learns = asset.checks.iter().any(|check| matches!(check.kind, CheckKind::Drift(_)));
+    let is_by_itself = asset.producer.sql().is_some() && !asset.reads_its_latest() && !asset.has_code() && !learns;
+    if is_by_itself && asset.timeout.is_none() && !run.context.is_local() { AT_ONCE } else { 1 }
+}
+
 #[tracing::instrument(name = "partition", skip_all)]
 async fn build(
     run: &ActiveRun,
     asset: &Asset,
     due: &Due,
-    open: &mut OpenInputs,
+    (open, earlier_has_ended): (&OpenInputs, CancellationToken),
     record: &mut AttemptRecord,
 ) -> Result<(), Stop> {
     let Due { partition, fewest_rows, is_newest } = due;
@@ -126,7 +156,8 @@ async fn build(
     let mut work = AttemptContext::new(&run.context, asset, inputs, base, record.log.clone()).await?;
     let is_complete = partition.to.moment() <= run.started_at;
     let part = Part { partition: partition.clone(), is_complete, reads: Vec::new() };
-    work.partition = Some(PartitionWork { part, inputs: rows, fewest_rows: *fewest_rows, is_newest: *is_newest });
+    work.partition =
+        Some(PartitionWork { part, inputs: rows, fewest_rows: *fewest_rows, is_newest: *is_newest, earlier_has_ended });
     write(run, work, record).await
 }
 

@@ -22,9 +22,9 @@ use puppi_runtime::node::sdk;
 use self::index::{Call, ModuleIndex};
 use self::names::Binding;
 pub use self::reach::Fingerprints;
-use super::places::locate_word;
 use super::snapshot::Snapshot;
 use crate::declaration::{Declaration, Site};
+use crate::working_tree::locate_word;
 
 /// A module, and a byte range of its compiled code.
 type Span = (usize, Range<usize>);
@@ -75,7 +75,7 @@ impl<'a> Analysis<'a> {
                 return Err(Error::project(format!("{from} exports no value named \"{name}\""))
                     .hint("if it is a type, write `import type` or `export type`")
                     .suggest(name, exported)
-                    .at(locate_word(module, 0, name)));
+                    .at(locate_word(&module.path, &module.source, 0, name)));
             }
         }
         Ok(())

@@ -16,7 +16,8 @@ async fn load(code: &str) -> Manifest {
         std::fs::write(root.join(file), text).unwrap();
     }
     let (scratch, sql) = (root.join("a/b/c"), puppi_sql::Sql::new().unwrap());
-    crate::load(&Folder { root: &root, scratch: &scratch, sql: &sql }).await.unwrap().manifest
+    let (arguments, variable) = (&Default::default(), std::sync::Arc::new(|_: &str| None));
+    crate::load(&Folder { root: &root, scratch: &scratch, sql: &sql, arguments, variable }).await.unwrap().manifest
 }
 
 fn each(manifest: &Manifest, describe: impl Fn(&Asset) -> Option<String>) -> String {

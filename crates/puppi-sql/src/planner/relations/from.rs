@@ -184,6 +184,8 @@ impl Planner<'_> {
             let is_mixed = || table.observed().column(field.name()).is_some_and(|own| own.types.len() > 1);
             let kind = if encoding == Some(Encoding::Json) {
                 Type::Json(if is_mixed() { Json::Mixed } else { Json::Document })
+            } else if encoding == Some(Encoding::Real) {
+                Type::Real
             } else {
                 value.kind.clone()
             };

@@ -35,6 +35,7 @@ pub enum Mark {
     JsonItems,
     /// A decimal whose scale is only an upper bound.
     FreeScale,
+    Real,
 }
 
 impl Mark {
@@ -43,7 +44,7 @@ impl Mark {
 
     pub fn of(field: &Field) -> Self {
         let written = field.metadata().get(Self::KEY);
-        let all = [Self::Plain, Self::Json, Self::ChosenJson, Self::JsonItems, Self::FreeScale];
+        let all = [Self::Plain, Self::Json, Self::ChosenJson, Self::JsonItems, Self::FreeScale, Self::Real];
         all.into_iter().find(|own| written == Some(&format!("{own:?}"))).unwrap_or(if arrays::is_json(field) {
             Self::Json
         } else {
@@ -96,6 +97,7 @@ impl Planner<'_> {
                 Type::Json(Json::Chosen) => Mark::ChosenJson,
                 Type::Json(_) => Mark::Json,
                 Type::Decimal(own) if own.free => Mark::FreeScale,
+                Type::Real if self.dialect.own_types => Mark::Real,
                 _ => Mark::Plain,
             };
             let (mut name, mut notes) =
