@@ -64,14 +64,24 @@ need_chromium() {
   export CHROMIUM
 }
 
-# For the tests that write files and read them with other tools, for those that compare SQL with other engines, and for Ruff.
-need_python() {
-  local folder="$tools/python" pins="duckdb==2.0.1 jsonschema==4.26.0 open-data-contract-standard==3.2.0 pandas==3.1.2 polars==2.2.0 psycopg[binary]==3.3.11 pyarrow==27.0.0 pytz==2026.6 pyyaml==6.0.5 ruff==0.17.8 xlsxwriter==3.3.7"
-  export PUPPI_TEST_PYTHON="$folder/bin/python"
-  [ ! -x "$PUPPI_TEST_PYTHON" ] || [ "$(cat "$folder/pins" 2>/dev/null)" != "$pins" ] || return 0
+# Makes a Python environment with exactly these packages, unless it is there.
+python_with() {
+  local folder="$tools/$1" pins="$2"
+  [ ! -x "$folder/bin/python" ] || [ "$(cat "$folder/pins" 2>/dev/null)" != "$pins" ] || return 0
   make_environment() { python3 -m venv --clear "$folder" >/dev/null 2>&1; }
   { make_environment || { from_debian python3-venv && make_environment; }; } &&
-    "$PUPPI_TEST_PYTHON" -m pip install --quiet --disable-pip-version-check $pins ||
-    cannot_install "DuckDB and Polars" "put a python3 that has venv on the path"
+    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check $pins ||
+    cannot_install "$pins" "put a python3 that has venv on the path"
   echo "$pins" >"$folder/pins"
+}
+
+# For the tests that write files and read them with other tools, for those that compare SQL with other engines, and for Ruff.
+need_python() {
+  python_with python "duckdb==2.0.1 jsonschema==4.26.0 open-data-contract-standard==3.2.0 pandas==3.1.2 polars==2.2.0 psycopg[binary]==3.3.11 pyarrow==27.0.0 pytz==2026.6 pyyaml==6.0.5 ruff==0.17.8 xlsxwriter==3.3.7"
+  export PUPPI_TEST_PYTHON="$tools/python/bin/python"
+}
+
+need_dbt() {
+  python_with dbt "dbt-core==1.11.16 dbt-duckdb==1.11.1 duckdb==2.0.1"
+  export PUPPI_TEST_DBT_PYTHON="$tools/dbt/bin/python"
 }

@@ -1,0 +1,2 @@
+{{ config(full_refresh=false) }}
+select count(*) as bookings from {{ ref('bookings') }}

@@ -1,0 +1,2 @@
+{{ config(unique_key='id', on_schema_change='append_new_columns') }}
+select id, code, seats, status{{ ', seats * 2 as doubled' if var('wide', false) }} from {{ ref('bookings') }}

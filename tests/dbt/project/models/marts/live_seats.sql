@@ -1,0 +1,1 @@
+select code, count(*) as bookings from {{ ref('live') }} group by 1

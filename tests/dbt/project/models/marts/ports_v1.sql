@@ -1,0 +1,1 @@
+select code, port from {{ ref('routes') }}

@@ -1,0 +1,1 @@
+select code, upper(port) as port from {{ ref('ports', v=1) }}

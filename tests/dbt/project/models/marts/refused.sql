@@ -1,0 +1,1 @@
+select id, nullif(status, 'void') as status from {{ ref('bookings') }}

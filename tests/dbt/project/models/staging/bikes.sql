@@ -1,0 +1,2 @@
+{{ config(enabled=var('counts_bikes')) }}
+select 1 as bikes

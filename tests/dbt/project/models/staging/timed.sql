@@ -1,0 +1,2 @@
+{{ config(event_time='at_time') }}
+select * from {{ ref('bookings') }}

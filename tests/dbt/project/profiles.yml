@@ -1,0 +1,5 @@
+ferry:
+  target: dev
+  outputs:
+    dev: { type: duckdb, path: ferry.duckdb }
+    night: { type: duckdb, path: ferry.duckdb }
