@@ -28,12 +28,15 @@ const CLAIMS = {
   },
   "docs/guides/write-sql-models.md": (page) => assert.match(page, /^name +size +tag\nkettle +2 +steel\n/m),
   "docs/guides/detect-anomalies.md": (page) => assert.match(page, /amount: median \d,\d00, usually \d\d/),
+  "docs/guides/coming-from-dbt.md": (page) => assert.match(page, /not_null_sales_amount[\s\S]*\nn\n3\n/),
   "docs/guides/keep-secrets.md": (page) => assert.match(page, /token \*\*\*/),
 };
 
-/** The two tours start elsewhere than the guides, and show all that a command prints. */
+/** The tours start elsewhere than the guides, and show all that a command prints. */
 const TOURS = new Map([
-  [SHOP, Project.shop],
+  [SHOP, (/** @type {import("./project.js").Test} */ t) => Project.example(t)],
+  ["docs/guides/coming-from-dbt.md", (t) => Project.example(t, "bakery")],
+  ["docs/guides/start-a-sql-project.md", (t) => new Project(t)],
   ["docs/guides/get-started.md", (t) => new Project(t)],
 ]);
 

@@ -6,7 +6,7 @@ import { REPOSITORY, read } from "../../scripts/reference/product.js";
 
 /** Paths from the repository's root. */
 export const PAGES = [
-  ...["README.md", "CONTRIBUTING.md", "CHANGELOG.md", "examples/shop/README.md"],
+  ...["README.md", "CONTRIBUTING.md", "CHANGELOG.md", "examples/shop/README.md", "examples/bakery/README.md"],
   ...readdirSync(join(REPOSITORY, "docs"), { recursive: true, encoding: "utf8" })
     .filter((path) => path.endsWith(".md"))
     .map((path) => `docs/${path}`)

@@ -41,11 +41,11 @@ export class Project {
     return project;
   }
 
-  /** A copy of the shop example, not yet deployed. @param {Test} test */
-  static shop(test) {
+  /** A copy of an example, not yet deployed. @param {Test} test */
+  static example(test, name = "shop") {
     const project = new Project(test);
     const filter = (/** @type {string} */ path) => !path.endsWith(".puppi");
-    cpSync(join(REPOSITORY, "examples/shop"), project.folder, { recursive: true, filter });
+    cpSync(join(REPOSITORY, "examples", name), project.folder, { recursive: true, filter });
     return project;
   }
 

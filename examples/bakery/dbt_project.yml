@@ -1,0 +1,9 @@
+name: bakery
+profile: bakery
+
+vars:
+  vat: 0.2
+
+models:
+  bakery:
+    +materialized: table
