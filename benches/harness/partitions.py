@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from .environments import DBT, DUCKDB, SQLMESH
-from .measure import Contender, Session, measure
+from .measure import Contender, Result, Session, measure
 from .peers import lead
 from .process import Command, Failure, call
 from .report import Report, Target
@@ -154,15 +154,15 @@ def merge(session: Session) -> Iterator[Report]:
     series = f"generate_series(case when $cursorFrom is null then 1 else {rows - 999} end, {rows})"
     options = 'mode: "incremental", cursor: "version", primaryKey: "id", schema: { id: "integer", version: "integer" }'
 
-    def project(name: str, versions: int, *flags: str) -> Contender:
-        folder = session.scratch / name
-        source = f'source({{ key: "a", {options}, sql: "select {columns} from {series}" }});'
-        puppi.deploy(session.puppi, folder, [source])
-        puppi.run(session.puppi, folder).output()
-        query, expected = "select count(*), sum(version) from a", [rows, rows + 1000 * (versions - 1)]
-        command = puppi.run(session.puppi, folder, *flags)
-        return Contender(name, command, lambda: _expect(name, _query(session, folder, query), expected))
+    folder = session.scratch / "puppi"
+    source = f'source({{ key: "a", {options}, sql: "select {columns} from {series}" }});'
+    puppi.deploy(session.puppi, folder, [source])
+    command, query = puppi.run(session.puppi, folder), "select count(*), sum(version) from a"
+    expected = [rows, rows + 1000 * (session.repeat + 1)]
 
-    results = measure([project("write", 1, "--full-refresh"), project("merge", session.repeat + 2)], session.repeat)
-    target = Target("merge / write", results["merge"].median / results["write"].median, "at most", 0.1)
+    # Only the first run is a plain write: a full refresh would also look for rows that it loses.
+    results = {"write, once": Result([command.seconds()], None)}
+    merging = Contender("merge", command, lambda: _expect("merge", _query(session, folder, query), expected))
+    results |= measure([merging], session.repeat)
+    target = Target("merge / write", results["merge"].median / results["write, once"].median, "at most", 0.1)
     yield Report(f"`merge`: 1,000 recent keys into {rows:,} rows", results, [target])

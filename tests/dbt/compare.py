@@ -32,7 +32,12 @@ RUNS = [
         {"wide": True, "season": "high"},
         ["--target", "night"],
     ),
-    (["6,12,4,paid", "7,7,1,open", "8,100,2,paid"], ["1,a,,2024-02-15", "4,b,cook,2024-03-01"], {"wide": True}, ["--full-refresh"]),
+    (
+        ["6,12,4,paid", "7,7,1,open", "8,100,2,paid"],
+        ["1,a,,2024-02-15", "4,b,cook,2024-03-01"],
+        {"wide": True},
+        ["--full-refresh"],
+    ),
 ]
 STATUSES = {
     "success": "success",
