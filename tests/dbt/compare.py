@@ -19,7 +19,13 @@ import duckdb
 STARTED = datetime.now(UTC).replace(tzinfo=None)
 THIS_MONTH = STARTED.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
 BEGIN = (THIS_MONTH - timedelta(days=40)).replace(day=1)
-ENVIRONMENT = {**os.environ, "DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "FERRY_LINE": "west"}
+ENVIRONMENT = {
+    **os.environ,
+    "DO_NOT_TRACK": "1",
+    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+    "FERRY_LINE": "west",
+    "TZ": "UTC",
+}
 
 OLD_SALES = [f"1,7,2,paid,{BEGIN}", f"2,12,1,open,{BEGIN + timedelta(days=3)}"]
 # Each has its sales, its crew, its vars and its flags.

@@ -53,6 +53,24 @@ fn with_one_row() -> Project {
     project
 }
 
+/// Any other skip changes nothing, and has no commit of its own.
+pub fn while_a_skip_ends_a_hold(faults: Vec<Fault>) {
+    let template = Project::new(
+        &CODE.replace(r#"from a" }"#, r#"from a", checks: { rules: { low: { expect: "total < 9" } } } }"#),
+    );
+    for (value, line, code) in [(1, "run", 0), (50, "run", 1), (1, "run a", 0)] {
+        template.put("a.csv", format!("v\n{value}\n"));
+        template.json(line, code);
+    }
+    for fault in faults {
+        let project = Project::copy_of(&template.path(""));
+        fault.fail(&mut project.command("run b"));
+        assert_eq!(project.asset("b")["held"].is_null(), fault.follows_commit(), "{fault}");
+        assert_eq!(statuses(&project.json("run b", 0)), "b:skipped", "{fault}");
+        assert_eq!(project.rows("b"), json!([{ "total": 1 }]), "{fault}");
+    }
+}
+
 pub fn while_the_catalog_is_made(faults: Vec<Fault>) {
     for fault in faults {
         let project = with_one_row();

@@ -90,7 +90,7 @@ pub const DELIVERING: &str = "deliver_start deliver.rows deliver.commit deliver.
 scenarios! {
     a_run_loses_nothing_while_it_writes: WRITING => crashes::of_command("run", 5);
     a_run_loses_nothing_at_its_commits: "run_start store run_end" => crashes::of_command("run", 5);
-    a_skip_loses_nothing: "attempt" => crashes::of_command("run b", 3);
+    a_skip_loses_nothing: "attempt" => crashes::while_a_skip_ends_a_hold;
     an_activation_loses_nothing: "activate" => crashes::of_command("activate d1", 3);
     a_release_is_whole_or_absent: "release" => crashes::of_command("release a --reason known", 4);
     leaving_out_rows_loses_nothing_while_it_writes: WRITING => crashes::of_command("release a --drop-offending", 4);
