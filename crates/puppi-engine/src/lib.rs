@@ -24,6 +24,7 @@ pub use init::{Scaffold, init};
 pub use project::{OperationContext, Project};
 pub use puppi_catalog::DeploymentSummary;
 pub use puppi_project::Arguments as ProjectArguments;
+pub use puppi_runtime::python::frames as frames_for_python;
 pub use puppi_sql::{Rows, diff as table_diff};
 pub use puppi_table::{Batch, ExportFormat, Exporter, Progress, Value};
 pub use report::{Report, Reporter, Sample};

@@ -83,7 +83,7 @@ impl Project {
             .map_err(|cause| Error::usage(format!("cannot open {}: {cause}", folder.display())))?;
         let found = folder.ancestors().find_map(|above| Some((above.to_owned(), puppi_project::marking(above)?)));
         let (root, frontend) = found.ok_or_else(|| {
-            let files = FRONTENDS.iter().map(|frontend| frontend.config_file()).join(" or ");
+            let files = FRONTENDS.iter().map(|frontend| frontend.config_file()).unique().join(" or ");
             Error::usage(format!("there is no {files} in {} or above it", folder.display()))
                 .hint(if folder.join("puppi.yaml").exists() {
                     "rename puppi.yaml"

@@ -128,5 +128,16 @@ pub struct StartingSource {
     pub schema: Schema,
 }
 
+impl StartingSource {
+    /// Its `file` option.
+    pub(crate) fn file(&self) -> Value {
+        let nulls = (!self.nulls.is_empty()).then(|| ("nulls", json!(self.nulls)));
+        match self.encoding.iter().map(|own| ("encoding", json!(own))).chain(nulls).collect::<Vec<_>>() {
+            none if none.is_empty() => json!(self.path),
+            more => [("path", json!(self.path))].into_iter().chain(more).collect(),
+        }
+    }
+}
+
 /// Where a word stands in the declaration of the asset at a position.
 pub type Locate = Box<dyn Fn(usize, &str) -> Option<SourceLocation> + Send + Sync>;

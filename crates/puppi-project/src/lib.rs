@@ -9,8 +9,10 @@ mod dbt;
 mod declaration;
 mod frontend;
 mod graph;
+mod ignored;
 mod load;
 mod options;
+mod python;
 mod sql;
 mod typescript;
 pub mod unit_tests;
@@ -27,7 +29,7 @@ pub use working_tree::{changed_sources, file_digest, relative_path};
 
 /// Of the config files that a folder has, that of the first has its settings. dbt comes last, as its sources and tests can
 /// be of any other's assets.
-pub const FRONTENDS: &[&dyn Frontend] = &[&typescript::TypeScript, &sql::SqlFiles, &dbt::Dbt];
+pub const FRONTENDS: &[&dyn Frontend] = &[&typescript::TypeScript, &sql::SqlFiles, &python::Python, &dbt::Dbt];
 
 pub fn frontend(language: &str) -> Result<&'static dyn Frontend> {
     let found = FRONTENDS.iter().copied().find(|frontend| frontend.language() == language);

@@ -1,11 +1,10 @@
 //! What the engine does for running code, whatever its language.
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
 use puppi_core::Result;
 use puppi_core::columns::encoding::ReadColumn;
 use puppi_core::state::attempt::LogLevel;
-use puppi_table::{Batch, Chunk, Value};
+use puppi_table::{Batches, Chunk, Value};
 
 /// Rows that user code asks for.
 pub enum Read {
@@ -27,7 +26,8 @@ pub trait Host: Send + Sync + 'static {
     async fn emit(&self, rows: Chunk) -> Result<()>;
     /// How many rows have been emitted, those that the worker has yet to send included.
     fn emitted(&self, rows: u64);
-    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Batch>>>;
+    /// With `as_sql_does`, lists, structs and timestamps with no zone keep their forms.
+    async fn read(&self, read: Read, as_sql_does: bool) -> Result<Batches>;
     /// Those that a query would give. Nothing is read.
     async fn columns(&self, sql: &str) -> Result<Vec<ReadColumn>>;
     fn secret(&self, name: &str) -> Result<Option<String>>;

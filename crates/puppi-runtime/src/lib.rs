@@ -5,10 +5,13 @@
 //! log through [`Host`], which the engine implements.
 
 mod bundle;
+pub mod cache;
 mod host;
 pub mod jinja;
 pub mod node;
+pub mod python;
 mod runtime;
+mod worker;
 
 use std::path::Path;
 
@@ -16,11 +19,13 @@ pub use bundle::Bundle;
 pub use host::{Host, Read};
 use puppi_core::{Error, Result};
 pub use runtime::{Given, Rendered, Runtime, Session, Traces};
+pub use worker::Worker;
 
 type Open = fn(root: &Path, cache: &Path, bundle: &Bundle) -> Result<Box<dyn Runtime>>;
 
 /// Each runtime, by the language that it runs.
-pub const RUNTIMES: &[(&str, Open)] = &[(node::LANGUAGE, node::open), (jinja::LANGUAGE, jinja::open)];
+pub const RUNTIMES: &[(&str, Open)] =
+    &[(node::LANGUAGE, node::open), (python::LANGUAGE, python::open), (jinja::LANGUAGE, jinja::open)];
 
 /// Makes a deployment's code ready to run, in a folder of `cache`, which must be two folders below `root`.
 pub fn open(language: &str, root: &Path, cache: &Path, bundle: &Bundle) -> Result<Box<dyn Runtime>> {

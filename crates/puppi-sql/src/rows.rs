@@ -81,7 +81,22 @@ impl Rows {
 
     /// The result, in order.
     pub fn batches(self) -> BoxStream<'static, Result<Batch>> {
-        let mut observer = self.observer(None, from_arrow::observe);
+        self.observed_by(from_arrow::observe)
+    }
+
+    /// The result with its columns. With `in_sql_types`, they have the encodings that a write would store.
+    pub fn with_columns(self, in_sql_types: bool) -> Result<puppi_table::Batches> {
+        Ok(match in_sql_types {
+            true => puppi_table::Batches {
+                columns: self.stored_columns()?,
+                stream: self.observed_by(from_arrow::observe_to_store),
+            },
+            false => puppi_table::Batches { columns: self.columns()?, stream: self.batches() },
+        })
+    }
+
+    fn observed_by(self, observe: Observe) -> BoxStream<'static, Result<Batch>> {
+        let mut observer = self.observer(None, observe);
         let batches = stream::once(async move { self.parts(true).await.map(|parts| stream::iter(parts).flatten()) });
         batches.try_flatten().map(move |batch| Ok(observer.chunk(&batch.map_err(explain)?)?.into())).boxed()
     }

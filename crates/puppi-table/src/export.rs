@@ -36,27 +36,22 @@ pub struct Exporter<W: Write + Send> {
 
 enum Encoder<W: Write + Send> {
     Text(W, ExportFormat),
-    Parquet(Box<ArrowWriter<W>>, SchemaRef),
+    Parquet(Box<ArrowWriter<W>>, ArrowForOthers),
 }
 
 impl<W: Write + Send> Exporter<W> {
     /// Nothing is written until the first batch, so a query that fails at once leaves no output.
     pub fn new(out: W, format: ExportFormat, columns: Vec<ReadColumn>) -> Result<Self> {
         let target = if format == ExportFormat::Parquet {
-            let schema = Arc::new(Schema::new(
-                columns
-                    .iter()
-                    .map(|column| arrays::field(&column.name, for_others(column.encoding)))
-                    .collect::<Vec<_>>(),
-            ));
+            let arrow = ArrowForOthers::new(&columns, for_others);
             // Every reader of Parquet knows Snappy.
             let properties = {
                 let written = |own: &ReadColumn| ReadColumn { encoding: for_others(own.encoding), ..own.clone() };
                 crate::write::properties(&columns.iter().map(written).collect::<Vec<_>>(), Compression::SNAPPY)
             };
             Encoder::Parquet(
-                Box::new(ArrowWriter::try_new(out, schema.clone(), Some(properties)).context(FAILED)?),
-                schema,
+                Box::new(ArrowWriter::try_new(out, arrow.schema.clone(), Some(properties)).context(FAILED)?),
+                arrow,
             )
         } else {
             Encoder::Text(out, format)
@@ -66,9 +61,7 @@ impl<W: Write + Send> Exporter<W> {
 
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         match &mut self.target {
-            Encoder::Parquet(writer, schema) => {
-                writer.write(&to_arrow(batch, &self.columns, schema)?).context(FAILED)?
-            }
+            Encoder::Parquet(writer, arrow) => writer.write(&arrow.batch(batch)?).context(FAILED)?,
             Encoder::Text(out, format) => {
                 let mut text = String::new();
                 let keys: Vec<_> = batch.names().map(|name| Value::Text(name.into()).to_json()).collect();
@@ -114,7 +107,7 @@ impl<W: Write + Send> Exporter<W> {
 
 /// Parquet's own intervals have no sign and only milliseconds, and Polars refuses them. Arrow's are bare numbers to DuckDB.
 /// DuckDB also rounds a decimal of more than 38 digits to a float.
-pub(crate) fn for_others(encoding: Encoding) -> Encoding {
+pub fn for_others(encoding: Encoding) -> Encoding {
     if matches!(encoding, Encoding::Duration | Encoding::Interval | Encoding::WideDecimal(_)) {
         Encoding::Text
     } else {
@@ -130,28 +123,34 @@ fn interval_in_sql(value: &Value) -> Option<String> {
     Some(format!("{}{}{}{time}", part(months, "months"), part(days, "days"), if *nanos < 0 { "-" } else { "" }))
 }
 
-/// A batch's encodings follow its values, and a Parquet file's are fixed before the first row.
-fn to_arrow(batch: &Batch, columns: &[ReadColumn], schema: &SchemaRef) -> Result<RecordBatch> {
-    let array = |(column, target): (&crate::values::BatchColumn, &ReadColumn)| match target.encoding {
-        Encoding::Json => arrays::convert(&column.array, column.encoding, Encoding::Json),
-        Encoding::Duration | Encoding::Interval => {
-            let values = arrays::values(&column.array, column.encoding);
-            Ok(Arc::new(values.iter().map(interval_in_sql).collect::<StringArray>()) as _)
-        }
-        Encoding::WideDecimal(_) => {
-            let values = arrays::values(&column.array, column.encoding);
-            Ok(Arc::new(values.iter().map(|own| own.kind().map(|_| own.to_string())).collect::<StringArray>()) as _)
-        }
-        fixed => arrays::cast(&column.array, &arrays::data_type(fixed))
-            .map_err(|error| error.within(format!("column \"{}\"", target.name))),
-    };
-    let arrays = batch.columns.iter().zip(columns).map(array).collect::<Result<_>>()?;
-    RecordBatch::try_new_with_options(
-        schema.clone(),
-        arrays,
-        &RecordBatchOptions::new().with_row_count(Some(batch.rows())),
-    )
-    .context(FAILED)
+/// Rows in Arrow types that other tools know. A batch's encodings follow its values, and these are fixed before the first row.
+pub struct ArrowForOthers {
+    pub schema: SchemaRef,
+    encodings: Vec<Encoding>,
+}
+
+impl ArrowForOthers {
+    /// `written` gives the encoding for each column: its own, or text.
+    pub fn new(columns: &[ReadColumn], written: impl Fn(Encoding) -> Encoding) -> Self {
+        let encodings: Vec<_> = columns.iter().map(|column| written(column.encoding)).collect();
+        let fields = columns.iter().zip(&encodings).map(|(column, encoding)| arrays::field(&column.name, *encoding));
+        Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), encodings }
+    }
+
+    pub fn batch(&self, batch: &Batch) -> Result<RecordBatch> {
+        let array = |(column, target): (&crate::values::BatchColumn, &Encoding)| match (column.encoding, *target) {
+            (from, Encoding::Json) => arrays::convert(&column.array, from, Encoding::Json),
+            (from, Encoding::Text) if from != Encoding::Text => {
+                let text = |own: &Value| interval_in_sql(own).or_else(|| own.kind().map(|_| own.to_string()));
+                Ok(Arc::new(arrays::values(&column.array, from).iter().map(text).collect::<StringArray>()) as _)
+            }
+            (_, fixed) => arrays::cast(&column.array, &arrays::data_type(fixed))
+                .map_err(|error| error.within(format!("column \"{}\"", column.name))),
+        };
+        let arrays = batch.columns.iter().zip(&self.encodings).map(array).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.rows()));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).context(FAILED)
+    }
 }
 
 fn opening(out: &mut String, format: ExportFormat, columns: &[ReadColumn]) {

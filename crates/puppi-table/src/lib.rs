@@ -21,10 +21,10 @@ pub mod values;
 pub mod write;
 
 pub use bucket::S3Access;
-pub use export::{ExportFormat, Exporter};
+pub use export::{ArrowForOthers, ExportFormat, Exporter, for_others};
 pub use origins::Origins;
 pub use read::Table;
 pub use staging::{Naming, Staging};
 pub use storage::{Storage, StoredFile};
-pub use values::{Batch, Chunk, Value};
+pub use values::{Batch, Batches, Chunk, Value};
 pub use write::{Progress, RowFilter, TableWriter, Written};

@@ -43,7 +43,7 @@ pub enum Command {
         /// Where to start it [default: here]
         dir: Option<PathBuf>,
         /// What to declare its assets in
-        #[arg(long, default_value = "typescript", value_parser = ["typescript", "sql"])]
+        #[arg(long, default_value = "typescript", value_parser = ["typescript", "python", "sql"])]
         language: String,
         /// Give it a source that reads FILE, with the schema inferred from it
         #[arg(long, value_name = "FILE")]
@@ -524,6 +524,11 @@ pub enum Format {
     Csv,
     Jsonl,
     Parquet,
+    /// These two are for the Python SDK.
+    #[value(hide = true)]
+    PythonRows,
+    #[value(hide = true)]
+    PythonArrow,
 }
 
 fn fingerprint(given: &str) -> Result<Digest, &'static str> {

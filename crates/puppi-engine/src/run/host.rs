@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use puppi_core::columns::encoding::{Encoding, ReadColumn};
 use puppi_core::declare::asset::Asset;
@@ -18,7 +17,7 @@ use puppi_core::state::materialization::Materialization;
 use puppi_core::{Error, Result};
 use puppi_runtime::{Given, Host, Read};
 use puppi_sql::{ANNOTATED, Query, Sql, Tables};
-use puppi_table::{Batch, Chunk, Progress, Table, TableWriter, Value};
+use puppi_table::{Batches, Chunk, Progress, Table, TableWriter, Value};
 
 use super::Log;
 use super::context::RunContext;
@@ -134,17 +133,20 @@ impl Host for AttemptHost {
         self.progress.add(rows.saturating_sub(self.progress.rows()));
     }
 
-    async fn read(&self, read: Read) -> Result<BoxStream<'static, Result<Batch>>> {
+    async fn read(&self, read: Read, as_sql_does: bool) -> Result<Batches> {
         Ok(match read {
             Read::Table { name, from } => {
                 self.scans.lock().extend(self.given.partition.as_ref().map(|_| Scan::of_all_rows(&name)));
-                self.tables_named(std::slice::from_ref(&name)).await?.get(&name)?.read(from..u64::MAX)
+                let table = self.tables_named(std::slice::from_ref(&name)).await?.get(&name)?.clone();
+                table.read_as(from..u64::MAX, if as_sql_does { table.sql_columns() } else { table.columns() })
             }
             Read::Query { sql: text, parameters } => {
                 let sql = self.sql().await?;
                 let query = sql.parse(&text)?;
                 self.volatile.fetch_or(query.is_volatile(), Ordering::Relaxed);
-                sql.run(&query, &self.tables_for(&query, &parameters).await?, &parameters).await?.batches()
+                sql.run(&query, &self.tables_for(&query, &parameters).await?, &parameters)
+                    .await?
+                    .with_columns(as_sql_does)?
             }
         })
     }

@@ -1,7 +1,7 @@
 //! A project of SQL files: `puppi.yml` has its settings, sources and destinations, and `models/` a file for each model.
 
 mod model_file;
-mod scaffold;
+pub mod scaffold;
 pub mod settings;
 
 use std::path::Path;

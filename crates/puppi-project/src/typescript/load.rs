@@ -10,7 +10,8 @@ use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::fingerprint::{Fingerprint, Version2};
 use puppi_core::declare::options::OptionError;
 use puppi_core::{Context, Digest, Error, ErrorKind, Result};
-use puppi_runtime::node::{LANGUAGE, Worker, cache};
+use puppi_runtime::cache;
+use puppi_runtime::node::{self, LANGUAGE, sdk};
 use puppi_sql::Sql;
 use serde_json::json;
 
@@ -36,8 +37,8 @@ struct Described {
 pub async fn load(&Folder { root, scratch, sql, .. }: &Folder<'_>, given: Option<&Config>) -> Result<Part> {
     let config_code = given.is_none().then(|| Snapshot::take(root, &root.join(CONFIG_FILE))).transpose()?;
     config_code.iter().try_for_each(|own| Analysis::new(own).check_imports())?;
-    cache::write_sdk(scratch)?;
-    let mut worker = Worker::start(root, scratch).await?;
+    sdk::write(scratch)?;
+    let mut worker = node::start(root, scratch).await?;
     let mut printed = Vec::new();
     let mut evaluate = async |snapshot: &Snapshot, command: &str| {
         let bundle = bundling::bundle(snapshot);
@@ -53,6 +54,10 @@ pub async fn load(&Folder { root, scratch, sql, .. }: &Folder<'_>, given: Option
         Some(code) => config_from(&evaluate(code, "config").await?.0, code, root)?,
         None => given.cloned().unwrap_or_default(),
     };
+    if has_none(root, &config) {
+        let sources = config_code.iter().flat_map(Snapshot::sources).collect();
+        return Ok(Part { config: Some(config), sources, printed, ..Part::default() });
+    }
     let snapshot = Snapshot::take(root, &entry(root, &config)?)?;
     let analysis = Analysis::new(&snapshot);
     analysis.check_imports()?;
@@ -70,7 +75,11 @@ pub async fn load(&Folder { root, scratch, sql, .. }: &Folder<'_>, given: Option
     Ok(Part {
         config: Some(config),
         assets,
-        bundle: Some(bundling::without_ignored(bundle, root, &snapshot)),
+        bundle: Some(crate::ignored::leave_out(
+            bundle,
+            root,
+            snapshot.modules.iter().map(|(name, own)| (name, &own.path)),
+        )),
         sources: config_code
             .iter()
             .flat_map(Snapshot::sources)
@@ -83,6 +92,12 @@ pub async fn load(&Folder { root, scratch, sql, .. }: &Folder<'_>, given: Option
         locate: Some(Box::new(move |asset, word| locate(&declarations[asset], &snapshot, word))),
         ..Part::default()
     })
+}
+
+/// Whether the project declares its assets in Python, and not in TypeScript too.
+pub fn has_none(root: &Path, config: &Config) -> bool {
+    let is_named = config.entry.as_ref().is_some_and(|entry| !entry.ends_with(".py"));
+    !is_named && !root.join(DEFAULT_ENTRY).is_file() && crate::python::entry(root, config).is_some()
 }
 
 fn config_from(exported: &serde_json::Value, code: &Snapshot, root: &Path) -> Result<Config> {
@@ -99,7 +114,7 @@ fn config_from(exported: &serde_json::Value, code: &Snapshot, root: &Path) -> Re
 }
 
 fn entry(root: &Path, config: &Config) -> Result<std::path::PathBuf> {
-    let entry = config.entry.as_deref().unwrap_or(DEFAULT_ENTRY);
+    let entry = config.entry.as_deref().filter(|entry| !entry.ends_with(".py")).unwrap_or(DEFAULT_ENTRY);
     root.join(entry).canonicalize().map_err(|cause| {
         Error::project(format!("cannot read {entry}: {cause}"))
             .hint(format!("declare assets there, or set `entry` in {CONFIG_FILE}"))

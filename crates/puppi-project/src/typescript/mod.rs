@@ -2,18 +2,18 @@
 
 mod analysis;
 mod bundling;
-mod ignored;
 mod load;
 mod locations;
 mod packages;
 mod places;
 mod snapshot;
+mod strings;
 
 use std::path::Path;
 
 use async_trait::async_trait;
 use itertools::Itertools;
-use puppi_core::declare::deployment::Locations;
+use puppi_core::declare::deployment::{Config, Locations};
 use puppi_core::declare::schema::Schema;
 use puppi_core::sql_text::is_plain_name;
 use puppi_core::{Digest, Result};
@@ -44,7 +44,8 @@ impl Frontend for TypeScript {
 
     async fn load(&self, folder: &Folder<'_>, earlier: &mut [Part]) -> Result<Option<Part>> {
         let (config, has) = (Part::config_of(earlier), |file| folder.root.join(file).is_file());
-        match has(CONFIG_FILE) || config.is_some_and(|own| own.entry.is_some() || has(DEFAULT_ENTRY)) {
+        let has_entry = |own: &Config| (own.entry.is_some() || has(DEFAULT_ENTRY)) && !load::has_none(folder.root, own);
+        match has(CONFIG_FILE) || config.is_some_and(has_entry) {
             true => load::load(folder, config).await.map(Some),
             false => Ok(None),
         }
@@ -77,7 +78,7 @@ impl Frontend for TypeScript {
     }
 
     fn named_strings(&self, file: &Path) -> Vec<(String, String)> {
-        ignored::named_strings(file)
+        strings::named_strings(file)
     }
 
     fn package_digest(&self, root: &Path, name: &str) -> Option<Digest> {

@@ -103,7 +103,7 @@ pub fn query(render: &Render, sql: &str) -> Outcome {
     let columns = attempt.columns(&sql).map_err(fault)?;
     let read = async {
         let (mut batches, mut rows) =
-            (attempt.host.read(Read::Query { sql, parameters: Vec::new() }).await?, Vec::new());
+            (attempt.host.read(Read::Query { sql, parameters: Vec::new() }, false).await?.stream, Vec::new());
         while let Some(batch) = batches.try_next().await?.filter(|_| rows.len() <= MOST_ROWS) {
             rows.extend((0..batch.rows()).map(|row| batch.row(row).zip(&columns).map(value).collect_vec()));
         }

@@ -1,60 +1,40 @@
-//! The frames between engine and worker. `sdk/channel.ts` and `sdk/cells.ts` give their layout.
-//!
-//! User code shares a process with the worker and can write anything, so nothing here is trusted.
+//! Rows in the frames between engine and worker. `sdk/node/cells.ts` gives their layout.
 
-use super::cells::{CellColumn, Cells, Tag};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use puppi_core::state::attempt::LogLevel;
-use puppi_core::{Error, Result, limits};
+use puppi_core::Result;
+use puppi_core::declare::schema::Schema;
+use puppi_table::{Batches, Chunk};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// A batch is a few megabytes and one more row, which base64 makes larger.
-const FRAME_BYTES: usize = 4 * limits::ROW_BYTES;
+use super::cells::{CellColumn, Cells, Tag};
+use crate::worker::{Language, Page, Pages, SentRows};
 
-#[derive(Debug)]
-pub enum Message {
-    Done(Value),
-    Failed(String),
-    Log(LogLevel, String),
-    Emit(Cells),
-    Progress(u64),
-    /// Starts a stream, whose batches are asked for one at a time.
-    Open {
-        stream: u64,
-        table: Option<String>,
-        sql: Option<String>,
-        parameters: Cells,
-    },
-    Next {
-        stream: u64,
-        id: u64,
-    },
-    Close {
-        stream: u64,
-    },
-    /// The worker blocks until these two are answered.
-    Page {
-        table: String,
-        from: u64,
-    },
-    Secret(String),
+pub struct Values;
+
+impl Language for Values {
+    fn name(&self) -> &'static str {
+        "Node"
+    }
+
+    fn exit_function(&self) -> &'static str {
+        "process.exit"
+    }
+
+    fn receive(&self, cells: Value, frame: &mut Vec<u8>, start: usize) -> Option<Box<dyn SentRows>> {
+        Some(Box::new(decode_cells(serde_json::from_value(cells).ok()?, &frame[start..])?))
+    }
+
+    fn pages(&self, rows: Batches, _: bool) -> Pages {
+        rows.stream.map_ok(|batch| encode(&Cells::of(batch))).boxed()
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Header {
-    Done { value: Value },
-    Failed { error: String },
-    Log { level: LogLevel, message: String },
-    Emit { cells: Layout },
-    Progress { rows: u64 },
-    Open { stream: u64, table: Option<String>, sql: Option<String>, cells: Option<Layout> },
-    Next { stream: u64, id: u64 },
-    Close { stream: u64 },
-    Page { table: String, from: u64 },
-    Env { name: String },
+impl SentRows for Cells {
+    fn into_chunks(self: Box<Self>, schema: Option<&Schema>) -> Result<Vec<Chunk>> {
+        Ok(vec![self.into_chunk(schema)?])
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,44 +48,6 @@ struct ColumnLayout {
     name: String,
     numbers: bool,
     text: Option<u32>,
-}
-
-fn malformed() -> Error {
-    Error::failed("the Node worker sent a message that makes no sense")
-        .hint("does the code write to file descriptors that it did not open?")
-}
-
-/// The next message, or `None` once the worker is gone.
-pub async fn read(from: &mut (impl AsyncRead + Unpin), buffer: &mut Vec<u8>) -> Option<Result<Message>> {
-    let lengths = from.read_u64_le().await.ok()?;
-    let (header, body) = (lengths as u32 as usize, (lengths >> 32) as usize);
-    if header + body > FRAME_BYTES {
-        return Some(Err(malformed()));
-    }
-    buffer.clear();
-    buffer.reserve(header + body);
-    from.take((header + body) as u64).read_to_end(buffer).await.ok().filter(|read| *read == header + body)?;
-    Some(decode(&buffer[..header], &buffer[header..header + body]).ok_or_else(malformed))
-}
-
-fn decode(header: &[u8], body: &[u8]) -> Option<Message> {
-    Some(match serde_json::from_slice(header).ok()? {
-        Header::Done { value } => Message::Done(value),
-        Header::Failed { error } => Message::Failed(error),
-        Header::Log { level, message } => Message::Log(level, message),
-        Header::Emit { cells } => Message::Emit(decode_cells(cells, body)?),
-        Header::Progress { rows } => Message::Progress(rows),
-        Header::Open { stream, table, sql, cells } => Message::Open {
-            stream,
-            table,
-            sql,
-            parameters: cells.map_or(Some(Cells::default()), |cells| decode_cells(cells, body))?,
-        },
-        Header::Next { stream, id } => Message::Next { stream, id },
-        Header::Close { stream } => Message::Close { stream },
-        Header::Page { table, from } => Message::Page { table, from },
-        Header::Env { name } => Message::Secret(name),
-    })
 }
 
 fn decode_cells(layout: Layout, mut body: &[u8]) -> Option<Cells> {
@@ -147,27 +89,18 @@ fn offsets(lengths: &[u8], bytes: usize) -> Option<Vec<i32>> {
     (end == bytes as u64).then_some(offsets)
 }
 
-/// A frame for the worker, with rows if there are any to send.
-pub fn encode(mut header: Value, cells: Option<&Cells>) -> Vec<u8> {
-    let columns = cells.map_or(&[][..], |cells| &cells.columns);
-    if let Some(cells) = cells {
-        let layout = |column: &CellColumn| ColumnLayout {
-            name: column.name.clone(),
-            numbers: !column.numbers.is_empty(),
-            text: (!column.offsets.is_empty()).then_some(column.text.len() as u32),
-        };
-        header["cells"] =
-            serde_json::json!(Layout { rows: cells.rows as u32, columns: columns.iter().map(layout).collect() });
-    }
-    let header = header.to_string();
+fn encode(Cells { rows, columns }: &Cells) -> Page {
+    let layout = |column: &CellColumn| ColumnLayout {
+        name: column.name.clone(),
+        numbers: !column.numbers.is_empty(),
+        text: (!column.offsets.is_empty()).then_some(column.text.len() as u32),
+    };
+    let cells = serde_json::json!(Layout { rows: *rows as u32, columns: columns.iter().map(layout).collect() });
     let size = |column: &CellColumn| {
         (column.numbers.len() * 8 + column.offsets.len().saturating_sub(1) * 4 + column.tags.len() + column.text.len())
             .next_multiple_of(8)
     };
-    let body: usize = columns.iter().map(size).sum();
-    let mut frame = Vec::with_capacity(8 + header.len() + body);
-    frame.extend([header.len(), body].into_iter().flat_map(|length| (length as u32).to_le_bytes()));
-    frame.extend_from_slice(header.as_bytes());
+    let mut frame = Vec::with_capacity(columns.iter().map(size).sum());
     for column in columns {
         let end = frame.len() + size(column);
         frame.extend(column.numbers.iter().flat_map(|number| number.to_le_bytes()));
@@ -176,7 +109,7 @@ pub fn encode(mut header: Value, cells: Option<&Cells>) -> Vec<u8> {
         frame.extend_from_slice(column.text.as_bytes());
         frame.resize(end, 0);
     }
-    frame
+    Page { rows: *rows, cells, body: frame }
 }
 
 #[cfg(test)]
@@ -187,6 +120,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::worker::{Frame, Message, read};
+
+    fn frame() -> Vec<u8> {
+        let Page { cells, body, .. } = encode(&sample());
+        Frame::new(json!({ "type": "emit", "cells": cells }), body).0.concat()
+    }
 
     fn sample() -> Cells {
         let column = CellColumn {
@@ -201,11 +140,8 @@ mod tests {
 
     #[test]
     fn cells_come_back_as_they_were_sent() {
-        let frame = encode(json!({ "type": "emit" }), Some(&sample()));
-        let Some(Ok(Message::Emit(cells))) = block_on(read(&mut &frame[..], &mut Vec::new())) else {
-            panic!("not an emit")
-        };
-        assert_eq!(cells, sample());
+        let Page { cells, body, .. } = encode(&sample());
+        assert_eq!(decode_cells(serde_json::from_value(cells).unwrap(), &body), Some(sample()));
     }
 
     proptest! {
@@ -216,16 +152,13 @@ mod tests {
             edits in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![0..9_u8, b'0'..=b'9', any::<u8>()]), 1..4),
             cut in 0..3_usize,
         ) {
-            let mut frame = encode(json!({ "type": "emit" }), Some(&sample()));
+            let mut frame = frame();
             edits.iter().for_each(|(at, byte)| *at.get_mut(&mut frame) = *byte);
-            if let Some(Ok(Message::Emit(cells))) = block_on(read(&mut &frame[..frame.len() - cut / 2], &mut Vec::new())) {
-                for (column, row) in cells.columns.iter().cartesian_product(0..cells.rows) {
-                    prop_assert!(!column.tag(row).is_numeric() || column.numbers.len() == cells.rows);
-                    prop_assert!(!column.tag(row).is_textual() || column.text(row).len() <= column.text.len());
+            if let Some(Ok(Message::Emit(cells))) = block_on(read(&Values, &mut &frame[..frame.len() - cut / 2], &mut Vec::new())) {
+                for chunk in cells.into_chunks(None).unwrap_or_default() {
+                    let rows = chunk.rows;
+                    prop_assert_eq!(puppi_table::Batch::from(chunk).to_rows().filter(|row| serde_json::to_string(row).is_ok()).count(), rows);
                 }
-                let rows = cells.rows;
-                let values = cells.into_chunk(None).map(|chunk| puppi_table::Batch::from(chunk).to_rows().filter(|row| serde_json::to_string(row).is_ok()).count());
-                prop_assert_eq!(values.unwrap_or(rows), rows);
             }
         }
     }

@@ -3,6 +3,7 @@
 use puppi_core::Result;
 
 use super::compile::compile;
+use crate::cache::Sdk;
 
 /// What users import.
 pub const PACKAGE: &str = "@puppi/sdk";
@@ -14,7 +15,9 @@ macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../sdk/node/", $name, ".ts")))),*] };
 }
 
-pub const SOURCES: &[(&str, &str)] = &embedded![
+pub(super) const SDK: Sdk = Sdk { sources: SOURCES, file, compiled };
+
+const SOURCES: &[(&str, &str)] = &embedded![
     "attempt",
     "cells",
     "channel",
@@ -43,7 +46,7 @@ pub fn file(name: &str) -> String {
 }
 
 /// Each module's file and code.
-pub fn compiled() -> Result<Vec<(String, String)>> {
+fn compiled() -> Result<Vec<(String, String)>> {
     let one = |(name, text): &(&str, &str)| {
         let mut link = |specifier: &str| {
             let sibling = specifier.strip_prefix("./").and_then(|name| name.strip_suffix(".js"));
@@ -62,4 +65,8 @@ pub fn editor_types() -> String {
     format!(
         "// Written by puppi, and rewritten when the binary's SDK changes. Commit it; do not edit it.\n\ndeclare module \"{PACKAGE}\" {{\n{body}}}\n"
     )
+}
+
+pub fn write(folder: &std::path::Path) -> Result<()> {
+    SDK.write(folder)
 }

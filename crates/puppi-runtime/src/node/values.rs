@@ -30,11 +30,6 @@ impl Cells {
         Ok(Chunk { rows: self.rows, columns: self.columns.into_iter().map(observe).collect::<Result<_>>()? })
     }
 
-    /// The values of the first row, which is how a query's parameters arrive.
-    pub fn first_row(&self) -> Vec<Value<'static>> {
-        self.columns.iter().filter(|_| self.rows > 0).map(|column| value(column, 0, None).into_owned()).collect()
-    }
-
     pub fn of(batch: Batch) -> Self {
         Self { rows: batch.rows, columns: batch.columns.iter().map(to_cells).collect() }
     }

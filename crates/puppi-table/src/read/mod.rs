@@ -29,7 +29,7 @@ pub use self::row_groups::{Footer, RowGroup};
 use crate::storage::StoredFile;
 use crate::values::{BatchColumn, arrays};
 use crate::write::Seen;
-use crate::{Batch, Storage};
+use crate::{Batch, Batches, Storage};
 
 const BATCH_ROWS: usize = 8192;
 /// A batch of wide rows has fewer of them, so that it stays near this size.
@@ -222,8 +222,14 @@ impl Table {
 
     /// The rows in this range, in order.
     pub fn read(&self, rows: Range<u64>) -> BoxStream<'static, Result<Batch>> {
-        let table = self.clone();
-        self.read_stored(rows).and_then(move |stored| std::future::ready(stored.read_as(table.columns()))).boxed()
+        self.read_as(rows, self.columns()).stream
+    }
+
+    /// `columns` are [`Table::columns`] or [`Table::sql_columns`].
+    pub fn read_as(&self, rows: Range<u64>, columns: &[ReadColumn]) -> Batches {
+        let wanted = columns.to_vec();
+        let stream = self.read_stored(rows).and_then(move |stored| std::future::ready(stored.read_as(&wanted))).boxed();
+        Batches { columns: columns.to_vec(), stream }
     }
 
     /// Like [`Table::read`], in the encodings that were observed.

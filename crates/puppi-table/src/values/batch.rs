@@ -6,6 +6,12 @@ use puppi_core::columns::encoding::{Encoding, ReadColumn};
 
 use super::{Chunk, Value, arrays};
 
+/// A table's or a query's rows, in order. Each column's encoding holds the values that every batch has for it.
+pub struct Batches {
+    pub columns: Vec<ReadColumn>,
+    pub stream: futures::stream::BoxStream<'static, Result<Batch>>,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Batch {
     pub rows: usize,

@@ -11,7 +11,7 @@ mod nested;
 pub mod spelling;
 mod value;
 
-pub use batch::{Batch, BatchColumn};
+pub use batch::{Batch, BatchColumn, Batches};
 pub use chunk::{Chunk, Column};
 pub use puppi_core::columns::extent::Extent;
 pub use value::{Value, is_safe_integer};

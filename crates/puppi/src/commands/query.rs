@@ -22,6 +22,8 @@ pub async fn query(
     format: Option<Format>,
     escape_formulas: bool,
 ) -> Result<()> {
+    let for_python =
+        matches!(format, Some(Format::PythonRows | Format::PythonArrow)).then_some(format == Some(Format::PythonArrow));
     let format = match format {
         _ if escape_formulas && format != Some(Format::Csv) => {
             return Err(Error::usage("--escape-formulas goes with --format csv"));
@@ -32,10 +34,17 @@ pub async fn query(
         Some(Format::Parquet) => Some(ExportFormat::Parquet),
         Some(Format::Csv) => Some(ExportFormat::Csv { guard_formulas: escape_formulas }),
         Some(Format::Jsonl) => Some(ExportFormat::JsonLines),
-        Some(Format::Table) | None => terminal.json.then_some(ExportFormat::Json),
+        _ => terminal.json.then_some(ExportFormat::Json),
     };
     let sql = if sql == "-" { io::read_to_string(io::stdin()).context("cannot read the query")? } else { sql };
     let result = project.query(&sql, dialect).await?;
+    if let Some(as_arrow) = for_python {
+        let mut frames = puppi_engine::frames_for_python(result.with_columns(as_arrow)?, as_arrow);
+        while let Some(parts) = frames.try_next().await? {
+            parts.iter().try_for_each(|part| Stdout.write_all(part)).context("cannot write the output")?;
+        }
+        return Stdout.flush().context("cannot write the output");
+    }
     match format {
         None => draw(result, terminal).await,
         // Standard output must be one JSON value even if the query fails late, so nothing is printed before it has ended.

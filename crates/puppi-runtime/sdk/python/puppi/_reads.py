@@ -1,0 +1,131 @@
+"""What the code reads besides its inputs, as it runs. `_analysis` finds in its text what cannot be seen here."""
+
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ._modules import Modules
+
+OUTSIDE = frozenset(
+    [
+        "socket.connect",
+        "socket.getaddrinfo",
+        "socket.sendto",
+        "subprocess.Popen",
+        "os.system",
+        "os.exec",
+        "os.posix_spawn",
+        "os.fork",
+        "sqlite3.connect",
+    ]
+)
+# Native code can read anything unseen. These packages do so only in functions that `_analysis` knows by name.
+COMPUTING = frozenset(
+    ["numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn", "statsmodels", "yaml", "orjson", "regex"]
+)
+MOST_FILES_OF_A_PACKAGE = 30
+
+variables: set[str] = set()
+_files: set[str] = set()
+_file_times: set[str] = set()
+_state: dict[str, Any] = {"watching": False, "volatile": False, "chance": {}}
+
+
+def watch(modules: Modules) -> None:
+    _state["watching"], _state["chance"] = True, _chance()
+    # Python's own files and those of packages are told apart in `report`.
+    unwatched = tuple(folder + "/" for folder in [modules.code, os.path.dirname(os.__file__), "/proc", "/sys", "/dev"])
+
+    def note(path: object, among: set[str]) -> None:
+        if isinstance(path, str | bytes | os.PathLike) and not _is_importing():
+            whole = os.path.abspath(os.fsdecode(path))
+            if not (whole + "/").startswith(unwatched) and not _site_of(whole + "/"):
+                among.add(whole)
+
+    def audit(event: str, arguments: Any) -> None:
+        if event == "open":
+            if arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL) == 0:
+                note(arguments[0], _files)
+        elif event in ("os.listdir", "os.scandir"):
+            note(arguments[0] or ".", _files)
+        elif event in OUTSIDE and not _is_importing():
+            _state["volatile"] = True
+
+    def stat(path: Any, *arguments: Any, **options: Any) -> os.stat_result:
+        is_folder = False
+        try:
+            found = plain_stat(path, *arguments, **options)
+            is_folder = found.st_mode & 0o170000 == 0o040000
+            return found
+        finally:
+            if not is_folder:
+                note(path, _file_times)
+
+    class Watched(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            variables.add(name)
+            return super().__getitem__(name)
+
+        def __iter__(self) -> Iterator[str]:
+            variables.add("*")
+            return super().__iter__()  # type: ignore[no-any-return]
+
+    plain_stat, os.stat, os.environ.__class__ = os.stat, stat, Watched
+    sys.addaudithook(audit)
+
+
+def _chance() -> dict[str, bytes]:
+    """The states of the generators that packages draw from when they are given no seed."""
+    getters = {"random": "getstate", "numpy.random": "get_state"}
+    return {
+        name: pickle.dumps(getattr(sys.modules[name], get)()) for name, get in getters.items() if name in sys.modules
+    }
+
+
+def _is_importing() -> bool:
+    """Whether a package is being imported, and reads for itself."""
+    frame: Any = sys._getframe()
+    while frame and not frame.f_code.co_filename.endswith("/puppi/_modules.py"):
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return bool(frame and frame.f_code.co_name == "find_spec")
+
+
+def _site_of(file: str) -> str | None:
+    """The folder of installed packages that a file is in."""
+    return next(
+        (file[: file.index(name) + len(name) - 1] for name in ("/site-packages/", "/dist-packages/") if name in file),
+        None,
+    )
+
+
+def _from_root(paths: set[str], modules: Modules) -> list[str]:
+    return sorted(path.removeprefix(modules.root + "/") for path in paths)
+
+
+def report(modules: Modules, packages: list[str]) -> dict[str, Any]:
+    files, is_native = set(_files), False
+    known = (modules.code + "/", os.path.dirname(os.__file__) + "/", os.path.dirname(__file__) + "/")
+    by_package: dict[str, list[str]] = {}
+    for name, module in list(sys.modules.items()) if _state["watching"] else []:
+        file = getattr(vars(module).get("__spec__"), "origin", None) if type(module) is type(sys) else None
+        if file and file.startswith("/"):
+            if "-packages/" not in file and not file.startswith(known):
+                files.add(file)
+            elif (top := name.partition(".")[0]) in packages:
+                by_package.setdefault(top, []).append(file)
+    for name, own in by_package.items():
+        # The names in a folder of packages have all their versions.
+        files.update(filter(None, [_site_of(own[0])]), own if len(own) <= MOST_FILES_OF_A_PACKAGE else [])
+        is_native |= name not in COMPUTING and any(file.endswith(".so") for file in own)
+    volatile = _state["volatile"] or is_native or not _state["chance"].items() <= _chance().items()
+    return {
+        "variables": sorted(variables),
+        "files": _from_root(files, modules),
+        "fileTimes": _from_root(_file_times, modules),
+        "volatile": volatile,
+        "volatileAtLoad": False,
+    }
