@@ -51,6 +51,11 @@ need_pgbouncer() {
     cannot_install PgBouncer "put it on the path"
 }
 
+need_mariadb() {
+  PATH="$PATH:/usr/sbin"
+  has mariadbd || from_debian --no-install-recommends mariadb-server-core || cannot_install MariaDB "put its mariadbd on the path"
+}
+
 need_strace() {
   has strace || from_debian strace || cannot_install strace "put it on the path"
 }
@@ -75,9 +80,9 @@ python_with() {
   echo "$pins" >"$folder/pins"
 }
 
-# For the tests that write files and read them with other tools, for those that compare SQL with other engines, and for Ruff.
+# For the tests of Python assets, those that use other tools as readers, writers or judges, and for Ruff and mypy.
 need_python() {
-  python_with python "duckdb==2.0.1 jsonschema==4.26.0 open-data-contract-standard==3.2.0 pandas==3.1.2 polars==2.2.0 psycopg[binary]==3.3.11 pyarrow==27.0.0 pytz==2026.6 pyyaml==6.0.5 ruff==0.17.8 xlsxwriter==3.3.7"
+  python_with python "deltalake==1.7.0 dlt==1.31.0 duckdb==2.0.1 jsonschema==4.26.0 mypy==2.5.0 open-data-contract-standard==3.2.0 pandas==3.1.2 polars==2.2.0 prometheus-client==0.27.0 psycopg[binary]==3.3.11 pyarrow==27.0.0 pydantic==2.14.4 pymysql==1.2.4 pytest==9.2.0 pytz==2026.6 pyyaml==6.0.5 ruff==0.17.8 sqlalchemy==2.1.10 xlsxwriter==3.3.7"
   export PUPPI_TEST_PYTHON="$tools/python/bin/python"
 }
 

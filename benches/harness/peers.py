@@ -85,14 +85,14 @@ def graph(session: Session) -> Iterator[Report]:
 def emit(session: Session) -> Iterator[Report]:
     rows = session.scaled(EMIT_ROWS)
     results = _race(session, emitted(rows), ("dagster",))
-    yield Report(f"`emit`: {rows:,} rows from user code", results, [lead(results, 9), _memory(results)])
+    yield Report(f"`emit`: {rows:,} rows from user code", results, [lead(results, 9), memory(results)])
 
 
 def sql(session: Session) -> Iterator[Report]:
     rows = session.scaled(SQL_ROWS)
     results = _race(session, aggregated(rows), (*_FRAMEWORKS, "duckdb"))
     alone = Target("duckdb alone / puppi", _ratio(results, "duckdb"), "over", 1)
-    targets = [lead(results, 4), alone, _memory(results)]
+    targets = [lead(results, 4), alone, memory(results)]
     yield Report(f"`sql`: {rows:,} rows of CSV, filtered and grouped", results, targets)
 
 
@@ -110,5 +110,5 @@ def lead(results: Results, times: float) -> Target:
     return Target(f"fastest peer ({fastest}) / puppi", _ratio(results, fastest), "at least", times)
 
 
-def _memory(results: Results) -> Target:
+def memory(results: Results) -> Target:
     return Target("puppi's peak", results["puppi"].peak_mib if "puppi" in results else None, "under", 400, " MiB")

@@ -3,8 +3,9 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { REPOSITORY } from "../../scripts/reference/product.js";
 
 const DATABASES = ["SHOP_DB", "WAREHOUSE_DB", "PUPPI_CATALOG"];
 const S3_VARIABLES = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_ENDPOINT_URL"];
@@ -47,7 +48,9 @@ export async function provide(test, project, examples) {
     addresses.set("s3://my-bucket", `s3://${required("PUPPI_TEST_BUCKET")}/${unique()}`);
     for (const variable of S3_VARIABLES) project.env[variable] = required(variable);
   }
-  if (examples.includes("$ python ")) {
+  if (/\$ python |from puppi import/.test(examples)) {
+    project.env.PYTHONPATH = join(REPOSITORY, "crates/puppi-runtime/sdk/python");
+    Object.assign(project.env, { PYTHONDONTWRITEBYTECODE: "1", RUNTIME__DLTHUB_TELEMETRY: "false" });
     project.env.PATH = `${dirname(required("PUPPI_TEST_PYTHON"))}:${project.env.PATH}`;
   }
   if (/CRM_TOKEN|SLACK_WEBHOOK/.test(examples)) {
