@@ -56,6 +56,13 @@ need_mariadb() {
   has mariadbd || from_debian --no-install-recommends mariadb-server-core || cannot_install MariaDB "put its mariadbd on the path"
 }
 
+# PostgreSQL's driver, and a Java that runs a source file.
+need_jdbc() {
+  export PUPPI_TEST_JDBC="${PUPPI_TEST_JDBC:-/usr/share/java/postgresql.jar}"
+  { has javac && [ -f "$PUPPI_TEST_JDBC" ]; } || from_debian --no-install-recommends default-jdk-headless libpostgresql-jdbc-java ||
+    cannot_install "a JDK and PostgreSQL's JDBC driver" "put java on the path, and set PUPPI_TEST_JDBC to the driver's jar"
+}
+
 need_strace() {
   has strace || from_debian strace || cannot_install strace "put it on the path"
 }

@@ -15,7 +15,7 @@ from .tools.project import write
 SERVER = "PUPPI_TEST_POSTGRES"
 ROWS = 1_000_000
 
-_EVENTS = """
+EVENTS = """
 create table events as
 select id, (id * 7919 % 100000)::int as user_id, (array['view', 'click', 'cart'])[id % 3 + 1] as kind,
   'user' || id % 100000 || '@example.com' as email, (id % 100000 / 100.0)::numeric(12, 2) as amount, id % 4 <> 0 as paid,
@@ -35,28 +35,28 @@ destination({ key: "copy", from: "events", postgres: { url: env("DB"), table: "b
 """
 
 
-def _database(name: str) -> str:
+def new_database(name: str) -> str:
     server = os.environ[SERVER]
     name = f"{name}_{uuid.uuid4().hex[:8]}"
-    _sql(f"{server}/postgres", f"create database {name}")
+    psql(f"{server}/postgres", f"create database {name}")
     return f"{server}/{name}?sslmode=disable"
 
 
-def _sql(url: str, statement: str) -> str:
+def psql(url: str, statement: str) -> str:
     return call(["psql", "-XqAt", "-v", "ON_ERROR_STOP=1", url, "-c", statement]).strip()
 
 
 def round_trip(session: Session) -> Iterator[Report]:
     """Out of one table and into another, which each contender first empties."""
-    rows, url, folder = session.scaled(ROWS), _database("round_trip"), session.scratch
-    _sql(url, _EVENTS.replace("{rows}", str(rows)))
+    rows, url, folder = session.scaled(ROWS), new_database("round_trip"), session.scratch
+    psql(url, EVENTS.replace("{rows}", str(rows)))
     write(folder, {"puppi.config.ts": "export default {};", "src/pipeline.ts": _ROUND_TRIP, ".env": f"DB={url}"})
     call([session.puppi, "deploy"], folder)
 
     def contender(name: str, command: list[str]) -> Contender:
         def check() -> None:
             differing = f"(table events except all table by_{name}) union all (table by_{name} except all table events)"
-            if _sql(url, f"select count(*) from ({differing}) rows") != "0":
+            if psql(url, f"select count(*) from ({differing}) rows") != "0":
                 raise Failure(f"{name}: the copy differs")
 
         empty = shlex.join(["psql", "-Xq", url, "-c", f"truncate by_{name}"])
@@ -71,7 +71,7 @@ def round_trip(session: Session) -> Iterator[Report]:
 
 def commits(session: Session) -> Iterator[Report]:
     """The `graph` workload, in which each asset is one commit that moves latest, on each kind of catalog."""
-    pipeline, url = chains(session.scaled(20), 10), _database("commits")
+    pipeline, url = chains(session.scaled(20), 10), new_database("commits")
     contenders = []
     for name, options in (
         ("SQLite", ""),

@@ -306,7 +306,7 @@ declare module "@puppi/sdk" {
     readonly freshness?: FreshnessCheck;
     /** Fails if a write is unlike those that were published before it. It learns from the first 14. */
     readonly drift?: DriftCheck;
-    /** Checks that you write in TypeScript, each under a name of your choice. */
+    /** Checks that you write as functions, each under a name of your choice. */
     readonly custom?: Readonly<Record<string, CustomCheck<S>>>;
   }
 
@@ -544,6 +544,14 @@ declare module "@puppi/sdk" {
     /** A file is always replaced whole. */
     readonly write?: "replace";
     readonly postgres?: never;
+    readonly delta?: never;
+  }
+
+  interface ToDelta {
+    /** The Delta Lake table to keep equal to the input: a folder, or an `s3://bucket/prefix` address. */
+    readonly delta: string;
+    readonly file?: never;
+    readonly postgres?: never;
   }
 
   type ToPostgres = {
@@ -559,6 +567,7 @@ declare module "@puppi/sdk" {
     /** What happens when the rows have a column that the table lacks. The default is `"fail"`. */
     readonly onNewColumn?: "fail" | "add";
     readonly file?: never;
+    readonly delta?: never;
   } & (
     | {
         /** `"replace"`, the default, replaces the table's rows. `"append"` inserts each new batch once. */
@@ -576,7 +585,7 @@ declare module "@puppi/sdk" {
   export type DestinationOptions = CommonOptions & {
     /** The asset whose published rows are delivered. */
     readonly from: string | Asset<unknown>;
-  } & (ToFile | ToPostgres);
+  } & (ToFile | ToPostgres | ToDelta);
   export type SourceOptions<S = undefined, C = string> = AssetOptions<S, C> &
     (ByScript<S, C> | BySql | ByFile | ByPostgres);
   export type ModelOptions<S = undefined, C = string> = AssetOptions<S, C> & (ByScript<S, C> | BySql);
@@ -613,7 +622,7 @@ declare module "@puppi/sdk" {
     options: ModelOptions<S, C>,
   ): Asset<ReadRow<S>>;
 
-  /** Declares a delivery of an asset's published rows to a file or a PostgreSQL table. */
+  /** Declares a delivery of an asset's published rows to a file, a PostgreSQL table or a Delta table. */
   export function destination(options: DestinationOptions): void;
 
   /** Refers to a variable in the environment or `.env`. Only its name is deployed, so use it for secrets. */

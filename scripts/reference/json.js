@@ -39,6 +39,7 @@ export function samples() {
     for (const command of ["env create NAME", "env list", "env refresh NAME", "promote NAME", "env delete NAME"])
       sample(command);
     for (const command of ["review", "test", "lineage KEY", "schema --all"]) sample(command);
+    for (const command of ["token create NAME", "token list", "token revoke NAME"]) sample(command);
     sample("assets no/such/key", 2);
   } finally {
     rmSync(cwd, { recursive: true, force: true });

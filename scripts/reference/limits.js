@@ -26,6 +26,12 @@ const LABELS = {
     QUERY_SECONDS: "Seconds that a query from the page or the API may take",
     CONNECTIONS: "Connections to the server, or a quarter of the files that it may open if that is fewer",
     STALL_SECONDS: "Seconds that a client of the server may stall",
+    SESSIONS: "Sessions on the SQL port",
+    STATEMENT_BYTES: "A statement on the SQL port, or its parameters",
+    PREPARED_STATEMENTS: "Prepared statements of one session",
+    CURSORS: "Open cursors of one session",
+    STATEMENT_SECONDS: "Seconds that a statement on the SQL port may take",
+    IDLE_SECONDS: "Seconds that a transaction or a cursor may wait for its next statement",
   },
   "crates/puppi/src/commands/query.rs": { TABLE_ROWS: "Rows that `puppi query` shows as a table" },
   "crates/puppi-engine/src/inspect/preview.rs": {

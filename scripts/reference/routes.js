@@ -7,6 +7,7 @@ import { read } from "./product.js";
 const ROUTER = "crates/puppi-server/src/http/api.rs";
 const ENVIRONMENTS = "crates/puppi-server/src/http/environments.rs";
 const REPLAY = "crates/puppi-engine/src/change/replay.rs";
+const ROLES = "crates/puppi-server/src/http/roles.rs";
 const PAGING = "crates/puppi-server/src/http/reply.rs";
 
 /** What each route does, and the type of its answer. @type {Record<string, [string, string?]>} */
@@ -119,10 +120,11 @@ export function routes() {
     if (!meaning) throw new Error(`${route} needs a meaning in scripts/reference/routes.js`);
     return [
       code(route),
+      read(ROLES).split(`("${route}", `)[1]?.split(")")[0]?.toLowerCase() ?? "admin",
       meaning,
       route.startsWith("GET") ? queryString(handler) : body(handler),
       type ? code(type) : "",
     ];
   });
-  return table(["Route", "Meaning", "Query string or body", "Type"], rows);
+  return table(["Route", "Role", "Meaning", "Query string or body", "Type"], rows);
 }

@@ -54,7 +54,7 @@ test("the shop", async (t) => {
     const other = await page.context().newPage();
     await other.goto(`${url}/runs`);
     await shows(main(other), "r2");
-    await button(page, "Sign out").click();
+    await button(page, /^Sign out/).click();
     for (const tab of [page, other]) await shows(main(tab), "This server needs a token");
   });
 

@@ -66,9 +66,9 @@ test("every command that a page mentions exists, with its options", () => {
   const { commands } = readHelp();
   const mentions = PAGES.flatMap((page) => {
     const scripts = blocksOf(page).filter(({ language }) => language === "sh");
-    const inline = [...proseOf(page).matchAll(/`puppi ((?:cluster |contract |env )?[a-z]+)([^`]*)`/g)];
+    const inline = [...proseOf(page).matchAll(/`puppi ((?:cluster |contract |env |token )?[a-z]+)([^`]*)`/g)];
     const typed = scripts.flatMap(({ body }) => [
-      ...body.matchAll(/^puppi ((?:cluster |contract |env )?[a-z]+)([^#&\n]*)/gm),
+      ...body.matchAll(/^puppi ((?:cluster |contract |env |token )?[a-z]+)([^#&\n]*)/gm),
     ]);
     return [...inline, ...typed].map(([, name, rest = ""]) => ({ page, name, options: rest.match(/--[\w-]+/g) ?? [] }));
   });

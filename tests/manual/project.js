@@ -89,8 +89,8 @@ export class Project {
   }
 
   /** Starts `puppi serve` on a free port of loopback. */
-  async serve() {
-    const greeting = await this.start("puppi serve --port 0");
+  async serve(command = "puppi serve") {
+    const greeting = await this.start(`${command} --port 0`);
     const [, address, token] = greeting.match(/(http:\/\/[\d.:]+)\/#token=(\S+)/) ?? [];
     assert.ok(address && token, `puppi serve gave no link: ${greeting}`);
     return { greeting, address, token };

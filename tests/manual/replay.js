@@ -43,9 +43,11 @@ export async function replay(test, project, page, { isTour = false } = {}) {
       addresses.set("df://127.0.0.1:50050", greeting.match(/df:\S+/)?.[0] ?? assert.fail(greeting));
       return greeting;
     }
-    if (command !== "puppi serve")
+    if (!command.startsWith("puppi serve"))
       return project.shell(real(command), Number(command.match(/# exits (\d+)$/)?.[1] ?? 0));
-    const { greeting, address, token } = await project.serve();
+    const { greeting, address, token } = await project.serve(command.replace("--sql-port 5433", "--sql-port 0"));
+    if (command.includes("--sql-port"))
+      addresses.set("127.0.0.1:5433", greeting.match(/([\d.:]+)\/prod/)?.[1] ?? assert.fail(greeting));
     addresses.set("http://127.0.0.1:7877", address).set("token=TOKEN", `token=${token}`);
     return greeting;
   }

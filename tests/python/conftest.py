@@ -7,8 +7,12 @@ import subprocess
 import sys
 import textwrap
 import time
+import urllib.error
+import urllib.parse
+import urllib.request
 from pathlib import Path
 
+import psycopg
 import pytest
 
 REPOSITORY = Path(__file__).parents[2]
@@ -70,6 +74,49 @@ class Project:
 
     def stale(self):
         return {own["key"] for own in self.json("assets") if own["staleness"] == "stale"}
+
+
+class Server:
+    """`puppi serve` with both ports, on loopback."""
+
+    def __init__(self, project, *words, tls=None):
+        command = [PUPPI, "serve", "--port", "0", "--sql-port", "0", "--json", *words]
+        self.process = subprocess.Popen(command, cwd=project.folder, env=project.environment(), stdout=subprocess.PIPE)
+        said = json.loads(self.process.stdout.readline())
+        self.url, self.port = said["url"], urllib.parse.urlsplit(said["sql"]).port
+        self.token = said["link"].partition("#token=")[2]
+        self.opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
+        )
+
+    def address(self, token=None, database="prod"):
+        return f"postgresql://anybody:{token or self.token}@127.0.0.1:{self.port}/{database}"
+
+    def connect(self, token=None, database="prod", **options):
+        return psycopg.connect(self.address(token, database), **{"autocommit": True} | options)
+
+    def ask(self, path, token, body=None):
+        """The status and the text of the answer. With a body, it is a POST."""
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            answer = self.opener.open(urllib.request.Request(self.url + path, data, headers))
+        except urllib.error.HTTPError as refusal:
+            answer = refusal
+        with answer:
+            return answer.status, answer.read().decode()
+
+    def stop(self):
+        self.process.terminate()
+        self.process.communicate(timeout=60)
+
+
+@pytest.fixture
+def serve():
+    started = []
+    yield lambda *words, **options: started.append(Server(*words, **options)) or started[-1]
+    for server in started:
+        server.stop()
 
 
 @pytest.fixture

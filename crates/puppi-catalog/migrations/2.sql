@@ -165,3 +165,12 @@ create table promotions (
   commit_id bigint primary key,
   json text not null
 );
+
+-- Who may use the servers. It is no part of the history, so that a restore brings back no token that was revoked.
+create table tokens (
+  name text primary key,
+  role text not null,
+  digest text not null unique,
+  created_at text not null,
+  created_by text not null
+);

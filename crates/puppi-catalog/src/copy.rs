@@ -87,7 +87,7 @@ mod tests {
         let actor = crate::Actor { environment: Default::default(), user: "tester".into() };
         let catalog = crate::Catalog::open(&folder.path().join("catalog.db"), actor).await.unwrap();
         let all = "select t.name || '.' || c.name from sqlite_master t, pragma_table_info(t.name) c
-                   where t.type = 'table' and t.name not in ('format', 'settings', 'leases', 'pins', 'asset_locks')";
+                   where t.type = 'table' and t.name not in ('format', 'settings', 'leases', 'pins', 'asset_locks', 'tokens')";
         let stored = catalog.read().await.unwrap().all::<(String,)>(query(all)).await.unwrap();
         let copied = TABLES.iter().flat_map(|(table, numbers, texts)| {
             numbers.iter().chain(*texts).map(move |name| (format!("{table}.{name}"),))

@@ -71,6 +71,15 @@ impl Transaction {
         all.iter().find(|own| own.name == *name).cloned().map(Some).ok_or_else(missing)
     }
 
+    /// It changes whenever what this environment's readers get may have.
+    pub async fn version(&mut self) -> Result<(i64, String)> {
+        let select = query(
+            "select coalesce((select max(id) from commits), 0),
+               coalesce((select created_at || ' ' || commit_id || ' ' || sees from environments where name = $1), '')",
+        );
+        Ok(self.first(select.bind(self.environment())).await?.unwrap_or_default())
+    }
+
     /// Makes a child of this environment, which has its deployment and its latest writes.
     pub async fn add_environment(&mut self, child: &Environment, with_held_writes: bool) -> Result<()> {
         let insert = query(

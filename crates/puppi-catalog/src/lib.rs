@@ -22,6 +22,7 @@ mod runs;
 mod settings;
 mod statement;
 mod ticks;
+mod tokens;
 mod transaction;
 mod writers;
 
@@ -31,4 +32,5 @@ pub use deployments::{DeploymentSummary, stored_text};
 pub use environments::EnvironmentRecord;
 pub use outbox::Alert;
 pub use ticks::Tick;
+pub use tokens::TokenRecord;
 pub use transaction::{Actor, Transaction};

@@ -55,6 +55,11 @@ impl Transaction {
             .await
     }
 
+    pub async fn count_runs_that(&mut self, status: &str) -> Result<u64> {
+        let count = query("select count(*) from runs where environment = $1 and json like $2").bind(self.environment());
+        Ok(self.number(count.bind(format!(r#"%"status":"{status}"%"#))).await? as u64)
+    }
+
     pub async fn count_runs(&mut self) -> Result<u64> {
         Ok(self.number(query("select count(*) from runs where environment = $1").bind(self.environment())).await?
             as u64)

@@ -4,12 +4,14 @@
 //! and reads its own options, and a line in [`SOURCES`] or [`SINKS`].
 
 mod access;
+mod delta;
 pub mod files;
 mod postgres;
 mod sink;
 mod source;
 
 pub use access::{Access, Variables};
+pub use postgres::{binary_value, write_binary};
 use puppi_core::Error;
 use puppi_core::declare::options::{OptionError, Parsed};
 use puppi_core::declare::producer::{Connector, Destination};
@@ -22,7 +24,7 @@ type OpenSink = fn(&Destination) -> Parsed<Box<dyn Sink>>;
 
 /// Each kind, by the option that declares it.
 pub const SOURCES: &[(&str, OpenSource)] = &[("file", files::source), ("postgres", postgres::source)];
-pub const SINKS: &[(&str, OpenSink)] = &[("file", files::sink), ("postgres", postgres::sink)];
+pub const SINKS: &[(&str, OpenSink)] = &[("file", files::sink), ("postgres", postgres::sink), ("delta", delta::sink)];
 
 /// Reads the source's options, and connects to nothing.
 pub fn source(connector: &Connector) -> Parsed<Box<dyn Source>> {

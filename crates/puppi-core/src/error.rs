@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Usage,
     /// The request names something that does not exist.
     NotFound,
+    /// The user's role does not allow it.
+    Forbidden,
     /// The project's code or declarations do not load.
     Project,
     /// The operation was tried and did not work, or was refused.

@@ -21,6 +21,7 @@ pub mod plan;
 pub mod sql_text;
 pub mod state;
 pub mod time_zone;
+pub mod user;
 pub mod wording;
 
 #[cfg(test)]

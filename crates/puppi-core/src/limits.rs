@@ -31,6 +31,14 @@ pub const QUERY_SECONDS: u64 = 60;
 pub const CONNECTIONS: usize = 512;
 /// How long a client may take over its request's head, over its body, or to take more of an answer.
 pub const STALL_SECONDS: u64 = 15;
+/// Of the SQL port: its sessions, one message to it, and a session's prepared statements and cursors.
+pub const SESSIONS: usize = 200;
+pub const STATEMENT_BYTES: usize = 4 << 20;
+pub const PREPARED_STATEMENTS: usize = 1_000;
+pub const CURSORS: usize = 32;
+/// How long a statement there may take, and how long a transaction or a cursor may wait for the next.
+pub const STATEMENT_SECONDS: u64 = 300;
+pub const IDLE_SECONDS: u64 = 600;
 
 pub fn check_columns(columns: usize) -> Result<()> {
     if columns > COLUMNS {

@@ -17,18 +17,21 @@ mod run;
 mod secrets;
 mod store;
 pub mod threads;
+mod tokens;
 mod upkeep;
 mod webhook;
 
+pub use crate::store::snapshots::{Snapshot, Snapshots};
 pub use init::{Scaffold, init};
 pub use project::{OperationContext, Project};
-pub use puppi_catalog::DeploymentSummary;
+pub use puppi_catalog::{DeploymentSummary, TokenRecord};
 pub use puppi_project::Arguments as ProjectArguments;
 pub use puppi_runtime::python::frames as frames_for_python;
 pub use puppi_sql::{Rows, diff as table_diff};
 pub use puppi_table::{Batch, ExportFormat, Exporter, Progress, Value};
 pub use report::{Report, Reporter, Sample};
 pub use run::{RunOptions, RunOutcome, Started};
+pub use tokens::NewToken;
 
 pub use crate::change::consent::Consent;
 pub use crate::change::deploy::{Activation, Affected, DeploymentChoice, Overview};

@@ -1,12 +1,12 @@
 //! A project folder, and the things that its operations share. Each is set up only when needed.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
 use puppi_catalog::{Actor, Catalog, Transaction};
 use puppi_core::declare::deployment::{Deployment, Locations};
+use puppi_core::user::User;
 use puppi_core::{Action, AssetKey, Context, Environment, Error, Result};
 use puppi_project::{Arguments, FRONTENDS, Frontend};
 use puppi_sql::Sql;
@@ -26,8 +26,7 @@ pub struct Project(Arc<Shared>, Arc<Operation>);
 #[derive(Clone)]
 pub struct OperationContext {
     pub environment: Environment,
-    /// Whom the history names.
-    pub user: String,
+    pub user: User,
     pub reporter: Reporter,
     /// What the working tree is loaded with.
     pub arguments: Arguments,
@@ -133,8 +132,20 @@ impl Project {
         )
     }
 
+    /// The same project for the clients of the SQL port, with connections and memory that no run shares.
+    pub fn for_clients(&self) -> Result<Self> {
+        let (root, frontend, locations) = (self.root().to_owned(), self.0.frontend, self.0.locations.clone());
+        let ((catalog, storage, claimed), sql) = (Default::default(), Sql::for_clients()?.into());
+        let shared = Shared { root, frontend, locations, is_detached: false, catalog, storage, claimed, sql };
+        Ok(Self(Arc::new(shared), Operation::new(self.context().clone())))
+    }
+
+    pub fn user(&self) -> &User {
+        &self.context().user
+    }
+
     pub(crate) fn actor(&self) -> Actor {
-        Actor { environment: self.writes_of().clone(), user: self.context().user.clone() }
+        Actor { environment: self.writes_of().clone(), user: self.context().user.name.clone() }
     }
 
     pub(crate) fn frontend(&self) -> &dyn Frontend {
@@ -171,27 +182,6 @@ impl Project {
     /// A variable from the environment or `.env`.
     pub fn secret(&self, name: &str) -> Result<Option<String>> {
         Secrets::of_environment(self.root(), self.environment()).reveal(name)
-    }
-
-    /// The token that this project's servers ask for when none is set. It is made the first time.
-    pub fn own_token(&self) -> Result<String> {
-        let file = self.state_folder().join("token");
-        let keep = || {
-            crate::store::locations::prepare_state_folder(&self.state_folder())?;
-            // Only its owner can read the draft. Of two servers that start at once, the first one's is kept.
-            let mut draft = tempfile::NamedTempFile::new_in(self.state_folder())?;
-            write!(draft, "{}", uuid::Uuid::new_v4().simple()).and_then(|()| draft.as_file().sync_all())?;
-            draft
-                .persist_noclobber(&file)
-                .map(drop)
-                .or_else(|error| if file.exists() { Ok(()) } else { Err(error.error) })?;
-            std::fs::read_to_string(&file)
-        };
-        let token = std::fs::read_to_string(&file).or_else(|_| keep());
-        match token.with_context(|| format!("cannot keep a token in {}", file.display()))?.trim() {
-            "" => Err(Error::failed(format!("{} is empty", file.display())).hint("remove it, and a new token is made")),
-            token => Ok(token.to_owned()),
-        }
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {
@@ -289,7 +279,7 @@ impl Project {
         Ok(storage.stage(key, locks.name(), &locks.scratch()))
     }
 
-    pub(crate) async fn sql(&self) -> Result<&Sql> {
+    pub async fn sql(&self) -> Result<&Sql> {
         self.0.sql.get_or_try_init(|| async { Sql::new() }).await
     }
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use puppi_core::limits::QUERY_SECONDS;
 use puppi_core::state::attempt::RunStatus;
+use puppi_core::user::User;
 use puppi_core::wording::listed;
-use puppi_core::{Context, Environment, Error, Result};
+use puppi_core::{Context, Digest, Environment, Error, Result};
 use puppi_engine::{OperationContext, Project, Report, Started};
+use subtle::ConstantTimeEq;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -21,6 +23,8 @@ const OPERATIONS_AT_ONCE: usize = 8;
 #[derive(Clone)]
 pub struct Service {
     pub project: Project,
+    /// That of the server's own token, which is an admin's.
+    own_token: Digest,
     pub stop: CancellationToken,
     pub layouts: Arc<Layouts>,
     /// The threads that operations run on. Requests and the scheduler have others.
@@ -30,15 +34,37 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(project: Project, stop: CancellationToken, for_rows: Handle) -> Self {
+    pub fn new(project: Project, own_token: &str, stop: CancellationToken, for_rows: Handle) -> Self {
         Self {
             project,
+            own_token: Digest::of(own_token),
             stop,
             for_rows,
             layouts: Arc::default(),
             tasks: TaskTracker::new(),
             operations: Semaphore::new(OPERATIONS_AT_ONCE).into(),
         }
+    }
+
+    /// `None` if it is nobody's token.
+    pub async fn user_of(&self, token: &str) -> Result<Option<User>> {
+        // Digests have one length, so the time taken tells nothing of the token.
+        match self.own_token.0.ct_eq(&Digest::of(token).0).into() {
+            true => Ok(Some(self.project.user().clone())),
+            false if token.is_empty() => Ok(None),
+            false => self.project.user_of(token).await,
+        }
+    }
+
+    pub fn for_user(&self, user: User) -> Self {
+        Self {
+            project: self.project.for_operation(OperationContext { user, ..self.project.context().clone() }),
+            ..self.clone()
+        }
+    }
+
+    pub fn for_clients(&self) -> Result<Self> {
+        Ok(Self { project: self.project.for_clients()?, ..self.clone() })
     }
 
     /// It fails if there is no such environment.

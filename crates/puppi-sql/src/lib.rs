@@ -22,6 +22,7 @@ mod renaming;
 mod rows;
 mod session;
 mod settings;
+pub mod system;
 mod tables;
 mod types;
 

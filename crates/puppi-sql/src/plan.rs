@@ -23,6 +23,7 @@ pub(crate) struct Inputs<'a> {
     pub now: puppi_core::Timestamp,
     pub tables: &'a Tables,
     pub parameters: &'a [Typed],
+    pub inferred: std::cell::RefCell<std::collections::BTreeMap<usize, crate::types::Type>>,
 }
 
 #[derive(Clone)]
@@ -121,7 +122,15 @@ impl Plan {
                 };
                 let Inputs { state, now, tables, parameters, .. } = *inputs;
                 plan(Planner::new(
-                    &Context { state, now, source: &source, tables, parameters, columns_named: Default::default() },
+                    &Context {
+                        state,
+                        now,
+                        source: &source,
+                        tables,
+                        parameters,
+                        columns_named: Default::default(),
+                        inferred: &inputs.inferred,
+                    },
                     query,
                 ))
             };

@@ -16,12 +16,11 @@ use crate::cursor::CursorQuery;
 use crate::errors::does_not_parse;
 use crate::planner::CLOCKS;
 use crate::settings::Settings;
-use crate::{Sql, dialect};
+use crate::system::types::ClientType;
+use crate::{Sql, dialect, system};
 
 /// The table that a parsed predicate is about.
 pub const CHECKED_ROWS: &str = "puppi_checked_rows";
-/// What the names of the tables of `information_schema` start with.
-pub const LISTINGS: &str = "information_schema/";
 
 #[derive(Debug, Clone)]
 pub(crate) enum Syntax {
@@ -71,7 +70,24 @@ impl Query {
     /// Whether it asks which tables there are.
     pub fn lists_tables(&self) -> bool {
         let shows = matches!(&self.syntax, Syntax::Statement(own) if matches!(**own, Statement::ShowTables { .. }));
-        shows || self.found.tables.iter().any(|name| is_listing(name))
+        let (Found { tables, calls, names_an_oid, .. }, is_client) = (&self.found, self.settings.is_client);
+        let calls_one =
+            is_client && (*names_an_oid || calls.iter().any(|(name, count)| *count > 0 && system::is_function(name)));
+        shows || calls_one || tables.iter().any(|name| system::table_named(name, is_client).is_some())
+    }
+
+    /// The greatest number among `$1`, `$2` and so on.
+    pub fn parameter_count(&self) -> usize {
+        self.found.parameters
+    }
+
+    /// With its parameters cast to these types. Text takes the type of what it meets.
+    pub fn with_parameter_types(mut self, types: &[Option<ClientType>]) -> Self {
+        let name = |own: &Option<ClientType>| {
+            own.filter(|own| own.is_list || own.item.category != "S").map(ClientType::spelling)
+        };
+        self.settings.parameter_types = types.iter().map(name).collect();
+        self
     }
 
     /// Whether it calls a function such as `now()` or `random()`.
@@ -115,10 +131,6 @@ pub(crate) fn read_only() -> Error {
     Error::failed("SQL here is read-only: only a query such as `select` is allowed")
 }
 
-fn is_listing(name: &str) -> bool {
-    name.to_lowercase().starts_with(LISTINGS)
-}
-
 pub(crate) fn table_name(name: &ObjectName) -> String {
     name.0.iter().filter_map(|part| part.as_ident()).map(|part| &part.value).join("/")
 }
@@ -148,6 +160,8 @@ struct Found {
     /// With the number of arguments.
     calls: Vec<(String, usize)>,
     has_window: bool,
+    names_an_oid: bool,
+    parameters: usize,
     /// For each query that is being visited, the names in its `with`, and how many of those can be read by now.
     ctes: Vec<(Vec<String>, usize)>,
 }
@@ -202,6 +216,10 @@ impl Visitor for Found {
                     call.name.0.last().and_then(|own| own.as_ident()).map(|own| (own.value.to_lowercase(), count)),
                 );
                 self.has_window |= call.over.is_some();
+            }
+            Expr::Cast { data_type, .. } => self.names_an_oid |= data_type.to_string().to_lowercase().contains("reg"),
+            Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) => {
+                self.parameters = self.parameters.max(name.trim_start_matches('$').parse::<u16>().unwrap_or(0).into())
             }
             Expr::Identifier(name) => self.columns.push(name.value.clone()),
             Expr::CompoundIdentifier(path) => self.columns.extend(path.last().map(|name| name.value.clone())),
@@ -261,7 +279,13 @@ impl Sql {
                 .columns
                 .iter()
                 .any(|name| name.to_lowercase().starts_with("current_") && changes(&(name.to_lowercase(), 0)));
-        let tables = found.tables.iter().filter(|name| !is_listing(name)).unique().cloned().collect();
+        let tables = found
+            .tables
+            .iter()
+            .filter(|name| system::table_named(name, self.settings.is_client).is_none())
+            .unique()
+            .cloned()
+            .collect();
         let (written, text) = (text.to_owned(), CursorQuery::new(text, &GenericDialect)?);
         Ok(Query { syntax, written, settings: self.settings.clone(), found, tables, volatile, text })
     }

@@ -60,6 +60,11 @@ impl Rows {
         self.stored_columns().map(|columns| general(&columns))
     }
 
+    /// As the query gave them, though two are the same.
+    pub fn names(&self) -> Vec<String> {
+        self.schema.fields().iter().map(|field| Mark::repeated_name(field).unwrap_or(field.name()).clone()).collect()
+    }
+
     pub(super) fn stored_columns(&self) -> Result<Vec<ReadColumn>> {
         let each = |(field, array): (&Arc<Field>, _)| {
             let encoding = from_arrow::observe_to_store(&marked(field, None), array, None)?.observed.encoding;

@@ -24,41 +24,66 @@ use crate::errors::explain;
 use crate::execution::{Execution, Splitting, memory, pool};
 use crate::optimizer::optimize;
 use crate::plan::{Inputs, Plan};
+use crate::planner::Typed;
 use crate::query::Query;
 use crate::rows::{Rows, Shown};
 use crate::settings::{Settings, constant};
+use crate::system::types::ClientType;
+use crate::system::{Client, ListedTable, Listing, MemoryTable};
 use crate::tables::annotated::{self, ANNOTATED};
 use crate::tables::source::Source;
-use crate::types::Type;
 
 /// Below this many rows for each core, splitting a query costs more than it saves.
 pub const ROWS_FOR_A_CORE: u64 = 100_000;
 
 /// The tables that a query may read, by the name that it reads them under.
 #[derive(Debug, Clone, Default)]
-pub struct Tables(HashMap<String, Table>);
+pub struct Tables {
+    stored: HashMap<String, Table>,
+    in_memory: HashMap<String, MemoryTable>,
+    /// What the system's tables list. By default it is the stored tables.
+    pub listing: Option<Arc<Listing>>,
+    pub client: Arc<Client>,
+}
 
 impl Tables {
+    pub fn for_client(client: Arc<Client>) -> Self {
+        Self { client, ..Self::default() }
+    }
+
     pub fn insert(&mut self, name: impl Into<String>, table: &Table) {
-        self.0.insert(name.into(), table.clone());
+        self.stored.insert(name.into(), table.clone());
     }
 
     pub fn get(&self, name: &str) -> Result<&Table> {
-        let spelt = self.0.get(name).or_else(|| self.0.get(name.strip_prefix("public/")?));
-        spelt.or_else(|| self.0.get(table_named(name, self.names())?)).ok_or_else(|| {
+        let spelt = self.stored.get(name).or_else(|| self.stored.get(name.strip_prefix("public/")?));
+        spelt.or_else(|| self.stored.get(table_named(name, self.names())?)).ok_or_else(|| {
             Error::failed(format!("the table \"{name}\" is not an input here"))
                 .hint(format!("name it with ctx.input(\"{name}\"), or add it to deps"))
-                .suggest(name, self.0.keys())
+                .suggest(name, self.stored.keys())
         })
+    }
+
+    pub fn insert_rows(&mut self, name: impl Into<String>, rows: MemoryTable) {
+        self.in_memory.insert(name.into(), rows);
+    }
+
+    pub(crate) fn in_memory(&self, name: &str) -> Option<&MemoryTable> {
+        self.in_memory.get(name)
+    }
+
+    pub(crate) fn listing(&self) -> Arc<Listing> {
+        let listed = |(key, table): (&String, &Table)| ListedTable::stored(key, None, table.observed(), None);
+        self.listing.clone().unwrap_or_else(|| Arc::new(self.stored.iter().map(listed).collect()))
     }
 
     /// Of them all.
     pub fn rows(&self) -> u64 {
-        self.0.values().map(Table::rows).sum()
+        self.stored.values().map(Table::rows).sum()
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
-        self.0.keys()
+        self.stored.keys()
     }
 
     /// The table whose rows a name gives, as they are or annotated.
@@ -97,8 +122,18 @@ pub struct Output<'a> {
 
 impl Sql {
     pub fn new() -> Result<Self> {
+        Self::with_memory(1)
+    }
+
+    /// For the clients of PostgreSQL's protocol. They have memory of their own, so that none of them can starve a run.
+    pub fn for_clients() -> Result<Self> {
+        Self::with_memory(2).map(|own| own.with(Settings { is_client: true, ..Settings::default() }))
+    }
+
+    /// With one of so many parts of the memory that SQL may take.
+    fn with_memory(parts: usize) -> Result<Self> {
         let mut config = SessionConfig::new().with_default_catalog_and_schema("puppi", "none");
-        let runtime = memory::runtime(config.options_mut())?;
+        let runtime = memory::runtime(config.options_mut(), parts)?;
         // A join finds a key that is a number by its place in an array, which is smaller than a hash table down to this density.
         config.options_mut().execution.perfect_hash_join_min_key_density = 0.1;
         config.options_mut().execution.perfect_hash_join_small_build_threshold = 1 << 18;
@@ -166,6 +201,24 @@ impl Sql {
         self.start(&query.into(), tables, parameters).await
     }
 
+    /// The type that each parameter meets in the query. It is text where nothing tells.
+    pub fn parameter_types(&self, query: &Query, tables: &Tables) -> Vec<ClientType> {
+        let parameters = (0..query.parameter_count()).map(Typed::stand_in).collect_vec();
+        let inputs = Inputs {
+            state: &self.state,
+            now: chrono::Utc::now(),
+            tables,
+            parameters: &parameters,
+            inferred: Default::default(),
+        };
+        // A fault shows again when the query is planned with its types.
+        let _ = Plan::from(query).logical(&inputs);
+        let inferred = inputs.inferred.borrow();
+        (0..parameters.len())
+            .map(|at| inferred.get(&at).map_or(ClientType::named("text"), ClientType::of_value))
+            .collect()
+    }
+
     /// Runs a plan here, and gives all its rows.
     pub(crate) async fn fetch(&self, plan: &Plan, tables: &Tables) -> Result<Vec<Vec<Value<'static>>>> {
         self.start(plan, tables, &[]).await?.collect().await
@@ -227,10 +280,12 @@ impl Sql {
         parameters: &[Value<'_>],
     ) -> Result<Rows> {
         // Text from a program takes the type of what it meets, as text in quotes does.
-        let parameter =
-            |value| constant(value).map(|own| if own.kind == Type::Text { own.with_kind(Type::Quoted) } else { own });
+        let parameter = |value: &Value| match value {
+            Value::Text(text) => Ok(Typed::text(text)),
+            other => constant(other),
+        };
         let parameters: Vec<_> = parameters.iter().map(parameter).try_collect()?;
-        let inputs = Inputs { state: &self.state, now, tables, parameters: &parameters };
+        let inputs = Inputs { state: &self.state, now, tables, parameters: &parameters, inferred: Default::default() };
         let logical = plan.logical(&inputs)?;
         let (query, shown) = match &logical {
             LogicalPlan::Explain(own) => (&*own.plan, Shown::Steps),

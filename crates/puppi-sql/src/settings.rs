@@ -23,6 +23,12 @@ pub(crate) struct Settings {
     pub cursor: Option<Cursor>,
     pub declared_cursor: Option<ColumnType>,
     pub partition: Option<Partition>,
+    /// Whether it comes from a client of PostgreSQL's protocol, which has the system's functions and PostgreSQL's names for columns.
+    #[serde(skip)]
+    pub is_client: bool,
+    /// What `$1` and so on are cast to.
+    #[serde(skip)]
+    pub parameter_types: Vec<Option<String>>,
 }
 
 impl Settings {

@@ -367,7 +367,7 @@ pub enum Command {
     Migrate,
     /// Serve the web page and the API, fire schedules and post alerts
     Serve {
-        /// The address to listen on; any but loopback needs PUPPI_TOKEN
+        /// The address to listen on; any but loopback needs a named token or PUPPI_TOKEN
         #[arg(long, default_value = "127.0.0.1")]
         host: String,
         /// The port to listen on; 0 takes a free one
@@ -376,6 +376,20 @@ pub enum Command {
         /// Answer to this host name too, such as a proxy's
         #[arg(long, value_name = "NAME")]
         allow_host: Vec<String>,
+        /// Answer queries in PostgreSQL's protocol on this port too; 0 takes a free one
+        #[arg(long, value_name = "N")]
+        sql_port: Option<u16>,
+        /// Serve both ports with TLS, with this certificate in PEM
+        #[arg(long, value_name = "FILE", requires = "tls_key")]
+        tls_cert: Option<PathBuf>,
+        /// The certificate's private key, in PEM
+        #[arg(long, value_name = "FILE", requires = "tls_cert")]
+        tls_key: Option<PathBuf>,
+    },
+    /// Give people and tools their own tokens for the page, the API and the SQL port
+    Token {
+        #[command(subcommand)]
+        action: TokenAction,
     },
     /// Be a part of a cluster that runs SQL
     #[cfg(feature = "ballista")]
@@ -411,6 +425,25 @@ impl SelectionFlags {
     pub fn split(self) -> (Vec<String>, Vec<String>) {
         ([self.selectors, self.select].concat(), self.exclude)
     }
+}
+
+#[derive(Subcommand)]
+pub enum TokenAction {
+    /// Make a token, and show it this once
+    Create {
+        /// Whom it is for, as the history will name them
+        name: String,
+        /// A viewer reads what is published, an operator also runs and releases, and an admin also deploys
+        #[arg(long, default_value = "viewer", value_parser = ["viewer", "operator", "admin"])]
+        role: String,
+    },
+    /// List who has a token
+    List,
+    /// End a token, also for those who are using it
+    Revoke {
+        /// Whose it is
+        name: String,
+    },
 }
 
 #[derive(Subcommand)]
@@ -482,7 +515,10 @@ impl Command {
     /// Whether it is about all environments, or names its own.
     pub fn is_of_whole_project(&self) -> bool {
         use Command::*;
-        matches!(self, Env { .. } | Promote { .. } | Gc { .. } | Verify | Backup { .. } | Restore { .. } | Migrate)
+        matches!(
+            self,
+            Env { .. } | Token { .. } | Promote { .. } | Gc { .. } | Verify | Backup { .. } | Restore { .. } | Migrate
+        )
     }
 
     /// Whether it may move latest, hold a write or change a quarantine.

@@ -47,7 +47,7 @@ fn main() {
         terminal.error(&error);
         match error.kind {
             ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Project => Exit::Usage,
-            ErrorKind::Failed | ErrorKind::Invalid | ErrorKind::Unavailable => Exit::Failed,
+            ErrorKind::Failed | ErrorKind::Forbidden | ErrorKind::Invalid | ErrorKind::Unavailable => Exit::Failed,
             ErrorKind::Interrupted => Exit::Interrupted,
         }
     });

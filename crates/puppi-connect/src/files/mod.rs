@@ -52,6 +52,7 @@ use self::csv::clues::{Clues, Findings, Reading, Readings};
 pub use self::draft::{save, save_stored};
 pub use self::feed::{FileBatch, FileFeed, LocalFile};
 pub use self::infer::{Inferred, infer};
+pub(crate) use self::open::resolve;
 use self::open::{Input, Opened};
 pub use self::open::{escape_pattern, is_named_by};
 pub(crate) use self::sink::sink;

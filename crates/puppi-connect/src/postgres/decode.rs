@@ -37,23 +37,32 @@ pub struct Field {
     declared_json: bool,
 }
 
+/// The type that one of PostgreSQL's is read as, and what the server is to make of it first.
+fn kind_of(given: &Type) -> Option<(ColumnType, &'static str)> {
+    use ColumnType::*;
+    Some(match *given {
+        Type::BOOL => (Boolean, "{}"),
+        Type::INT2 | Type::INT4 | Type::INT8 => (Integer, "{}::bigint"),
+        Type::FLOAT4 | Type::FLOAT8 => (Float, "{}"),
+        Type::BYTEA => (Binary, "{}"),
+        Type::DATE => (Date, "{}"),
+        Type::TIME => (Time, "{}"),
+        Type::TIMESTAMP | Type::TIMESTAMPTZ => (Timestamp, "{}"),
+        Type::INTERVAL => (Interval, "{}"),
+        Type::NUMERIC => (Decimal, "{}::text"),
+        Type::JSON | Type::JSONB => (Json, "{}::text"),
+        Type::TSTZ_RANGE | Type::TS_RANGE | Type::DATE_RANGE => (String, RANGE_IN_ISO),
+        Type::VOID => (String, "{}::text"),
+        _ => return None,
+    })
+}
+
 impl Field {
     /// A type with no counterpart comes as its own text, and arrays and rows as JSON.
     pub fn new(given: &columns::Column, declared: Option<ColumnType>) -> Self {
         use ColumnType::*;
-        let (kind, sent_as) = match *given.kind.as_ref().unwrap_or(&Type::UNKNOWN) {
-            Type::BOOL => (Boolean, "{}"),
-            Type::INT2 | Type::INT4 | Type::INT8 => (Integer, "{}::bigint"),
-            Type::FLOAT4 | Type::FLOAT8 => (Float, "{}"),
-            Type::BYTEA => (Binary, "{}"),
-            Type::DATE => (Date, "{}"),
-            Type::TIME => (Time, "{}"),
-            Type::TIMESTAMP | Type::TIMESTAMPTZ => (Timestamp, "{}"),
-            Type::INTERVAL => (Interval, "{}"),
-            Type::NUMERIC => (Decimal, "{}::text"),
-            Type::JSON | Type::JSONB => (Json, "{}::text"),
-            Type::TSTZ_RANGE | Type::TS_RANGE | Type::DATE_RANGE => (String, RANGE_IN_ISO),
-            Type::VOID => (String, "{}::text"),
+        let (kind, sent_as) = match given.kind.as_ref().and_then(kind_of) {
+            Some(known) => known,
             _ if ["A", "C", "P"].contains(&&*given.category) => (Json, "to_jsonb({})::text"),
             _ => (String, "{}::text"),
         };
@@ -111,6 +120,34 @@ impl Field {
         let encoding = Encoding::plain(self.kind);
         Ok(Column::typed(&self.name, arrays::build(&values, encoding), encoding))
     }
+}
+
+/// A value in the binary form of the type with this oid. `None` if it is no such value.
+pub fn binary_value(bytes: &[u8], oid: u32) -> Option<Value<'_>> {
+    let kind = match Type::from_oid(oid)? {
+        Type::INT2 => return types::int2_from_sql(bytes).ok().map(|own| Value::Integer(own.into())),
+        Type::INT4 => return types::int4_from_sql(bytes).ok().map(|own| Value::Integer(own.into())),
+        Type::OID => return types::oid_from_sql(bytes).ok().map(|own| Value::Integer(own.into())),
+        Type::UUID => return Some(Value::Text(uuid::Uuid::from_slice(bytes).ok()?.to_string().into())),
+        Type::NUMERIC => return numeric(bytes).map(|text| Value::Text(text.into())),
+        Type::JSONB => return binary_value(bytes.get(1..)?, Type::TEXT.oid()),
+        Type::JSON => ColumnType::String,
+        other => kind_of(&other).map_or(ColumnType::String, |(kind, _)| kind),
+    };
+    Field { name: String::new(), kind, sent_as: "", declared_json: false }.value(bytes)
+}
+
+/// From digits in base 10,000, after their count, the power of the first, the sign and the scale.
+fn numeric(bytes: &[u8]) -> Option<String> {
+    let words: Vec<_> = bytes.as_chunks().0.iter().map(|own| i16::from_be_bytes(*own)).collect();
+    let [_, power, sign @ (0 | 0x4000), scale @ 0..=i16::MAX, ref digits @ ..] = words[..] else { return None };
+    let group = |own: i32| {
+        format!("{:04}", usize::try_from(i32::from(power) - own).ok().and_then(|at| digits.get(at)).unwrap_or(&0))
+    };
+    let whole: String = (0..=i32::from(power.max(0))).rev().map(group).collect();
+    let fraction: String =
+        (1..).flat_map(|own| group(-own).into_bytes()).take(scale as usize).map(char::from).collect();
+    Some(format!("{}{whole}{}{fraction}", if sign == 0 { "" } else { "-" }, if scale > 0 { "." } else { "" }))
 }
 
 pub fn decode(fields: &[Field], rows: &[Row]) -> Result<Chunk> {

@@ -86,6 +86,11 @@ pub fn encode(batch: &Batch, targets: &[TableColumn]) -> Result<BytesMut> {
     Ok(out)
 }
 
+/// A value that is not null, in the binary form of the type with this oid. `None` if it does not fit.
+pub fn write_binary(out: &mut BytesMut, value: &Value, oid: u32) -> Option<()> {
+    write(out, value, &Type::from_oid(oid)?)
+}
+
 fn write(out: &mut BytesMut, value: &Value, target: &Type) -> Option<()> {
     match (value, target) {
         (_, &Type::JSON | &Type::JSONB) => {
@@ -122,12 +127,17 @@ fn write(out: &mut BytesMut, value: &Value, target: &Type) -> Option<()> {
 fn numeric(out: &mut BytesMut, text: &str) -> Option<()> {
     let (negative, whole, fraction) = decimal_parts(text)?;
     let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
-    let header = [(before + after) as i16, before as i16 - 1, if negative { 0x4000 } else { 0 }, fraction.len() as i16];
-    header.into_iter().for_each(|part| out.put_i16(part));
     let padding = std::iter::repeat_n(b'0', before * 4 - whole.len());
     let mut digits = padding.chain(whole.bytes()).chain(fraction.bytes()).chain(std::iter::repeat(b'0'));
-    for _ in 0..before + after {
-        out.put_i16(digits.by_ref().take(4).fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')));
-    }
+    let groups: Vec<i16> = (0..before + after)
+        .map(|_| digits.by_ref().take(4).fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')))
+        .collect();
+    // PostgreSQL leaves out the groups of zeros at both ends, and its clients count on that.
+    let (groups, weight) = match groups.iter().position(|own| *own != 0).zip(groups.iter().rposition(|own| *own != 0)) {
+        Some((first, last)) => (&groups[first..=last], before as i16 - 1 - first as i16),
+        None => (&[][..], 0),
+    };
+    let header = [groups.len() as i16, weight, if negative { 0x4000 } else { 0 }, fraction.len() as i16];
+    header.iter().chain(groups).for_each(|part| out.put_i16(*part));
     Some(())
 }

@@ -12,6 +12,8 @@ mod source;
 mod table;
 mod turn;
 
+pub use self::decode::binary_value;
+pub use self::encode::write_binary;
 pub use self::sink::sink;
 pub use self::source::source;
 

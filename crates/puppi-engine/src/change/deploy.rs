@@ -1,5 +1,6 @@
 //! Deploying the working tree, and activating a deployment.
 
+use puppi_core::user::{User, UserRole};
 use std::collections::HashMap;
 use std::fs;
 use std::sync::Arc;
@@ -58,6 +59,8 @@ pub struct Overview {
     pub version: &'static str,
     pub environment: String,
     pub deployment: Option<DeploymentId>,
+    /// Who is asking.
+    pub user: User,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -103,6 +106,7 @@ impl Project {
         activate: bool,
         expect: Option<Digest>,
     ) -> Result<Activation> {
+        self.user().require(UserRole::Admin, "deploy")?;
         let Loaded { manifest, code, .. } = loaded;
         self.refresh_editor_files();
         let mut commit = self.begin_commit().await?;
@@ -185,6 +189,7 @@ impl Project {
             version: env!("CARGO_PKG_VERSION"),
             environment: self.environment().to_string(),
             deployment: active.map(|active| active.id),
+            user: self.user().clone(),
         })
     }
 

@@ -158,15 +158,24 @@ impl Project {
         catalog: &mut Transaction,
         graph: &Graph,
     ) -> Result<Vec<(AssetSummary, Vec<PartitionSummary>)>> {
-        let (states, inboxes, mut failures) =
-            (catalog.states().await?, catalog.inboxes().await?, catalog.failures().await?);
+        let states = catalog.states().await?;
+        self.summaries_of(catalog, graph, &states).await
+    }
+
+    pub(crate) async fn summaries_of(
+        &self,
+        catalog: &mut Transaction,
+        graph: &Graph,
+        states: &HashMap<AssetKey, AssetState>,
+    ) -> Result<Vec<(AssetSummary, Vec<PartitionSummary>)>> {
+        let (inboxes, mut failures) = (catalog.inboxes().await?, catalog.failures().await?);
         let outside = self.outside();
         let mut of_partitions = HashMap::new();
         for asset in graph.iter().filter(|asset| asset.partition.is_some()).collect_vec() {
             of_partitions.insert(asset.key.clone(), partitions::summaries(catalog, graph, asset, &outside).await?);
         }
         let reason = |key: &AssetKey| partitions::reason(of_partitions.get(key)?);
-        let staleness = staleness::of_all(graph, &states, reason, |reads| outside.digest(reads));
+        let staleness = staleness::of_all(graph, states, reason, |reads| outside.digest(reads));
         let awaits_decision = |key: &AssetKey| states.get(key).is_some_and(|state| state.in_question().is_some());
         let mut held_up_by = graph.marked_upstream(awaits_decision, 10);
         let summary = |asset @ Asset { key, .. }: &Asset| {

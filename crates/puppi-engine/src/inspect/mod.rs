@@ -15,5 +15,6 @@ pub(crate) mod quarantine;
 pub(crate) mod query;
 pub(crate) mod runs;
 mod set_aside;
+mod status;
 pub(crate) mod suggest;
 mod working_tree;

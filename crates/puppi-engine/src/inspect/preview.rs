@@ -10,7 +10,6 @@ use ts_rs::TS;
 
 use super::assets::ColumnSummary;
 use crate::Project;
-use crate::store::reading::{find, never_built};
 
 /// A longer cell is cut unless its row is asked for alone, and a page of wide rows has fewer of them.
 const CELL_BYTES: usize = 2_000;
@@ -42,11 +41,7 @@ impl Project {
     pub async fn preview(&self, key: &str, id: Option<MaterializationId>, offset: u64, limit: u64) -> Result<Preview> {
         let (mut reading, deployment) = self.reading().await?;
         let asset = deployment.manifest.assets.find_table(key)?;
-        let state = reading.catalog.state(&asset.key).await?;
-        let found = match id {
-            Some(id) => find(&mut reading.catalog, &asset.key, id).await?,
-            None => state.latest.as_ref().or(state.first_held()).cloned().ok_or_else(|| never_built(&asset.key))?,
-        };
+        let found = self.shown_write(&mut reading.catalog, &asset.key, id).await?;
         let (materialization, table) = (found.id, reading.open(found, asset.schema()).await?.table);
         reading.close().await?;
 

@@ -14,7 +14,6 @@ use serde::Serialize;
 use ts_rs::TS;
 
 use crate::Project;
-use crate::store::reading::{find, never_built};
 
 #[derive(Debug, Serialize, TS)]
 pub struct AssetProfile {
@@ -51,10 +50,7 @@ impl Project {
         let (mut reading, deployment) = self.reading().await?;
         let asset = deployment.manifest.assets.find_table(key)?;
         let state = reading.catalog.state(&asset.key).await?;
-        let found = match id {
-            Some(id) => find(&mut reading.catalog, &asset.key, id).await?,
-            None => state.latest.as_ref().or(state.first_held()).cloned().ok_or_else(|| never_built(&asset.key))?,
-        };
+        let found = self.shown_write(&mut reading.catalog, &asset.key, id).await?;
         let (materialization, at, table) = (found.id, found.write.at, reading.open(found, asset.schema()).await?.table);
         reading.close().await?;
         let profile = profiles(&table, &[Part { file: None, rows: table.rows() }], at).await?.remove(0);

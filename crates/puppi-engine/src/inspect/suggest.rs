@@ -32,7 +32,7 @@ pub struct Suggestion {
     /// As the `checks` option takes them.
     #[ts(type = "Record<string, unknown>")]
     pub checks: Map<String, serde_json::Value>,
-    /// The same, as TypeScript.
+    /// The same, in the asset's language.
     pub code: String,
 }
 

@@ -5,3 +5,4 @@ mod files;
 pub(crate) mod locations;
 pub(crate) mod reading;
 pub(crate) mod reserve;
+pub(crate) mod snapshots;

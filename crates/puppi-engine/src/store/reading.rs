@@ -54,6 +54,20 @@ impl Project {
         reading.close().await.map(|()| opened)
     }
 
+    /// The one that a user named, or else latest, or else the held write, if they may read it.
+    pub(crate) async fn shown_write(
+        &self,
+        catalog: &mut Transaction,
+        key: &AssetKey,
+        id: Option<MaterializationId>,
+    ) -> Result<Materialization> {
+        let found = match catalog.latest(key).await? {
+            Some(latest) if id.is_none_or(|id| id == latest.id) => return Ok(latest),
+            _ => newest_or(catalog, key, id).await?,
+        };
+        self.check_may_read(&found).map(|()| found)
+    }
+
     pub(crate) async fn reading(&self) -> Result<(Reading<'_>, puppi_core::declare::deployment::Deployment)> {
         let mut reading = self.try_reading().await?.ok_or_else(nothing_deployed)?;
         let deployment = reading.catalog.active().await?.ok_or_else(nothing_deployed)?;

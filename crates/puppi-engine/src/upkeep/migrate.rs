@@ -170,5 +170,8 @@ async fn copy_history(source: &mut Transaction, mut target: Transaction) -> Resu
     if target.copy(None).await? != history {
         return Err(Error::failed("the copy of the catalog differs from the original, and was undone"));
     }
+    for token in source.tokens().await? {
+        target.add_token(&token).await?;
+    }
     target.put_setting(COPIED, &history.to_string()).await.map(|()| target)
 }

@@ -12,7 +12,12 @@ fn open(folder: &std::path::Path) -> puppi_engine::Project {
     let (environment, reporter) = (Default::default(), std::sync::Arc::new(|_: puppi_engine::Report<'_>| {}));
     puppi_engine::Project::find(
         folder,
-        puppi_engine::OperationContext { environment, user: "tester".into(), reporter, arguments: Default::default() },
+        puppi_engine::OperationContext {
+            environment,
+            user: puppi_core::user::User::admin("tester"),
+            reporter,
+            arguments: Default::default(),
+        },
     )
     .unwrap()
 }

@@ -388,7 +388,7 @@ export type EnvironmentSummary = {
   deployment: DeploymentId | null;
 };
 
-export type ErrorKind = "usage" | "not_found" | "project" | "failed" | "unavailable" | "interrupted";
+export type ErrorKind = "usage" | "not_found" | "forbidden" | "project" | "failed" | "unavailable" | "interrupted";
 
 export type Evidence = {
   key: AssetKey;
@@ -599,7 +599,14 @@ export type OnChange = "replace" | "append";
 
 export type Outcome = "pass" | "fail" | "not_run";
 
-export type Overview = { name: string; version: string; environment: string; deployment: DeploymentId | null };
+export type Overview = {
+  name: string;
+  version: string;
+  environment: string;
+  deployment: DeploymentId | null;
+  /** Who is asking. */
+  user: User;
+};
 
 /** How many of an asset's partitions are in each state. */
 export type PartitionCounts = { by: Period; current: number; stale: number; missing: number; held: number };
@@ -1016,7 +1023,7 @@ export type Suggestion = {
   writes: number;
   /** As the `checks` option takes them. */
   checks: Record<string, unknown>;
-  /** The same, as TypeScript. */
+  /** The same, in the asset's language. */
   code: string;
 };
 
@@ -1036,6 +1043,15 @@ export type UnitTestResult = {
 };
 
 export type Unplannable = { key: AssetKey; error: string };
+
+export type User = {
+  /** Whom the history names. */
+  name: string;
+  role: UserRole;
+};
+
+/** Each may do all that those before it may. */
+export type UserRole = "viewer" | "operator" | "admin";
 
 export type WorkingTree = {
   /** How the server's folder differs from the active deployment. */

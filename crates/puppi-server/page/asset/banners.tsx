@@ -1,10 +1,11 @@
 /** What awaits a decision about an asset, with the ways out. */
 
 import type { ComponentChildren } from "preact";
+import { isAtLeast } from "../api/roles.ts";
 import type { AssetDetail, MaterializationSummary } from "../api/types.ts";
 import { parameter } from "../shell/address.ts";
 import { iconOf, type State, toneOf } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { blocking } from "../widgets/checks.tsx";
 import { storedError } from "../widgets/hints.tsx";
 import { joined } from "../widgets/joined.ts";
@@ -48,9 +49,11 @@ export function banners(asset: AssetDetail): ComponentChildren {
         "set aside",
         `${count(asset.set_aside, "row")} set aside`,
         <p>Readers get {asset.latest} without them.</p>,
-        <a class="button" href={assetAddress(asset.key, { tab: "set-aside" })}>
-          See them
-        </a>,
+        isAtLeast("operator") && (
+          <a class="button" href={assetAddress(asset.key, { tab: "set-aside" })}>
+            See them
+          </a>
+        ),
       ),
     upstream.length > 0 &&
       banner("held up", "It is held up", <p>A write awaits a decision in {assetLinks(upstream, upstream.length)}.</p>),
@@ -83,12 +86,12 @@ function decision(
 export function waysOut(asset: AssetDetail, write: MaterializationSummary, look?: "primary"): ComponentChildren {
   const alreadyThere = parameter("tab") === "offending" && shownWrite(asset) === write;
   return [
-    !alreadyThere && (
+    !alreadyThere && isAtLeast("operator") && (
       <a class="button" href={assetAddress(asset.key, { tab: "offending", write: write.id })}>
         See why
       </a>
     ),
-    asset.held_writes.includes(write.id) && button("cross", "Reject", () => askToReject(asset, write)),
-    button("unlock", "Release", () => askToRelease(asset, write), look),
+    asset.held_writes.includes(write.id) && operatorButton("cross", "Reject", () => askToReject(asset, write)),
+    operatorButton("unlock", "Release", () => askToRelease(asset, write), look),
   ];
 }

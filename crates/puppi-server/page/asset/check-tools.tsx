@@ -5,7 +5,7 @@ import { check, exportContract, suggest } from "../api/commands.ts";
 import { Failure } from "../api/http.ts";
 import type { AssetDetail } from "../api/types.ts";
 import { redraw } from "../drawing.ts";
-import { button } from "../widgets/buttons.tsx";
+import { button, operatorButton } from "../widgets/buttons.tsx";
 import { checkList } from "../widgets/checks.tsx";
 import { copyButton } from "../widgets/copy.tsx";
 import { dialogTitle, openDialog } from "../widgets/dialog.tsx";
@@ -27,8 +27,8 @@ export function checkTools({ key, declared_at }: AssetDetail): VNode {
     null,
     <div class="explanation">
       <div class="actions">
-        {button("plus", "Suggest checks", () => show(`Checks for ${key}`, suggested))}
-        {button("check", "Check latest", () => show(`The working tree's checks on ${key}`, checked))}
+        {operatorButton("plus", "Suggest checks", () => show(`Checks for ${key}`, suggested))}
+        {operatorButton("check", "Check latest", () => show(`The working tree's checks on ${key}`, checked))}
         {button("destination", "Export the contract", () => show(`The contract of ${key}`, exported))}
       </div>
     </div>,

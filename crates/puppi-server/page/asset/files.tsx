@@ -2,11 +2,12 @@
 
 import type { ComponentChildren } from "preact";
 import * as queries from "../api/queries.ts";
+import { isAtLeast } from "../api/roles.ts";
 import type { AssetDetail, DeliveredFile, DeliveredFiles, FileState } from "../api/types.ts";
 import { askToRunAsset } from "../runs/start.tsx";
 import { amend, here, parameter } from "../shell/address.ts";
 import { badge, type State } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { searchBox } from "../widgets/fields.tsx";
 import { card } from "../widgets/frames.tsx";
 import { stateChip } from "../widgets/links.tsx";
@@ -35,7 +36,7 @@ export function filesTab(asset: AssetDetail): ComponentChildren {
     stateChip(here({ state: state === chosen ? null : state, from: null }), state === chosen, look, counts[state] ?? 0),
   );
   const held = findWrite(asset, asset.held);
-  const proposes = held && queries.evidence(asset, held, 0).value?.steps.some(isProposal);
+  const proposes = held && isAtLeast("operator") && queries.evidence(asset, held, 0).value?.steps.some(isProposal);
   return [
     card(
       "Files",
@@ -71,7 +72,7 @@ function fileTable(asset: AssetDetail, files: DeliveredFile[]): ComponentChildre
     return (
       <div class="actions">
         {write && waysOut(asset, write)}
-        {isRefused && button("undo", "Read again", () => askToRunAsset(asset, name))}
+        {isRefused && operatorButton("undo", "Read again", () => askToRunAsset(asset, name))}
       </div>
     );
   };

@@ -2,10 +2,11 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { startRun } from "../api/commands.ts";
+import { isAtLeast } from "../api/roles.ts";
 import type { AssetDetail, PartitionSummary } from "../api/types.ts";
 import { go, here, parameter } from "../shell/address.ts";
 import { badge, toneOf } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { confirmCommand } from "../widgets/dialog.tsx";
 import { field, formText, option } from "../widgets/fields.tsx";
 import { card } from "../widgets/frames.tsx";
@@ -91,13 +92,13 @@ function selection(asset: AssetDetail, chosen: PartitionSummary[]): VNode {
     <div class="spread calendar-choice">
       <p role="status">{words}</p>
       <div class="actions">
-        {only?.held && (
+        {only?.held && isAtLeast("operator") && (
           <a class="button" href={assetAddress(asset.key, { tab: "offending", write: only.held })}>
             See why it is held
           </a>
         )}
-        {only?.latest && button("undo", `Roll back ${only.name}`, () => askToRollBack(asset, only.name))}
-        {button("play", "Backfill", () => askToBackfill(asset, first?.name, last?.name), first && "primary")}
+        {only?.latest && operatorButton("undo", `Roll back ${only.name}`, () => askToRollBack(asset, only.name))}
+        {operatorButton("play", "Backfill", () => askToBackfill(asset, first?.name, last?.name), first && "primary")}
       </div>
     </div>
   );

@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { type Consent, replay } from "../api/commands.ts";
 import * as queries from "../api/queries.ts";
 import type { AssetDetail, Finding, Replayed } from "../api/types.ts";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { confirmChange } from "../widgets/change.tsx";
 import { field, formText } from "../widgets/fields.tsx";
 import { card } from "../widgets/frames.tsx";
@@ -26,14 +26,14 @@ export function setAsideTab(asset: AssetDetail): ComponentChildren {
   const ways = ({ detail }: Finding) => {
     const alike = `"@detail" = '${detail?.replaceAll("'", "''")}'`;
     return [
-      button("arrow", "Mend", () => askToReplay(asset, "Mend", alike)),
-      button("cross", "Discard", () => askToReplay(asset, "Discard", alike)),
+      operatorButton("arrow", "Mend", () => askToReplay(asset, "Mend", alike)),
+      operatorButton("cross", "Discard", () => askToReplay(asset, "Discard", alike)),
     ];
   };
   return [
     card(
       `${count(asset.set_aside, "row")} set aside`,
-      button("play", "Replay", () => askToReplay(asset, "Replay", ""), "primary"),
+      operatorButton("play", "Replay", () => askToReplay(asset, "Replay", ""), "primary"),
       <p class="note">Readers get {latest.id} without them. A replay publishes those that now pass.</p>,
     ),
     loaded(queries.evidence(asset, latest, rowsShown()), ({ set_aside }) =>

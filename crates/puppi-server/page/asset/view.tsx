@@ -1,11 +1,12 @@
 import type { ComponentChildren, VNode } from "preact";
 import * as queries from "../api/queries.ts";
+import { isAtLeast } from "../api/roles.ts";
 import type { AssetDetail, MaterializationSummary } from "../api/types.ts";
 import { askToRunAsset } from "../runs/start.tsx";
 import { parameter } from "../shell/address.ts";
 import type { View } from "../shell/view.ts";
 import { assetBadges } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { heading } from "../widgets/frames.tsx";
 import { assetAddress, choiceLink } from "../widgets/links.tsx";
 import { loaded } from "../widgets/notices.tsx";
@@ -30,8 +31,17 @@ interface Tab {
   draw: (asset: AssetDetail) => ComponentChildren;
   /** It shows the write that was picked. */
   ofOneWrite?: boolean;
+  /** It shows values that were never published. */
+  isEvidence?: boolean;
   applies?: (asset: AssetDetail) => boolean;
 }
+
+const PRODUCERS: Record<string, string> = {
+  sql: "SQL",
+  typescript: "TypeScript",
+  python: "Python",
+  postgres: "PostgreSQL",
+};
 
 const hasRows = ({ role }: AssetDetail) => role !== "destination";
 
@@ -51,14 +61,15 @@ const SUMMARY: Tab = { name: null, label: "Summary", draw: summaryTab, ofOneWrit
 const TABS: Tab[] = [
   SUMMARY,
   { name: "partitions", label: "Partitions", draw: partitionsTab, applies: (asset) => asset.partition_counts !== null },
-  rowsTab("offending", "Offending rows", offendingTab),
+  { ...rowsTab("offending", "Offending rows", offendingTab), isEvidence: true },
   {
     name: "set-aside",
     label: "Set aside",
     draw: setAsideTab,
+    isEvidence: true,
     applies: ({ set_aside }) => set_aside > 0 || parameter("tab") === "set-aside",
   },
-  rowsTab("diff", "Diff", diffTab),
+  { ...rowsTab("diff", "Diff", diffTab), isEvidence: true },
   rowsTab("preview", "Preview", previewTab),
   rowsTab("profile", "Profile", profileTab),
   {
@@ -76,7 +87,7 @@ export function assetView(key: string): View {
 }
 
 function page(asset: AssetDetail): ComponentChildren {
-  const tabs = TABS.filter((tab) => tab.applies?.(asset) ?? true);
+  const tabs = TABS.filter((tab) => (!tab.isEvidence || isAtLeast("operator")) && (tab.applies?.(asset) ?? true));
   const shown = tabs.find((tab) => tab.name === parameter("tab")) ?? SUMMARY;
   const link = (tab: Tab) =>
     choiceLink(assetAddress(asset.key, { tab: tab.name, write: parameter("write") }), tab === shown, tab.label);
@@ -96,7 +107,7 @@ function page(asset: AssetDetail): ComponentChildren {
 }
 
 function header(asset: AssetDetail): VNode {
-  const producer = { sql: "SQL", typescript: "TypeScript", postgres: "PostgreSQL" }[asset.producer] ?? asset.producer;
+  const producer = PRODUCERS[asset.producer] ?? asset.producer;
   return heading({
     above: <a href="/">Assets</a>,
     title: asset.key,
@@ -107,8 +118,13 @@ function header(asset: AssetDetail): VNode {
       <code>{asset.declared_at}</code>,
     ],
     actions: [
-      earlierLatests(asset).length > 0 && button("undo", "Roll back", () => askToRollBack(asset)),
-      button("play", "Run", () => askToRunAsset(asset), asset.held || asset.quarantined ? undefined : "primary"),
+      earlierLatests(asset).length > 0 && operatorButton("undo", "Roll back", () => askToRollBack(asset)),
+      operatorButton(
+        "play",
+        "Run",
+        () => askToRunAsset(asset),
+        asset.held || asset.quarantined ? undefined : "primary",
+      ),
     ],
   });
 }

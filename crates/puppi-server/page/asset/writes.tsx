@@ -1,6 +1,7 @@
 /** Which of an asset's writes a tab shows, and what each one is to the asset. */
 
 import type { ComponentChildren } from "preact";
+import { isAtLeast } from "../api/roles.ts";
 import type { AssetDetail, MaterializationSummary } from "../api/types.ts";
 import { go, here, parameter } from "../shell/address.ts";
 import type { State } from "../widgets/badges.tsx";
@@ -21,9 +22,12 @@ export function findWrite(asset: AssetDetail, id: string | null): Materializatio
   return asset.materializations.find((write) => write.id === id);
 }
 
+const mayRead = (write: MaterializationSummary | undefined) => write?.published || isAtLeast("operator");
+
 /** The one in the address, or else the held write, or else latest. */
 export function shownWrite(asset: AssetDetail): MaterializationSummary | undefined {
-  return findWrite(asset, parameter("write") ?? asset.held ?? asset.latest);
+  const wanted = findWrite(asset, parameter("write") ?? asset.held ?? asset.latest);
+  return mayRead(wanted) ? wanted : findWrite(asset, asset.latest);
 }
 
 export function noWrite(): ComponentChildren {
@@ -46,7 +50,7 @@ export function writePicker(asset: AssetDetail): ComponentChildren {
   const shown = shownWrite(asset);
   if (!shown) return null;
   const offered = asset.materializations.filter(
-    (write, index) => index < OFFERED || write === shown || write.id === asset.latest,
+    (write, index) => mayRead(write) && (index < OFFERED || write === shown || write.id === asset.latest),
   );
   return (
     <label class="picker">

@@ -4,7 +4,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { activate, forecast } from "../api/commands.ts";
 import type { Forecast } from "../api/types.ts";
 import { badge, iconOf, type State, toneOf } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { adminButton } from "../widgets/buttons.tsx";
 import { confirmChange } from "../widgets/change.tsx";
 import { checkDetail } from "../widgets/checks.tsx";
 import { card } from "../widgets/frames.tsx";
@@ -13,8 +13,8 @@ import { toast } from "../widgets/toast.tsx";
 import { count } from "../wording.ts";
 import { changeList } from "./changes.tsx";
 
-export function activateButton(id: string, look?: "primary"): VNode {
-  return button("layers", "Activate", () => askToActivate(id), look);
+export function activateButton(id: string, look?: "primary"): ComponentChildren {
+  return adminButton("layers", "Activate", () => askToActivate(id), look);
 }
 
 function askToActivate(id: string): void {

@@ -1,8 +1,9 @@
 import { createEnvironment } from "../api/commands.ts";
 import * as queries from "../api/queries.ts";
+import { isAtLeast } from "../api/roles.ts";
 import type { EnvironmentSummary } from "../api/types.ts";
 import type { View } from "../shell/view.ts";
-import { button } from "../widgets/buttons.tsx";
+import { adminButton } from "../widgets/buttons.tsx";
 import { confirmCommand } from "../widgets/dialog.tsx";
 import { field, formText } from "../widgets/fields.tsx";
 import { heading } from "../widgets/frames.tsx";
@@ -21,7 +22,9 @@ export function environmentsView(): View {
         {
           title: "Environment",
           cell: ({ name, parent }) => (
-            <strong class="row-link">{parent ? <a href={`/environments/${name}`}>{name}</a> : name}</strong>
+            <strong class="row-link">
+              {parent && isAtLeast("operator") ? <a href={`/environments/${name}`}>{name}</a> : name}
+            </strong>
           ),
         },
         { title: "Parent", cell: ({ parent }) => parent, look: "muted" },
@@ -32,8 +35,8 @@ export function environmentsView(): View {
       ({ name }) => ({ key: name }),
     );
   const actions = [
-    button("undo", "Undo the last promotion", () => askToPromote(null)),
-    button("plus", "New environment", askToCreate, "primary"),
+    adminButton("undo", "Undo the last promotion", () => askToPromote(null)),
+    adminButton("plus", "New environment", askToCreate, "primary"),
   ];
   return {
     title: "Environments",

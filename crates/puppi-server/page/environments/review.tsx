@@ -9,7 +9,7 @@ import { rowsOf, SORTS } from "../asset/changed-rows.tsx";
 import { columnChange } from "../deployments/changes.tsx";
 import type { View } from "../shell/view.ts";
 import { badge, iconOf } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { adminButton } from "../widgets/buttons.tsx";
 import { checkList, unpassed } from "../widgets/checks.tsx";
 import { confirmCommand } from "../widgets/dialog.tsx";
 import { card, figures, heading } from "../widgets/frames.tsx";
@@ -27,9 +27,9 @@ export function reviewView(name: string): View {
   );
   const review = queries.review(name, JSON.stringify([all, sides]));
   const actions = [
-    button("cross", "Delete", () => askToDelete(name)),
-    button("undo", "Refresh", () => askToRefresh(name, parent)),
-    button("arrow", "Promote", () => askToPromote(name), "primary"),
+    adminButton("cross", "Delete", () => askToDelete(name)),
+    adminButton("undo", "Refresh", () => askToRefresh(name, parent)),
+    adminButton("arrow", "Promote", () => askToPromote(name), "primary"),
   ];
   return {
     title: name,

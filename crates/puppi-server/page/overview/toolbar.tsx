@@ -4,7 +4,7 @@ import { memo } from "../memo.ts";
 import { askToRun } from "../runs/start.tsx";
 import { amend, here, parameter } from "../shell/address.ts";
 import { assetStates, type State } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { searchBox } from "../widgets/fields.tsx";
 import { icon } from "../widgets/icons.tsx";
 import { choiceLink, stateChip } from "../widgets/links.tsx";
@@ -46,7 +46,7 @@ export function toolbar(assets: AssetSummary[], asList: boolean): VNode {
         {choiceLink(here({ view: null, from: null }), !asList, icon("graph"), "Graph")}
         {choiceLink(here({ view: "list" }), asList, icon("list"), "List")}
       </nav>
-      {button("play", "Run", () => askToRun(around && !asList ? [`+${around}+`] : []), "primary")}
+      {operatorButton("play", "Run", () => askToRun(around && !asList ? [`+${around}+`] : []), "primary")}
     </div>
   );
 }

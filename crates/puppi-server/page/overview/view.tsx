@@ -6,7 +6,7 @@ import { askToRun } from "../runs/start.tsx";
 import { here, parameter } from "../shell/address.ts";
 import type { View } from "../shell/view.ts";
 import { assetStates } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { adminButton } from "../widgets/buttons.tsx";
 import { empty, loaded } from "../widgets/notices.tsx";
 import { assetTable, matchList } from "./asset-lists.tsx";
 import { inbox } from "./inbox.tsx";
@@ -64,7 +64,7 @@ function nothingDeployed(): VNode {
   if (queries.project().value?.deployment) {
     return empty("graph", "This deployment has no assets", "Declare a source or a model, then type `puppi deploy`.");
   }
-  const run = button("play", "Deploy and run", () => askToRun([]), "primary");
+  const run = adminButton("play", "Deploy and run", () => askToRun([]), "primary");
   return empty(
     "graph",
     "Nothing is deployed yet",

@@ -2,6 +2,7 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { now } from "../api/live.ts";
+import { isAtLeast } from "../api/roles.ts";
 import type { Attempt, RunDetail } from "../api/types.ts";
 import { parameter } from "../shell/address.ts";
 import { attemptState, badge, iconOf } from "../widgets/badges.tsx";
@@ -91,7 +92,7 @@ function product({ asset, materialization: write, rows, batch, checks }: Attempt
     write && writeLink(asset, write),
     rows !== null && count(rows, "row"),
     batch !== null && `${number(batch)} in this batch`,
-    write && unpassed(checks).length > 0 && (
+    write && unpassed(checks).length > 0 && isAtLeast("operator") && (
       <a href={assetAddress(asset, { tab: "offending", write })}>Offending rows</a>
     ),
   ];

@@ -1,10 +1,11 @@
 import type { VNode } from "preact";
 import { cancelRun } from "../api/commands.ts";
 import * as queries from "../api/queries.ts";
+import { isAtLeast } from "../api/roles.ts";
 import type { RunDetail } from "../api/types.ts";
 import type { View } from "../shell/view.ts";
 import { badge, statusState } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { confirmCommand } from "../widgets/dialog.tsx";
 import { heading } from "../widgets/frames.tsx";
 import { deploymentLink } from "../widgets/links.tsx";
@@ -24,7 +25,7 @@ export function runView(id: string): View {
     <div class="stack">
       {timelineCard(run)}
       {causeCards(run)}
-      {logCard(run)}
+      {isAtLeast("operator") && logCard(run)}
     </div>,
   ];
   return { title: `Run ${id}`, content: <div class="page">{loaded(queries.run(id), page)}</div> };
@@ -46,8 +47,8 @@ function header(id: string, run: RunDetail): VNode {
     ],
     actions:
       run.status === "running"
-        ? button("stop", "Cancel", () => askToCancel(id))
-        : button("play", "Run again", () => askToRun(run.selectors, run)),
+        ? operatorButton("stop", "Cancel", () => askToCancel(id))
+        : operatorButton("play", "Run again", () => askToRun(run.selectors, run)),
   });
 }
 

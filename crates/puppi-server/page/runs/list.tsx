@@ -3,7 +3,7 @@ import * as queries from "../api/queries.ts";
 import type { BriefRun } from "../api/types.ts";
 import type { View } from "../shell/view.ts";
 import { badge, statusState, toneOf } from "../widgets/badges.tsx";
-import { button } from "../widgets/buttons.tsx";
+import { operatorButton } from "../widgets/buttons.tsx";
 import { heading } from "../widgets/frames.tsx";
 import { deploymentLink, runLink } from "../widgets/links.tsx";
 import { empty, loaded } from "../widgets/notices.tsx";
@@ -22,7 +22,7 @@ export function runsView(): View {
       ? empty("play", "Nothing has been run yet", "Start a run here, or type `puppi run`.")
       : runTable(page),
   );
-  const actions = button("play", "Run", () => askToRun([]), "primary");
+  const actions = operatorButton("play", "Run", () => askToRun([]), "primary");
   return {
     title: "Runs",
     content: (

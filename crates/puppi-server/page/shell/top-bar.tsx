@@ -44,7 +44,7 @@ export function topBar(project: Overview | undefined): VNode {
         {isDark()
           ? iconButton("sun", "Use the light theme", toggleTheme)
           : iconButton("moon", "Use the dark theme", toggleTheme)}
-        {iconButton("leave", "Sign out", signOut)}
+        {iconButton("leave", project ? `Sign out ${project.user.name} (${project.user.role})` : "Sign out", signOut)}
       </div>
     </header>
   );

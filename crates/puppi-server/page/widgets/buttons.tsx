@@ -1,4 +1,5 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
+import { isAtLeast } from "../api/roles.ts";
 import { type IconName, icon } from "./icons.tsx";
 
 export function button(name: IconName, label: string, click: () => void, look?: "primary"): VNode {
@@ -9,6 +10,12 @@ export function button(name: IconName, label: string, click: () => void, look?: 
     </button>
   );
 }
+
+export const operatorButton = (...own: Parameters<typeof button>): ComponentChildren =>
+  isAtLeast("operator") && button(...own);
+
+export const adminButton = (...own: Parameters<typeof button>): ComponentChildren =>
+  isAtLeast("admin") && button(...own);
 
 export function iconButton(name: IconName, label: string, click: () => void): VNode {
   return (

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use axum::extract::Path;
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
@@ -88,11 +88,15 @@ pub fn routes() -> Router<Arc<Service>> {
 }
 
 /// Says no more than whether the catalog answers, since it needs no token.
-pub async fn health(on: On) -> impl IntoResponse {
-    match on.project.count_runs().await {
+pub async fn health(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    match service.project.count_runs().await {
         Ok(_) => (StatusCode::OK, Json(json!({ "status": "ok" }))),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "the catalog does not answer" }))),
     }
+}
+
+pub async fn metrics(on: On) -> Reply {
+    Ok(([("content-type", "text/plain; version=0.0.4; charset=utf-8")], on.project.metrics().await?).into_response())
 }
 
 /// What the query string of a read may have, besides paging.

@@ -3,21 +3,23 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{self, HeaderName, HeaderValue};
 use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use puppi_core::{Digest, Error};
-use subtle::ConstantTimeEq;
+use puppi_core::user::hide_evidence;
+use puppi_core::{Context, Error};
 
-use super::reply::Refusal;
+use super::reply::{Refusal, Reply};
+use super::roles;
+use crate::service::Service;
 
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 pub struct Guard {
-    pub token: String,
     /// On loopback, the names allowed besides its own. Elsewhere the token guards, under any name.
     pub hosts: Option<Vec<String>>,
 }
@@ -63,16 +65,31 @@ pub async fn check_place(State(guard): State<Arc<Guard>>, request: Request, next
     response
 }
 
-pub async fn check_token(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub async fn check_token(State(service): State<Arc<Service>>, mut request: Request, next: Next) -> Reply {
     let given = text(&request, header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map_or("", |(_, token)| token);
-    // Digests have one length, so the time taken tells nothing of the token.
-    if Digest::of(&guard.token).0.ct_eq(&Digest::of(given).0).into() {
-        return next.run(request).await;
+    let Some(user) = service.user_of(given).await? else {
+        let error = Error::usage("this server needs a token")
+            .hint("send the header `Authorization: Bearer TOKEN`, with your own, with PUPPI_TOKEN or else with the one in .puppi/token");
+        return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], Refusal(StatusCode::UNAUTHORIZED, error)).into_response());
+    };
+    user.require(roles::needed(request.method(), request.uri().path()), "use this route")?;
+    let sees_evidence = user.sees_evidence();
+    request.extensions_mut().insert(user);
+    let response = next.run(request).await;
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if sees_evidence || !is_json || !response.status().is_success() {
+        return Ok(response);
     }
-    let error = Error::usage("this server needs its token")
-        .hint("send the header `Authorization: Bearer TOKEN`, with PUPPI_TOKEN or else the one in .puppi/token");
-    ([(header::WWW_AUTHENTICATE, "Bearer")], Refusal(StatusCode::UNAUTHORIZED, error)).into_response()
+    let ((mut head, body), failed) = (response.into_parts(), "cannot read the answer");
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.context(failed)?;
+    if bytes.is_empty() {
+        return Ok(Response::from_parts(head, Body::empty()));
+    }
+    let mut answer = serde_json::from_slice(&bytes).context(failed)?;
+    hide_evidence(&mut answer);
+    head.headers.remove(header::CONTENT_LENGTH);
+    Ok(Response::from_parts(head, answer.to_string().into()))
 }

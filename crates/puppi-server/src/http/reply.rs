@@ -7,6 +7,7 @@ use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use puppi_core::user::User;
 use puppi_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let status = match error.kind {
             ErrorKind::Usage => StatusCode::BAD_REQUEST,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Project => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::Failed | ErrorKind::Invalid => StatusCode::CONFLICT,
@@ -99,7 +101,7 @@ pub fn listing(total: u64, page: Vec<impl Serialize>) -> Reply {
     Ok(([("x-total-count", total.to_string())], Json(page)).into_response())
 }
 
-/// The service, in the environment that `?env=` names, or else in the server's own.
+/// The service for the request's user, in the environment that `?env=` names, or else in the server's own.
 pub struct On(pub Service);
 
 impl std::ops::Deref for On {
@@ -116,7 +118,8 @@ impl FromRequestParts<Arc<Service>> for On {
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Refusal> {
         let named = Asked::<Vec<(String, String)>>::from_request_parts(parts, service).await?.each("env").pop();
         let environment = named.map_or_else(|| Ok(service.project.environment().clone()), |name| name.parse())?;
-        Ok(Self(service.in_environment(&environment).await?))
+        let user = parts.extensions.get::<User>().cloned().ok_or_else(no_route)?;
+        Ok(Self(service.for_user(user).in_environment(&environment).await?))
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use puppi_core::declare::dialect::Dialect;
 
-pub use self::tokens::parser;
+pub use self::tokens::{parser, tokens};
 use crate::functions::Index;
 
 pub struct Differences {

@@ -8,11 +8,17 @@ use puppi_core::{Error, Result, limits};
 use super::grammar::Grammar;
 use crate::errors::{does_not_parse, too_deep};
 
-/// A parser at the start of `text`, less the semicolons that it ends in.
-pub fn parser(text: &str) -> Result<Parser<'static>> {
+/// Less spaces and comments.
+pub fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens =
         Tokenizer::new(&Grammar, text).tokenize_with_location().map_err(|error| does_not_parse(error.into()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    Ok(tokens)
+}
+
+/// A parser at the start of `text`, less the semicolons that it ends in.
+pub fn parser(text: &str) -> Result<Parser<'static>> {
+    let mut tokens = tokens(text)?;
     while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
     check_size(&tokens)?;
     let tokens = respelt(tokens);
@@ -34,6 +40,13 @@ fn respelt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             }
             Token::RBracket if lists.pop() == Some(true) => token.token = Token::RParen,
             _ => {}
+        }
+        // `operator(pg_catalog.~)` is that operator.
+        if let [.., word, _, _, dot, operator] = &out[..]
+            && (keyword(word), &dot.token, &token.token) == (Keyword::OPERATOR, &Token::Period, &Token::RParen)
+        {
+            token = operator.clone();
+            out.truncate(out.len() - 5);
         }
         let before = |count: usize| out.len().checked_sub(count).map_or(Keyword::NoKeyword, |at| keyword(&out[at]));
         match (before(3), before(2), before(1), keyword(&token)) {

@@ -22,8 +22,8 @@ fn size_in(variable: &str) -> Result<Option<usize>> {
     size.map_err(|_| Error::usage(format!("{variable} must be a size such as 500M or 4G")))
 }
 
-pub fn runtime(options: &mut ConfigOptions) -> Result<Arc<RuntimeEnv>> {
-    let limit = size_in(VARIABLE)?.or_else(|| machine_bytes().map(|bytes| bytes / 2)).unwrap_or(usize::MAX / 4);
+pub fn runtime(options: &mut ConfigOptions, parts: usize) -> Result<Arc<RuntimeEnv>> {
+    let limit = size_in(VARIABLE)?.or_else(|| machine_bytes().map(|bytes| bytes / 2)).unwrap_or(usize::MAX / 4) / parts;
     configure_spills(options)?;
     options.execution.sort_spill_reservation_bytes = (limit / 64).min(10 << 20);
     // Left alone, one merge opens as many spilt files as the memory allows, and starves the merge beside it.

@@ -33,6 +33,7 @@ impl Sql {
             now: chrono::Utc::now(),
             tables,
             parameters: &[],
+            inferred: Default::default(),
         })?;
         let mut search = Search { tables, rows: Sources::new(), kept: HashMap::new(), earlier: HashMap::new() };
         Ok(ColumnUses { values: search.columns(&plan), rows: search.rows })

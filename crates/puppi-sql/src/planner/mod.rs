@@ -11,6 +11,7 @@ pub mod nodes;
 mod relations;
 mod scope;
 mod steps;
+mod system;
 pub mod totals;
 mod values;
 
@@ -44,11 +45,13 @@ pub struct Context<'a> {
     pub state: &'a SessionState,
     pub now: puppi_core::Timestamp,
     pub source: &'a dyn Fn(&str) -> Result<Source<'a>>,
-    /// Every table that `information_schema` lists.
+    /// For what the system's tables and functions tell of.
     pub tables: &'a crate::Tables,
     /// What `$1` and so on stand for.
     pub parameters: &'a [Typed],
     pub columns_named: Cell<usize>,
+    /// For each parameter that stands in for a value, the type that it was last converted to.
+    pub inferred: &'a std::cell::RefCell<std::collections::BTreeMap<usize, crate::types::Type>>,
 }
 
 /// Where in a query the planning is.

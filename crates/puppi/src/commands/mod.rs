@@ -17,11 +17,13 @@ mod run;
 mod runs;
 mod serve;
 mod storage;
+mod tokens;
 
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use puppi_core::state::attempt::Trigger;
+use puppi_core::user::User;
 use puppi_core::{Context, Error, Result};
 use puppi_engine::{OperationContext, Project, ProjectArguments, Release, Replay, Report, RunOptions};
 use tokio::signal::unix::{SignalKind, signal};
@@ -67,7 +69,8 @@ pub async fn execute(
                 .filter(|own| !own.is_empty() && !command.is_of_whole_project());
             let environment = named.map(|name| name.parse()).transpose()?.unwrap_or_default();
             let arguments = ProjectArguments { vars, target };
-            let context = OperationContext { environment, user: user(), reporter: terminal.reporter(), arguments };
+            let context =
+                OperationContext { environment, user: User::admin(user()), reporter: terminal.reporter(), arguments };
             let project = Project::find(&Path::new(".").join(&here), context)?;
             let cancel = cancel_on_signal(terminal.clone())?;
             // A run winds down by itself, and records that it was cancelled.
@@ -153,6 +156,7 @@ async fn on_project(
             return terminal.show(&done, environments::promoted).map(|()| failed_if(failed));
         }
         Command::Env { action } => environments::act(project, terminal, action).await,
+        Command::Token { action } => tokens::act(project, terminal, action).await,
         Command::Lineage { name } => terminal.show(&project.lineage(&name).await?, lineage::lineage),
         Command::Check { selection } => {
             let (selectors, exclude) = selection.split();
@@ -213,9 +217,10 @@ async fn on_project(
         Command::Cancel { id } => {
             terminal.show(&project.cancel(id).await?, |_, page| page.line(format!("Asked run {id} to stop.")))
         }
-        Command::Serve { host, port, allow_host } => {
-            serve::serve(project, terminal, puppi_server::Options { host, port, allowed_hosts: allow_host }, cancel)
-                .await
+        Command::Serve { host, port, allow_host, sql_port, tls_cert, tls_key } => {
+            let tls = tls_cert.zip(tls_key).map(|(certificate, key)| (here.join(certificate), here.join(key)));
+            let options = puppi_server::Options { host, port, sql_port, allowed_hosts: allow_host, tls };
+            serve::serve(project, terminal, options, cancel).await
         }
         Command::Logs { run, key } => runs::logs(project, terminal, run, key).await,
         Command::Query { sql, format, escape_formulas, dialect } => {

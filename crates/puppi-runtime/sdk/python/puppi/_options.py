@@ -171,6 +171,7 @@ class SourceOptions(ModelOptions, total=False):
 class DestinationOptions(CommonOptions, total=False):
     file: str | ToFile
     postgres: ToPostgres
+    delta: str
     write: Literal["replace", "append", "merge"]
     primary_key: Names
     on_new_column: Literal["fail", "add"]

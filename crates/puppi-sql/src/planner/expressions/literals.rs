@@ -99,12 +99,15 @@ impl Binder<'_, '_> {
                     return edge;
                 }
                 let given = self.arguments.as_deref().unwrap_or(self.context.parameters);
-                let found =
-                    name.strip_prefix('$').and_then(|number| given.get(number.parse::<usize>().ok()?.checked_sub(1)?));
-                found.cloned().ok_or_else(|| {
+                let position = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
+                let value = position.and_then(|own| given.get(own)).cloned().ok_or_else(|| {
                     Error::invalid(format!("{name} has no value"))
                         .hint("ctx.query takes the values of $1, $2 and so on")
-                })
+                })?;
+                match position.and_then(|own| self.query.settings.parameter_types.get(own)?.as_ref()) {
+                    Some(kind) if self.arguments.is_none() => self.expand(&format!("$1::{kind}"), vec![value]),
+                    _ => Ok(value),
+                }
             }
             other => other
                 .clone()

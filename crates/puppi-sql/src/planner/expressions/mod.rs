@@ -235,7 +235,10 @@ impl<'a> Binder<'a, '_> {
             }
             Overlay { expr, overlay_what, overlay_from, overlay_for } => self
                 .apply("overlay", [expr, overlay_what, overlay_from].into_iter().chain(overlay_for).map(|own| &**own)),
-            Collate { expr, collation } if ["\"C\"", "\"POSIX\""].contains(&collation.to_string().as_str()) => {
+            Collate { expr, collation }
+                if ["C", "POSIX", "default"]
+                    .contains(&collation.to_string().trim_start_matches("pg_catalog.").trim_matches('"')) =>
+            {
                 self.bind(expr)
             }
             Collate { .. } => {
@@ -244,7 +247,7 @@ impl<'a> Binder<'a, '_> {
             Rollup(_) | Cube(_) | GroupingSets(_) => Err(unsupported(syntax, "it belongs in `group by`")),
             _ => Err(unsupported(
                 syntax,
-                "write it with the functions on the manual's SQL page, or in a TypeScript model",
+                "write it with the functions on the manual's SQL page, or in a model in Python or TypeScript",
             )),
         }
     }

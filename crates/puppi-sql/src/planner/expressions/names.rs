@@ -57,7 +57,11 @@ impl Binder<'_, '_> {
                 return value;
             }
             if name.quote_style.is_none()
-                && CLOCKS.iter().any(|(own, _)| name.value.eq_ignore_ascii_case(own) && !["now", "today"].contains(own))
+                && (CLOCKS
+                    .iter()
+                    .any(|(own, _)| name.value.eq_ignore_ascii_case(own) && !["now", "today"].contains(own))
+                    || self.is_for_client()
+                        && ["current_schema", "current_role"].contains(&&*name.value.to_lowercase()))
             {
                 return self.call(&name.value.to_lowercase(), Vec::new());
             }

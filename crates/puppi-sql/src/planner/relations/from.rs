@@ -170,7 +170,7 @@ impl Planner<'_> {
         let written = table_name(name);
         let rows = match self.cte(name)? {
             Some(rows) => rows,
-            None => self.listing(&written).unwrap_or_else(|| self.stored_table(&written))?,
+            None => self.system_table(&written).unwrap_or_else(|| self.stored_table(&written))?,
         };
         rows.named(Some(&written), alias)
     }

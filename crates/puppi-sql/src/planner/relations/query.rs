@@ -98,7 +98,7 @@ impl Planner<'_> {
     }
 
     /// The rows of the `with` query of this name, in columns of their own.
-    pub(super) fn cte(&self, name: &ast::ObjectName) -> Result<Option<Relation>> {
+    pub(in crate::planner) fn cte(&self, name: &ast::ObjectName) -> Result<Option<Relation>> {
         let Some(Cte { rows, .. }) = self.ctes.iter().rev().find(|cte| names_cte(name, &cte.name)).map(|cte| &**cte)
         else {
             return Ok(None);

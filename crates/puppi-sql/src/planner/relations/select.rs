@@ -69,6 +69,20 @@ impl<'s> Item<'s> {
     }
 }
 
+/// What PostgreSQL calls a column that has no alias.
+pub fn client_name(syntax: &ast::Expr) -> String {
+    match syntax {
+        ast::Expr::Nested(inner) | ast::Expr::Cast { expr: inner, .. } => client_name(inner),
+        ast::Expr::Identifier(name) => name.value.clone(),
+        ast::Expr::CompoundIdentifier(path) => path.last().map(|name| name.value.clone()).unwrap_or_default(),
+        ast::Expr::Function(call) => function_name(&call.name),
+        ast::Expr::Case { .. } => "case".into(),
+        ast::Expr::Exists { .. } => "exists".into(),
+        ast::Expr::Extract { .. } => "extract".into(),
+        _ => "?column?".into(),
+    }
+}
+
 /// The item that a position or a name in `group by` or `order by` means.
 fn item_at(syntax: &ast::Expr, items: &[Item]) -> Result<Option<usize>> {
     match syntax {
@@ -142,6 +156,11 @@ impl<'a> Planner<'a> {
         for item in &select.projection {
             earlier.extend(items[std::mem::replace(&mut counted, items.len())..].iter().map(|own| own.name.clone()));
             match item {
+                SelectItem::UnnamedExpr(own) if self.is_for_client() => items.push(Item {
+                    name: spelling(&client_name(own)),
+                    also: Vec::new(),
+                    source: Source::Written(own),
+                }),
                 SelectItem::UnnamedExpr(own) => items.push(Item::unnamed(own, &spelling, &earlier)),
                 SelectItem::ExprWithAlias { expr, alias } => {
                     items.push(Item { name: alias.value.clone(), also: Vec::new(), source: Source::Written(expr) })
@@ -174,6 +193,10 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn select(&self, select: &ast::Select, order: Option<&ast::OrderBy>) -> Result<Relation> {
+        self.planned_select(select, order).or_else(|error| self.known_to_be_empty(select).ok_or(error))
+    }
+
+    fn planned_select(&self, select: &ast::Select, order: Option<&ast::OrderBy>) -> Result<Relation> {
         let has_other_clauses = select.top.is_some()
             || select.into.is_some()
             || !select.lateral_views.is_empty()

@@ -149,6 +149,9 @@ impl Planner<'_> {
     }
 
     pub(in crate::planner) fn call(&self, name: &str, given: Vec<Typed>) -> Result<Typed> {
+        if let Some(value) = self.system_function(name, &given) {
+            return value;
+        }
         if let Some(special) = self.special(name, &given)? {
             return Ok(special);
         }
@@ -260,7 +263,7 @@ impl Planner<'_> {
             _ if !forms.is_empty() => cannot_take(name, given).hint(format!("it takes {}", forms.join(" or "))),
             _ if super::SPECIAL_FUNCTIONS.contains(&name) => cannot_take(name, given),
             _ => Error::invalid(format!("there is no function {name}"))
-                .hint("the manual's SQL page lists them, and a TypeScript model can compute anything else")
+                .hint("the manual's SQL page lists them, and a model in Python or TypeScript can compute anything else")
                 .suggest(name, self.function_names()),
         }
     }

@@ -32,6 +32,7 @@ impl Planner<'_> {
         use Type::*;
         use types::Json::{Item, Mixed};
         let from = value.kind.clone();
+        self.note_wanted(&value, to);
         if let Some(date) = (*to == Date).then(|| self.query.settings.date_of_edge(&value)).flatten() {
             return date;
         }

@@ -30,6 +30,8 @@ use crate::errors::explain;
 use crate::functions::datum::{self, Datum};
 use crate::types::{DIGITS, Decimal, PLACES, Type};
 
+const PARAMETER: &str = "puppi.parameter";
+
 #[derive(Debug, Clone)]
 pub struct Typed {
     pub expr: Expr,
@@ -47,6 +49,12 @@ impl Typed {
 
     pub fn text(text: &str) -> Self {
         Self::new(lit(ScalarValue::Utf8View(Some(text.to_owned()))), Type::Quoted)
+    }
+
+    /// A null that stands in for the parameter at this position, while its type is being found.
+    pub fn stand_in(position: usize) -> Self {
+        let mark = std::collections::HashMap::from([(PARAMETER.to_owned(), position.to_string())]);
+        Self::new(Expr::Literal(ScalarValue::Utf8View(None), Some(mark.into())), Type::Quoted)
     }
 
     pub fn integer(number: i64) -> Self {
@@ -125,6 +133,18 @@ fn is_computable(expr: &Expr) -> bool {
 }
 
 impl Planner<'_> {
+    fn note_wanted(&self, value: &Typed, kind: &Type) {
+        if let (Expr::Literal(_, Some(mark)), Type::Quoted) = (&value.expr, &value.kind)
+            && let Some(position) = mark.inner().get(PARAMETER).and_then(|own| own.parse().ok())
+        {
+            let mut inferred = self.context.inferred.borrow_mut();
+            // A cast to an array goes by way of text.
+            if matches!(kind, Type::List(_)) || !matches!(inferred.get(&position), Some(Type::List(_))) {
+                inferred.insert(position, kind.clone());
+            }
+        }
+    }
+
     fn compile_over(&self, expr: &Expr, schema: &DFSchema) -> Result<Compiled> {
         let physical = create_physical_expr(expr, schema, self.context.state.execution_props(), &Default::default())
             .map_err(explain)?;

@@ -12,7 +12,9 @@ impl Planner<'_> {
         use ArrayElemTypeDef::{AngleBracket, Parenthesis, SquareBracket};
         match name {
             ast::DataType::Array(AngleBracket(item) | SquareBracket(item, _) | Parenthesis(item)) => {
-                self.each_item(self.to_list(value, Type::Text)?, |own| self.cast_to_named(own, item))
+                let list = self.to_list(value.clone(), Type::Text)?;
+                self.each_item(list, |own| self.cast_to_named(own, item))
+                    .inspect(|own| self.note_wanted(&value, &own.kind))
             }
             ast::DataType::Struct(fields, _) => {
                 let field = |(own, at): (&ast::StructField, usize)| {
@@ -74,6 +76,9 @@ impl Planner<'_> {
             let own = self.cast(value, &Type::Timestamp(Timestamp { zoned, nanos, as_date: false }))?;
             if let Some(digits @ ..6) = digits { sized("_rounded", own, *digits) } else { Ok(own) }
         };
+        if let Some(cast) = self.system_cast(&value, name.trim_start_matches("pg_catalog.")) {
+            return cast;
+        }
         match (name.trim_start_matches("pg_catalog."), &sizes[..]) {
             ("tinyint", _) => bits(value, 8),
             ("smallint" | "int2", _) => bits(value, 16),
@@ -82,7 +87,10 @@ impl Planner<'_> {
             (own, _) if own.contains("int") && own.ends_with(" unsigned") => self.cast(value, &Type::Integer),
             ("real" | "float4", _) | ("float", [1..=24]) => self.cast(value, &Type::Real),
             ("float" | "float8" | "float64" | "double" | "double precision", _) => self.cast(value, &Type::Float),
-            ("numeric" | "decimal" | "dec", []) => self.to_decimal(value, false),
+            ("numeric" | "decimal" | "dec", []) => {
+                self.note_wanted(&value, &Type::Decimal(Decimal::FREE));
+                self.to_decimal(value, false)
+            }
             ("numeric" | "decimal" | "dec", &[precision, ref scale @ ..]) => {
                 let scale = scale.first().copied().unwrap_or(0);
                 if !(1..=DIGITS.into()).contains(&precision) || !(0..=precision).contains(&scale) {

@@ -1,8 +1,4 @@
-//! Taking connections, so that clients which stall cannot use up the files that schedules and other clients need.
-
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::Duration;
+//! One connection's requests, each of which must arrive whole and in time.
 
 use axum::Router;
 use axum::body::Body;
@@ -14,42 +10,20 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use puppi_core::{Error, limits};
-use rustix::process::{Resource, getrlimit};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio_io_timeout::TimeoutStream;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::reply::Refusal;
+use crate::connections::{Busy, STALL, Stream, Tls};
 
-const STALL: Duration = Duration::from_secs(limits::STALL_SECONDS);
-
-/// Each request that is being answered has a share in its connection's.
-type Busy = Arc<()>;
-
-pub async fn serve(listener: TcpListener, routes: Router) {
-    let most =
-        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize / 4).min(limits::CONNECTIONS);
-    let mut open = VecDeque::<(AbortOnDropHandle<()>, Busy)>::new();
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        open.retain(|(task, _)| !task.is_finished());
-        // The oldest that is waiting for its client makes room. With none, the new one is closed.
-        if open.len() >= most {
-            let Some(idle) = open.iter().position(|(_, busy)| Arc::strong_count(busy) == 1) else { continue };
-            open.remove(idle);
+pub async fn talk(stream: TcpStream, tls: Option<Tls>, routes: Router, busy: Busy) {
+    let stream: Stream = match tls {
+        Some(tls) => {
+            let Some(stream) = tls.accept(stream).await else { return };
+            stream
         }
-        let busy = Busy::default();
-        let task = tokio::spawn(talk(stream, routes.clone(), Arc::downgrade(&busy)));
-        open.push_back((AbortOnDropHandle::new(task), busy));
-        // The new one reads its request, and the one that made room closes, before the next is taken.
-        tokio::task::yield_now().await;
-    }
-}
-
-async fn talk(stream: TcpStream, routes: Router, busy: std::sync::Weak<()>) {
+        None => Box::new(stream),
+    };
     let mut stream = TimeoutStream::new(stream);
     stream.set_write_timeout(Some(STALL));
     let routes = TowerToHyperService::new(routes);
