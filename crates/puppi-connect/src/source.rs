@@ -9,7 +9,7 @@ use puppi_core::declare::asset::Asset;
 use puppi_core::declare::options::Parsed;
 use puppi_core::declare::partition::Partition;
 use puppi_core::declare::producer::Mending;
-use puppi_core::state::increment::Cursor;
+use puppi_core::state::cursor::Cursor;
 use puppi_table::increment::NewRows;
 use puppi_table::{Progress, Staging};
 

@@ -10,7 +10,8 @@ use puppi_core::state::asset_state::{AssetState, Change};
 use puppi_core::state::event::EventKind;
 use puppi_core::state::incident::Notice;
 use puppi_core::state::materialization::{DataFile, Materialization, Write, WriteStatus};
-use puppi_core::state::{partition, rollback};
+use puppi_core::state::rollback;
+use puppi_core::state::table_write::{observed_after, table_write};
 use puppi_core::{AssetKey, CommitId, MaterializationId, Result};
 use puppi_table::Written;
 use puppi_table::values::Column;
@@ -104,8 +105,7 @@ impl Commit {
                 *files = self.catalog.contents(part.id).await?.files.into_iter().filter(|file| file.rows > 0).collect();
             }
         }
-        let mut write =
-            partition::table_write(table.as_ref(), (&declared.calendar, partition), parts, files[0] == files[1]);
+        let mut write = table_write(table.as_ref(), (&declared.calendar, partition), parts, files[0] == files[1]);
         (write.at, write.run, write.observed) = (Utc::now(), run, self.observe(table.as_ref(), parts, &files).await?);
         let id = self.catalog.add_replacement(key, &write, [&files[0], &files[1]]).await?;
         let new = Materialization { id, write, status: WriteStatus::default() };
@@ -140,7 +140,7 @@ impl Commit {
         let (of_parts, mut files, mut seen) =
             (parts.map(|own| Some(&own?.write.observed)), Vec::new(), Seen::default());
         if let Some(table) = table {
-            if let Some(observed) = partition::observed_after(&table.write.observed, of_parts) {
+            if let Some(observed) = observed_after(&table.write.observed, of_parts) {
                 return Ok(observed);
             }
             files = self.catalog.contents(table.id).await?.files;

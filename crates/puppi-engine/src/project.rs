@@ -209,7 +209,7 @@ impl Project {
     pub(crate) async fn catalog(&self) -> Result<&Catalog> {
         let open = || async {
             let catalog = self.open_catalog().await?;
-            match crate::inspect::runs::close_dead_runs(&catalog, &self.state_folder()).await {
+            match crate::store::dead_runs::close_dead_runs(&catalog, &self.state_folder()).await {
                 // A run that filled the disk must not keep readers and `gc` out.
                 Err(error) if !error.is_unwritable() => Err(error),
                 _ => Ok(catalog),

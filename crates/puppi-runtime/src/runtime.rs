@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::partition::Partition;
 use puppi_core::judge::result::Outcome;
-use puppi_core::state::increment::Cursor;
+use puppi_core::state::cursor::Cursor;
 use puppi_core::{Error, Result, Timestamp};
 
 use crate::Host;

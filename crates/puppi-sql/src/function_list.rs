@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use crate::Sql;
 use crate::functions::{SHARED, TOPICS};
-use crate::planner::{AGGREGATES, CLOCKS, SET_FUNCTIONS, SPECIAL_FUNCTIONS, WINDOW_FUNCTIONS};
+use crate::planner::{AGGREGATES, SET_FUNCTIONS, SPECIAL_FUNCTIONS, WINDOW_FUNCTIONS};
+use crate::query::CLOCKS;
 
 fn is_public(name: &str) -> bool {
     name.starts_with(char::is_alphabetic) && name != "cast"

@@ -14,10 +14,24 @@ use puppi_core::{Error, Result};
 
 use crate::cursor::CursorQuery;
 use crate::errors::does_not_parse;
-use crate::planner::CLOCKS;
 use crate::settings::Settings;
 use crate::system::types::ClientType;
 use crate::{Sql, dialect, system};
+
+/// Those that give the time at which the query started, and the type that they give it in.
+pub(crate) const CLOCKS: [(&str, &str); 11] = [
+    ("now", "timestamptz"),
+    ("current_timestamp", "timestamptz"),
+    ("transaction_timestamp", "timestamptz"),
+    ("statement_timestamp", "timestamptz"),
+    ("get_current_timestamp", "timestamptz"),
+    ("clock_timestamp", "timestamptz"),
+    ("localtimestamp", "timestamp"),
+    ("current_date", "date"),
+    ("today", "date"),
+    ("current_time", "time"),
+    ("localtime", "time"),
+];
 
 /// The table that a parsed predicate is about.
 pub const CHECKED_ROWS: &str = "puppi_checked_rows";

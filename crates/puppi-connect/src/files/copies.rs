@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use itertools::Itertools;
-use puppi_core::state::inbox::Arrival;
+use puppi_core::state::files_read::Arrival;
 use puppi_core::{Context, Digest, Error, Result};
 use puppi_table::values::Column;
 use puppi_table::{Chunk, Progress, Staging, Table, TableWriter, Value, Written};

@@ -16,7 +16,7 @@ use puppi_core::declare::producer::Mending;
 use puppi_core::declare::schema::{ColumnType, Schema};
 use puppi_core::declare::setting::Setting;
 use puppi_core::sql_text::identifier;
-use puppi_core::state::increment::Cursor;
+use puppi_core::state::cursor::Cursor;
 use puppi_core::{Error, Result};
 use puppi_sql::cursor::{CursorQuery, PostgreSqlDialect, hint_at_type, without_ending};
 use puppi_table::increment::NewRows;

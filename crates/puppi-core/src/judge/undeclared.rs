@@ -6,8 +6,7 @@ use super::result::{CheckResult, Outcome};
 use crate::MaterializationId;
 use crate::columns::observed::Observed;
 use crate::declare::check::Severity;
-use crate::state::files_read::FilesRead;
-use crate::state::inbox::{Arrival, Relation};
+use crate::state::files_read::{Arrival, FilesRead, Relation};
 use crate::wording::{count, listed};
 
 /// An incremental asset was built from nothing, and lacks rows that it had.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::declare::incremental::OnChange;
-use crate::state::files_read::{FileRead, FilesRead, Stamp};
-use crate::state::inbox::{Arrival, Refusal, Relation, Sighting};
+use crate::state::files_read::{Arrival, FileRead, FilesRead, Relation, Stamp};
+use crate::state::inbox::{Refusal, Sighting};
 use crate::{Digest, Result};
 
 pub struct Found {

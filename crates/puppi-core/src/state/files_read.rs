@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use super::inbox::{Arrival, Relation};
-use crate::Digest;
 use crate::columns::origin::Origin;
+use crate::declare::incremental::OnChange;
 use crate::judge::thresholds::Delivered;
+use crate::{Digest, MaterializationId};
 
 /// Tells one version of a file from another without reading it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -24,6 +24,61 @@ impl Stamp {
 
     pub fn has_same_bytes(&self, other: &Self) -> bool {
         self.digest.zip(other.digest).map_or(self.has_same_version(other), |(own, theirs)| own == theirs)
+    }
+}
+
+/// One version of one file, as it was delivered.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Arrival {
+    /// Its place in the order of arrival. A corrected file takes that of the one that it corrects.
+    pub number: u64,
+    pub name: String,
+    pub stamp: Stamp,
+    pub relation: Relation,
+    /// How many rows it has, once it has been read.
+    pub rows_read: Option<u64>,
+    /// The write that keeps its bytes while it is held or waits, so that the file itself may be moved away.
+    pub copy: Option<MaterializationId>,
+    /// It was seen gone while it waited, so its name is free for another file.
+    pub gone: bool,
+}
+
+/// What an arrival has to do with a [`FileRead::file`] that is in the table.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Relation {
+    #[default]
+    New,
+    /// It begins with that file, whose `skip` rows are not added again.
+    Grown {
+        file: u64,
+        skip: u64,
+    },
+    /// It may be a correction of that file or a new delivery, and nobody has said which.
+    Changed {
+        file: u64,
+    },
+    Replaces {
+        file: u64,
+    },
+}
+
+impl Arrival {
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.relation, Relation::Changed { .. })
+    }
+
+    /// Ties a changed file to the version that is in the table now, and decides what it is where that can be told.
+    pub fn decide(&mut self, read: &FilesRead, choice: Option<OnChange>) {
+        let (Relation::Changed { file } | Relation::Replaces { file }) = self.relation else { return };
+        let under_other_name = read.0.values().rfind(|old| old.file == file).filter(|old| old.name != self.name);
+        let old = under_other_name.or_else(|| read.0.values().rfind(|old| old.name == self.name));
+        self.relation = match (old, choice) {
+            (None, _) | (_, Some(OnChange::Append)) => Relation::New,
+            (Some(FileRead { file, rows_read, .. }), choice) => {
+                let replaces = (choice.is_some() || *rows_read == Some(0)) && read.can_locate(*file);
+                if replaces { Relation::Replaces { file: *file } } else { Relation::Changed { file: *file } }
+            }
+        };
     }
 }
 

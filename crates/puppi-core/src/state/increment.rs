@@ -1,27 +1,9 @@
 //! Incremental assets: a write is latest's rows and a batch, and carries its own cursor.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
+use super::cursor::Cursor;
 use super::safe_point::SafePoint;
 use crate::MaterializationId;
 use crate::declare::incremental::Incremental;
-use crate::declare::schema::ColumnType;
-
-/// The greatest value of the cursor column.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cursor {
-    #[serde(rename = "type")]
-    pub kind: ColumnType,
-    pub text: String,
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.text)
-    }
-}
 
 /// What an incremental write added, and to what.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

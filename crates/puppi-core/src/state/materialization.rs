@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::files_read::FilesRead;
-use super::inbox::Arrival;
-use super::increment::{Cursor, Increment};
+use super::cursor::Cursor;
+use super::files_read::{Arrival, FilesRead};
+use super::increment::Increment;
 use super::partition::{Part, PartChange};
 use super::reads::Reads;
 use crate::columns::encoding::Encoding;

@@ -3,6 +3,7 @@
 pub mod asset_state;
 pub mod attempt;
 pub mod change_set;
+pub mod cursor;
 pub mod debris;
 pub mod event;
 pub mod files_read;
@@ -16,3 +17,4 @@ pub mod reads;
 pub mod retention;
 pub mod rollback;
 pub mod safe_point;
+pub mod table_write;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::asset_state::AssetState;
 use super::event::LoggedEvent;
-use super::inbox::Arrival;
+use super::files_read::Arrival;
 use super::materialization::Materialization;
 use super::rollback::{self, History};
 use crate::declare::asset::Asset;

@@ -3,7 +3,7 @@
 
 use chrono::TimeDelta;
 
-use super::increment::Cursor;
+use super::cursor::Cursor;
 use crate::{Digest, Timestamp};
 
 /// Applications stamp a row a moment before its transaction begins, by a clock of their own.

@@ -10,7 +10,7 @@ use puppi_core::judge::verdicts::{Verdicts, Waiver};
 use puppi_core::judge::{contract, undeclared};
 use puppi_core::state::asset_state::StillBlocked;
 use puppi_core::state::event::{Event, EventKind};
-use puppi_core::state::inbox::Arrival;
+use puppi_core::state::files_read::Arrival;
 use puppi_core::state::materialization::{Materialization, Write, WriteStatus};
 use puppi_core::{Action, AssetKey, CommitId, Digest, Error, MaterializationId, ReleaseChoices, Result, Stop};
 use puppi_table::increment::Merged;

@@ -1,6 +1,7 @@
 //! The files that were delivered to a source, and what became of each.
 
-use puppi_core::state::inbox::{Arrival, Refusal};
+use puppi_core::state::files_read::Arrival;
+use puppi_core::state::inbox::Refusal;
 use puppi_core::{MaterializationId, Result};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;

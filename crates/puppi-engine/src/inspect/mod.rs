@@ -7,6 +7,7 @@ pub(crate) mod delivered;
 pub(crate) mod diff;
 pub(crate) mod expected_columns;
 pub(crate) mod files;
+pub(crate) mod finding;
 pub(crate) mod lineage;
 pub(crate) mod partitions;
 pub(crate) mod preview;

@@ -10,10 +10,9 @@ use puppi_core::judge::advice::{self, Prospects};
 use puppi_core::judge::contract::{self, ColumnFault, Fault};
 use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::judge::undeclared;
-use puppi_core::plan::lineage::LinkedColumn;
 use puppi_core::sql_text::{identifier, table_named};
 use puppi_core::state::event::EventKind;
-use puppi_core::state::inbox::Arrival;
+use puppi_core::state::files_read::Arrival;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, AssetKey, Hint, MaterializationId, Result, Timestamp};
 use puppi_sql::checks::{Examination, Subject, contract_query, offending_query};
@@ -22,6 +21,7 @@ use puppi_table::values::cast;
 use serde::Serialize;
 use ts_rs::TS;
 
+use super::finding::Finding;
 use super::query::BATCH;
 use crate::run::checks::columns_used;
 use crate::store::reading::{Opened, Reading, newest_or};
@@ -64,50 +64,6 @@ pub struct Evidence {
     /// What can be done about it, if it awaits a decision.
     #[serde(flatten)]
     pub next: Hint,
-}
-
-#[derive(Debug, Serialize, TS)]
-pub struct Finding {
-    pub check: String,
-    /// The column at fault, if there is just one.
-    pub column: Option<String>,
-    /// Exactly how many rows offend; `None` for a check that does not point at rows.
-    pub count: Option<u64>,
-    pub rows: Sample,
-    /// Where each sample row is: its file and line, or its number in the write.
-    pub places: Vec<String>,
-    /// Every column at fault.
-    pub columns: Vec<String>,
-    /// The columns of other assets that those feed.
-    pub feeds: Vec<LinkedColumn>,
-    pub severity: Severity,
-    pub result: Outcome,
-    pub waived: bool,
-    pub detail: Option<String>,
-    #[serde(flatten)]
-    pub hint: Hint,
-    /// Selects all the offending rows.
-    pub query: Option<String>,
-}
-
-impl Finding {
-    pub(super) fn new(result: &CheckResult, columns: Vec<String>) -> Self {
-        Self {
-            check: result.name.clone(),
-            column: columns.iter().exactly_one().ok().cloned(),
-            count: None,
-            rows: Sample::default(),
-            places: Vec::new(),
-            columns,
-            feeds: Vec::new(),
-            severity: result.severity,
-            result: result.result,
-            waived: result.waived,
-            detail: result.detail.clone(),
-            hint: Hint::default(),
-            query: None,
-        }
-    }
 }
 
 impl Project {

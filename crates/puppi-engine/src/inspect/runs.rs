@@ -1,20 +1,18 @@
 //! Past runs and their logs.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
-use chrono::Utc;
 use itertools::Itertools;
-use puppi_catalog::{Catalog, Transaction};
+use puppi_catalog::Transaction;
 use puppi_core::plan::selector::Selection;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLine, Run, RunStatus};
-use puppi_core::{Action, AssetKey, Environment, Error, Result, RunId};
+use puppi_core::{Action, AssetKey, Error, Result, RunId};
 use serde::Serialize;
 use ts_rs::TS;
 
+use crate::Project;
 use crate::change::deploy::find_deployment;
-use crate::run::atomic;
-use crate::{Project, alerts, locks};
+use crate::store::dead_runs::close_dead_runs;
 
 #[derive(Debug, Serialize, TS)]
 pub struct RunDetail {
@@ -141,40 +139,4 @@ async fn queued(catalog: &mut Transaction, run: &Run, attempts: &[Attempt]) -> R
     let selection = selection.keys(&find_deployment(catalog, id).await?.manifest.assets)?;
     let waiting = selection.into_iter().filter(|asset| !begun.contains(asset));
     Ok(waiting.map(|asset| Queued { waits_for: builders.get(&asset).copied(), asset }).collect())
-}
-
-/// Records as interrupted every run whose process has died.
-pub(crate) async fn close_dead_runs(catalog: &Catalog, state: &Path) -> Result<()> {
-    let dead = async |view: &mut Transaction| {
-        let mut dead = Vec::new();
-        for (id, owner) in view.unfinished_runs().await? {
-            dead.extend((!locks::is_alive(catalog, view, state, &owner).await?).then_some((id, owner)));
-        }
-        Ok::<_, Error>(dead)
-    };
-    if dead(&mut catalog.read().await?).await?.is_empty() {
-        return Ok(());
-    }
-    // Asked again under the write lock: a run may have ended in good order in between.
-    let (is_shared, mut catalog) = (catalog.lease().is_some(), catalog.write().await?);
-    for (id, owner) in dead(&mut catalog).await? {
-        // A process that died left its folder. One that did not ended its run in another copy of this catalog.
-        if !is_shared && !locks::left_folder(state, &owner) {
-            catalog.forget_writer(&owner).await?;
-        }
-        let finished_at = Some(Utc::now());
-        for (place, attempt) in
-            catalog.attempts(id).await?.into_iter().filter(|(_, attempt)| attempt.status == AttemptStatus::Running)
-        {
-            let error = Some("its process died".into());
-            catalog.put_attempt(id, place, &Attempt { status: AttemptStatus::Interrupted, error, ..attempt }).await?;
-        }
-        if let Some(run) = catalog.run(id).await? {
-            catalog.enter(&Environment::named(&run.environment));
-            catalog.end_run(id, &Run { status: RunStatus::Interrupted, finished_at, ..run }).await?;
-            alerts::add(&mut catalog, alerts::of_death(id)).await?;
-        }
-        atomic::abandon(&mut catalog, id, &owner).await?;
-    }
-    catalog.commit("recover").await
 }

@@ -10,7 +10,7 @@ use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::sql_text::{identifier, literal};
 use puppi_table::set_aside::{SetAsideRows, StoredSetAside};
 
-use super::quarantine::Finding;
+use super::finding::Finding;
 use super::query::REJECTED;
 use crate::Sample;
 use crate::store::reading::Opened;

@@ -13,7 +13,7 @@ use puppi_core::declare::graph::Graph;
 use puppi_core::plan::staleness;
 use puppi_core::state::asset_state::AssetState;
 use puppi_core::state::attempt::{Attempt, AttemptStatus};
-use puppi_core::state::inbox::Relation;
+use puppi_core::state::files_read::Relation;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Action, AssetKey, DeploymentId, Environment, Error, Result, RunId};
 
@@ -176,18 +176,4 @@ pub(crate) async fn check_built_on_published(
         }
     }
     Ok(())
-}
-
-/// For a run whose process has died. If it had yet to publish, its attempts are made to say so.
-pub(crate) async fn abandon(catalog: &mut Transaction, run: RunId, owner: &str) -> Result<()> {
-    let passing = Environment::passing(owner);
-    if catalog.environments().await?.iter().all(|own| own.name != passing) {
-        return Ok(());
-    }
-    for (place, mut attempt) in catalog.attempts(run).await? {
-        attempt.withhold("its process died");
-        attempt.materialization = None;
-        catalog.put_attempt(run, place, &attempt).await?;
-    }
-    catalog.remove_environment(&passing).await
 }

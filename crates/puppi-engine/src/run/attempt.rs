@@ -1,39 +1,21 @@
-//! One asset of a run: its attempts, each from top to bottom.
+//! One attempt at an asset, from top to bottom.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use chrono::Utc;
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use puppi_core::declare::asset::Asset;
-use puppi_core::state::attempt::{Attempt, AttemptStatus, LogLevel};
 use puppi_core::{Error, Result, Stop};
 
 use super::attempt_context::AttemptContext;
 use super::file_queue::FileQueue;
-use super::record::{AttemptRecord, FIRST_HEARTBEAT};
-use super::{ActiveRun, Log, idle, late_rows, partitions, produce, set_aside, stored_rows};
-use crate::Report;
-use crate::locks::{AssetLock, lapsed};
+use super::record::AttemptRecord;
+use super::supervise::supervise;
+use super::{ActiveRun, late_rows, produce, set_aside, stored_rows};
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
-const HEARTBEAT: Duration = Duration::from_secs(1);
-
-/// One try at an asset. Every kind of asset takes these steps, in a local run too. A partitioned one takes them for each
-/// partition.
-#[tracing::instrument(skip_all, fields(asset = %asset.key))]
-async fn attempt(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> Result<(), Stop> {
+/// One try at an asset. Every kind of asset takes these steps, in a local run too. A partitioned one begins each
+/// partition in `partitions`, and then calls [`write`] for it.
+pub(super) async fn attempt(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> Result<(), Stop> {
     let ActiveRun { context, store, .. } = run;
-
-    if idle::skip(run, asset, record).await? {
-        return Ok(());
-    }
-    if let Some(declared) = &asset.partition {
-        return partitions::attempt(run, asset, declared, record).await;
-    }
 
     // Begin: fix the inputs, and the write that this one follows.
     let (inputs, mut base) = store.begin(run, asset, run.options.full_refresh).await?;
@@ -95,99 +77,4 @@ pub(super) async fn write(
         }
     }
     store.keep_waiting(&mut work, record).await
-}
-
-/// Builds the asset at `place` of the selection, and tries again after a failure that may pass, as often as it allows.
-pub(super) async fn build(run: &ActiveRun, place: usize, failed_input: Option<Attempt>) -> Attempt {
-    let (project, key) = (&run.context.project, &run.selection[place]);
-    let asset = run.context.manifest.assets.get(key.as_str());
-    let mut number = 1;
-    loop {
-        let log = Arc::new(Log::new(project, run.context.secrets.clone(), key, number));
-        let mut record = AttemptRecord {
-            place,
-            attempt: Attempt::begin(key.clone(), number, Utc::now()),
-            log,
-            may_pass: false,
-            began: Instant::now(),
-            lock_lost: Default::default(),
-            is_of_partition: false,
-        };
-        let outcome = match (asset, &failed_input) {
-            _ if run.options.cancel.is_cancelled() => Err(Error::interrupted().into()),
-            (_, Some(input)) => Err(blocked_by(input)),
-            (Some(asset), None) => attempt_with_lock(run, asset, &mut record).await,
-            (None, None) => Err(Error::invalid("it is not in the deployment").into()),
-        };
-        if let Err(stop) = &outcome {
-            record.stop(stop);
-        }
-        let again = record.may_pass && number <= asset.map_or(0, |asset| asset.retries);
-        let retry_in = again.then(|| FIRST_RETRY.saturating_mul(1 << (number - 1).min(16)).min(LONGEST_RETRY));
-        record.attempt.retry_at = retry_in.map(|pause| Utc::now() + pause);
-        if outcome.is_err() || again {
-            run.store.record_stop(project, &record).await;
-        }
-        project.report(Report::AttemptEnded { attempt: &record.attempt, retry_in });
-        let Some(pause) = retry_in else { return record.attempt };
-        run.options.cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
-        number += 1;
-    }
-}
-
-async fn attempt_with_lock(run: &ActiveRun, asset: &Asset, record: &mut AttemptRecord) -> Result<(), Stop> {
-    let lock = run.options.cancel.run_until_cancelled(run.store.lock_asset(&run.context.project, &asset.key));
-    let AssetLock { unlock, lost, .. } = lock.await.ok_or_else(Error::interrupted)??;
-    (record.began, record.lock_lost) = (Instant::now(), lost);
-    let outcome = AssertUnwindSafe(attempt(run, asset, record)).catch_unwind().await;
-    unlock.await;
-    outcome.unwrap_or_else(|_| {
-        Err(Error::failed("puppi met a fault of its own, printed above; nothing was published").into())
-    })
-}
-
-/// Runs the work until it ends, its time is up or the run is cancelled, and keeps the catalog told meanwhile.
-pub(super) async fn supervise<T>(
-    run: &ActiveRun,
-    asset: &Asset,
-    record: &AttemptRecord,
-    work: BoxFuture<'_, Result<T, Stop>>,
-) -> Result<T, Stop> {
-    let limit = asset.timeout.unwrap_or(Duration::MAX);
-    let spent = record.began.elapsed();
-    let (stop, stopped) = tokio::sync::watch::channel(());
-    let work = async move {
-        let _stop = stop;
-        tokio::select! {
-            outcome = work => outcome,
-            () = run.options.cancel.cancelled() => Err(Error::interrupted().into()),
-            () = record.lock_lost.cancelled() => Err(lapsed().into()),
-            () = tokio::time::sleep(limit.saturating_sub(spent)), if asset.timeout.is_some() => {
-                let error = Error::failed(format!("timed out after {}", puppi_core::wording::span(limit)));
-                Err(error.hint("its `timeout` sets the limit").into())
-            }
-        }
-    };
-    // A heartbeat is never dropped half-way, or the log lines that it took would be lost.
-    let heartbeats = async move {
-        let (mut stopped, mut pause) = (stopped, FIRST_HEARTBEAT);
-        while tokio::time::timeout(pause, stopped.changed()).await.is_err() {
-            if (pause == FIRST_HEARTBEAT || record.log.has_unsaved())
-                && let Err(error) = run.store.record(&run.context.project, record).await
-            {
-                record.log.add(LogLevel::Warn, format!("some of this log was not saved: {error}"));
-            }
-            pause = HEARTBEAT;
-        }
-    };
-    tokio::join!(work, heartbeats).0
-}
-
-fn blocked_by(input: &Attempt) -> Stop {
-    let how = match input.status {
-        AttemptStatus::FailedByCheck => "failed its checks",
-        AttemptStatus::Blocked => "is blocked",
-        _ => "failed",
-    };
-    Stop::Blocked(Error::failed(format!("{} {how}", input.asset)))
 }

@@ -22,10 +22,10 @@ use puppi_table::Progress;
 use super::base::BaseWrite;
 use super::context::RunContext;
 use super::cores::Turn;
-use super::drift::Profiled;
 use super::file_queue::FileQueue;
 use super::host::AttemptHost;
-use super::partitions::PartitionWork;
+use super::partitions::work::PartitionWork;
+use super::profiled::Profiled;
 use super::{Inputs, Log};
 
 /// Where one asset is produced and checked. It starts a runtime only if it has code to run.

@@ -7,9 +7,9 @@ use puppi_core::declare::partition::Partition;
 use puppi_core::declare::producer::Producer;
 use puppi_core::plan::rebuild;
 use puppi_core::state::asset_state::AssetState;
+use puppi_core::state::cursor::Cursor;
 use puppi_core::state::files_read::FilesRead;
 use puppi_core::state::inbox::Inbox;
-use puppi_core::state::increment::Cursor;
 use puppi_core::state::materialization::{Materialization, SetAside};
 use puppi_core::{Action, CommitId, Result};
 use puppi_table::increment::overlap::Overlap;
@@ -18,9 +18,9 @@ use puppi_table::set_aside::StoredSetAside;
 use puppi_table::{Staging, partition};
 
 use super::Inputs;
-use super::late_rows::Rereading;
 use crate::store::continuity;
 use crate::store::reading::{Opened, Reading};
+use puppi_table::RowFilter;
 
 #[derive(Default)]
 pub(crate) struct BaseWrite {
@@ -42,6 +42,17 @@ pub(crate) struct BaseWrite {
     pub note: Option<String>,
     /// The writes that a rollback moved latest away from.
     pub rolled_back: Vec<Materialization>,
+}
+
+/// What code is to read again, since its inputs had late or corrected rows.
+pub(crate) struct Rereading {
+    /// In place of the cursor. `None` stands for the start.
+    pub from: Option<Cursor>,
+    pub superseded: RowFilter,
+    /// How many rows the inputs' corrections took out. The model may come to have as many fewer.
+    pub may_lose: u64,
+    /// Whether an input no longer has all the rows from there on, and not by a correction.
+    pub lacks_rows: bool,
 }
 
 impl BaseWrite {

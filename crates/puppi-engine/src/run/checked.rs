@@ -4,28 +4,18 @@ use std::sync::atomic::Ordering;
 
 use chrono::Utc;
 use itertools::Itertools;
+use puppi_core::Result;
 use puppi_core::declare::asset::Compute;
 use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::judge::{contract, undeclared};
 use puppi_core::plan::decision::Candidate;
 use puppi_core::state::materialization::Write;
-use puppi_core::{Error, Result};
+use puppi_table::Staging;
 use puppi_table::increment::Merged;
-use puppi_table::{Staging, Written};
 
 use super::attempt_context::AttemptContext;
+use super::checked_write::CheckedWrite;
 use super::{checks, each_file, history};
-
-/// A write that has been checked and is not stored yet, with its files.
-pub(super) struct CheckedWrite {
-    pub candidate: Candidate,
-    pub written: Written,
-    /// What the first check that threw, threw.
-    pub thrown: Option<Error>,
-    /// Where the batch is of several files, the indexes of those that do not pass by themselves.
-    pub failing_files: Vec<usize>,
-    pub may_set_aside: bool,
-}
 
 #[tracing::instrument(skip_all)]
 pub(super) async fn check(work: &mut AttemptContext<'_>, mut table: Merged, staging: &Staging) -> Result<CheckedWrite> {

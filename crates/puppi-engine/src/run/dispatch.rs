@@ -7,7 +7,7 @@ use std::sync::Arc;
 use puppi_core::state::attempt::Attempt;
 use tokio::task::JoinSet;
 
-use super::{ActiveRun, attempt};
+use super::{ActiveRun, retries};
 
 /// Assets that wait on a network leave a core idle, so even a small machine runs this many.
 const FEWEST_JOBS: usize = 4;
@@ -50,7 +50,7 @@ pub(super) async fn build_all(run: &Arc<ActiveRun>, part: Range<usize>) -> Vec<A
                 .find(|input| !(input.status.is_good() || is_partitioned(place) && is_by_partition(input)))
                 .cloned();
             let run = run.clone();
-            tasks.spawn(async move { (place, attempt::build(&run, place, failed_input).await) });
+            tasks.spawn(async move { (place, retries::build(&run, place, failed_input).await) });
         }
         let Some(Ok((place, attempt))) = tasks.join_next().await else { return done.into_iter().flatten().collect() };
         done[place] = Some(attempt);

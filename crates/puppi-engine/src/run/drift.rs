@@ -2,7 +2,6 @@
 
 use chrono::Utc;
 use itertools::Itertools;
-use puppi_catalog::Transaction;
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::Drift;
 use puppi_core::declare::partition::Partition;
@@ -10,35 +9,17 @@ use puppi_core::drift::WINDOW;
 use puppi_core::drift::profile::Profile;
 use puppi_core::judge::result::Outcome;
 use puppi_core::state::materialization::Materialization;
-use puppi_core::{AssetKey, Error, MaterializationId, Result};
+use puppi_core::{Error, MaterializationId, Result};
 use puppi_sql::checks::Verdict;
 use puppi_table::Table;
 use puppi_table::profile::{Part, profiles};
 
 use super::attempt_context::AttemptContext;
+use super::profiled::Profiled;
 use crate::Project;
 
 /// The search for history gives up after this many writes that brought nothing.
 const MOST_IDLE: usize = 1000;
-
-#[derive(Default)]
-pub(crate) struct Profiled {
-    /// Of the write or of each of its files, and the places of the files that fail.
-    own: Vec<Profile>,
-    pub(super) failing: Vec<usize>,
-    /// Of earlier writes that had none in the catalog.
-    earlier: Vec<(MaterializationId, Vec<Profile>)>,
-}
-
-impl Profiled {
-    pub(super) async fn save(self, catalog: &mut Transaction, key: &AssetKey, id: MaterializationId) -> Result<()> {
-        let own = (!self.own.is_empty()).then_some((id, self.own));
-        for (id, all) in self.earlier.into_iter().chain(own) {
-            catalog.put_profiles(key, id, all.into_iter().tail(WINDOW).collect()).await?;
-        }
-        Ok(())
-    }
-}
 
 /// Each file of a batch is compared with the history and the files before it.
 #[tracing::instrument(name = "drift", skip_all)]

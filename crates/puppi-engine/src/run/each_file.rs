@@ -4,40 +4,16 @@ use itertools::Itertools;
 use puppi_core::Result;
 use puppi_core::columns::observed::Observed;
 use puppi_core::declare::check::{Check, CheckKind, Severity};
-use puppi_core::declare::schema::Schema;
 use puppi_core::judge::result::Outcome;
 use puppi_core::judge::verdicts::Verdicts;
 use puppi_core::judge::{contract, undeclared};
 use puppi_sql::checks::Subject;
 use puppi_table::increment::{Merged, Merger};
 use puppi_table::values::cast::Casts;
-use puppi_table::{RowFilter, Staging, Table, Written};
+use puppi_table::{RowFilter, Staging, Table};
 
+use super::arrived::Arrived;
 use super::attempt_context::AttemptContext;
-
-/// A batch as its files gave it, before a key left rows out.
-#[derive(Clone)]
-pub(super) struct Arrived {
-    pub table: Table,
-    /// Each file's name, how many of the rows it gave, and what was observed in it.
-    pub files: Vec<(String, u64, Observed)>,
-    pub added_column: Option<String>,
-    /// Rows have since been mended or set aside, so the files' faults of the contract may be gone.
-    pub is_changed: bool,
-}
-
-impl Arrived {
-    /// With `rows` in the place of its own.
-    pub fn reduced_to(&self, rows: &Written, schema: Option<&Schema>) -> Self {
-        let files = self.files.iter().zip(&rows.origins);
-        Self {
-            table: rows.table(schema),
-            files: files.map(|((name, _, own), origin)| (name.clone(), origin.lines.rows(), own.clone())).collect(),
-            added_column: self.added_column.clone(),
-            is_changed: self.is_changed || rows.observed != *self.table.observed(),
-        }
-    }
-}
 
 /// `verdicts` are those of the batch as a whole. Records what only a file by itself shows, and gives the indexes of the
 /// files that something would hold.

@@ -12,7 +12,7 @@ use puppi_core::declare::dialect::Dialect;
 use puppi_core::declare::schema::{Column, ColumnType, Schema};
 use puppi_core::plan::partitions::Scan;
 use puppi_core::state::attempt::LogLevel;
-use puppi_core::state::increment::Cursor;
+use puppi_core::state::cursor::Cursor;
 use puppi_core::state::materialization::Materialization;
 use puppi_core::{Error, Result};
 use puppi_runtime::{Given, Host, Read};

@@ -6,9 +6,9 @@ use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::plan::staleness;
 use puppi_core::state::materialization::Materialization;
 
-use super::attempt::supervise;
 use super::attempt_context::AttemptContext;
 use super::record::AttemptRecord;
+use super::supervise::supervise;
 use super::{ActiveRun, stored_rows};
 
 impl ActiveRun {

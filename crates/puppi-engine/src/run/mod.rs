@@ -1,10 +1,12 @@
 //! A run: building a selection of assets in dependency order.
 
+mod arrived;
 pub(crate) mod atomic;
 mod attempt;
 pub(crate) mod attempt_context;
 pub(crate) mod base;
 mod checked;
+mod checked_write;
 pub(crate) mod checks;
 pub(crate) mod context;
 mod cores;
@@ -23,11 +25,14 @@ mod outcome;
 pub(crate) mod outside;
 pub(crate) mod partitions;
 mod produce;
+mod profiled;
 mod record;
+mod retries;
 pub(crate) mod schedules;
 pub(crate) mod set_aside;
 mod store;
 mod stored_rows;
+mod supervise;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;

@@ -15,7 +15,7 @@ use puppi_table::{Origins, Staging, Written};
 
 use super::attempt_context::AttemptContext;
 use super::base::BaseWrite;
-use super::checked::CheckedWrite;
+use super::checked_write::CheckedWrite;
 use super::file_queue::FileQueue;
 use super::inputs::Built;
 use super::record::AttemptRecord;

@@ -12,7 +12,7 @@ use puppi_core::{Error, ErrorKind, Hint, Result, RunId, Stop};
 use tokio_util::sync::CancellationToken;
 
 use super::Log;
-use super::checked::CheckedWrite;
+use super::checked_write::CheckedWrite;
 
 /// How soon an attempt shows in the catalog as running. A quicker one is written once, when it ends.
 pub(super) const FIRST_HEARTBEAT: Duration = Duration::from_millis(50);

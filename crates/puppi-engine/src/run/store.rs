@@ -12,7 +12,7 @@ use puppi_table::{ExportFormat, Progress, Staging, Storage};
 
 use super::attempt_context::AttemptContext;
 use super::base::BaseWrite;
-use super::checked::CheckedWrite;
+use super::checked_write::CheckedWrite;
 use super::context::RunContext;
 use super::inputs::Built;
 use super::record::{AttemptRecord, FIRST_HEARTBEAT};

@@ -7,7 +7,7 @@ use puppi_core::judge::result::{CheckResult, Outcome};
 use puppi_core::judge::verdicts::Verdicts;
 
 use super::attempt_context::AttemptContext;
-use super::checked::CheckedWrite;
+use super::checked_write::CheckedWrite;
 use super::store::RunStore;
 use super::{ActiveRun, checks};
 

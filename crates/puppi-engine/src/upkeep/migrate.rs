@@ -68,7 +68,7 @@ impl Project {
 
     /// With no `target`, the history stays where it is.
     async fn migrate_from(&self, source: &Catalog, target: Option<&Catalog>, storage: &Storage) -> Result<Migration> {
-        crate::inspect::runs::close_dead_runs(source, &self.state_folder()).await?;
+        crate::store::dead_runs::close_dead_runs(source, &self.state_folder()).await?;
         let mut view = source.read().await?;
         let (from, to) = (storage_of(&mut view).await?, storage.url());
         if from.is_some() && from != to {

@@ -53,7 +53,7 @@ pub fn provide(nodes: &mut [Parsed], declared: &[&str], profile: &Profile) -> Ve
         };
         let refusal = key.as_ref().err().map(|why| {
             format!(
-                "the source {group}.{} has no rows here: {}\nhint: declare it in puppi.yml, from a file or from PostgreSQL:\n  sources:\n    - key: {own}\n      file: data/{}.csv",
+                "the source {group}.{} has no rows here: {}\nhint: declare it in puppi.yml, or in a src/pipeline.py beside that file:\n  sources:\n    - key: {own}\n      file: data/{}.csv",
                 node.name, why.message, key_part(&node.name)
             )
         });

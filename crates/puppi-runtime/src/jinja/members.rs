@@ -9,7 +9,7 @@ use puppi_core::state::attempt::LogLevel;
 use super::collections::{dict, from_json, list, set, to_json, tuple};
 use super::dates::{self, Moment};
 use super::objects::{Arguments, CALL, NONE, Outcome, fault, function, giving, object};
-use super::project::{BUILT_IN, Kind, Node, Reference};
+use super::project::{Kind, Node, Reference};
 use super::python::json_text;
 use super::relation::{self, Relation};
 use super::render::{Render, Stage};
@@ -17,11 +17,6 @@ use super::{adapter, modules};
 
 /// The release whose behaviour this follows.
 const DBT_VERSION: &str = "1.11.0";
-
-/// `dbt.is_incremental`, which is no macro here.
-pub fn of_dbt(render: &Render, package: &str, name: &str) -> Option<Value> {
-    member(render, name).filter(|_| package == BUILT_IN && name == "is_incremental")
-}
 
 pub fn member(render: &Render, name: &str) -> Option<Value> {
     let with = |body: fn(&Render, Arguments) -> Outcome| {

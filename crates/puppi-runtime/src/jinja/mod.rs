@@ -110,3 +110,9 @@ impl Session for JinjaSession {
 
     async fn abort(self: Box<Self>) {}
 }
+
+impl Renderer {
+    pub fn new(templates: Templates) -> Self {
+        Self::with_members(templates, members::member)
+    }
+}

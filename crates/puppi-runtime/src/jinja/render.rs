@@ -15,7 +15,7 @@ use super::collections::{dict, from_json, list, to_json, tuple};
 use super::objects::{Arguments, Outcome, call, fault, function, giving, object};
 use super::project::{BUILT_IN, Kind, Macro, Macros, Node, Reference, Templates};
 use super::syntax::{blocks, only_expression, rewritten};
-use super::{files, members, python};
+use super::{files, python};
 use crate::{Given, Host};
 
 const DEEPEST_CALL: usize = 200;
@@ -27,9 +27,13 @@ pub type Variable = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 #[derive(Clone)]
 pub struct Renderer(Arc<Prepared>);
 
+/// Gives the names that every template has.
+type Member = fn(&Render, &str) -> Option<Value>;
+
 struct Prepared {
     templates: Templates,
     environment: Environment<'static>,
+    member: Member,
     /// The places of the nodes, by their name and by their identifier in lower case.
     by_name: HashMap<String, Vec<usize>>,
     by_identifier: HashMap<String, Vec<usize>>,
@@ -85,7 +89,7 @@ fn macro_in<'a>(macros: &'a Macros, package: &str, name: &str) -> Option<&'a Mac
 }
 
 impl Renderer {
-    pub fn new(templates: Templates) -> Self {
+    pub(super) fn with_members(templates: Templates, member: Member) -> Self {
         let (mut environment, macros) = (python::environment(), templates.macros.clone());
         environment.set_loader(move |name| {
             let found = name.split_once('.').and_then(|(package, name)| macro_in(&macros, package, name));
@@ -93,7 +97,7 @@ impl Renderer {
         });
         let by = |name: fn(&Node) -> String| templates.nodes.iter().map(|own| name(own)).zip(0..).into_group_map();
         let (by_name, by_identifier) = (by(|own| own.name.clone()), by(|own| own.place.identifier.to_lowercase()));
-        Self(Arc::new(Prepared { templates, environment, by_name, by_identifier }))
+        Self(Arc::new(Prepared { templates, environment, member, by_name, by_identifier }))
     }
 
     pub fn templates(&self) -> &Templates {
@@ -313,14 +317,16 @@ impl Render {
 
     /// The names that a template sees: a macro's arguments, the project's macros and packages, and then our own.
     fn scope(&self, arguments: Vec<(String, Value)>) -> Value {
-        let render = self.clone();
+        let (render, member) = (self.clone(), self.renderer.0.member);
         object("context", move |name| {
             let of_package = || {
                 let (render, package) = (render.clone(), name.to_owned());
                 let exists = name == BUILT_IN || render.templates().macros.contains_key(name);
                 exists.then(|| {
                     object(name, move |own| {
-                        render.macro_of(&package, own).or_else(|| members::of_dbt(&render, &package, own))
+                        // It is no macro here.
+                        let is_member = package == BUILT_IN && own == "is_incremental";
+                        render.macro_of(&package, own).or_else(|| member(&render, own).filter(|_| is_member))
                     })
                 })
             };
@@ -328,7 +334,7 @@ impl Render {
                 .or_else(|| render.overridden("macros", name).map(giving))
                 .or_else(|| render.macro_of(&render.node.package, name))
                 .or_else(|| render.macro_of(&render.templates().root, name))
-                .or_else(|| members::member(&render, name))
+                .or_else(|| member(&render, name))
                 .or_else(of_package)
                 .or_else(|| render.macro_of(BUILT_IN, name))
         })

@@ -31,7 +31,9 @@ macro_rules! embedded {
 const SOURCES: &[(&str, &str)] = &embedded![
     "__init__",
     "_analysis",
+    "_asset",
     "_attempt",
+    "_call",
     "_channel",
     "_context",
     "_declare",

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use puppi_core::{Error, Result};
 
-use super::relations::can_differ;
+use super::nodes::can_differ;
 use super::{Planner, nodes};
 
 /// The rows around a subquery, and the names of those columns of theirs that it uses.

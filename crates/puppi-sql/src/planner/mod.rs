@@ -25,10 +25,9 @@ use puppi_core::Result;
 
 pub use self::expressions::AGGREGATES;
 pub use self::nodes::replaced;
-use self::relations::Cte;
 pub use self::relations::{Mark, rule_column};
-use self::scope::Column;
-pub use self::values::{CLOCKS, Typed};
+use self::scope::{Column, Cte};
+pub use self::values::{Typed, constant};
 #[cfg(test)]
 pub use self::{expressions::SET_FUNCTIONS, expressions::WINDOW_FUNCTIONS, values::SPECIAL_FUNCTIONS};
 use crate::dialect::{Differences, differences};

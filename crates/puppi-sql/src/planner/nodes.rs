@@ -35,10 +35,14 @@ pub fn has(plan: &LogicalPlan, name: &str) -> bool {
     plan.schema().has_column_with_unqualified_name(name)
 }
 
-/// The columns that these values make. DataFusion would look for each column that they use among all of the input's.
+/// The columns that these values make. DataFusion looks for each column that they use among all of the input's, so of a
+/// wide input it is shown only those.
 fn schema_of<'e>(input: &LogicalPlan, values: impl Iterator<Item = &'e Expr>) -> Result<DFSchemaRef> {
-    let by_name = input.schema().iter().into_group_map_by(|(_, field)| field.name());
+    const WIDE: usize = 32;
+    let is_wide = input.schema().fields().len() >= WIDE;
+    let by_name = is_wide.then(|| input.schema().iter().into_group_map_by(|(_, field)| field.name()));
     let each = |value: &Expr| {
+        let Some(by_name) = &by_name else { return value.to_field(input.schema()) };
         let used =
             value.column_refs().into_iter().map(|column| &column.name).unique().filter_map(|name| by_name.get(name));
         let used = used.flatten().map(|(table, field)| (table.cloned(), Arc::clone(field))).collect();
@@ -174,4 +178,17 @@ pub fn outer_columns(plan: &LogicalPlan) -> Vec<(FieldRef, Column)> {
     };
     let _ = plan.apply(|node| node.apply_expressions(|value| value.apply(&mut note)));
     found.into_iter().unique_by(|(_, column)| column.name.clone()).collect()
+}
+
+pub fn any_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> bool {
+    plan.exists(|node| Ok(test(node))).unwrap_or(true)
+}
+
+/// Whether two runs can give different rows, through ties, the order of a sum of floats, or `random()`.
+pub fn can_differ(plan: &LogicalPlan) -> bool {
+    any_node(plan, |node| match node {
+        LogicalPlan::Aggregate(own) => !own.aggr_expr.is_empty(),
+        LogicalPlan::Window(_) | LogicalPlan::Limit(_) => true,
+        other => other.expressions().iter().any(Expr::is_volatile),
+    })
 }

@@ -180,3 +180,9 @@ impl Planner<'_> {
         Ok(Relation::new(nodes::project(input, values)?, columns))
     }
 }
+
+/// A query that `with` names.
+pub struct Cte {
+    pub name: String,
+    pub rows: Relation,
+}

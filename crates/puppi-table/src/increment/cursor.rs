@@ -6,7 +6,7 @@ use std::ops::Range;
 use futures::TryStreamExt;
 use puppi_core::declare::incremental::Incremental;
 use puppi_core::declare::schema::{ColumnType, Schema};
-use puppi_core::state::increment::Cursor;
+use puppi_core::state::cursor::Cursor;
 use puppi_core::state::safe_point::{SafePoint, TextOrder};
 use puppi_core::{Error, Result, Timestamp};
 

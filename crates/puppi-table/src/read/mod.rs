@@ -3,7 +3,7 @@
 mod checked;
 mod description;
 mod joint_nulls;
-mod row_groups;
+pub(crate) mod row_groups;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -24,7 +24,6 @@ use puppi_core::{Error, Result};
 
 pub use self::checked::CheckedFile;
 pub use self::description::Description;
-pub(crate) use self::row_groups::first_leaves;
 pub use self::row_groups::{Footer, RowGroup};
 use crate::storage::StoredFile;
 use crate::values::{BatchColumn, arrays};

@@ -22,7 +22,7 @@ use super::content::ColumnHasher;
 use super::encoders::{Encoder, Encoders};
 use super::part::{GROUP_ROWS, ParquetFile, Part, cannot_write, groups_at_once};
 use crate::Staging;
-use crate::read::first_leaves;
+use crate::read::row_groups::first_leaves;
 use crate::threads::blocking;
 use crate::values::arrays;
 

@@ -114,6 +114,35 @@ fn code_reads_again_from_a_late_or_corrected_row() {
 }
 
 #[test]
+fn code_that_makes_its_cursor_from_a_time_reads_again_from_a_late_row() {
+    let code = |unit: &str, cast: &str| {
+        let query = format!(
+            "select * from (select count(*) as n, date_trunc('{unit}', at)::{cast} as since from ${{ctx.input('a')}} group by 2) where since > $1::{cast}"
+        );
+        format!(
+            r#"model({{ key: "by_{unit}", mode: "incremental", cursor: "since", run: (ctx) => ctx.query(`{query}`, [ctx.cursorFrom ?? "2000-01-01"]),
+                schema: {{ n: "integer", since: "{}" }} }});"#,
+            cast.trim_end_matches("tz")
+        )
+    };
+    let source = r#"source({ key: "a", mode: "incremental", file: "in/*.csv", schema: { at: "timestamp" } });"#;
+    let models = [code("hour", "timestamptz"), code("day", "date"), code("week", "date"), code("month", "timestamptz")];
+    let project = Project::new(&(source.to_owned() + &models.concat()));
+    for (at, count) in ["03-05 10:10", "03-05 10:20", "04-09 08:30", "03-12 09:30", "04-30 23:59"].into_iter().zip(1..)
+    {
+        project.put(&format!("in/{count}.csv"), format!("at\n2025-{at}:00\n"));
+        project.json("run", 0);
+        for unit in ["hour", "day", "week", "month"] {
+            assert_eq!(
+                project.query(&format!("select sum(n) as n from by_{unit}")),
+                json!([{ "n": count }]),
+                "{unit}, {at}"
+            );
+        }
+    }
+}
+
+#[test]
 fn code_that_gives_fewer_rows_than_it_was_asked_for_again_is_held() {
     let run = r#"(ctx) => ctx.query(`select * from ${ctx.input("a")} where v > $1 order by v limit 1`, [ctx.cursorFrom ?? 0])"#;
     let project = Project::new(&format!(

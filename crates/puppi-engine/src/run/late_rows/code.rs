@@ -8,27 +8,19 @@ use puppi_core::Result;
 use puppi_core::declare::asset::{Asset, Role};
 use puppi_core::declare::graph::Graph;
 use puppi_core::declare::producer::Producer;
+use puppi_core::declare::schema::ColumnType;
 use puppi_core::judge::undeclared;
-use puppi_core::state::increment::Cursor;
+use puppi_core::state::cursor::Cursor;
 use puppi_core::state::safe_point::TextOrder;
 use puppi_table::increment::{NewRows, cursor};
 use puppi_table::{RowFilter, Table, Value, Written};
 
 use super::InputChange;
+use super::unit::Unit;
 use crate::Project;
 use crate::run::Inputs;
 use crate::run::attempt_context::AttemptContext;
-use crate::run::base::BaseWrite;
-
-pub(crate) struct Rereading {
-    /// In place of the cursor. `None` stands for the start.
-    pub from: Option<Cursor>,
-    superseded: RowFilter,
-    /// How many rows the inputs' corrections took out. The model may come to have as many fewer.
-    may_lose: u64,
-    /// Whether an input no longer has all the rows from there on, and not by a correction.
-    lacks_rows: bool,
-}
+use crate::run::base::{BaseWrite, Rereading};
 
 /// The inputs that count are the incremental ones or, if it has none, all of them.
 pub(in crate::run) async fn prepare_code(
@@ -51,11 +43,16 @@ pub(in crate::run) async fn prepare_code(
         let key_of_input = input.batches().map(|own| &own.primary_key).filter(|key| !key.is_empty());
         // The new version of a row replaces the old one in the model as it did in the input.
         let follows_by_key = key_of_input == Some(&declared.primary_key) && !change.has_lost_keys;
-        for column in columns_of_cursor(&change.added.0, name, &cursor).await? {
+        for (column, units) in columns_of_cursor(&change.added.0, name, &cursor).await? {
             let mut balance = HashMap::<String, (Value<'static>, i64)>::new();
             for (rows, sign) in [(Some(&change.added), 1), (change.removed.as_ref().filter(|_| !follows_by_key), -1)] {
                 let Some((table, rows)) = rows else { continue };
                 let low = |row, value: Value| {
+                    let value = units
+                        .iter()
+                        .filter_map(|unit| unit.start(&value, cursor.kind))
+                        .reduce(earlier)
+                        .unwrap_or(value);
                     if rows.keeps(row) && cursor::value_of(&cursor).is_some_and(|own| is_at_most(&value, &own)) {
                         balance.entry(value.to_string()).or_insert_with(|| (value.into_owned(), 0)).1 += sign;
                     }
@@ -75,8 +72,7 @@ pub(in crate::run) async fn prepare_code(
             may_lose = may_lose.saturating_add(change.removed.as_ref().map_or(u64::MAX, |(_, rows)| rows.kept()));
         }
     }
-    let Some(earliest) = late.into_iter().reduce(|one, other| if is_at_most(&one, &other) { one } else { other })
-    else {
+    let Some(earliest) = late.into_iter().reduce(earlier) else {
         return Ok(());
     };
     let from = cursor::just_below(&opened.table, name, &earliest).await?;
@@ -111,17 +107,35 @@ fn is_at_most(one: &Value, other: &Value) -> bool {
     cursor::order(one, other, TextOrder::Bytes).is_some_and(|order| order.is_le())
 }
 
+fn earlier<'a>(one: Value<'a>, other: Value<'a>) -> Value<'a> {
+    if is_at_most(&one, &other) { one } else { other }
+}
+
 /// The input's column of the cursor's name or, since code may rename it, each one in which the cursor's value is found.
-async fn columns_of_cursor(table: &Table, name: &str, cursor: &Cursor) -> Result<Vec<String>> {
+/// Failing that, each whose dates or times give that value when they are cut down, with the units that they may be cut to.
+async fn columns_of_cursor(table: &Table, name: &str, cursor: &Cursor) -> Result<Vec<(String, Vec<Unit>)>> {
     if table.observed().column(name).is_some() {
-        return Ok(vec![name.to_owned()]);
+        return Ok(vec![(name.to_owned(), Vec::new())]);
     }
-    let (mut found, wanted) = (Vec::new(), cursor::value_of(cursor));
-    for column in table.observed().columns.iter().filter(|column| column.kind() == Some(cursor.kind)) {
-        let mut has_it = false;
-        cursor::each_value(table, &column.name, 0..table.rows(), |_, value| has_it |= wanted.as_ref() == Some(&value))
-            .await?;
-        found.extend(has_it.then(|| column.name.clone()));
+    let Some(wanted) = cursor::value_of(cursor) else { return Ok(Vec::new()) };
+    let gives = |unit: Unit, value: &Value| unit.start(value, cursor.kind).as_ref() == Some(&wanted);
+    let units = Unit::ALL.into_iter().filter(|unit| gives(*unit, &wanted)).collect_vec();
+    let (mut same, mut cut) = (Vec::new(), Vec::new());
+    let is_time = |kind| !units.is_empty() && matches!(kind, ColumnType::Date | ColumnType::Timestamp);
+    for column in table
+        .observed()
+        .columns
+        .iter()
+        .filter(|own| own.kind().is_some_and(|kind| kind == cursor.kind || is_time(kind)))
+    {
+        let (mut has_it, mut gives_it) = (false, false);
+        let look = |_, value: Value| {
+            has_it |= wanted == value;
+            gives_it = gives_it || units.iter().any(|unit| gives(*unit, &value));
+        };
+        cursor::each_value(table, &column.name, 0..table.rows(), look).await?;
+        same.extend(has_it.then(|| (column.name.clone(), Vec::new())));
+        cut.extend(gives_it.then(|| (column.name.clone(), units.clone())));
     }
-    Ok(found)
+    Ok(if same.is_empty() { cut } else { same })
 }

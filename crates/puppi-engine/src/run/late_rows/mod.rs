@@ -3,6 +3,7 @@
 
 mod code;
 mod query;
+mod unit;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,6 @@ use puppi_core::{AssetKey, Result};
 use puppi_sql::Tables;
 use puppi_table::{RowFilter, Table, compare};
 
-pub(crate) use self::code::Rereading;
 pub(super) use self::code::{after_code, prepare_code};
 pub(super) use self::query::catch_up;
 use crate::Project;

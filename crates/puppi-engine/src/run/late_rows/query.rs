@@ -6,7 +6,7 @@ use std::sync::Arc;
 use puppi_core::declare::asset::Asset;
 use puppi_core::judge::undeclared;
 use puppi_core::state::attempt::LogLevel;
-use puppi_core::state::increment::Cursor;
+use puppi_core::state::cursor::Cursor;
 use puppi_core::state::safe_point::TextOrder;
 use puppi_core::wording::listed;
 use puppi_core::{AssetKey, Digester, Result};

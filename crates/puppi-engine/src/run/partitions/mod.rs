@@ -3,6 +3,7 @@
 mod due;
 mod inputs;
 mod stored;
+pub(super) mod work;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -11,15 +12,12 @@ use futures::{FutureExt, StreamExt, stream};
 use puppi_core::declare::asset::Asset;
 use puppi_core::declare::check::CheckKind;
 use puppi_core::declare::partition::{ALL_TIME, Partition, Partitioning};
-use puppi_core::judge::result::{CheckResult, Outcome};
-use puppi_core::judge::undeclared;
-use puppi_core::judge::verdicts::Verdicts;
-use puppi_core::plan::partitions::{InputRows, Scan};
+use puppi_core::judge::result::CheckResult;
 use puppi_core::state::attempt::{Attempt, AttemptStatus, PartitionOutcome};
 use puppi_core::state::materialization::Materialization;
 use puppi_core::state::partition::Part;
 use puppi_core::wording::listed;
-use puppi_core::{Action, AssetKey, Digest, Error, ErrorKind, Result, Stop};
+use puppi_core::{Action, Digest, Error, ErrorKind, Result, Stop};
 use puppi_table::Table;
 use tokio_util::sync::CancellationToken;
 
@@ -27,44 +25,16 @@ use self::due::Due;
 pub(crate) use self::due::{check_range, input_rows};
 use self::inputs::OpenInputs;
 pub(crate) use self::stored::judge_stored;
+use self::work::PartitionWork;
 use super::ActiveRun;
-use super::attempt::{supervise, write};
+use super::attempt::write;
 use super::attempt_context::AttemptContext;
 use super::record::AttemptRecord;
+use super::supervise::supervise;
 
 /// After so many failures in a row, the cause is taken to be none of one partition, and the rest are not tried.
 const MOST_FAILURES: usize = 10;
 const AT_ONCE: usize = 4;
-
-/// What an attempt knows of the partition that it is writing.
-pub(crate) struct PartitionWork {
-    pub(super) part: Part,
-    inputs: Vec<(AssetKey, std::sync::Arc<InputRows>)>,
-    fewest_rows: u64,
-    is_newest: bool,
-    /// Partitions are committed in their order.
-    pub(super) earlier_has_ended: CancellationToken,
-}
-
-impl PartitionWork {
-    pub(super) fn note_reads(&mut self, scans: &[Scan]) {
-        let reads = self.inputs.iter().filter_map(|(key, rows)| rows.read_by(key, scans, &self.part.partition));
-        self.part.reads = reads.collect();
-    }
-
-    pub(super) fn lost_rows(&self, latest: Option<&Materialization>, rows: u64) -> Option<CheckResult> {
-        let latest = latest.filter(|_| rows < self.fewest_rows)?;
-        Some(undeclared::lost_rows_of_partition(rows, latest.write.observed.rows, latest.id))
-    }
-
-    /// An older partition is meant to be old.
-    pub(super) fn excuse(&self, asset: &Asset, verdicts: &mut Verdicts) {
-        for check in asset.checks.iter().filter(|own| !self.is_newest && matches!(own.kind, CheckKind::Freshness(_))) {
-            verdicts
-                .record(check, check.result(Outcome::Pass, Some("only the newest partition has to be fresh".into())));
-        }
-    }
-}
 
 pub(super) async fn attempt(
     run: &ActiveRun,

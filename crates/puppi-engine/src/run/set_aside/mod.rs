@@ -17,10 +17,11 @@ use puppi_table::{RowFilter, Staging};
 
 use self::record::Record;
 use self::separation::{Separation, Trial};
+use super::arrived::Arrived;
 use super::attempt_context::AttemptContext;
 use super::base::BaseWrite;
-use super::checked::{CheckedWrite, check};
-use super::each_file::Arrived;
+use super::checked::check;
+use super::checked_write::CheckedWrite;
 
 /// Merges a producer's rows into the table, and checks the result. If it passes only without its offending rows, and
 /// those are few enough, it is that write. Otherwise it has every row.

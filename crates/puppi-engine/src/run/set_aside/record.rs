@@ -6,7 +6,7 @@ use itertools::Itertools;
 use puppi_core::Result;
 use puppi_core::columns::origin;
 use puppi_core::declare::asset::Asset;
-use puppi_core::state::inbox::{Arrival, Relation};
+use puppi_core::state::files_read::{Arrival, Relation};
 use puppi_core::state::materialization::SetAside;
 use puppi_table::increment::{Merged, NewRows, cursor};
 use puppi_table::set_aside::{self, Note, Notes, Recognised, SetAsideRows};

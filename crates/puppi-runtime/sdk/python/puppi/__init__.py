@@ -1,7 +1,8 @@
 """Declare a project's assets with `source`, `model` and `destination`, or read its tables with `open`."""
 
+from ._asset import Asset, Env
 from ._context import CheckContext, Context, Partition, RunContext, SqlContext, Verdict
-from ._declare import Asset, Env, destination, env, model, source
+from ._declare import destination, env, model, source
 from ._notebook import Project, open
 from ._table import PuppiError, Row, Table
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Any
 
-from ._declare import Asset, declared
+from ._asset import Asset, declared
 from ._describe import describe
 from ._modules import Modules
 from ._reach import Code, is_standard

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
-from ._declare import Asset, key_of
 from ._table import Row, Table, quoted
 
 if TYPE_CHECKING:
@@ -12,7 +11,21 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from datetime import datetime
 
-    from ._attempt import Call
+    from ._call import Call
+
+
+class Input:
+    """A declared asset, as `ctx.input` takes it."""
+
+    key: str
+
+
+def key_of(asset: object) -> str:
+    if isinstance(asset, Input):
+        return asset.key
+    if not isinstance(asset, str):
+        raise TypeError(f"ctx.input takes an asset or its key, not {asset!r}")
+    return asset
 
 
 class _Result(TypedDict):
@@ -39,8 +52,8 @@ class Context:
     def __init__(self, call: Call) -> None:
         self._call = call
 
-    def input(self, asset: str | Asset) -> Table:
-        """Another asset, as it was published when this attempt began. A literal key or an `Asset` also declares the dependency."""
+    def input(self, asset: str | Input) -> Table:
+        """Another asset, as it was published when this attempt began. A literal key or an `Input` also declares the dependency."""
         key = key_of(asset)
         if key not in self._call.inputs:
             raise ValueError(
@@ -117,7 +130,7 @@ class SqlContext:
         self.latest = quoted(f"{key}@latest")
         """The SQL name of the rows that this asset has published."""
 
-    def input(self, asset: str | Asset) -> str:
+    def input(self, asset: str | Input) -> str:
         """The quoted SQL name of another asset. It declares the dependency."""
         self._asked.append(key_of(asset))
         return quoted(key_of(asset))

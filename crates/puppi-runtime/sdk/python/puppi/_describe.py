@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
+from ._asset import Asset, Env
 from ._context import SqlContext
-from ._declare import Asset, Env
 from ._schema import columns_of
 
 

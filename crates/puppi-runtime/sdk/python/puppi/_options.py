@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from ._asset import Asset, Env
 from ._context import CheckContext, RunContext, SqlContext, Verdict
-from ._declare import Asset, Env
 
 Names = str | Sequence[str]
 ByColumn = Names | Mapping[str, Names]

@@ -6,9 +6,9 @@ import sys
 from typing import Any, NoReturn
 
 from . import _reads
+from ._asset import declared
 from ._attempt import Attempt
 from ._channel import Channel
-from ._declare import declared
 from ._describe import describe
 from ._modules import Modules
 from ._output import capture_output, describe_error

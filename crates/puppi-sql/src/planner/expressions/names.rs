@@ -6,8 +6,9 @@ use puppi_core::Result;
 
 use super::Binder;
 use crate::errors::unsupported;
+use crate::planner::Typed;
 use crate::planner::scope::{self, Column, Match};
-use crate::planner::{CLOCKS, Typed};
+use crate::query::CLOCKS;
 use crate::types::{Json, Type};
 
 impl Binder<'_, '_> {

@@ -16,7 +16,6 @@ use datafusion::sql::sqlparser::ast::{self, DescribeAlias, Statement};
 use puppi_core::{Error, Result};
 use puppi_table::values::arrays;
 
-pub use self::query::{Cte, can_differ};
 pub use self::select::client_name;
 use super::expressions::Binder;
 use super::scope::Relation;

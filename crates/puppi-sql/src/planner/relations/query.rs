@@ -3,16 +3,17 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::rank::rank_udwf;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, ident, lit};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, SortExpr, ident, lit};
 use datafusion::sql::sqlparser::ast::{self, LimitClause, SetExpr, SetOperator, SetQuantifier, Spanned};
 use itertools::Itertools;
 use puppi_core::{Error, Result};
 
 use crate::errors::{explain, placed, unsupported};
+use crate::planner::nodes::{any_node, can_differ};
+use crate::planner::scope::Cte;
 use crate::planner::scope::{Column, Relation};
 use crate::planner::{Planner, Typed, nodes};
 use crate::query::names_cte;
@@ -21,25 +22,6 @@ use crate::types::{Decimal, Type};
 
 /// The names of scans that are no stored table end in brackets.
 const EARLIER_ROWS: &str = "earlier_rows()";
-
-/// A query that `with` names.
-pub struct Cte {
-    name: String,
-    rows: Relation,
-}
-
-fn any_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> bool {
-    plan.exists(|node| Ok(test(node))).unwrap_or(true)
-}
-
-/// Whether two runs can give different rows, through ties, the order of a sum of floats, or `random()`.
-pub fn can_differ(plan: &LogicalPlan) -> bool {
-    any_node(plan, |node| match node {
-        LogicalPlan::Aggregate(own) => !own.aggr_expr.is_empty(),
-        LogicalPlan::Window(_) | LogicalPlan::Limit(_) => true,
-        other => other.expressions().iter().any(Expr::is_volatile),
-    })
-}
 
 impl Planner<'_> {
     #[recursive::recursive]

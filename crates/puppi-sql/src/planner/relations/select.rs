@@ -76,6 +76,11 @@ pub fn client_name(syntax: &ast::Expr) -> String {
         ast::Expr::Identifier(name) => name.value.clone(),
         ast::Expr::CompoundIdentifier(path) => path.last().map(|name| name.value.clone()).unwrap_or_default(),
         ast::Expr::Function(call) => function_name(&call.name),
+        ast::Expr::Subquery(query) => match query.body.as_select().and_then(|own| own.projection.first()) {
+            Some(ast::SelectItem::ExprWithAlias { alias, .. }) => alias.value.clone(),
+            Some(ast::SelectItem::UnnamedExpr(inner)) => client_name(inner),
+            _ => "?column?".into(),
+        },
         ast::Expr::Case { .. } => "case".into(),
         ast::Expr::Exists { .. } => "exists".into(),
         ast::Expr::Extract { .. } => "extract".into(),

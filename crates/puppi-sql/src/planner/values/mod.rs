@@ -3,6 +3,7 @@
 mod calls;
 mod casts;
 mod comparisons;
+mod given;
 mod operators;
 mod special;
 mod texts;
@@ -23,8 +24,9 @@ use itertools::Itertools;
 use puppi_core::{Context, Result};
 
 pub use self::calls::cannot_take;
+pub use self::given::constant;
 pub use self::operators::conjuncts;
-pub use self::special::{CLOCKS, SPECIAL_FUNCTIONS};
+pub use self::special::SPECIAL_FUNCTIONS;
 use super::{Planner, nodes};
 use crate::errors::explain;
 use crate::functions::datum::{self, Datum};

@@ -9,6 +9,7 @@ use super::{Planner, Typed};
 use crate::functions::datum::Datum;
 use crate::functions::{dates, decimals};
 use crate::planner::nodes;
+use crate::query::CLOCKS;
 use crate::types::{Decimal, Json, PLACES, Timestamp, Type};
 
 pub const SPECIAL_FUNCTIONS: [&str; 19] = [
@@ -31,21 +32,6 @@ pub const SPECIAL_FUNCTIONS: [&str; 19] = [
     "list_value",
     "as_json",
     "gen_random_uuid",
-];
-
-/// Those that give the time at which the query started, and the type that they give it in.
-pub const CLOCKS: [(&str, &str); 11] = [
-    ("now", "timestamptz"),
-    ("current_timestamp", "timestamptz"),
-    ("transaction_timestamp", "timestamptz"),
-    ("statement_timestamp", "timestamptz"),
-    ("get_current_timestamp", "timestamptz"),
-    ("clock_timestamp", "timestamptz"),
-    ("localtimestamp", "timestamp"),
-    ("current_date", "date"),
-    ("today", "date"),
-    ("current_time", "time"),
-    ("localtime", "time"),
 ];
 
 impl Planner<'_> {
