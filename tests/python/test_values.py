@@ -1,5 +1,7 @@
 """Rows out of Python and into it."""
 
+import textwrap
+
 import pytest
 
 EVERY_TYPE = """
@@ -120,6 +122,20 @@ def test_a_wrong_value_is_held_with_its_row(project, rows):
     assert project.statuses(code=1) == {"a": "failed_by_check"}
     assert [row["v"] for row in project.rows("a@held")[19999:]] == [19999, "two", True, 1.5]
     assert "20001" in project.said("quarantine", "a").replace(",", "")
+
+
+def test_long_lists_keep_each_value_under_its_own_key(project):
+    code = """
+        def rows():
+            yield [{"a": n, "b": [n]} if n % 2 else {"b": [n], "a": n} for n in range(600)]
+            yield [{"a": n, "b" if n < 19 else "c": [n]} for n in range(20)]
+            yield [{"a": n} | ({"c": [n]} if n == 19 else {}) for n in range(20)]
+            yield [{"c": [n]} for n in range(20)]
+    """
+    project.code(code + "\n        source(key='a', run=lambda ctx: rows())")
+    project.run()
+    exec(textwrap.dedent(code), given := {})
+    assert project.rows("a") == [dict.fromkeys("abc") | row for some in given["rows"]() for row in some]
 
 
 def test_a_row_is_written_as_it_was_when_it_was_given(project):

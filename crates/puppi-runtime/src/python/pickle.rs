@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
     /// Adds the items from `start` on to the list or the dict below them.
     fn extend(&mut self, start: usize) -> Option<()> {
         self.stack.get(start..)?;
-        let added: Vec<_> = self.stack.drain(start..).collect();
+        let added = self.stack.split_off(start);
         let (Item::List(items) | Item::Dict(items)) = self.stack.last_mut()? else { return None };
         if items.is_empty() {
             *items = added

@@ -24,7 +24,7 @@ const CHUNK_CELLS: usize = 1 << 20;
 struct Layout {
     /// How many rows came before these.
     before: u64,
-    /// The body starts with this many bytes of an Arrow stream. Lists of dicts follow, each pickled.
+    /// The body starts with this many bytes of an Arrow stream. Pickles follow, each a list of dicts or a dict of lists.
     #[serde(default)]
     arrow: usize,
     #[serde(default)]
@@ -51,12 +51,13 @@ impl Received {
         let mut pickles = Reader::new(&self.body[self.layout.arrow..], self.layout.tagged);
         let (mut chunks, mut columns, mut number) = (Vec::new(), Columns::default(), self.layout.before);
         while !pickles.is_done() {
-            let Some(Item::List(rows)) = pickles.next() else {
-                return Err(Error::failed("cannot read the emitted rows"));
+            let (stretches, is_by_column) = match pickles.next() {
+                Some(Item::List(rows)) => (rows, false),
+                Some(lists @ Item::Dict(_)) => (vec![lists], true),
+                _ => return Err(Error::failed("cannot read the emitted rows")),
             };
-            for row in rows {
-                number += 1;
-                columns.add(row).map_err(|error| error.within(format!("row {number}")))?;
+            for stretch in stretches {
+                number += columns.add(stretch, is_by_column, number + 1)?;
                 if columns.rows * columns.all.len() >= most_cells {
                     chunks.push(std::mem::take(&mut columns).into_chunk(schema));
                 }
@@ -144,10 +145,16 @@ struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    fn add(&mut self, row: Item<'a>) -> Result<()> {
-        let Item::Dict(items) = row else {
-            return Err(Error::failed("a row must be a dict").hint("give each value under its column's name"));
+    /// Takes the row numbered `first`, or a list for each column of the rows from there on. Gives how many there were.
+    fn add(&mut self, dict: Item<'a>, is_by_column: bool, first: u64) -> Result<u64> {
+        let in_row = |error: Error, later: usize| error.within(format!("row {}", first + later as u64));
+        let Item::Dict(items) = dict else {
+            return Err(in_row(
+                Error::failed("a row must be a dict").hint("give each value under its column's name"),
+                0,
+            ));
         };
+        let mut added = 1;
         for (guess, (name, item)) in items.into_iter().tuples().enumerate() {
             let name = name.as_name().unwrap_or_default();
             // Most rows have their keys in one order.
@@ -156,18 +163,23 @@ impl<'a> Columns<'a> {
                 _ => self.all.get_index_of(&name).unwrap_or_else(|| self.all.insert_full(name.clone(), Vec::new()).0),
             };
             let values = &mut self.all[place];
-            let refusal = |what: String| Error::failed(format!("column \"{name}\": {what}"));
-            match values.len().cmp(&self.rows) {
-                std::cmp::Ordering::Less => values.resize(self.rows, Value::Null),
-                std::cmp::Ordering::Equal => {}
-                std::cmp::Ordering::Greater => return Err(refusal("two keys have this name".into())),
+            let refusal = |what: String, later| in_row(Error::failed(format!("column \"{name}\": {what}")), later);
+            if values.len() > self.rows {
+                return Err(refusal("two keys have this name".into(), 0));
             }
-            values.push(item.into_value().ok_or_else(|| {
-                refusal(format!("JSON nested more than {} deep cannot be stored", limits::JSON_DEPTH))
-            })?);
+            values.resize(self.rows, Value::Null);
+            let mut push = |item: Item<'a>| item.into_value().map(|value| values.push(value));
+            let pushed = match item {
+                Item::List(items) if is_by_column => items.into_iter().try_for_each(push),
+                item => push(item),
+            };
+            added = values.len() - self.rows;
+            pushed.ok_or_else(|| {
+                refusal(format!("JSON nested more than {} deep cannot be stored", limits::JSON_DEPTH), added)
+            })?;
         }
-        self.rows += 1;
-        limits::check_columns(self.all.len())
+        self.rows += added;
+        limits::check_columns(self.all.len()).map(|()| added as u64).map_err(|error| in_row(error, 0))
     }
 
     fn into_chunk(self, schema: Option<&Schema>) -> Chunk {

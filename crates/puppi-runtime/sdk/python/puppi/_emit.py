@@ -12,6 +12,7 @@ from ._values import PLAIN, Unstorable, limits, members, tagged
 
 BATCH_BYTES = 1 << 20
 STRETCH_ROWS = 512
+FEW_ROWS = 8
 PROGRESS_SECONDS = 0.2
 
 Send = Callable[[dict[str, Any], Sequence[Any]], None]
@@ -20,6 +21,17 @@ Send = Callable[[dict[str, Any], Sequence[Any]], None]
 class _PlainPickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         raise Unstorable
+
+
+def _by_column(rows: list[dict[Any, Any]]) -> object:
+    """Rows that all have the same keys cross as a list for each key, which is less work on both sides."""
+    names = rows[0]
+    if len(rows) < FEW_ROWS or set(map(type, names)) != {str} or sum(map(len, rows)) != len(rows) * len(names):
+        return rows
+    try:
+        return {name: [row[name] for row in rows] for name in names}
+    except KeyError:
+        return rows
 
 
 class Encoder:
@@ -62,13 +74,13 @@ class Encoder:
         start = self._buffer.tell()
         if not self._is_tagged:
             try:
-                self._pickler.dump(rows)
+                self._pickler.dump(_by_column(rows))
             except (Unstorable, ValueError, RecursionError):
                 self._cut(start)
                 self._flush()
                 self._is_tagged, start = True, 0
         if self._is_tagged:
-            self._pickler.dump(self._tagged(rows))
+            self._pickler.dump(_by_column(self._tagged(rows)))
         end = self._buffer.tell()
         if end - start > limits["rowBytes"]:
             self._cut(start)

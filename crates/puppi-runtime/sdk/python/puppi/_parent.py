@@ -12,7 +12,7 @@ import struct
 import sys
 from typing import Any
 
-from . import _worker
+from . import _reads, _worker
 from ._modules import Modules
 from ._values import limits
 
@@ -60,6 +60,7 @@ def main() -> None:
                 except BaseException:
                     # The worker will fail in the same way, at the user's line.
                     failed.add(name)
+        _reads.note_modules(modules)
         gc.freeze()
         if (worker := os.fork()) == 0:
             os.setpgid(0, 0)

@@ -1,5 +1,6 @@
 """What the code reads besides its inputs, as it runs. `_analysis` finds in its text what cannot be seen here."""
 
+import itertools
 import os
 import pickle
 import sys
@@ -30,7 +31,9 @@ MOST_FILES_OF_A_PACKAGE = 30
 variables: set[str] = set()
 _files: set[str] = set()
 _file_times: set[str] = set()
-_state: dict[str, Any] = {"watching": False, "volatile": False, "chance": {}}
+_state: dict[str, Any] = {"watching": False, "volatile": False, "chance": {}, "last_module": None}
+# By package, and under None those that are neither installed nor the project's.
+_module_files: dict[str | None, set[str]] = {}
 
 
 def watch(modules: Modules) -> None:
@@ -106,20 +109,28 @@ def _from_root(paths: set[str], modules: Modules) -> list[str]:
     return sorted(path.removeprefix(modules.root + "/") for path in paths)
 
 
-def report(modules: Modules, packages: list[str]) -> dict[str, Any]:
-    files, is_native = set(_files), False
+def note_modules(modules: Modules) -> None:
+    """Sorts the modules that were imported since the last call. What the parent has sorted, no worker has to touch."""
     known = (modules.code + "/", os.path.dirname(os.__file__) + "/", os.path.dirname(__file__) + "/")
-    by_package: dict[str, list[str]] = {}
-    for name, module in list(sys.modules.items()) if _state["watching"] else []:
+    for name in list(itertools.takewhile(lambda own: own != _state["last_module"], reversed(sys.modules))):
+        module = sys.modules.get(name)
         file = getattr(vars(module).get("__spec__"), "origin", None) if type(module) is type(sys) else None
         if file and file.startswith("/"):
-            if "-packages/" not in file and not file.startswith(known):
-                files.add(file)
-            elif (top := name.partition(".")[0]) in packages:
-                by_package.setdefault(top, []).append(file)
+            is_loose = "-packages/" not in file and not file.startswith(known)
+            _module_files.setdefault(None if is_loose else name.partition(".")[0], set()).add(file)
+    _state["last_module"] = next(reversed(sys.modules))
+
+
+def report(modules: Modules, packages: list[str]) -> dict[str, Any]:
+    files, is_native = set(_files), False
+    by_package: dict[str, set[str]] = {}
+    if _state["watching"]:
+        note_modules(modules)
+        files.update(_module_files.get(None, ()))
+        by_package = {name: _module_files[name] for name in packages if name in _module_files}
     for name, own in by_package.items():
         # The names in a folder of packages have all their versions.
-        files.update(filter(None, [_site_of(own[0])]), own if len(own) <= MOST_FILES_OF_A_PACKAGE else [])
+        files.update(filter(None, [_site_of(min(own))]), own if len(own) <= MOST_FILES_OF_A_PACKAGE else ())
         is_native |= name not in COMPUTING and any(file.endswith(".so") for file in own)
     volatile = _state["volatile"] or is_native or not _state["chance"].items() <= _chance().items()
     return {
