@@ -34,7 +34,7 @@ _TOGETHER = "select 1 / ((select sum(id) from item) = total)::int from total"
 
 
 def _pgbench(folder: Path, url: str, script: str, *options: str) -> list[str]:
-    write(folder, {"script.sql": script})
+    write(folder, {"script.sql": f"{script};\n"})
     return ["pgbench", "--no-vacuum", "--file", str(folder / "script.sql"), *options, url]
 
 

@@ -84,6 +84,8 @@ def test_psycopg_gets_each_value(server, binary):
 VALUES = [
     "1::bigint", "-0.001::numeric(10, 3)", "10000.0::numeric(10, 1)", "0::numeric(4, 2)", "1e100::float8", "'NaN'::float8", "'-Infinity'::float8",
     "1e-7::float8", "''", "'a\"b'", "date '0001-01-01'", "timestamptz '1969-12-31 23:59:59.5+00'", "false", "null::text",
+    "-9223372036854775807::bigint", "12::numeric(5, 0)", "-12345678901234567890.12::numeric(30, 2)", "date '9999-12-31'",
+    "timestamp '2025-03-01 10:00:00'", "timestamp '2025-03-01 00:00:00.000001'", "timestamptz '2025-03-01 23:59:50.12+00'", "true",
     "array[1::bigint, null]", "array['a b', '', 'NULL', 'x\"y', null]", "'\\x'::bytea",
 ]  # fmt: skip
 
@@ -130,6 +132,13 @@ def test_parameters_get_the_types_that_postgresql_gives(server):
 
     with server.connect() as ours, psycopg.connect(os.environ["PUPPI_TEST_POSTGRES"] + "/postgres") as real:
         assert types(ours) == types(real)
+
+
+def test_columns_get_the_names_that_postgresql_gives(server):
+    query = "select 1 + 1, count(*), (select max(n) from (select 1 as n) own), (select 1 as one), exists(select 1)"
+    with server.connect() as ours, psycopg.connect(os.environ["PUPPI_TEST_POSTGRES"] + "/postgres") as real:
+        found, wanted = ([column.name for column in own.execute(query).description] for own in (ours, real))
+    assert found == wanted
 
 
 def test_a_cursor_gives_some_rows_at_a_time(server):

@@ -30,10 +30,11 @@ impl Link {
 
     pub async fn receive(&mut self) -> Outcome<PgWireFrontendMessage> {
         loop {
+            let waiting = self.input.len();
             match PgWireFrontendMessage::decode(&mut self.input, &self.stage) {
-                Ok(Some(message)) => return Ok(message),
+                Ok(Some(message)) if waiting - self.input.len() <= limits::STATEMENT_BYTES => return Ok(message),
                 Ok(None) if self.input.len() <= limits::STATEMENT_BYTES => self.read().await?,
-                Ok(None) => {
+                Ok(_) => {
                     let limit =
                         format!("the message is larger than {} MiB, which is the limit", limits::STATEMENT_BYTES >> 20);
                     return Err(Fault::said("54000", limit).fatal());

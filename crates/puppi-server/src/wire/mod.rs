@@ -2,9 +2,11 @@
 //!
 //! `startup` signs a client in, `session` answers its messages, `statements` does what each says, and `cursor` sends the rows.
 
+mod cells;
 mod cursor;
 mod link;
 mod parameters;
+mod plain_text;
 mod session;
 mod settings;
 mod startup;

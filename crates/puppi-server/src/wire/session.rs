@@ -24,11 +24,15 @@ use super::cursor::{Cursor, Limits};
 use super::link::Link;
 use super::{Fault, Outcome, Port, parameters, settings};
 
+/// A session asks the catalog this often at most whether its token has been revoked.
+const TOKEN_TRUSTED: Duration = Duration::from_millis(2);
+
 pub(super) struct Session {
     pub port: Arc<Port>,
     /// For its user and its environment.
     pub project: Project,
     token: String,
+    token_checked_at: Instant,
     pub client: Arc<Client>,
     /// Its settings at the start, and those to go back to when the transaction ends.
     pub initial: Arc<Client>,
@@ -114,6 +118,7 @@ impl Session {
             port,
             project,
             token,
+            token_checked_at: Instant::now(),
             initial: client.clone(),
             client,
             after_transaction: None,
@@ -179,8 +184,10 @@ impl Session {
 
     async fn answer(&mut self, message: Message, is_first: bool, link: &mut Link) -> Outcome {
         if is_first {
-            if self.port.service.user_of(&self.token).await?.is_none() {
-                return Err(Fault::said("28000", "the token has been revoked").fatal());
+            if self.token_checked_at.elapsed() > TOKEN_TRUSTED {
+                self.token_checked_at = Instant::now();
+                let user = self.port.service.user_of(&self.token).await.map_err(|error| Fault::from(error).fatal())?;
+                user.ok_or_else(|| Fault::said("28000", "the token has been revoked").fatal())?;
             }
             self.limits.cancel = CancellationToken::new();
             self.port.sessions.lock().entry(self.client.process).and_modify(|own| own.1 = self.limits.cancel.clone());

@@ -53,6 +53,17 @@ fn with_one_row() -> Project {
     project
 }
 
+pub fn while_a_token_is_made(faults: Vec<Fault>) {
+    for fault in faults {
+        let project = with_one_row();
+        project.json("deploy", 0);
+        fault.fail(&mut project.command("token create chart"));
+        project.json("token revoke chart", if fault.follows_commit() { 0 } else { 2 });
+        project.json("token create chart", 0);
+        assert_eq!(project.json("token list", 0).as_array().unwrap().len(), 1, "{fault}");
+    }
+}
+
 /// Any other skip changes nothing, and has no commit of its own.
 pub fn while_a_skip_ends_a_hold(faults: Vec<Fault>) {
     let template = Project::new(

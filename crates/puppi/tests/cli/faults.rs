@@ -100,6 +100,7 @@ scenarios! {
     an_environment_is_made_whole_or_not_at_all: "environment" => environments::while_one_is_made;
     a_promotion_is_whole_or_absent: "promote" => environments::while_one_is_promoted;
     an_atomic_run_is_whole_or_absent: "atomic" => environments::while_a_run_is_atomic;
+    a_token_is_made_or_can_be_made_again: "token" => crashes::while_a_token_is_made;
     a_replay_happens_once: "replay" => set_aside::while_rows_are_replayed;
     a_new_check_is_judged_in_the_end: "quarantine" => stored_checks::while_latest_is_quarantined;
     a_rollback_is_whole_or_absent: "rollback" => crashes::of_command("rollback a", 2);
