@@ -10,6 +10,7 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
+import uuid
 from pathlib import Path
 
 import psycopg
@@ -135,3 +136,11 @@ def eventually(holds, seconds=60):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.05)
     return found
+
+
+def shared(project):
+    """The settings that put its catalog in PostgreSQL and its data on S3."""
+    name, server = f"port_{uuid.uuid4().hex}", os.environ["PUPPI_TEST_POSTGRES"]
+    subprocess.run(["psql", f"{server}/postgres", "-qc", f"create database {name}"], check=True)
+    project.variables["CATALOG"] = f"{server}/{name}"
+    return f"catalog: {{ env: CATALOG }}\nstorage: s3://{os.environ['PUPPI_TEST_BUCKET']}/{name}"

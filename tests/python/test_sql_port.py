@@ -1,13 +1,10 @@
 """What a session on the SQL port sees, and what it cannot do."""
 
-import os
-import subprocess
 import threading
-import uuid
 
 import psycopg
 import pytest
-from conftest import eventually
+from conftest import eventually, shared
 from psycopg import errors
 
 HEAVY = [
@@ -32,13 +29,6 @@ def deliver(project, values, code=0):
 
 def one(client, query):
     return client.execute(query).fetchone()[0]
-
-
-def shared(project):
-    name, server = f"port_{uuid.uuid4().hex}", os.environ["PUPPI_TEST_POSTGRES"]
-    subprocess.run(["psql", f"{server}/postgres", "-qc", f"create database {name}"], check=True)
-    project.variables["CATALOG"] = f"{server}/{name}"
-    return f"catalog: {{ env: CATALOG }}\nstorage: s3://{os.environ['PUPPI_TEST_BUCKET']}/{name}"
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
