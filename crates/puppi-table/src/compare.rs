@@ -2,7 +2,8 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::fmt::Write;
+use std::fmt::Write as _;
+use std::io::{BufRead, Write as _};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,10 +14,11 @@ use itertools::Itertools;
 use puppi_core::{Context, Result};
 use twox_hash::XxHash3_128;
 
+use crate::shares::{self, ByHash, Shares};
 use crate::values::arrays::value_at;
 use crate::{Batch, RowFilter, Table, Value};
 
-/// A larger table is taken a share of its rows at a time, which bounds the memory.
+/// With more rows than this unpaired, a table is taken a share at a time, which bounds the memory.
 const ROWS_AT_ONCE: u64 = 1_500_000;
 
 /// How many rows of `old` have no match in `new`, by these columns.
@@ -108,18 +110,36 @@ fn unshared<const N: usize>(tables: [&Table; N]) -> [RowFilter; N] {
 /// For each distinct row of the first table, tells how often each table has it. Files that all of them share are left out.
 async fn count<const N: usize>(tables: [&Table; N], columns: &[String], mut tell: impl FnMut([u64; N])) -> Result<()> {
     let rows = unshared(tables);
-    let shares = rows[0].kept().div_ceil(ROWS_AT_ONCE);
-    for share in 0..shares {
-        let mut counts: HashMap<u128, [u64; N]> = HashMap::new();
-        for side in 0..N {
-            let tally = |_, hash| match hash {
-                hash if hash as u64 % shares != share => {}
-                hash if side == 0 => counts.entry(hash).or_insert([0; N])[0] += 1,
-                hash => _ = counts.entry(hash).and_modify(|counts| counts[side] += 1),
-            };
-            each_hash((tables[side], &rows[side]), columns, Spelling::Loose, tally).await?;
+    if rows[0].kept() == 0 {
+        return Ok(());
+    }
+    let mut shares = Shares::for_rows(rows[0].kept(), tempfile::tempfile).context(shares::FAILED)?;
+    let mut counts = ByHash::<[u64; N]>::default();
+    let tally = |counts: &mut ByHash<[u64; N]>, side: usize, hash| match side {
+        0 => counts.entry(hash).or_insert([0; N])[0] += 1,
+        _ => _ = counts.entry(hash).and_modify(|counts| counts[side] += 1),
+    };
+    for side in 0..N {
+        let mut batches = hashes((tables[side], &rows[side]), columns, Spelling::Loose);
+        while let Some(batch) = batches.try_next().await? {
+            for (_, hash) in batch {
+                match shares.of(hash) {
+                    Some(share) => (share.write_all(&[side as u8]).and_then(|()| share.write_all(&hash.to_le_bytes())))
+                        .context(shares::FAILED)?,
+                    None => tally(&mut counts, side, hash),
+                }
+            }
         }
-        counts.into_values().for_each(&mut tell);
+    }
+    counts.drain().for_each(|(_, own)| tell(own));
+    for share in shares.read() {
+        let mut share = share.context(shares::FAILED)?;
+        while !share.fill_buf().context(shares::FAILED)?.is_empty() {
+            let [side, hash @ ..] = shares::next::<17>(&mut share).context(shares::FAILED)?;
+            tally(&mut counts, side.into(), u128::from_le_bytes(hash));
+        }
+        counts.drain().for_each(|(_, own)| tell(own));
+        tokio::task::yield_now().await;
     }
     Ok(())
 }
@@ -244,4 +264,27 @@ fn spell(value: &Value, out: &mut String) {
     };
     let length = out.len() - start;
     let _ = write!(out, "/{length},");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::values::Column;
+    use crate::{Chunk, Progress, Storage, TableWriter};
+
+    #[tokio::test]
+    async fn rows_that_are_dealt_into_files_are_counted_as_often_as_they_occur() {
+        let folder = tempfile::tempdir().unwrap();
+        let staging = Storage::scratch(folder.path()).unwrap().stage(&"a".parse().unwrap(), "w", folder.path());
+        let table = async |rows: Range<i64>| {
+            let values = rows.map(|row| Value::Integer(row / 3)).collect_vec();
+            let mut writer = TableWriter::new(staging.another(), Progress::default());
+            writer.write(Chunk { rows: values.len(), columns: vec![Column::from_values("k", &values)] }).await.unwrap();
+            writer.finish(None).await.unwrap().table(None)
+        };
+        let (all, later, wider) = (table(0..60).await, table(10..70).await, table(0..61).await);
+        assert_eq!(lacking(&all, &later, &names(&all)).await.unwrap(), 10);
+        assert!(brings_back(&all, &later, &wider).await.unwrap());
+        assert!(!brings_back(&all, &later, &table(1..60).await).await.unwrap());
+    }
 }

@@ -14,6 +14,7 @@ pub mod partition;
 pub mod profile;
 pub mod read;
 pub mod set_aside;
+mod shares;
 mod staging;
 mod storage;
 pub mod threads;

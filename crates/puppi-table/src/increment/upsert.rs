@@ -1,10 +1,8 @@
 //! Which rows are left when each replaces the one with the same key.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::hash::{BuildHasherDefault, Hasher};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::ops::Range;
 
 use futures::TryStreamExt;
@@ -15,14 +13,9 @@ use twox_hash::XxHash3_128;
 
 use super::cursor::order;
 use super::overlap::Joined;
+use crate::shares::{self, ByHash, Shares, next};
 use crate::values::arrays::value_at;
 use crate::{Batch, RowFilter, Staging, Table, Value};
-
-/// More new keys than this are dealt into files and taken a share at a time, which bounds the memory.
-const KEYS_AT_ONCE: u64 = if cfg!(test) { 7 } else { 1_500_000 };
-/// Each is an open file.
-const MOST_SHARES: u64 = 200;
-const SPILL_FAILED: &str = "cannot keep keys on disk";
 
 /// Which of two rows with one key stays.
 pub struct Precedence<'a> {
@@ -52,7 +45,7 @@ type Contender = (u128, (u64, Value<'static>));
 
 /// The row that stays of each key, so far.
 struct Winners<'a> {
-    by_key: HashMap<u128, (u64, Value<'static>), BuildHasherDefault<Hashed>>,
+    by_key: ByHash<(u64, Value<'static>)>,
     first: u64,
     precedence: &'a Precedence<'a>,
 }
@@ -90,10 +83,8 @@ pub async fn drop_replaced(
     if key.is_empty() || first == table.rows() {
         return Ok(());
     }
-    let count = (table.rows() - first).div_ceil(KEYS_AT_ONCE).min(MOST_SHARES);
-    let shares = (0..count).filter(|_| count > 1).map(|_| staging.temporary_file().map(BufWriter::new));
-    let mut shares: Vec<_> = shares.collect::<io::Result<_>>().context(SPILL_FAILED)?;
-    let (mut winners, mut bytes) = (Winners { by_key: HashMap::default(), first, precedence }, Vec::new());
+    let mut shares = Shares::for_rows(table.rows() - first, || staging.temporary_file()).context(shares::FAILED)?;
+    let (mut winners, mut bytes) = (Winners { by_key: ByHash::default(), first, precedence }, Vec::new());
     for rows in stretches {
         let (mut batches, mut numbers) = (table.read_stored(rows.clone()), rows);
         while let Some(batch) = batches.try_next().await? {
@@ -103,18 +94,17 @@ pub async fn drop_replaced(
                 }
                 let hash = hash(&batch, &key, row, &mut bytes);
                 let own = (hash, (number, cursor.map_or(Value::Null, |at| cell(&batch, at, row).into_owned())));
-                match shares.get_mut((hash as u64 % count) as usize) {
-                    Some(share) => spill(&own, share).context(SPILL_FAILED)?,
+                match shares.of(hash) {
+                    Some(share) => spill(&own, share).context(shares::FAILED)?,
                     None => winners.admit(own, kept_rows),
                 }
             }
         }
     }
-    for share in shares {
-        let mut file = share.into_inner().context(SPILL_FAILED)?;
-        let mut share = file.rewind().map(|()| BufReader::new(file)).context(SPILL_FAILED)?;
+    for share in shares.read() {
+        let mut share = share.context(shares::FAILED)?;
         winners.by_key.clear();
-        while let Some(own) = unspill(&mut share).context(SPILL_FAILED)? {
+        while let Some(own) = unspill(&mut share).context(shares::FAILED)? {
             winners.admit(own, kept_rows);
         }
         tokio::task::yield_now().await;
@@ -135,10 +125,6 @@ fn spill((key, (number, cursor)): &Contender, to: &mut impl Write) -> io::Result
 }
 
 fn unspill(from: &mut impl BufRead) -> io::Result<Option<Contender>> {
-    fn next<const N: usize>(from: &mut impl BufRead) -> io::Result<[u8; N]> {
-        let mut bytes = [0; N];
-        from.read_exact(&mut bytes).map(|()| bytes)
-    }
     if from.fill_buf()?.is_empty() {
         return Ok(None);
     }
@@ -179,20 +165,6 @@ fn hash(batch: &Batch, key: &[usize], row: usize, bytes: &mut Vec<u8>) -> u128 {
         }
     }
     XxHash3_128::oneshot(bytes)
-}
-
-/// For a map whose keys are hashes already.
-#[derive(Default)]
-struct Hashed(u64);
-
-impl Hasher for Hashed {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.last_chunk().map_or(0, |half| u64::from_le_bytes(*half));
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
 }
 
 #[cfg(test)]
