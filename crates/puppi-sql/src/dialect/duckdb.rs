@@ -1,5 +1,6 @@
 //! Where DuckDB gives another value than PostgreSQL.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use arrow::datatypes::IntervalMonthDayNano;
@@ -11,7 +12,7 @@ use super::Differences;
 use crate::functions::dates::{calendar, spelling};
 use crate::functions::datum::Datum;
 use crate::functions::definition::{Definition, refused, rust, sql};
-use crate::functions::numbers::{float_text, invalid, nearest_float, parse_decimal};
+use crate::functions::numbers::{float_text, invalid, nearest_float, parse_decimal, parse_float};
 use crate::functions::{index, text};
 
 pub static DIFFERENCES: Differences = Differences {
@@ -42,11 +43,9 @@ const FUNCTIONS: &[Definition] = &[
             .map(|own| own.with_scale_round(a[1].integer().clamp(-400, 400), RoundingMode::HalfUp));
         Ok(exact.map_or(a[0].float(), |own| nearest_float(&own)).into())
     }),
-    rust("cast(text) integer", |a| {
-        let whole =
-            parse_decimal(a[0].text()).ok().and_then(|own| own.with_scale_round(0, RoundingMode::HalfUp).to_i64());
-        Ok(whole.ok_or_else(|| invalid(a[0].text(), "integer"))?.into())
-    }),
+    rust("cast(text) integer", |a| Ok(integer(a[0].text()).ok_or_else(|| invalid(a[0].text(), "integer"))?.into())),
+    rust("cast(text) float", |a| Ok(parse_float(&without_separators(a[0].text(), 10))?.into())),
+    rust("cast(text) decimal", |a| Ok(parse_decimal(&without_separators(a[0].text(), 10))?.into())),
     rust("_scaled(float, integer) float", |a| Ok((a[0].float() * 10_f64.powi(a[1].integer() as i32)).round().into())),
     rust("cast(real) text", |a| Ok(float((a[0].float() as f32).to_string().parse().unwrap_or(f64::NAN)).into())),
     rust("cast(float) text", |a| Ok(float(a[0].float()).into())),
@@ -118,6 +117,32 @@ const FUNCTIONS: &[Definition] = &[
     sql("->(json, text)", "json_extract($1, $2)"),
     sql("->>(json, text)", "json_extract_string($1, $2)"),
 ];
+
+/// An underscore between two digits stands for nothing.
+fn without_separators(text: &str, radix: u32) -> Cow<'_, str> {
+    let is_digit = |own: char| own.is_digit(radix);
+    let is_between = |(at, _): (usize, &str)| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit);
+    if text.contains('_') && text.match_indices('_').all(is_between) {
+        text.replace('_', "").into()
+    } else {
+        text.into()
+    }
+}
+
+/// It can be in hexadecimal or in binary, and a fraction is rounded.
+fn integer(text: &str) -> Option<i64> {
+    let (radix, digits) = match text.trim_start().split_at_checked(2) {
+        Some(("0x" | "0X", digits)) => (16, digits),
+        Some(("0b" | "0B", digits)) => (2, digits),
+        _ => {
+            return parse_decimal(&without_separators(text, 10))
+                .ok()?
+                .with_scale_round(0, RoundingMode::HalfUp)
+                .to_i64();
+        }
+    };
+    i64::from_str_radix(&without_separators(digits, radix), radix).ok().filter(|_| !digits.starts_with(['+', '-']))
+}
 
 /// `{}` or `{1}`, each with an optional `:,` for thousands and `.2f` for places.
 fn format(a: &[Datum]) -> Result<Datum<'static>> {

@@ -143,6 +143,15 @@ pub fn parse_decimal(text: &str) -> Result<BigDecimal> {
     parsed.ok_or_else(|| invalid(text, "decimal"))
 }
 
+pub fn parse_float(text: &str) -> Result<f64> {
+    let text = text.trim();
+    let is_kept = |own: &f64| {
+        !text.contains(|c: char| c.is_ascii_digit())
+            || own.is_finite() && (*own != 0.0 || parse_decimal(text).is_ok_and(|exact| exact.is_zero()))
+    };
+    text.parse().ok().filter(is_kept).ok_or_else(|| invalid(text, "float"))
+}
+
 /// With the 15 digits that every float is good for.
 pub fn float_as_decimal(number: f64, digits: usize) -> Result<BigDecimal> {
     let text = format!("{number:.*e}", digits - 1);
@@ -238,14 +247,7 @@ pub const DEFINITIONS: &[Definition] = &[
         Err(_) if a[0].text().trim().parse::<i128>().is_ok() => Err(integer_overflow(a[0].text())),
         Err(_) => Err(invalid(a[0].text(), "integer")),
     }),
-    rust("cast(text) float", |a| {
-        let text = a[0].text().trim();
-        let is_kept = |own: &f64| {
-            !text.contains(|c: char| c.is_ascii_digit())
-                || own.is_finite() && (*own != 0.0 || parse_decimal(text).is_ok_and(|exact| exact.is_zero()))
-        };
-        Ok(text.parse().ok().filter(is_kept).ok_or_else(|| invalid(text, "float"))?.into())
-    }),
+    rust("cast(text) float", |a| Ok(parse_float(a[0].text())?.into())),
     rust("cast(text) decimal", |a| Ok(parse_decimal(a[0].text())?.into())),
     rust("cast(text) boolean", |a| match a[0].text().trim().to_lowercase().as_str() {
         "t" | "tr" | "tru" | "true" | "y" | "ye" | "yes" | "on" | "1" => Ok(true.into()),

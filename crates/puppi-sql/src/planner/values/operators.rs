@@ -19,10 +19,14 @@ impl Planner<'_> {
         match Operator::named(symbol) {
             Some(operator) if are_numbers => {
                 let (left, right) = (self.as_number(left.clone(), &right.kind)?, self.as_number(right, &left.kind)?);
+                let has = |kind| left.kind == kind || right.kind == kind;
+                let in_32_bits = self.dialect.own_types && has(Type::Real) && !has(Type::Float);
+                let narrowed = |own| if in_32_bits { self.cast(own, &Type::Real) } else { Ok(own) };
+                let (left, right) = (narrowed(left)?, narrowed(right)?);
                 if !matches!(operator, Operator::Add | Operator::Subtract)
                     && self.dialect.functions.contains_key(symbol)
                 {
-                    self.call(symbol, vec![left, right])
+                    narrowed(self.call(symbol, vec![left, right])?)
                 } else {
                     self.arithmetic(left, operator, right)
                 }
