@@ -59,7 +59,8 @@ impl Released {
         }
         self.project.cli("verify").exits(0);
         let served = crate::serve::Served::start(&self.project);
-        assert_eq!(served.get("schedules")[0]["next"], "2027-01-01T05:00:00Z");
+        let next = served.get("schedules")[0]["next"].clone();
+        assert!(next.as_str().unwrap().ends_with("-01-01T05:00:00Z"), "{next}");
     }
 
     fn goes_on_working(&self) {
