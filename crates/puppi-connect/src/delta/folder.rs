@@ -1,6 +1,6 @@
 //! Where a table is: a folder, or a prefix in a bucket.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -15,6 +15,7 @@ use puppi_table::threads::blocking;
 use tempfile::NamedTempFile;
 
 use crate::Access;
+use crate::files::sync_folders;
 
 pub struct Folder {
     /// The table's own, or for a bucket the one that has its drafts.
@@ -108,11 +109,7 @@ impl Folder {
                 fs::create_dir_all(file.parent().unwrap_or(&file))?;
                 draft.as_file().sync_all()?;
                 if may_replace { draft.persist(&file) } else { draft.persist_noclobber(&file) }?;
-                let mut folders = file.ancestors().skip(1).map(|folder| File::open(folder)?.sync_all());
-                folders.next().transpose()?;
-                // The folders above may be new too. One that cannot be synced is not one that puppi made.
-                folders.take(if may_replace { 0 } else { usize::MAX }).for_each(drop);
-                io::Result::Ok(())
+                sync_folders(&file, !may_replace)
             };
             match keep() {
                 Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Err(taken(file.display())),

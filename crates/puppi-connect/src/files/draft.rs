@@ -73,11 +73,7 @@ impl Draft {
                 step("deliver.commit")?;
                 let is_first = !self.replaces.exists();
                 fs::rename(&self.file, &self.replaces)?;
-                let mut folders = self.replaces.ancestors().skip(1).map(|folder| File::open(folder)?.sync_all());
-                folders.next().transpose()?;
-                // The folders above may be new too. One that cannot be synced is not one that puppi made.
-                folders.take(if is_first { usize::MAX } else { 0 }).for_each(drop);
-                io::Result::Ok(())
+                sync_folders(&self.replaces, is_first)
             };
             commit().with_context(|| format!("cannot write {}", self.replaces.display()))
         })
@@ -89,4 +85,13 @@ impl Drop for Draft {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.file);
     }
+}
+
+/// Makes a file's name durable.
+pub fn sync_folders(file: &Path, with_those_above: bool) -> io::Result<()> {
+    let mut folders = file.ancestors().skip(1).map(|folder| File::open(folder)?.sync_all());
+    folders.next().transpose()?;
+    // The folders above may be new too. One that cannot be synced is not one that puppi made.
+    folders.take(if with_those_above { usize::MAX } else { 0 }).for_each(drop);
+    Ok(())
 }

@@ -49,6 +49,7 @@ use puppi_table::{Chunk, Progress, Staging, TableWriter, Value, Written};
 use self::cell_rules::ColumnRules;
 pub use self::copies::{copy, restore};
 use self::csv::clues::{Clues, Findings, Reading, Readings};
+pub(crate) use self::draft::sync_folders;
 pub use self::draft::{save, save_stored};
 pub use self::feed::{FileBatch, FileFeed, LocalFile};
 pub use self::infer::{Inferred, infer};
