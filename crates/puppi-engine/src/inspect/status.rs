@@ -163,6 +163,7 @@ impl Project {
     pub async fn metrics(&self) -> Result<String> {
         use RunStatus::{Cancelled, Failed, Interrupted, Running, Success};
         let (environment, assets, mut text) = (self.environment(), self.assets().await?, String::new());
+        let mut catalog = self.look().await?;
         // Writing to a String cannot fail.
         for (name, kind, help, statuses) in [
             ("runs_total", "counter", "The runs that have ended.", &[Success, Failed, Cancelled, Interrupted][..]),
@@ -170,8 +171,8 @@ impl Project {
         ] {
             let _ = writeln!(text, "# HELP puppi_{name} {help}\n# TYPE puppi_{name} {kind}");
             for status in statuses.iter().map(|own| cell(own).to_string()) {
-                let count = match self.look().await? {
-                    Some(mut catalog) => catalog.count_runs_that(&status).await?,
+                let count = match &mut catalog {
+                    Some(catalog) => catalog.count_runs_that(&status).await?,
                     None => 0,
                 };
                 let _ = writeln!(text, "puppi_{name}{{environment=\"{environment}\",status=\"{status}\"}} {count}");
