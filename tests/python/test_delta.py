@@ -175,3 +175,12 @@ def test_a_long_log_has_a_checkpoint_that_is_enough(project):
             for old in range(20):
                 os.remove(f"{path}/_delta_log/{old:020}.json")
     assert rows(path) == [(22,)] and rows(path, version=20) == [(20,)]
+
+
+def test_a_time_that_would_lose_digits_fails_the_delivery(project):
+    path = declare(project, options="schema: { id: integer, at: timestamp }")
+    project.put("in/a.csv", "id,at\n1,2025-03-01T00:00:00.123456Z\n")
+    project.run()
+    project.put("in/a.csv", "id,at\n2,2025-03-01T00:00:00.123456789Z\n")
+    assert '"at" is finer than a microsecond' in project.said("run", code=1)
+    assert rows(path) == [(1, datetime(2025, 3, 1, 0, 0, 0, 123456, UTC))]

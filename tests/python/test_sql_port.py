@@ -195,3 +195,18 @@ def test_limits_are_refused_clearly(project, serve):
     assert len(clients) > 190 and server.ask("/api/v1/assets", server.token)[0] == 200
     for client in clients:
         client.close()
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_time_that_would_lose_digits_fails_the_query(project, serve, binary):
+    project.put("puppi.yml", "sources: [{ key: event, file: a.csv, schema: { at: timestamp } }]")
+    project.put("a.csv", "at\n2025-03-01T00:00:00.123456789Z\n")
+    project.run()
+    with serve(project).connect() as client:
+        for value in ("at", "array[at]"):
+            with pytest.raises(psycopg.Error, match="finer than a microsecond"):
+                client.execute(f"select {value} from event", binary=binary)
+        cut, text = client.execute(
+            "select date_trunc('microseconds', at), at::text from event", binary=binary
+        ).fetchone()
+        assert cut.microsecond == 123456 and ".123456789" in text

@@ -6,10 +6,12 @@
 mod access;
 mod delta;
 pub mod files;
+mod micros;
 mod postgres;
 mod sink;
 mod source;
 
+pub use self::micros::check_micros;
 pub use access::{Access, Variables};
 pub use postgres::{binary_value, write_binary};
 use puppi_core::Error;

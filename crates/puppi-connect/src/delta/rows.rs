@@ -78,6 +78,10 @@ pub async fn write(
     while let Some(batch) = batches.try_next().await? {
         progress.add(batch.rows() as u64);
         let add = move || {
+            // Other kinds of time become text, which keeps every digit.
+            for own in batch.columns.iter().filter(|own| own.encoding == Encoding::TimestampNanos) {
+                crate::check_micros(&own.name, &own.array, own.encoding)?;
+            }
             note(&mut state.1, &batch);
             state.0.write(&batch).map(|()| state)
         };

@@ -47,6 +47,9 @@ impl<'a> Writer<'a> {
             }
             _ => None,
         };
+        let (array, encoding) =
+            items.as_ref().map_or((&column.array, column.encoding), |own| (&own.array, own.observed.encoding));
+        puppi_connect::check_micros(&column.name, array, encoding)?;
         Ok(Self { column, kind, is_binary, items, plain: PlainText::of(column).filter(|_| !is_binary) })
     }
 
