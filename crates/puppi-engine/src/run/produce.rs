@@ -53,7 +53,7 @@ pub(super) async fn rows(
     let mut rows = match &asset.producer {
         Producer::Code => {
             let written = from_code(work, staging.clone()).await?;
-            late_rows::after_code(work, written)
+            late_rows::after_code(work, written).await?
         }
         Producer::Sql(text) => from_sql(work, text, staging.clone()).await.map_err(|error| {
             let place = asset.place_in_sql(puppi_sql::position_of_fault(&error));

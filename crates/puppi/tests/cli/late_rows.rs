@@ -143,6 +143,30 @@ fn code_that_makes_its_cursor_from_a_time_reads_again_from_a_late_row() {
 }
 
 #[test]
+fn code_whose_cursor_is_in_no_column_reads_all_again_unless_it_counts_or_reads_the_clock() {
+    let code = |key: &str, v: &str, rest: &str| {
+        let query = format!("select * from (select id, {v} as at from ${{ctx.input('a')}}) {rest}");
+        format!(
+            r#"model({{ key: "{key}", mode: "incremental", cursor: "at", run: (ctx) => ctx.query(`{query}`, [ctx.cursorFrom ?? 0]) }});"#
+        )
+    };
+    let all = [
+        feed("", ""),
+        code("computed", "v * 100", "where at > $1"),
+        code("counting", "$1 + 1", ""),
+        code("stamped", "${Date.now()}", "where at > $1"),
+    ];
+    let project = Project::new(&all.concat());
+    for (name, rows) in [("1", "5:20"), ("2", "6:10"), ("3", "7:30")] {
+        deliver(&project, name, rows);
+        project.json("run", 0);
+    }
+    let rows = |key| project.query(&format!("select string_agg(id::text, ' ' order by id) as ids from {key}"));
+    assert_eq!(rows("computed"), json!([{ "ids": "5 6 7" }]));
+    assert_eq!(["counting", "stamped"].map(rows), [(); 2].map(|()| json!([{ "ids": "5 5 5 6 6 7" }])));
+}
+
+#[test]
 fn code_that_gives_fewer_rows_than_it_was_asked_for_again_is_held() {
     let run = r#"(ctx) => ctx.query(`select * from ${ctx.input("a")} where v > $1 order by v limit 1`, [ctx.cursorFrom ?? 0])"#;
     let project = Project::new(&format!(

@@ -13,7 +13,7 @@ use puppi_core::judge::undeclared;
 use puppi_core::state::cursor::Cursor;
 use puppi_core::state::safe_point::TextOrder;
 use puppi_table::increment::{NewRows, cursor};
-use puppi_table::{RowFilter, Table, Value, Written};
+use puppi_table::{RowFilter, Table, Value, Written, compare};
 
 use super::InputChange;
 use super::unit::Unit;
@@ -21,6 +21,7 @@ use crate::Project;
 use crate::run::Inputs;
 use crate::run::attempt_context::AttemptContext;
 use crate::run::base::{BaseWrite, Rereading};
+use crate::store::reading::Opened;
 
 /// The inputs that count are the incremental ones or, if it has none, all of them.
 pub(in crate::run) async fn prepare_code(
@@ -35,15 +36,19 @@ pub(in crate::run) async fn prepare_code(
     let (Some(name), Some(cursor)) = (&declared.cursor, base.cursor(asset).await?) else { return Ok(()) };
     let all = asset.inputs.iter().filter_map(|key| graph.get(key.as_str())).collect_vec();
     let has_incremental = all.iter().any(|input| input.keeps_rows());
+    let counted = all.into_iter().filter(|input| input.keeps_rows() || !has_incremental).collect_vec();
     let (mut late, mut expired, mut may_lose) = (Vec::new(), Vec::new(), 0_u64);
-    for input in all.iter().filter(|input| input.keeps_rows() || !has_incremental) {
+    let (mut has_changed, mut is_complete, mut has_column) = (false, true, false);
+    for input in &counted {
         let now = (&inputs.versions, &inputs.tables);
         let change = InputChange::find(project, input, &opened.materialization, now).await?;
         let Some(change) = change.filter(|change| change.is_corrected || change.removed.is_some()) else { continue };
         let key_of_input = input.batches().map(|own| &own.primary_key).filter(|key| !key.is_empty());
         // The new version of a row replaces the old one in the model as it did in the input.
         let follows_by_key = key_of_input == Some(&declared.primary_key) && !change.has_lost_keys;
+        (has_changed, is_complete) = (true, is_complete && change.is_complete());
         for (column, units) in columns_of_cursor(&change.added.0, name, &cursor).await? {
+            has_column = true;
             let mut balance = HashMap::<String, (Value<'static>, i64)>::new();
             for (rows, sign) in [(Some(&change.added), 1), (change.removed.as_ref().filter(|_| !follows_by_key), -1)] {
                 let Some((table, rows)) = rows else { continue };
@@ -72,6 +77,17 @@ pub(in crate::run) async fn prepare_code(
             may_lose = may_lose.saturating_add(change.removed.as_ref().map_or(u64::MAX, |(_, rows)| rows.kept()));
         }
     }
+    if has_changed
+        && is_complete
+        && !has_column
+        && is_computed(asset, (opened, name, &cursor), &counted, inputs).await?
+    {
+        let superseded = RowFilter::keeping_all(&opened.table);
+        base.rereading = Some(Rereading { from: None, superseded, may_lose, lacks_rows: false });
+        base.published = None;
+        base.note = Some(format!("no input has the values of \"{name}\", so all is read again to find any late rows"));
+        return Ok(());
+    }
     let Some(earliest) = late.into_iter().reduce(earlier) else {
         return Ok(());
     };
@@ -88,11 +104,43 @@ pub(in crate::run) async fn prepare_code(
     Ok(())
 }
 
-pub(in crate::run) fn after_code(work: &mut AttemptContext<'_>, written: Written) -> NewRows {
-    let Some(Rereading { superseded, may_lose, lacks_rows, .. }) = work.base.rereading.take() else {
-        return written.into();
+/// Whether the code makes its cursor of its inputs' values, in a way that no column of theirs shows. It does not if it
+/// has another source of rows, or if it counts.
+async fn is_computed(
+    asset: &Asset,
+    (base, name, cursor): (&Opened, &String, &Cursor),
+    counted: &[&Asset],
+    inputs: &Inputs,
+) -> Result<bool> {
+    let write = &base.materialization.write;
+    if write.volatile || write.reads.is_none() || asset.always {
+        return Ok(false);
+    }
+    for input in counted {
+        if !columns_of_cursor(inputs.tables.get(input.key.as_str())?, name, cursor).await?.is_empty() {
+            return Ok(false);
+        }
+    }
+    let mut counts = false;
+    cursor::each_value(&base.table, name, 0..base.table.rows(), |_, own| {
+        counts |= matches!(own, Value::Integer(0 | 1))
+    })
+    .await?;
+    Ok(!counts)
+}
+
+pub(in crate::run) async fn after_code(work: &mut AttemptContext<'_>, written: Written) -> Result<NewRows> {
+    let Some(Rereading { from, superseded, may_lose, lacks_rows }) = work.base.rereading.take() else {
+        return Ok(written.into());
     };
-    let (stored, given) = (superseded.kept(), written.observed.rows);
+    let (stored, mut given) = (superseded.kept(), written.observed.rows);
+    if let (None, Some(base), Some(declared)) = (from, &work.base.opened, work.asset.batches()) {
+        let identity = if declared.primary_key.is_empty() { declared.cursor.as_slice() } else { &declared.primary_key };
+        let again = written.table(work.asset.schema());
+        if identity.iter().all(|name| again.observed().column(name).is_some()) {
+            given = stored - compare::lacking(&base.table, &again, identity).await?;
+        }
+    }
     if lacks_rows {
         let doubt = "an input has rows below the cursor that are new, and no longer has all that it had";
         work.faults.push(undeclared::late_rows(doubt.to_owned()));
@@ -100,7 +148,7 @@ pub(in crate::run) fn after_code(work: &mut AttemptContext<'_>, written: Written
         let doubt = format!("the code was asked again for {stored} stored rows, and gave only {given}");
         work.faults.push(undeclared::late_rows(doubt));
     }
-    NewRows { superseded: Some(superseded), ..written.into() }
+    Ok(NewRows { superseded: Some(superseded), ..written.into() })
 }
 
 fn is_at_most(one: &Value, other: &Value) -> bool {
@@ -114,20 +162,23 @@ fn earlier<'a>(one: Value<'a>, other: Value<'a>) -> Value<'a> {
 /// The input's column of the cursor's name or, since code may rename it, each one in which the cursor's value is found.
 /// Failing that, each whose dates or times give that value when they are cut down, with the units that they may be cut to.
 async fn columns_of_cursor(table: &Table, name: &str, cursor: &Cursor) -> Result<Vec<(String, Vec<Unit>)>> {
-    if table.observed().column(name).is_some() {
-        return Ok(vec![(name.to_owned(), Vec::new())]);
-    }
     let Some(wanted) = cursor::value_of(cursor) else { return Ok(Vec::new()) };
     let gives = |unit: Unit, value: &Value| unit.start(value, cursor.kind).as_ref() == Some(&wanted);
     let units = Unit::ALL.into_iter().filter(|unit| gives(*unit, &wanted)).collect_vec();
-    let (mut same, mut cut) = (Vec::new(), Vec::new());
-    let is_time = |kind| !units.is_empty() && matches!(kind, ColumnType::Date | ColumnType::Timestamp);
-    for column in table
+    let is_time = |kind| matches!(kind, ColumnType::Date | ColumnType::Timestamp);
+    let is_number = |kind| matches!(kind, ColumnType::Integer | ColumnType::Float | ColumnType::Decimal);
+    let is_alike = |kind| kind == cursor.kind || is_time(kind) && !units.is_empty();
+    let named = table
         .observed()
-        .columns
-        .iter()
-        .filter(|own| own.kind().is_some_and(|kind| kind == cursor.kind || is_time(kind)))
-    {
+        .column(name)
+        .filter(|own| own.kind().is_none_or(|kind| is_alike(kind) || is_number(kind) && is_number(cursor.kind)));
+    let (mut same, mut cut) = (Vec::new(), Vec::new());
+    let candidates = match named {
+        Some(_) if units.is_empty() => Vec::new(),
+        Some(own) => vec![own],
+        None => table.observed().columns.iter().filter(|own| own.kind().is_some_and(is_alike)).collect(),
+    };
+    for column in candidates {
         let (mut has_it, mut gives_it) = (false, false);
         let look = |_, value: Value| {
             has_it |= wanted == value;
@@ -137,5 +188,6 @@ async fn columns_of_cursor(table: &Table, name: &str, cursor: &Cursor) -> Result
         same.extend(has_it.then(|| (column.name.clone(), Vec::new())));
         cut.extend(gives_it.then(|| (column.name.clone(), units.clone())));
     }
-    Ok(if same.is_empty() { cut } else { same })
+    let by_name = named.map(|own| (own.name.clone(), Vec::new())).into_iter().collect();
+    Ok([same, cut].into_iter().find(|found| !found.is_empty()).unwrap_or(by_name))
 }
