@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use puppi_core::{Error, Result};
 use regex::Regex;
 use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use serde_saphyr::{DuplicateKeyPolicy, Options};
 
 use crate::working_tree::locate_position;
@@ -42,31 +43,76 @@ fn parse_with(options: Options, text: &str, file: &str, whole: &str) -> Result<V
     })
 }
 
-/// As dbt reads it: the last of two equal keys counts, and `yes`, `no`, `on` and `off` are booleans, though `y` and `n` are not.
+/// As dbt reads it: the last of two equal keys counts, and a value with no quotes has its meaning of YAML 1.1.
 pub fn parse_as_dbt(file: &str, text: &str) -> Result<Value> {
-    static WORD: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?im-u)[-:,\[]\s*(yes|no|on|off)\s*($|[,\]}#])").ok());
-    let read = |is_strict| {
-        let mut own = options();
-        (own.duplicate_keys, own.strict_booleans) = (DuplicateKeyPolicy::LastWins, is_strict);
-        parse_with(own, text, file, text)
+    let read = |own: &str| {
+        let mut options = options();
+        options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+        parse_with(options, own, file, text)
     };
-    let mut value = read(true)?;
-    if WORD.as_ref().is_some_and(|word| word.is_match(text)) {
-        take_booleans(&mut value, &read(false)?);
+    let (mut respelt, mut copied) = (String::new(), 0);
+    for event in Parser::new_from_str(text) {
+        let Ok((event, span)) = event else { return read(text) };
+        if let (Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. }, Some(at)) =
+            (event, span.byte_range())
+            && !text[at.end..].trim_start_matches(' ').starts_with(':')
+            && let Some(meaning) = in_yaml_1_1(&value).filter(|own| *own != value)
+        {
+            respelt.extend([&text[copied..at.start], &meaning]);
+            copied = at.end;
+        }
     }
-    Ok(value)
+    read(&(respelt + &text[copied..]))
 }
 
-fn take_booleans(value: &mut Value, lenient: &Value) {
-    match value {
-        Value::String(word) if word.len() > 1 && lenient.is_boolean() => *value = lenient.clone(),
-        Value::Array(items) => items.iter_mut().enumerate().for_each(|(at, own)| take_booleans(own, &lenient[at])),
-        Value::Object(members) => members.iter_mut().for_each(|(name, own)| take_booleans(own, &lenient[name])),
+/// What PyYAML makes of a value that may be a boolean or a number, spelt in YAML 1.2.
+fn in_yaml_1_1(plain: &str) -> Option<String> {
+    static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let whole = "0b(?<binary>[01_]+)|0(?<octal>[0-7_]+)|0x(?<hex>[0-9a-fA-F_]+)|(?<whole>0|[1-9][0-9_]*)";
+        let clock = r"(?<clock>[1-9][0-9_]*(:[0-5]?[0-9])+|[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)";
+        let float = r"([-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][-+][0-9]+)?";
+        Regex::new(&format!("^([-+]?({whole}|{clock})|{float})$")).ok()
+    });
+    match plain {
+        "yes" | "Yes" | "YES" | "on" | "On" | "ON" => return Some("true".into()),
+        "no" | "No" | "NO" | "off" | "Off" | "OFF" => return Some("false".into()),
+        _ if !plain.trim_start_matches(['-', '+', '.']).starts_with(|own: char| own.is_ascii_digit()) => return None,
         _ => {}
     }
+    let Some(found) = NUMBER.as_ref()?.captures(plain) else {
+        return (!plain.contains([' ', '-', '\n']) || plain.parse::<f64>().is_ok())
+            .then(|| Value::from(plain).to_string());
+    };
+    let (digits, sign) =
+        (|name| Some(found.name(name)?.as_str().replace('_', "")), if plain.starts_with('-') { "-" } else { "" });
+    for (name, radix) in [("binary", 2), ("octal", 8), ("hex", 16), ("whole", 10)] {
+        if let Some(digits) = digits(name) {
+            return Some(format!("{sign}{}", u128::from_str_radix(&format!("0{digits}"), radix).ok()?));
+        }
+    }
+    let Some(clock) = digits("clock") else {
+        return Some(format!("{:?}", plain.replace('_', "").parse::<f64>().ok()?));
+    };
+    let value = clock.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))?;
+    Some(if clock.contains('.') { format!("{sign}{value:?}") } else { format!("{sign}{value}") })
 }
 
 pub fn spell(value: &Value) -> String {
     serde_saphyr::to_string(value).unwrap_or_else(|_| value.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn dbt_has_the_values_of_yaml_1_1() {
+        let text = "on: [yes, Off, y, 'no', 010, 019, -0x1F, 0b11, 0o17, 1_000, 12:30, 1:02.5, 1e3, -1e-3, 1.5e+3, -.5, .5, 1.]\n\
+                    é: &at 0:30\nday: 2025-01-02\nagain: *at\nwords: 3 of them\nsplit: no\n  way\n";
+        let list = json!([
+            true, false, "y", "no", 8, "019", -31, 3, "0o17", 1000, 750, 62.5, "1e3", "-1e-3", 1500.0, "-.5", 0.5, 1.0
+        ]);
+        let all = json!({ "on": list, "é": "0:30", "day": "2025-01-02", "again": "0:30", "words": "3 of them", "split": "no way" });
+        assert_eq!(super::parse_as_dbt("a.yml", text).unwrap(), all);
+    }
 }
