@@ -209,6 +209,22 @@ def test_no_run_skips_code_whose_file_variable_or_clock_has_changed(project):
     assert built() == {"variable"}
 
 
+def test_no_run_skips_code_whose_package_reads_the_clock(project):
+    project.put("../packages/stamps.py", "import datetime\ndef stamp(): return datetime.datetime.now(datetime.UTC)\n")
+    project.put("../packages/outer.py", "import stamps\ndef value(): return stamps.stamp()\n")
+    project.put("../packages/plain.py", "import random\ndef value(): return 1\n")
+    project.variables["PYTHONPATH"] = str(project.folder.parent / "packages")
+    project.code("""
+        import outer
+        import plain
+        source(key="raw", run=lambda ctx: [{"v": 1}])
+        model(key="stamped", deps=["raw"], run=lambda ctx: [{"v": outer.value()}])
+        model(key="pure", deps=["raw"], run=lambda ctx: [{"v": plain.value()}])
+    """)
+    project.run()
+    assert [key for key, status in project.statuses().items() if status == "skipped"] == ["pure"]
+
+
 def test_a_package_is_imported_once_in_a_run_and_a_change_to_it_is_noticed(project):
     project.put("../packages/heavy.py", "open('imports', 'a').write('x')\nN = 1\n")
     project.variables["PYTHONPATH"] = str(project.folder.parent / "packages")

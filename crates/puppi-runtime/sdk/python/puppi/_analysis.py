@@ -16,13 +16,10 @@ from ._asset import Asset, declared
 from ._describe import describe
 from ._modules import Modules
 from ._reach import Code, is_standard
-from ._reads import COMPUTING
+from ._reads import COMPUTING, VOLATILE_CALLS
 from ._statements import FUNCTIONS, Statement, digest, first_line, name_of
 
-# The clock, chance, and the files and servers that native code reads: none of these can be seen as the code runs.
-VOLATILE_CALLS = re.compile(
-    r"(utc)?now|today|time(_ns)?|(local|gm)time|monotonic|perf_counter|uuid[1467]|urandom|Faker"
-)
+# The files and servers that native code reads cannot be seen as the code runs.
 NATIVE_READS = re.compile(
     r"sample|shuffle|dataset|memory_map|Parquet(File|Dataset)|open_(csv|file|stream|json)|(read|scan)_(?!text|bytes|all|next)\w+"
 )

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pickle
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -27,6 +28,10 @@ COMPUTING = frozenset(
     ["numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn", "statsmodels", "yaml", "orjson", "regex"]
 )
 MOST_FILES_OF_A_PACKAGE = 30
+# The clock and chance cannot be seen as the code runs, only in its text.
+VOLATILE_CALLS = re.compile(
+    r"(utc)?now|today|time(_ns)?|(local|gm)time|monotonic|perf_counter|uuid[1467]|urandom|Faker"
+)
 
 variables: set[str] = set()
 _files: set[str] = set()
@@ -121,18 +126,36 @@ def note_modules(modules: Modules) -> None:
     _state["last_module"] = next(reversed(sys.modules))
 
 
+def _reads_unseen(packages: list[str]) -> bool:
+    """Whether these, or the packages that they import, have native code or ask for the time."""
+    seen, pending = set(COMPUTING) | sys.stdlib_module_names | {"puppi"}, list(packages)
+    while pending:
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        for file in _module_files.get(name) or (own for own in _module_files.get(None, ()) if f"/{name}" in own):
+            if not file.endswith(".py") or not os.access(file, os.R_OK):
+                return True
+            with open(file, encoding="latin-1") as opened:
+                text = opened.read()
+            if re.search(rf"\b({VOLATILE_CALLS.pattern})\(\)|\.(now|urandom)\b|import secrets|from secrets", text):
+                return True
+            pending += re.findall(r"(?m)^\s*(?:import|from) (\w+)", text)
+    return False
+
+
 def report(modules: Modules, packages: list[str]) -> dict[str, Any]:
-    files, is_native = set(_files), False
+    files, is_unseen = set(_files), False
     by_package: dict[str, set[str]] = {}
     if _state["watching"]:
         note_modules(modules)
         files.update(_module_files.get(None, ()))
         by_package = {name: _module_files[name] for name in packages if name in _module_files}
-    for name, own in by_package.items():
+        is_unseen = _reads_unseen(packages)
+    for own in by_package.values():
         # The names in a folder of packages have all their versions.
         files.update(filter(None, [_site_of(min(own))]), own if len(own) <= MOST_FILES_OF_A_PACKAGE else ())
-        is_native |= name not in COMPUTING and any(file.endswith(".so") for file in own)
-    volatile = _state["volatile"] or is_native or not _state["chance"].items() <= _chance().items()
+    volatile = _state["volatile"] or is_unseen or not _state["chance"].items() <= _chance().items()
     return {
         "variables": sorted(variables),
         "files": _from_root(files, modules),
