@@ -13,7 +13,7 @@ import {
   SPECIALISED_COLUMNS,
   STRING,
 } from "./cells.js";
-import { base64, isBinary, stringifyCell, Unstorable } from "./json.js";
+import { base64, HALF_A_CHARACTER, isBinary, stringifyCell, Unstorable } from "./json.js";
 import { limits } from "./limits.js";
 import { nanosOf } from "./moments.js";
 
@@ -33,6 +33,8 @@ class Column {
   #bytes = Buffer.alloc(0);
   #encodedRows = 0;
   #encodedBytes = 0;
+  /** It is seen only once its row has been taken, so no rows can be sent after it. */
+  #hasHalfCharacter = false;
 
   constructor(readonly name: string) {}
 
@@ -64,8 +66,12 @@ class Column {
       return json === "null" ? 0 : this.putText(at, JSON_TEXT, json);
     } catch (error) {
       if (!(error instanceof Unstorable)) throw error;
-      throw new Unstorable(`column "${this.name}" holds ${error.message}, which a table cannot hold`);
+      throw new Unstorable(this.#refusal(error.message));
     }
+  }
+
+  #refusal(value: string): string {
+    return `column "${this.name}" holds ${value}, which a table cannot hold`;
   }
 
   putNumber(at: number, tag: number, value: number): number {
@@ -102,6 +108,7 @@ class Column {
     for (let row = first, start = 0; row < end; row++) {
       const value = text.slice(start, start + (lengths[row] as number));
       start += value.length;
+      this.#hasHalfCharacter ||= !value.isWellFormed();
       const length = this.#bytes.write(value, this.#encodedBytes);
       lengths[row] = length;
       this.#encodedBytes += length;
@@ -113,6 +120,7 @@ class Column {
     const tags = Buffer.from(this.tags.buffer, 0, rows);
     const numbers = [NUMBER, BOOLEAN, DATE].some((tag) => tags.includes(tag));
     this.encodeText(rows);
+    if (this.#hasHalfCharacter) throw new TypeError(this.#refusal(HALF_A_CHARACTER));
     const text = this.#bytes.subarray(0, this.#encodedBytes);
     const hasText = text.length > 0 || [STRING, BINARY].some((tag) => tags.includes(tag));
     if (numbers) body.push(new Uint8Array(this.numbers.buffer, 0, rows * 8));

@@ -19,8 +19,11 @@ export function isBinary(value: unknown): value is Uint8Array | ArrayBufferLike 
   return types.isUint8Array(value) || types.isAnyArrayBuffer(value);
 }
 
+export const HALF_A_CHARACTER = "half of a surrogate pair (is a string cut inside an emoji?)";
+
 function text(value: string): string {
-  return JSON.stringify(value.toWellFormed());
+  if (!value.isWellFormed()) throw new Unstorable(HALF_A_CHARACTER);
+  return JSON.stringify(value);
 }
 
 export function stringify(value: unknown, parents: object[] = []): string {

@@ -46,6 +46,7 @@ fn only_what_no_table_can_hold_fails_the_attempt() {
         r#"const loop = {}; loop.self = loop;
         let deep = 1; for (let i = 0; i < 200; i++) deep = [deep];
         const bad = { text: () => "row", fn: () => ({ f() {} }), loop: () => ({ loop }), deep: () => ({ deep }), big: () => ({ s: "x".repeat(65 << 20) }),
+          half: () => ({ s: "a🙂".slice(0, 2) }), inner: () => ({ j: ["🙂".slice(1)] }),
           wide: () => Object.fromEntries(Array.from({ length: 10001 }, (_, i) => [`c${i}`, i])) };
         for (const [key, row] of Object.entries(bad)) source({ key, run: (ctx) => { try { ctx.emit([{ ok: 1 }, row()]); } catch {} } });"#,
     );
@@ -56,6 +57,8 @@ fn only_what_no_table_can_hold_fails_the_attempt() {
         ("loop", "row 2: column \"loop\" holds a cycle"),
         ("deep", "nested more than 128 deep"),
         ("big", "row 2: it is larger than 64 MiB"),
+        ("half", "column \"s\" holds half of a surrogate pair"),
+        ("inner", "row 2: column \"j\" holds half of a surrogate pair"),
         ("wide", "more than 10000 columns"),
     ] {
         assert_has(&attempt(&run, key)["error"], words);
