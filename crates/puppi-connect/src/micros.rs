@@ -1,4 +1,4 @@
-//! Delta and PostgreSQL's clients keep a time only to the microsecond.
+//! Delta, PostgreSQL and its clients keep a time only to the microsecond.
 
 use arrow::array::Array;
 use puppi_core::columns::encoding::Encoding::{self, Duration, Interval, LocalNanos, Time, TimestampNanos};

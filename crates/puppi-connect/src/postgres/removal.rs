@@ -42,6 +42,15 @@ impl TableDelivery<'_> {
         self.delete(Some(format!("({names}) in (table pg_temp.puppi_earlier except table pg_temp.puppi_latest)"))).await
     }
 
+    /// After [`Self::remove_keys`], the rows whose key `latest` has not.
+    pub async fn count_unpublished(&self, key: &[String]) -> Result<u64> {
+        let same =
+            key.iter().map(|name| column_name(name)).map(|name| format!("own.{name} = latest.{name}")).join(" and ");
+        let lacking = format!("not exists (select from pg_temp.puppi_latest latest where {same})");
+        let count = format!("(select count(*) from {} own where {lacking})", self.table);
+        Ok(self.session.value::<i64>(&count, &[]).await? as u64)
+    }
+
     /// With no condition, every row. If that touches other rows, it fails, and so is undone.
     async fn delete(&self, condition: Option<String>) -> Result<u64> {
         let (table, followers) = (&self.table, format!("{PARTS} {FOLLOWERS}"));

@@ -24,8 +24,8 @@ pub struct Content {
     pub sent: Vec<(AssetKey, MaterializationId)>,
 }
 
-/// Beyond this many, a full refresh leaves the keys that only the oldest writes had.
-const MOST_SENT: usize = 1000;
+/// Beyond this many, the oldest writes are forgotten.
+pub const MOST_SENT: usize = 1000;
 
 impl Content {
     pub fn last_sent(&self) -> Option<MaterializationId> {

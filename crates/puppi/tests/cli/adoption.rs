@@ -131,6 +131,20 @@ fn a_full_refresh_takes_out_only_the_rows_that_puppi_delivered() {
 }
 
 #[test]
+fn a_full_refresh_is_blocked_by_keys_that_only_removed_writes_could_explain() {
+    let database = Database::new();
+    let source = SOURCE.replace("run:", "retention: { keep: 1 }, run:");
+    let project = project_on(&database, &format!("{source}{}", to_table("t", MERGE)));
+    [[1, 2], [1, 3], [1, 5], [1, 4]].iter().for_each(|batch| drop(append(&project, ids(batch), 0)));
+    project.json("gc", 0);
+    project.cli("run out --full-refresh").exits(1).says("t has 2 rows that a lacks");
+    database.sql("delete from t where id = 2");
+    project.json("run out --full-refresh --adopt", 0);
+    assert_eq!(database.sql("select id from t order by id"), "1 3 4");
+    project.json("run out --full-refresh", 0);
+}
+
+#[test]
 fn two_spellings_of_a_table_are_one_place() {
     let database = Database::new();
     let other = to_table("public.t", "").replace("\"out\"", "\"other\"").replace("\"DB\"", "\"SAME\"");

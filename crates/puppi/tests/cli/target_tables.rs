@@ -51,6 +51,14 @@ fn a_value_is_converted_only_if_nothing_is_cut() {
 }
 
 #[test]
+fn nanoseconds_are_delivered_as_text_or_not_at_all() {
+    let (database, project) = delivering("create table t (at timestamptz, words text)", "", "");
+    project.deliver("at\n2025-03-05T09:30:00.000000001Z\n").exits(1).says("\"at\" is finer than a microsecond");
+    project.deliver("words\n2025-03-05T09:30:00.000000001Z\n").exits(0);
+    assert_eq!(database.sql("select words from t"), "2025-03-05T09:30:00.000000001Z");
+}
+
+#[test]
 fn what_postgresql_would_cut_in_silence_fails_and_nested_values_arrive() {
     let database = Database::new();
     database.sql(&format!(
