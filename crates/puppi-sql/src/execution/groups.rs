@@ -1,5 +1,6 @@
 //! Aggregates and sorts, which DataFusion's operators do and spill.
 
+use std::any::TypeId;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -144,7 +145,7 @@ impl Execution {
     ) -> Result<(Operator, Flow)> {
         let mut pools = Vec::new();
         let rows = rows.each(|mut part| {
-            let own = pool::for_a_part(&self.context);
+            let own = pool::for_a_part(&self.context, TypeId::of::<Operator>() == TypeId::of::<SortExec>());
             pools.push(own.clone());
             let next = move |task: &mut Context| {
                 let next = part.poll_next_unpin(task);

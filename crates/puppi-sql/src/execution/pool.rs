@@ -29,11 +29,13 @@ pub struct Pool {
     /// Set where this is the way to the pool for one part of an aggregate or a sort. DataFusion's can spill only as they
     /// take a new batch, and fail if they are refused at any other time.
     has_new_batch: Option<AtomicBool>,
+    /// Set for a sort. As it spills, it keeps its sorted batches until it is refused, and would leave the others nothing.
+    has_spilt: Option<AtomicBool>,
 }
 
 impl Pool {
     pub fn new(limit: usize) -> Self {
-        Self { limit, used: Arc::default(), has_new_batch: None }
+        Self { limit, used: Arc::default(), has_new_batch: None, has_spilt: None }
     }
 
     /// Says that the operator is given a batch, or else that its input has ended.
@@ -63,11 +65,16 @@ impl MemoryPool for Pool {
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let own = reservation.size() + bytes;
-        let can_spill = reservation.consumer().can_spill()
-            && self.has_new_batch.as_ref().is_none_or(|own| own.swap(false, Relaxed));
-        let can_give_back = can_spill && reservation.size() > 0 && own > self.limit / LEAST_SHARE;
-        let most = if can_give_back { self.limit.saturating_sub(own) } else { self.limit + ALLOWANCE };
+        let can_spill = reservation.consumer().can_spill();
+        let can_spill_now = can_spill && self.has_new_batch.as_ref().is_none_or(|own| own.swap(false, Relaxed));
+        let is_spilling = can_spill && self.has_spilt.as_ref().is_some_and(|own| own.load(Relaxed));
+        let most = match reservation.size() > 0 && own > self.limit / LEAST_SHARE {
+            true if can_spill_now => self.limit.saturating_sub(own),
+            true if is_spilling => (self.limit + ALLOWANCE).saturating_sub(own),
+            _ => self.limit + ALLOWANCE,
+        };
         let grown = self.used.try_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|used| *used <= most));
+        self.has_spilt.iter().for_each(|own| _ = own.fetch_or(grown.is_err(), Relaxed));
         grown.map(drop).or_else(|used| resources_err!("{} has {own} of {used} bytes", reservation.consumer().name()))
     }
 
@@ -96,10 +103,10 @@ pub(super) fn uncounted(context: &TaskContext) -> Arc<TaskContext> {
 }
 
 /// For one part of an aggregate or a sort.
-pub(super) fn for_a_part(context: &TaskContext) -> Arc<Pool> {
+pub(super) fn for_a_part(context: &TaskContext, is_sort: bool) -> Arc<Pool> {
     let all = (&**context.memory_pool() as &dyn std::any::Any).downcast_ref::<Pool>();
     let (limit, used) = all.map_or((usize::MAX / 4, Arc::default()), |all| (all.limit, all.used.clone()));
-    Arc::new(Pool { limit, used, has_new_batch: Some(false.into()) })
+    Arc::new(Pool { limit, used, has_new_batch: Some(false.into()), has_spilt: is_sort.then(AtomicBool::default) })
 }
 
 pub(super) fn with_pool(context: &TaskContext, memory_pool: Arc<dyn MemoryPool>) -> Arc<TaskContext> {
@@ -111,4 +118,26 @@ pub(super) fn with_pool(context: &TaskContext, memory_pool: Arc<dyn MemoryPool>)
 pub fn context_for(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Arc<TaskContext> {
     let (scalar, higher_order, aggregate, window) = Default::default();
     Arc::new(TaskContext::new(None, String::new(), config, scalar, higher_order, aggregate, window, runtime))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sort_that_spills_leaves_room_for_the_one_beside_it() {
+        const BATCH: usize = 1 << 20;
+        let context = with_pool(&TaskContext::default(), Arc::new(Pool::new(100 * BATCH)));
+        let [(first, spilling), (_, beside)] = [(); 2].map(|()| {
+            let part = for_a_part(&context, true);
+            (part.clone(), reservation(&with_pool(&context, part), "sort", true))
+        });
+        first.note_input(true);
+        while spilling.try_grow(BATCH).is_ok() {
+            first.note_input(true);
+        }
+        assert_eq!(spilling.free(), 50 * BATCH);
+        while spilling.try_grow(BATCH).is_ok() {}
+        beside.try_grow(10 * BATCH).unwrap();
+    }
 }
