@@ -66,6 +66,20 @@ fn good_files_are_published_the_bad_one_stays_held_and_later_ones_wait_though_al
 }
 
 #[test]
+fn a_held_file_that_was_moved_away_is_read_again_under_new_options() {
+    let project = Project::new(&feed("", SCHEMA));
+    deliver(&project, "1", "1:1");
+    project.json("run", 0);
+    deliver(&project, "2", "2:2 3:none");
+    project.json("run", 1);
+    remove(&project, "2");
+    project.json("gc", 0);
+    project.deploy(&feed(r#"nulls: ["none"]"#, r#"schema: { id: "integer", v: "integer|null" },"#));
+    project.json("run", 0);
+    assert_eq!(table(&project, "a"), "1:1 2:2 3:null");
+}
+
+#[test]
 fn a_corrected_file_ends_its_hold_and_a_rejected_one_is_read_again_only_on_request() {
     let project = Project::new(&feed("", SCHEMA));
     [("1", "1:x"), ("2", "2:y"), ("3", "3:z"), ("4", "4:4")]
