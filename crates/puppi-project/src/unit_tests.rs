@@ -108,7 +108,9 @@ pub fn find(root: &Path, others: &[String], graph: &Graph) -> Result<Vec<UnitTes
         let file = relative_path(root, path);
         let in_file = |error: Error| Error { kind: ErrorKind::Project, ..error }.within(&file);
         let tests = match text_of(path)
-            .and_then(|text| if others.contains(&file) { yaml::parse_as_dbt(&file, &text) } else { yaml::parse(&text) })
+            .and_then(
+                |text| if others.contains(&file) { yaml::parse_as_dbt(&file, &text) } else { yaml::parse_rows(&text) },
+            )
             .map_err(in_file)?
             .get_mut("unit_tests")
             .map(Value::take)

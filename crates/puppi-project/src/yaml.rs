@@ -1,5 +1,7 @@
 //! Reading and writing YAML.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use puppi_core::{Error, Result};
@@ -43,6 +45,30 @@ fn parse_with(options: Options, text: &str, file: &str, whole: &str) -> Result<V
     })
 }
 
+/// Each value that has no quotes and no tag, with its place. Keys are left out.
+fn plain_values(text: &str) -> impl Iterator<Item = (Cow<'_, str>, Range<usize>)> {
+    Parser::new_from_str(text).map_while(Result::ok).filter_map(|(event, span)| {
+        let Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. } = event else { return None };
+        let at = span.byte_range().filter(|at| !text[at.end..].trim_start_matches(' ').starts_with(':'))?;
+        Some((value, at))
+    })
+}
+
+/// For a file of rows. It refuses a number that would lose digits.
+pub fn parse_rows(text: &str) -> Result<Value> {
+    let digits = |own: &str| own.replace(['-', '+', '.'], "").trim_matches('0').to_owned();
+    let is_rounded = |own: &str| {
+        own.bytes().all(|byte| b"0123456789.-".contains(&byte))
+            && (!own.starts_with('0') || own.contains('.'))
+            && own.parse::<i64>().is_err()
+            && own.parse::<f64>().is_ok_and(|float| digits(&float.to_string()) != digits(own))
+    };
+    match plain_values(text).find(|(value, _)| is_rounded(value)) {
+        Some((value, _)) => Err(Error::project(format!("{value} would lose digits, so put quotes round it"))),
+        None => parse(text),
+    }
+}
+
 /// As dbt reads it: the last of two equal keys counts, and a value with no quotes has its meaning of YAML 1.1.
 pub fn parse_as_dbt(file: &str, text: &str) -> Result<Value> {
     let read = |own: &str| {
@@ -51,13 +77,8 @@ pub fn parse_as_dbt(file: &str, text: &str) -> Result<Value> {
         parse_with(options, own, file, text)
     };
     let (mut respelt, mut copied) = (String::new(), 0);
-    for event in Parser::new_from_str(text) {
-        let Ok((event, span)) = event else { return read(text) };
-        if let (Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. }, Some(at)) =
-            (event, span.byte_range())
-            && !text[at.end..].trim_start_matches(' ').starts_with(':')
-            && let Some(meaning) = in_yaml_1_1(&value).filter(|own| *own != value)
-        {
+    for (value, at) in plain_values(text) {
+        if let Some(meaning) = in_yaml_1_1(&value).filter(|own| *own != value) {
             respelt.extend([&text[copied..at.start], &meaning]);
             copied = at.end;
         }
@@ -104,6 +125,15 @@ pub fn spell(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+
+    #[test]
+    fn a_number_in_a_row_keeps_its_digits_or_is_refused() {
+        let kept = super::parse_rows("[1.50, 9007199254740993, 0.30000000000000004, '1.00000000000000001']").unwrap();
+        assert_eq!(kept, json!([1.5, 9007199254740993_i64, 0.30000000000000004, "1.00000000000000001"]));
+        for long in ["1.00000000000000001", "-100000000000000000001"] {
+            assert!(super::parse_rows(&format!("a: {long}")).unwrap_err().to_string().contains(long));
+        }
+    }
 
     #[test]
     fn dbt_has_the_values_of_yaml_1_1() {
