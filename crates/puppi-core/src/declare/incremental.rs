@@ -18,6 +18,13 @@ pub struct Incremental {
     pub is_history: bool,
 }
 
+impl Incremental {
+    /// The columns that tell rows apart: the key, or else the cursor.
+    pub fn identity(&self) -> &[String] {
+        if self.primary_key.is_empty() { self.cursor.as_slice() } else { &self.primary_key }
+    }
+}
+
 /// The columns that a history table adds to each version of a row.
 pub const VALID_FROM: &str = "valid_from";
 pub const VALID_TO: &str = "valid_to";

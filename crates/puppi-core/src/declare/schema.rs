@@ -42,6 +42,10 @@ impl ColumnType {
         Self::Interval,
     ];
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Float | Self::Decimal)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::String => "string",

@@ -19,7 +19,8 @@ pub(super) async fn attempt(run: &ActiveRun, asset: &Asset, record: &mut Attempt
 
     // Begin: fix the inputs, and the write that this one follows.
     let (inputs, mut base) = store.begin(run, asset, run.options.full_refresh).await?;
-    late_rows::prepare_code(&context.project, &context.manifest.assets, asset, &inputs, &mut base).await?;
+    let look_back = async { Ok(late_rows::prepare_code(run, asset, &inputs, &mut base, &record.log).await?) };
+    supervise(run, asset, record, look_back.boxed()).await?;
     let mut work = AttemptContext::new(context, asset, inputs, base, record.log.clone()).await?;
     let judge = async { Ok(stored_rows::judge_base(run, &mut work).await?) };
     record.attempt.checks = supervise(run, asset, record, judge.boxed()).await?;

@@ -14,10 +14,10 @@ use puppi_core::judge::result::CheckResult;
 use puppi_core::state::attempt::LogLevel;
 use puppi_core::state::materialization::InputVersion;
 use puppi_core::state::reads::{EVERY_PACKAGE, Reads};
-use puppi_core::{AssetKey, Result};
+use puppi_core::{AssetKey, Error, Result};
 use puppi_runtime::{Session, Traces};
 use puppi_sql::{Cluster, Ran, Sql};
-use puppi_table::Progress;
+use puppi_table::{Progress, Staging, TableWriter, Written};
 
 use super::base::BaseWrite;
 use super::context::RunContext;
@@ -102,6 +102,14 @@ impl<'a> AttemptContext<'a> {
             }
         };
         Ok(self.session.insert(session))
+    }
+
+    pub async fn run_code(&mut self, staging: Arc<Staging>) -> Result<Written> {
+        let host = self.host.clone();
+        *host.writer.lock().await = Some(TableWriter::new(staging, Progress::default()));
+        self.session().await?.run(&host.given).await?;
+        let writer = host.writer.lock().await.take();
+        writer.ok_or_else(|| Error::failed("the write was closed early"))?.finish(self.asset.schema()).await
     }
 
     /// Stops code that has thrown and may have left anything running.

@@ -112,9 +112,11 @@ impl BaseWrite {
 
     /// The greatest published cursor value. If the column has changed, it is found in the base's rows.
     pub async fn cursor(&self, asset: &Asset) -> Result<Option<Cursor>> {
+        if let Some(again) = &self.rereading {
+            return Ok(again.from.clone());
+        }
         let (Some(base), Some(declared)) = (&self.opened, asset.batches()) else { return Ok(None) };
         match &base.materialization.write.increment {
-            _ if self.rereading.is_some() => Ok(self.rereading.as_ref().and_then(|again| again.from.clone())),
             Some(known) if known.declared.cursor == declared.cursor && !known.declared.is_history => {
                 Ok(known.cursor.clone())
             }

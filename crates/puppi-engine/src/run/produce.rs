@@ -18,7 +18,7 @@ use puppi_core::{Error, Result, Stop};
 use puppi_runtime::{Given, Rendered};
 use puppi_sql::{Output, Tables, cursor};
 use puppi_table::increment::{NewRows, cursor::reread_from};
-use puppi_table::{Progress, RowFilter, Staging, Table, TableWriter, Value, Written};
+use puppi_table::{Progress, RowFilter, Staging, Table, Value, Written};
 
 use super::attempt_context::AttemptContext;
 use super::base::overlap;
@@ -52,7 +52,7 @@ pub(super) async fn rows(
     work.context.project.report(Report::Building { asset: &asset.key, progress: &work.progress });
     let mut rows = match &asset.producer {
         Producer::Code => {
-            let written = from_code(work, staging.clone()).await?;
+            let written = work.run_code(staging.clone()).await?;
             late_rows::after_code(work, written).await?
         }
         Producer::Sql(text) => from_sql(work, text, staging.clone()).await.map_err(|error| {
@@ -89,14 +89,6 @@ async fn existing_keys(work: &AttemptContext<'_>, given: &Written, staging: &Sta
     let sql = work.host.sql().await?;
     let query = sql.parse(text)?;
     Ok(Some(sql.write(&query, &work.host.tables_for(&query, &[]).await?, &output).await?.table(None)))
-}
-
-async fn from_code(work: &mut AttemptContext<'_>, staging: Arc<Staging>) -> Result<Written> {
-    let host = work.host.clone();
-    *host.writer.lock().await = Some(TableWriter::new(staging, Progress::default()));
-    work.session().await?.run(&host.given).await?;
-    let writer = host.writer.lock().await.take();
-    writer.ok_or_else(|| Error::failed("the write was closed early"))?.finish(work.asset.schema()).await
 }
 
 async fn from_sql(work: &mut AttemptContext<'_>, text: &str, staging: Arc<Staging>) -> Result<NewRows> {

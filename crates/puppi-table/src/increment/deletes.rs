@@ -36,12 +36,11 @@ pub async fn lacking(rows: compare::Rows<'_>, key: &[String], existing: &Table) 
         return error(format!("gives {}, and the `primaryKey` is {}", listed(&given), listed(key)));
     }
     let kind = |table: &Table, name: &str| table.observed().column(name)?.kind();
-    let is_number = |kind| matches!(kind, ColumnType::Integer | ColumnType::Float | ColumnType::Decimal);
     for (name, other) in key.iter().zip_eq(theirs) {
         // No key would match, and every row would go.
         if let (Some(own), Some(given)) = (kind(rows.0, name), kind(existing, other))
             && own != given
-            && !(is_number(own) && is_number(given))
+            && !(own.is_number() && given.is_number())
         {
             return error(format!("gives \"{other}\" as {given}, and the table has it as {own}"));
         }

@@ -142,28 +142,74 @@ fn code_that_makes_its_cursor_from_a_time_reads_again_from_a_late_row() {
     }
 }
 
+/// A model whose cursor is `at`. In its query, `$1` is the cursor's value.
+fn coded(key: &str, query: &str) -> String {
+    let query = query.replace("{a}", "${ctx.input('a')}").replace("{b}", "${ctx.input('b')}");
+    format!(
+        r#"model({{ key: "{key}", mode: "incremental", cursor: "at", run: (ctx) => ctx.query(`{query}`, [ctx.cursorFrom ?? 0]) }});"#
+    )
+}
+
+fn ids(project: &Project, key: &str) -> String {
+    let rows = project.query(&format!("select string_agg(id::text, ' ' order by id) as ids from {key}"));
+    rows[0]["ids"].as_str().unwrap().to_owned()
+}
+
 #[test]
-fn code_whose_cursor_is_in_no_column_reads_all_again_unless_it_counts_or_reads_the_clock() {
-    let code = |key: &str, v: &str, rest: &str| {
-        let query = format!("select * from (select id, {v} as at from ${{ctx.input('a')}}) {rest}");
-        format!(
-            r#"model({{ key: "{key}", mode: "incremental", cursor: "at", run: (ctx) => ctx.query(`{query}`, [ctx.cursorFrom ?? 0]) }});"#
-        )
-    };
-    let all = [
-        feed("", ""),
-        code("computed", "v * 100", "where at > $1"),
-        code("counting", "$1 + 1", ""),
-        code("stamped", "${Date.now()}", "where at > $1"),
+fn code_whose_cursor_is_in_no_column_is_tried_on_the_changed_rows() {
+    let computed = [
+        ("computed", "select id, v * 100 as at from {a} where v * 100 > $1"),
+        ("clocked", "select id, v * 100 as at, ${Date.now()} as loaded from {a} where v * 100 > $1"),
+        ("from_one", "select id, v - 19 as at from {a} where v - 19 > $1 or $1 = 0"),
+        (
+            "whole",
+            "select id, v * 100 as at from {a} where v * 100 > $1 and 1 / (select count(*) from {a} where id = 5) = 1",
+        ),
     ];
-    let project = Project::new(&all.concat());
-    for (name, rows) in [("1", "5:20"), ("2", "6:10"), ("3", "7:30")] {
+    let own = [
+        ("counting", "select id, $1 + 1 as at from {a}"),
+        ("stamped", "select id, ${Date.now()} as at from {a} where $1 >= 0"),
+    ];
+    let models: String = computed.iter().chain(&own).map(|(key, query)| coded(key, query)).collect();
+    let project = Project::new(&(feed(r#"onChange: "replace""#, "") + &models));
+    let mut loaded = Vec::new();
+    for (name, rows) in [("1", "5:20"), ("2", "6:40"), ("3", "7:30 8:50"), ("2", "9:35")] {
         deliver(&project, name, rows);
         project.json("run", 0);
+        loaded.push(project.query("select loaded from clocked where id = 5"));
     }
-    let rows = |key| project.query(&format!("select string_agg(id::text, ' ' order by id) as ids from {key}"));
-    assert_eq!(rows("computed"), json!([{ "ids": "5 6 7" }]));
-    assert_eq!(["counting", "stamped"].map(rows), [(); 2].map(|()| json!([{ "ids": "5 5 5 6 6 7" }])));
+    assert_eq!(computed.map(|(key, _)| ids(&project, key)), ["5 7 8 9"; 4]);
+    assert_eq!(own.map(|(key, _)| ids(&project, key)), ["5 5 5 5 6 6 7 7 8 8 9"; 2]);
+    assert_eq!(loaded[0], loaded[3]);
+}
+
+#[test]
+fn code_with_a_computed_cursor_over_recent_rows_adds_late_ones_or_is_held() {
+    let plain = coded("plain", "select id, v * 100 as at from {a} where v * 100 > $1");
+    let counted = coded("counted", "select count(*) as id, v * 100 as at from {a} where v * 100 > $1 group by 2");
+    let project = Project::new(&format!(r#"source({{ key: "a", file: "in/now.csv" }});{plain}{counted}"#));
+    for rows in ["1:1 2:3 3:3", "2:3 3:3 4:2 5:4"] {
+        deliver(&project, "now", rows);
+        project.json("run", 0);
+    }
+    assert_eq!(["plain", "counted"].map(|key| ids(&project, key)), ["1 2 3 4 5", "1 1 1 2"]);
+    deliver(&project, "now", "3:3 6:3 7:3 5:4");
+    assert_eq!(results(attempt(&project.json("run", 1), "counted")), "history.late_rows:fail");
+}
+
+#[test]
+fn code_follows_a_second_input_that_has_the_cursor_by_another_name_unless_it_is_joined_in() {
+    let source = r#"source({ key: "b", mode: "incremental", file: "more/*.csv" });"#;
+    let both =
+        coded("both_inputs", "select id, v as at from (select * from {a} union all select * from {b}) where v > $1");
+    let joined = coded("joined", "select (select count(*) from {b}) as id, v as at from {a} where v > $1");
+    let project = Project::new(&[&feed("", ""), source, &both, &joined].concat());
+    deliver(&project, "1", "1:50");
+    for (id, time) in [(2, 20), (3, 10)] {
+        project.put(&format!("more/{id}.csv"), format!("id,time\n{id},{time}\n"));
+        project.json("run", 0);
+    }
+    assert_eq!(["both_inputs", "joined"].map(|key| ids(&project, key)), ["1 2 3", "1"]);
 }
 
 #[test]

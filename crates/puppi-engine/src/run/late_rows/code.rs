@@ -1,91 +1,114 @@
-//! Code cannot be asked what some rows alone would give. It is told to read from further back, and what it then gives
-//! takes the place of the stored rows from there on.
+//! Code whose input has late rows is told to read from further back. What it then gives takes the place of the stored
+//! rows from there on.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use puppi_core::Result;
 use puppi_core::declare::asset::{Asset, Role};
-use puppi_core::declare::graph::Graph;
 use puppi_core::declare::producer::Producer;
 use puppi_core::declare::schema::ColumnType;
 use puppi_core::judge::undeclared;
+use puppi_core::state::attempt::LogLevel;
 use puppi_core::state::cursor::Cursor;
 use puppi_core::state::safe_point::TextOrder;
 use puppi_table::increment::{NewRows, cursor};
 use puppi_table::{RowFilter, Table, Value, Written, compare};
 
-use super::InputChange;
+use super::trial::Trial;
 use super::unit::Unit;
-use crate::Project;
-use crate::run::Inputs;
+use super::{InputChange, is_at_most};
 use crate::run::attempt_context::AttemptContext;
 use crate::run::base::{BaseWrite, Rereading};
-use crate::store::reading::Opened;
+use crate::run::{ActiveRun, Inputs, Log};
 
 /// The inputs that count are the incremental ones or, if it has none, all of them.
 pub(in crate::run) async fn prepare_code(
-    project: &Project,
-    graph: &Graph,
+    run: &ActiveRun,
     asset: &Asset,
     inputs: &Inputs,
     base: &mut BaseWrite,
+    log: &Arc<Log>,
 ) -> Result<()> {
     let declared = asset.batches().filter(|_| asset.role == Role::Model && asset.producer == Producer::Code);
     let (Some(declared), Some(opened)) = (declared, &base.opened) else { return Ok(()) };
     let (Some(name), Some(cursor)) = (&declared.cursor, base.cursor(asset).await?) else { return Ok(()) };
-    let all = asset.inputs.iter().filter_map(|key| graph.get(key.as_str())).collect_vec();
+    let all = asset.inputs.iter().filter_map(|key| run.context.manifest.assets.get(key.as_str())).collect_vec();
     let has_incremental = all.iter().any(|input| input.keeps_rows());
     let counted = all.into_iter().filter(|input| input.keeps_rows() || !has_incremental).collect_vec();
-    let (mut late, mut expired, mut may_lose) = (Vec::new(), Vec::new(), 0_u64);
-    let (mut has_changed, mut is_complete, mut has_column) = (false, true, false);
+    let mut changes = Vec::new();
     for input in &counted {
         let now = (&inputs.versions, &inputs.tables);
-        let change = InputChange::find(project, input, &opened.materialization, now).await?;
-        let Some(change) = change.filter(|change| change.is_corrected || change.removed.is_some()) else { continue };
+        let change = InputChange::find(&run.context.project, input, &opened.materialization, now).await?;
+        changes.extend(change.filter(|own| own.is_corrected || own.removed.is_some()).map(|own| (input, own)));
+    }
+
+    // A trial gets no rows of the inputs that have the cursor, so that a table which is only joined to them gives nothing.
+    let (mut columns, mut others) = (HashMap::new(), inputs.tables.clone());
+    for input in counted.iter().filter(|_| !changes.is_empty()) {
+        let table = inputs.tables.get(input.key.as_str())?;
+        let found = columns_of_cursor(table, name, &cursor).await?;
+        if !found.is_empty() {
+            others.insert(input.key.as_str(), &table.with_files(Vec::new()));
+            columns.insert(&input.key, found);
+        }
+    }
+
+    let (mut late, mut expired, mut may_lose, mut is_unknown) = (Vec::new(), Vec::new(), 0_u64, false);
+    for (input, change) in &changes {
         let key_of_input = input.batches().map(|own| &own.primary_key).filter(|key| !key.is_empty());
         // The new version of a row replaces the old one in the model as it did in the input.
         let follows_by_key = key_of_input == Some(&declared.primary_key) && !change.has_lost_keys;
-        (has_changed, is_complete) = (true, is_complete && change.is_complete());
-        for (column, units) in columns_of_cursor(&change.added.0, name, &cursor).await? {
-            has_column = true;
-            let mut balance = HashMap::<String, (Value<'static>, i64)>::new();
-            for (rows, sign) in [(Some(&change.added), 1), (change.removed.as_ref().filter(|_| !follows_by_key), -1)] {
-                let Some((table, rows)) = rows else { continue };
-                let low = |row, value: Value| {
-                    let value = units
-                        .iter()
-                        .filter_map(|unit| unit.start(&value, cursor.kind))
-                        .reduce(earlier)
-                        .unwrap_or(value);
-                    if rows.keeps(row) && cursor::value_of(&cursor).is_some_and(|own| is_at_most(&value, &own)) {
-                        balance.entry(value.to_string()).or_insert_with(|| (value.into_owned(), 0)).1 += sign;
-                    }
-                };
-                let first = rows.kept_rows().first().copied().unwrap_or(table.rows());
-                cursor::each_value(table, &column, first..table.rows(), low).await?;
+        let removed = change.removed.as_ref().filter(|_| !follows_by_key);
+        let (mut balances, mut is_one_to_one) = (Vec::new(), true);
+        if let Some(columns) = columns.get(&input.key) {
+            for (column, units) in columns {
+                balances.extend(balance((&change.added, removed), (column, units), &cursor).await?);
             }
-            for (value, more) in balance.into_values() {
-                match more {
-                    _ if change.is_corrected || more > 0 => late.push(value),
-                    0 => {}
-                    _ => expired.push(value),
+        } else {
+            let note = format!(
+                "{} has no column with the values of \"{name}\", so the code is tried on its changes",
+                input.key
+            );
+            log.add(LogLevel::Info, note);
+            let trial = Trial { run, asset, input: &input.key, others: &others, base, cursor: (name, &cursor), log };
+            let tried = async {
+                let came = trial.passed_over(&change.added, false).await?;
+                let Some(removed) = removed.filter(|_| change.is_corrected || came.1.kept() > 0) else {
+                    return Ok((came, None));
+                };
+                let went = trial.passed_over(removed, true).await?;
+                is_one_to_one = (came.0.rows(), went.0.rows()) == (change.added.1.kept(), removed.1.kept());
+                Result::Ok((came, Some(went)))
+            };
+            match tried.await {
+                Ok((came, went)) => balances = balance((&came, went.as_ref()), (name, &[]), &cursor).await?,
+                Err(error) => {
+                    log.add(LogLevel::Info, format!("the code cannot run on those rows alone: {}", log.mask(error)));
+                    is_unknown |= columns.is_empty();
                 }
+            }
+        }
+        for (value, more) in balances {
+            match more {
+                _ if change.is_corrected || more > 0 => late.push(value),
+                0 if is_one_to_one => {}
+                // A group has both gained and lost rows, and nothing tells whether they are the same ones.
+                0 => [&mut late, &mut expired].into_iter().for_each(|values| values.push(value.clone())),
+                _ => expired.push(value),
             }
         }
         if change.is_corrected {
             may_lose = may_lose.saturating_add(change.removed.as_ref().map_or(u64::MAX, |(_, rows)| rows.kept()));
         }
     }
-    if has_changed
-        && is_complete
-        && !has_column
-        && is_computed(asset, (opened, name, &cursor), &counted, inputs).await?
-    {
+    if is_unknown {
         let superseded = RowFilter::keeping_all(&opened.table);
-        base.rereading = Some(Rereading { from: None, superseded, may_lose, lacks_rows: false });
+        let lacks_rows = changes.iter().any(|(_, change)| !change.is_complete());
+        base.rereading = Some(Rereading { from: None, superseded, may_lose, lacks_rows });
         base.published = None;
-        base.note = Some(format!("no input has the values of \"{name}\", so all is read again to find any late rows"));
+        base.note = Some("all is read again to find any late rows".into());
         return Ok(());
     }
     let Some(earliest) = late.into_iter().reduce(earlier) else {
@@ -104,29 +127,26 @@ pub(in crate::run) async fn prepare_code(
     Ok(())
 }
 
-/// Whether the code makes its cursor of its inputs' values, in a way that no column of theirs shows. It does not if it
-/// has another source of rows, or if it counts.
-async fn is_computed(
-    asset: &Asset,
-    (base, name, cursor): (&Opened, &String, &Cursor),
-    counted: &[&Asset],
-    inputs: &Inputs,
-) -> Result<bool> {
-    let write = &base.materialization.write;
-    if write.volatile || write.reads.is_none() || asset.always {
-        return Ok(false);
+/// Each value at or below the cursor that the rows have in a column, and how many more of them came than went.
+async fn balance(
+    (came, went): (&(Table, RowFilter), Option<&(Table, RowFilter)>),
+    (column, units): (&String, &[Unit]),
+    cursor: &Cursor,
+) -> Result<Vec<(Value<'static>, i64)>> {
+    let mut balance = HashMap::<String, (Value<'static>, i64)>::new();
+    for (rows, sign) in [(Some(came), 1), (went, -1)] {
+        let Some((table, rows)) = rows else { continue };
+        let low = |row, value: Value| {
+            let starts = units.iter().filter_map(|unit| unit.start(&value, cursor.kind));
+            let value = starts.reduce(earlier).unwrap_or(value);
+            if rows.keeps(row) && cursor::value_of(cursor).is_some_and(|own| is_at_most(&value, &own)) {
+                balance.entry(value.to_string()).or_insert_with(|| (value.into_owned(), 0)).1 += sign;
+            }
+        };
+        let first = rows.kept_rows().first().copied().unwrap_or(table.rows());
+        cursor::each_value(table, column, first..table.rows(), low).await?;
     }
-    for input in counted {
-        if !columns_of_cursor(inputs.tables.get(input.key.as_str())?, name, cursor).await?.is_empty() {
-            return Ok(false);
-        }
-    }
-    let mut counts = false;
-    cursor::each_value(&base.table, name, 0..base.table.rows(), |_, own| {
-        counts |= matches!(own, Value::Integer(0 | 1))
-    })
-    .await?;
-    Ok(!counts)
+    Ok(balance.into_values().collect())
 }
 
 pub(in crate::run) async fn after_code(work: &mut AttemptContext<'_>, written: Written) -> Result<NewRows> {
@@ -135,8 +155,7 @@ pub(in crate::run) async fn after_code(work: &mut AttemptContext<'_>, written: W
     };
     let (stored, mut given) = (superseded.kept(), written.observed.rows);
     if let (None, Some(base), Some(declared)) = (from, &work.base.opened, work.asset.batches()) {
-        let identity = if declared.primary_key.is_empty() { declared.cursor.as_slice() } else { &declared.primary_key };
-        let again = written.table(work.asset.schema());
+        let (identity, again) = (declared.identity(), written.table(work.asset.schema()));
         if identity.iter().all(|name| again.observed().column(name).is_some()) {
             given = stored - compare::lacking(&base.table, &again, identity).await?;
         }
@@ -151,10 +170,6 @@ pub(in crate::run) async fn after_code(work: &mut AttemptContext<'_>, written: W
     Ok(NewRows { superseded: Some(superseded), ..written.into() })
 }
 
-fn is_at_most(one: &Value, other: &Value) -> bool {
-    cursor::order(one, other, TextOrder::Bytes).is_some_and(|order| order.is_le())
-}
-
 fn earlier<'a>(one: Value<'a>, other: Value<'a>) -> Value<'a> {
     if is_at_most(&one, &other) { one } else { other }
 }
@@ -166,12 +181,11 @@ async fn columns_of_cursor(table: &Table, name: &str, cursor: &Cursor) -> Result
     let gives = |unit: Unit, value: &Value| unit.start(value, cursor.kind).as_ref() == Some(&wanted);
     let units = Unit::ALL.into_iter().filter(|unit| gives(*unit, &wanted)).collect_vec();
     let is_time = |kind| matches!(kind, ColumnType::Date | ColumnType::Timestamp);
-    let is_number = |kind| matches!(kind, ColumnType::Integer | ColumnType::Float | ColumnType::Decimal);
     let is_alike = |kind| kind == cursor.kind || is_time(kind) && !units.is_empty();
     let named = table
         .observed()
         .column(name)
-        .filter(|own| own.kind().is_none_or(|kind| is_alike(kind) || is_number(kind) && is_number(cursor.kind)));
+        .filter(|own| own.kind().is_none_or(|kind| is_alike(kind) || kind.is_number() && cursor.kind.is_number()));
     let (mut same, mut cut) = (Vec::new(), Vec::new());
     let candidates = match named {
         Some(_) if units.is_empty() => Vec::new(),

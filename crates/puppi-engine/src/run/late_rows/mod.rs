@@ -3,15 +3,18 @@
 
 mod code;
 mod query;
+mod trial;
 mod unit;
 
 use std::collections::BTreeMap;
 
 use puppi_core::declare::asset::Asset;
 use puppi_core::state::materialization::{InputVersion, Materialization};
+use puppi_core::state::safe_point::TextOrder;
 use puppi_core::{AssetKey, Result};
 use puppi_sql::Tables;
-use puppi_table::{RowFilter, Table, compare};
+use puppi_table::increment::cursor;
+use puppi_table::{RowFilter, Table, Value, compare};
 
 pub(super) use self::code::{after_code, prepare_code};
 pub(super) use self::query::catch_up;
@@ -83,4 +86,8 @@ impl InputChange {
     fn has_lost_rows(&self) -> bool {
         self.removed.as_ref().is_none_or(|(_, rows)| rows.kept() > 0)
     }
+}
+
+fn is_at_most(one: &Value, other: &Value) -> bool {
+    cursor::order(one, other, TextOrder::Bytes).is_some_and(|order| order.is_le())
 }

@@ -86,7 +86,7 @@ async fn count_by(rows: compare::Rows<'_>, identity: &[String]) -> Result<HashMa
     Ok(counts)
 }
 
-/// Adds to a query's batch the rows that its cursor passed over. A row's identity is its key, or else its cursor value.
+/// Adds to a query's batch the rows that its cursor passed over.
 /// The rows of each identity that a late or a corrected row touches are built again, and the others stay as they are.
 pub(in crate::run) async fn catch_up(
     work: &mut AttemptContext<'_>,
@@ -102,8 +102,7 @@ pub(in crate::run) async fn catch_up(
     let (sql, tables) = (host.sql().await?.with_cursor(None, Some(cursor.kind)), host.tables());
     let (filter, query) = (sql.cursor_filter(text, name, &tables)?, sql.parse(text)?);
     let unfiltered = Unfiltered { sql, query, tables, cursor: (name, cursor), asset, staging };
-    let has_key = !declared.primary_key.is_empty();
-    let identity = if has_key { &declared.primary_key[..] } else { std::slice::from_ref(name) };
+    let (has_key, identity) = (!declared.primary_key.is_empty(), declared.identity());
     let own = batch.written.table(asset.schema());
     let everything = RowFilter::keeping_all;
 
