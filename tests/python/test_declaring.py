@@ -212,13 +212,18 @@ def test_no_run_skips_code_whose_file_variable_or_clock_has_changed(project):
 def test_no_run_skips_code_whose_package_reads_the_clock(project):
     project.put("../packages/stamps.py", "import datetime\ndef stamp(): return datetime.datetime.now(datetime.UTC)\n")
     project.put("../packages/outer.py", "import stamps\ndef value(): return stamps.stamp()\n")
+    project.put("../packages/days.py", "import time\ndef value(): return time.strftime('%F')\n")
     project.put("../packages/plain.py", "import random\ndef value(): return 1\n")
     project.variables["PYTHONPATH"] = str(project.folder.parent / "packages")
     project.code("""
+        import time
+        import days
         import outer
         import plain
         source(key="raw", run=lambda ctx: [{"v": 1}])
         model(key="stamped", deps=["raw"], run=lambda ctx: [{"v": outer.value()}])
+        model(key="dated", deps=["raw"], run=lambda ctx: [{"v": days.value()}])
+        model(key="own", deps=["raw"], run=lambda ctx: [{"v": time.strftime("%F")}])
         model(key="pure", deps=["raw"], run=lambda ctx: [{"v": plain.value()}])
     """)
     project.run()

@@ -16,7 +16,7 @@ from ._asset import Asset, declared
 from ._describe import describe
 from ._modules import Modules
 from ._reach import Code, is_standard
-from ._reads import COMPUTING, VOLATILE_CALLS
+from ._reads import CLOCK_CALLS, COMPUTING, VOLATILE_CALLS
 from ._statements import FUNCTIONS, Statement, digest, first_line, name_of
 
 # The files and servers that native code reads cannot be seen as the code runs.
@@ -200,6 +200,8 @@ def _is_volatile(nodes: list[ast.AST], packages: set[str]) -> bool:
         node.attr for node in nodes if isinstance(node, ast.Attribute) and node.attr in ("now", "utcnow", "uuid4")
     }
     if not VOLATILE_MODULES.isdisjoint(parts) or any(map(VOLATILE_CALLS.fullmatch, named)):
+        return True
+    if "time" in packages and any(map(CLOCK_CALLS.fullmatch, named)):
         return True
     is_chance = lambda node: name_of(node) == "random" or _literal(node) in ("now", "today")
     return not COMPUTING.isdisjoint(parts) and (any(map(NATIVE_READS.fullmatch, named)) or any(map(is_chance, nodes)))

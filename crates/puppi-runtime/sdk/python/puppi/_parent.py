@@ -61,6 +61,8 @@ def main() -> None:
                     # The worker will fail in the same way, at the user's line.
                     failed.add(name)
         _reads.note_modules(modules)
+        # The packages' files are read here once, for every worker.
+        _reads.reads_unseen(own.get("packages", []))
         gc.freeze()
         if (worker := os.fork()) == 0:
             os.setpgid(0, 0)

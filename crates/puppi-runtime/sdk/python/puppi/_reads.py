@@ -1,5 +1,6 @@
 """What the code reads besides its inputs, as it runs. `_analysis` finds in its text what cannot be seen here."""
 
+import functools
 import itertools
 import os
 import pickle
@@ -32,6 +33,8 @@ MOST_FILES_OF_A_PACKAGE = 30
 VOLATILE_CALLS = re.compile(
     r"(utc)?now|today|time(_ns)?|(local|gm)time|monotonic|perf_counter|uuid[1467]|urandom|Faker"
 )
+# Other modules have these names too. Those of `time` read the clock when they are given no time.
+CLOCK_CALLS = re.compile(r"strftime|(c|asc)time|clock_gettime(_ns)?")
 
 variables: set[str] = set()
 _files: set[str] = set()
@@ -126,7 +129,20 @@ def note_modules(modules: Modules) -> None:
     _state["last_module"] = next(reversed(sys.modules))
 
 
-def _reads_unseen(packages: list[str]) -> bool:
+@functools.cache
+def _imports_of(file: str) -> list[str] | None:
+    """The packages that a module imports, or None if it is native code or asks for the time."""
+    if not file.endswith(".py") or not os.access(file, os.R_OK):
+        return None
+    with open(file, encoding="latin-1") as opened:
+        text = opened.read()
+    clock = rf"(\b_?time\.|from time import .*)({CLOCK_CALLS.pattern})"
+    if re.search(rf"\b({VOLATILE_CALLS.pattern})\(\)|{clock}|\.(now|urandom)\b|import secrets|from secrets", text):
+        return None
+    return re.findall(r"(?m)^\s*(?:import|from) (\w+)", text)
+
+
+def reads_unseen(packages: list[str]) -> bool:
     """Whether these, or the packages that they import, have native code or ask for the time."""
     seen, pending = set(COMPUTING) | sys.stdlib_module_names | {"puppi"}, list(packages)
     while pending:
@@ -134,13 +150,9 @@ def _reads_unseen(packages: list[str]) -> bool:
             continue
         seen.add(name)
         for file in _module_files.get(name) or (own for own in _module_files.get(None, ()) if f"/{name}" in own):
-            if not file.endswith(".py") or not os.access(file, os.R_OK):
+            if (imports := _imports_of(file)) is None:
                 return True
-            with open(file, encoding="latin-1") as opened:
-                text = opened.read()
-            if re.search(rf"\b({VOLATILE_CALLS.pattern})\(\)|\.(now|urandom)\b|import secrets|from secrets", text):
-                return True
-            pending += re.findall(r"(?m)^\s*(?:import|from) (\w+)", text)
+            pending += imports
     return False
 
 
@@ -151,7 +163,7 @@ def report(modules: Modules, packages: list[str]) -> dict[str, Any]:
         note_modules(modules)
         files.update(_module_files.get(None, ()))
         by_package = {name: _module_files[name] for name in packages if name in _module_files}
-        is_unseen = _reads_unseen(packages)
+        is_unseen = reads_unseen(packages)
     for own in by_package.values():
         # The names in a folder of packages have all their versions.
         files.update(filter(None, [_site_of(min(own))]), own if len(own) <= MOST_FILES_OF_A_PACKAGE else ())
