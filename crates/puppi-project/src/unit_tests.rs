@@ -107,14 +107,11 @@ pub fn find(root: &Path, others: &[String], graph: &Graph) -> Result<Vec<UnitTes
     for path in files.iter().filter(|path| path.extension().is_some_and(|own| own == "yml" || own == "yaml")) {
         let file = relative_path(root, path);
         let in_file = |error: Error| Error { kind: ErrorKind::Project, ..error }.within(&file);
-        let tests = match text_of(path)
-            .and_then(
-                |text| if others.contains(&file) { yaml::parse_as_dbt(&file, &text) } else { yaml::parse_rows(&text) },
-            )
-            .map_err(in_file)?
-            .get_mut("unit_tests")
-            .map(Value::take)
-        {
+        let text = text_of(path).map_err(in_file)?;
+        let parsed = if others.contains(&file) { yaml::parse_as_dbt(&file, &text) } else { yaml::parse(&text) };
+        let tests = parsed.map_err(in_file)?.get_mut("unit_tests").map(Value::take);
+        tests.iter().try_for_each(|tests| yaml::check_digits(&text, tests)).map_err(in_file)?;
+        let tests = match tests {
             Some(Value::Array(tests)) => tests,
             None | Some(Value::Null) => continue,
             Some(_) => return Err(in_file(Error::project("`unit_tests` must be a list"))),

@@ -54,18 +54,23 @@ fn plain_values(text: &str) -> impl Iterator<Item = (Cow<'_, str>, Range<usize>)
     })
 }
 
-/// For a file of rows. It refuses a number that would lose digits.
-pub fn parse_rows(text: &str) -> Result<Value> {
+/// Refuses a number that has lost digits on its way from the `text` into these `rows`.
+pub fn check_digits(text: &str, rows: &Value) -> Result<()> {
+    fn has(value: &Value, float: f64) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(|own| has(own, float)),
+            Value::Object(fields) => fields.values().any(|own| has(own, float)),
+            _ => value.is_f64() && value.as_f64() == Some(float),
+        }
+    }
     let digits = |own: &str| own.replace(['-', '+', '.'], "").trim_matches('0').to_owned();
     let is_rounded = |own: &str| {
         own.bytes().all(|byte| b"0123456789.-".contains(&byte))
-            && (!own.starts_with('0') || own.contains('.'))
-            && own.parse::<i64>().is_err()
-            && own.parse::<f64>().is_ok_and(|float| digits(&float.to_string()) != digits(own))
+            && own.parse::<f64>().is_ok_and(|float| digits(&float.to_string()) != digits(own) && has(rows, float))
     };
     match plain_values(text).find(|(value, _)| is_rounded(value)) {
         Some((value, _)) => Err(Error::project(format!("{value} would lose digits, so put quotes round it"))),
-        None => parse(text),
+        None => Ok(()),
     }
 }
 
@@ -128,10 +133,14 @@ mod tests {
 
     #[test]
     fn a_number_in_a_row_keeps_its_digits_or_is_refused() {
-        let kept = super::parse_rows("[1.50, 9007199254740993, 0.30000000000000004, '1.00000000000000001']").unwrap();
-        assert_eq!(kept, json!([1.5, 9007199254740993_i64, 0.30000000000000004, "1.00000000000000001"]));
-        for long in ["1.00000000000000001", "-100000000000000000001"] {
-            assert!(super::parse_rows(&format!("a: {long}")).unwrap_err().to_string().contains(long));
+        let check = |text: &str| super::check_digits(text, &super::parse_as_dbt("a.yml", text)?["rows"]);
+        check("rows: [1.50, 9007199254740993, 18446744073709551615, 0.30000000000000004, '1.00000000000000001']")
+            .unwrap();
+        check("rows: [2.5]\nmeta: 1.00000000000000001").unwrap();
+        let whole = ["-100000000000000000001", "100000000000000000001"].map(|long| (long, "out of range"));
+        for (long, cause) in whole.into_iter().chain([("1.00000000000000001", "would lose digits")]) {
+            let error = check(&format!("rows: [{{ a: {long} }}]")).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
         }
     }
 
