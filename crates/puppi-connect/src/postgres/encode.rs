@@ -59,11 +59,13 @@ pub struct TableColumn {
     pub kind: Type,
     /// The column reads as JSON only because its values have several types.
     pub mixed: bool,
+    /// It has a precision, as `timestamp(3)` has, and so is meant to round.
+    pub rounds: bool,
 }
 
 pub fn encode(batch: &Batch, targets: &[TableColumn]) -> Result<BytesMut> {
     for (column, target) in batch.columns.iter().zip(targets) {
-        if [Type::TIME, Type::TIMESTAMP, Type::TIMESTAMPTZ, Type::INTERVAL].contains(&target.kind) {
+        if !target.rounds && [Type::TIME, Type::TIMESTAMP, Type::TIMESTAMPTZ, Type::INTERVAL].contains(&target.kind) {
             crate::check_micros(&column.name, &column.array, column.encoding)?;
         }
     }
@@ -134,23 +136,15 @@ fn numeric(out: &mut BytesMut, text: &str) -> Option<()> {
     let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
     let padding = std::iter::repeat_n(b'0', before * 4 - whole.len());
     let mut digits = padding.chain(whole.bytes()).chain(fraction.bytes()).chain(std::iter::repeat(b'0'));
-    let groups =
-        (0..before + after).map(|_| digits.by_ref().take(4).fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')));
+    let groups: Vec<i16> = (0..before + after)
+        .map(|_| digits.by_ref().take(4).fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')))
+        .collect();
     // PostgreSQL leaves out the groups of zeros at both ends, and its clients count on that.
-    let (start, mut weight) = (out.len(), before as i16 - 1);
-    out.put_u64(0);
-    let mut end = out.len();
-    for group in groups {
-        if group == 0 && out.len() == start + 8 {
-            weight -= 1;
-        } else {
-            out.put_i16(group);
-            end = if group == 0 { end } else { out.len() };
-        }
-    }
-    out.truncate(end);
-    let (count, mut header) = (((end - start - 8) / 2) as i16, &mut out[start..]);
-    let parts = [count, if count == 0 { 0 } else { weight }, if negative { 0x4000 } else { 0 }, fraction.len() as i16];
-    parts.into_iter().for_each(|part| header.put_i16(part));
+    let (groups, weight) = match groups.iter().position(|own| *own != 0).zip(groups.iter().rposition(|own| *own != 0)) {
+        Some((first, last)) => (&groups[first..=last], before as i16 - 1 - first as i16),
+        None => (&[][..], 0),
+    };
+    let header = [groups.len() as i16, weight, if negative { 0x4000 } else { 0 }, fraction.len() as i16];
+    header.iter().chain(groups).for_each(|part| out.put_i16(*part));
     Some(())
 }

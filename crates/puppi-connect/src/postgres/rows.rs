@@ -242,7 +242,11 @@ impl TableDelivery<'_> {
         let failed = |error| self.session.failed(error);
         let is_mixed =
             |column: &ReadColumn| from.observed().column(&column.name).is_some_and(|own| own.types.len() > 1);
-        let target = |(route, column): (&Route, _)| TableColumn { kind: route.sent.0.clone(), mixed: is_mixed(column) };
+        let target = |(route, column): (&Route, _)| TableColumn {
+            kind: route.sent.0.clone(),
+            mixed: is_mixed(column),
+            rounds: route.full_type.contains('(') && !route.full_type.contains("(6)"),
+        };
         let targets = routes.iter().zip(from.columns()).map(target).collect_vec();
         let encoding = move |batch: puppi_table::Batch| {
             let targets = targets.clone();

@@ -51,11 +51,13 @@ fn a_value_is_converted_only_if_nothing_is_cut() {
 }
 
 #[test]
-fn nanoseconds_are_delivered_as_text_or_not_at_all() {
-    let (database, project) = delivering("create table t (at timestamptz, words text)", "", "");
+fn nanoseconds_are_lost_only_to_a_column_that_rounds() {
+    let (database, project) = delivering("create table t (at timestamptz, words text, short timestamptz(3))", "", "");
     project.deliver("at\n2025-03-05T09:30:00.000000001Z\n").exits(1).says("\"at\" is finer than a microsecond");
     project.deliver("words\n2025-03-05T09:30:00.000000001Z\n").exits(0);
     assert_eq!(database.sql("select words from t"), "2025-03-05T09:30:00.000000001Z");
+    project.deliver("short\n2025-03-05T09:30:00.001500001Z\n").exits(0);
+    assert_eq!(database.sql("select max(extract(microseconds from short)) from t"), "2000");
 }
 
 #[test]
