@@ -10,7 +10,7 @@ use puppi_core::declare::producer::{Destination, WriteMode};
 use puppi_core::declare::setting::Setting;
 use puppi_core::plan::delivery::needs_refresh;
 use puppi_core::state::materialization::Materialization;
-use puppi_core::state::place::{Content, MOST_SENT};
+use puppi_core::state::place::Content;
 use puppi_core::wording::count;
 use puppi_core::{Action, AssetKey, Error, Result, Stop};
 use puppi_table::Table;
@@ -217,10 +217,10 @@ impl PostgresDestination {
         let (Delivery { key, input, table, adopts, .. }, place) = (delivery, self.name());
         match &self.write {
             WriteMode::Merge(primary_key) => {
-                let sent = std::mem::take(&mut own.sent);
+                let (was_full, sent) = (own.may_have_forgotten(), std::mem::take(&mut own.sent));
                 let earlier = delivery.records.tables(&sent).await?;
                 own.rows = own.rows.saturating_sub(target.remove_keys(primary_key, &earlier, table).await?);
-                let has_forgotten = earlier.len() < sent.len() || sent.len() == MOST_SENT;
+                let has_forgotten = earlier.len() < sent.len() || was_full;
                 let doubtful = if has_forgotten && !adopts { target.count_unpublished(primary_key).await? } else { 0 };
                 if doubtful > 0 {
                     let error = Error::failed(format!(

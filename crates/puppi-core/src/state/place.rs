@@ -25,11 +25,15 @@ pub struct Content {
 }
 
 /// Beyond this many, the oldest writes are forgotten.
-pub const MOST_SENT: usize = 1000;
+const MOST_SENT: usize = 1000;
 
 impl Content {
     pub fn last_sent(&self) -> Option<MaterializationId> {
         self.sent.last().map(|(_, id)| *id)
+    }
+
+    pub fn may_have_forgotten(&self) -> bool {
+        self.sent.len() == MOST_SENT
     }
 
     /// Notes the rows that a transaction added.

@@ -1,6 +1,5 @@
 //! Aggregates and sorts, which DataFusion's operators do and spill.
 
-use std::any::TypeId;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -111,7 +110,7 @@ impl Execution {
             (rows.parts.len() > 1 || has_partials || is_partial, PhysicalGroupBy::new_single(groups));
         let mode = if is_split { AggregateMode::Partial } else { AggregateMode::Single };
         let output = [keys, &made].concat();
-        let (first, rows) = self.spilling(rows, |rows| {
+        let (first, rows) = self.spilling(rows, false, |rows| {
             AggregateExec::try_new(mode, groups, functions, only.clone(), rows, schema.clone())
         })?;
         let rows = match () {
@@ -133,7 +132,7 @@ impl Execution {
         };
         let rows = started(&exchange, |_| self.context.clone());
         let (_, rows) =
-            self.spilling(rows, |rows| AggregateExec::try_new(mode, groups, functions, only, rows, schema))?;
+            self.spilling(rows, false, |rows| AggregateExec::try_new(mode, groups, functions, only, rows, schema))?;
         Ok(rows.renamed(&output, self.columns()))
     }
 
@@ -141,11 +140,12 @@ impl Execution {
     fn spilling<Operator: ExecutionPlan + Clone>(
         &self,
         rows: Flow,
+        sorts: bool,
         make: impl FnOnce(Arc<dyn ExecutionPlan>) -> Result<Operator>,
     ) -> Result<(Operator, Flow)> {
         let mut pools = Vec::new();
         let rows = rows.each(|mut part| {
-            let own = pool::for_a_part(&self.context, TypeId::of::<Operator>() == TypeId::of::<SortExec>());
+            let own = pool::for_a_part(&self.context, sorts);
             pools.push(own.clone());
             let next = move |task: &mut Context| {
                 let next = part.poll_next_unpin(task);
@@ -188,6 +188,6 @@ impl Execution {
         let fetch = fetch.filter(|count| (1..=100_000).contains(count));
         let rows = rows.map((&ids, self.columns()), |batch, _| compacted(batch));
         let sort = |rows| Ok(SortExec::new(order, rows).with_preserve_partitioning(true).with_fetch(fetch));
-        Ok(self.spilling(rows, sort)?.1.renamed(&ids, self.columns()))
+        Ok(self.spilling(rows, true, sort)?.1.renamed(&ids, self.columns()))
     }
 }
