@@ -227,6 +227,25 @@ fn code_that_gives_fewer_rows_than_it_was_asked_for_again_is_held() {
 }
 
 #[test]
+fn a_local_run_takes_in_late_rows_as_a_real_one_does() {
+    let stage = r#"model({ key: "stage", sql: "select * from a" });"#;
+    let staged = models("staged", "", "select count(*) as id, v from stage where {} group by v");
+    let code = coded("coded", "select id, v as at from {a} where v > $1");
+    let project = Project::new(&[&feed("", r#"primaryKey: "id""#), stage, &staged, &code].concat());
+    for (name, rows, counts) in [("1", "1:10 2:20", [2, 2]), ("2", "3:15", [3, 3]), ("3", "3:20 4:10", [2, 4])] {
+        deliver(&project, name, rows);
+        for command in ["run --local", "run"] {
+            let run = project.json(command, 0);
+            assert_eq!(
+                json!(["staged", "coded"].map(|key| attempt(&run, key)["rows"].clone())),
+                json!(counts),
+                "{command}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_null_in_a_key_matches_a_null() {
     let project = Project::new(&feed("", r#"primaryKey: ["day", "id"]"#));
     for (name, rows) in [("1", "1,1,1\n1,,2\n2,,3"), ("2", "1,,20")] {

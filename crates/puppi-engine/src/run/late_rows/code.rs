@@ -40,7 +40,7 @@ pub(in crate::run) async fn prepare_code(
     let mut changes = Vec::new();
     for input in &counted {
         let now = (&inputs.versions, &inputs.tables);
-        let change = InputChange::find(&run.context.project, input, &opened.materialization, now).await?;
+        let change = InputChange::find(&run.context, input, &opened.materialization, now).await?;
         changes.extend(change.filter(|own| own.is_corrected || own.removed.is_some()).map(|own| (input, own)));
     }
 

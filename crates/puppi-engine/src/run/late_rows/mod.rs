@@ -18,7 +18,7 @@ use puppi_table::{RowFilter, Table, Value, compare};
 
 pub(super) use self::code::{after_code, prepare_code};
 pub(super) use self::query::catch_up;
-use crate::Project;
+use crate::run::context::RunContext;
 use crate::store::continuity::{self, Continuity};
 use crate::store::reading::find;
 
@@ -36,23 +36,29 @@ struct InputChange {
 
 impl InputChange {
     async fn find(
-        project: &Project,
+        context: &RunContext,
         input: &Asset,
         model: &Materialization,
         now: (&BTreeMap<AssetKey, InputVersion>, &Tables),
     ) -> Result<Option<Self>> {
         let (key, (versions, tables)) = (&input.key, now);
-        let Some((then, now)) =
-            model.write.inputs.get(key).zip(versions.get(key)).filter(|(then, now)| then.identity != now.identity)
-        else {
-            return Ok(None);
+        let now = versions.get(key);
+        let is_changed = |then: &&InputVersion| now.is_none_or(|now| then.identity != now.identity);
+        let Some(then) = model.write.inputs.get(key).filter(is_changed) else { return Ok(None) };
+        let (mut reading, _) = context.project.reading().await?;
+        let continuity = match now {
+            Some(now) => {
+                continuity::since(&mut reading.catalog, key, then.materialization, now.materialization).await?
+            }
+            // What a local run has built has no record, so any incremental asset above may have corrected rows.
+            None => {
+                let graph = &context.manifest.assets;
+                let above = graph.with_upstream([key].into());
+                let is_corrected = graph.iter().any(|own| own.keeps_rows() && above.contains(&own.key));
+                Continuity::Unbroken { writes: Vec::new(), is_corrected }
+            }
         };
-        let (mut reading, _) = project.reading().await?;
-        let Continuity::Unbroken { writes, is_corrected } =
-            continuity::since(&mut reading.catalog, key, then.materialization, now.materialization).await?
-        else {
-            return Ok(None);
-        };
+        let Continuity::Unbroken { writes, is_corrected } = continuity else { return Ok(None) };
         let (then, table) =
             (find(&mut reading.catalog, key, then.materialization).await?, tables.get(key.as_str())?.clone());
         let before = if then.status.removed { None } else { Some(reading.open(then, input.schema()).await?.table) };
@@ -73,7 +79,7 @@ impl InputChange {
             }
             None => (RowFilter::keeping_all(&table), None),
         };
-        let has_lost_keys = batches().any(|increment| increment.removed > 0);
+        let has_lost_keys = now.is_none() || batches().any(|increment| increment.removed > 0);
         let is_corrected = input.keeps_rows() || is_corrected && !input.always;
         Ok(Some(Self { key: key.clone(), added: (table, added), removed, is_corrected, has_lost_keys }))
     }

@@ -114,7 +114,7 @@ pub(in crate::run) async fn catch_up(
             continue;
         }
         let now = (&work.inputs, &unfiltered.tables);
-        let Some(change) = InputChange::find(&context.project, input, &base.materialization, now).await? else {
+        let Some(change) = InputChange::find(context, input, &base.materialization, now).await? else {
             continue;
         };
         let is_exact = filter.groups && change.is_complete();
