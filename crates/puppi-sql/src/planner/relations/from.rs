@@ -78,16 +78,20 @@ impl Planner<'_> {
             }
             _ => Vec::new(),
         };
-        let (mut on, mut keys) = (Vec::new(), Vec::new());
+        let (mut on, mut keys, mut merged) = (Vec::new(), Vec::new(), Vec::new());
         for name in &shared {
             let (own, theirs) = (scope::require(&left.columns, name)?, scope::require(&right.columns, name)?);
             on.push(self.compare(own.value(), Operator::Eq, theirs.value())?.expr);
-            let key = match kind {
-                JoinType::Full => self.call("coalesce", vec![own.value(), theirs.value()])?,
-                JoinType::Right => theirs.value(),
-                _ => own.value(),
-            };
-            keys.push((self.column(&own.name, key.kind), key.expr));
+            keys.push(if kind == JoinType::Full {
+                let value = self.call("coalesce", vec![own.value(), theirs.value()])?;
+                let key = self.column(&own.name, value.kind);
+                merged.push(value.expr.alias(&key.id));
+                key
+            } else {
+                // It is one side's column itself, so `group by` takes the two names for one key.
+                let side = if kind == JoinType::Right { theirs } else { own };
+                Column { id: side.id.clone(), ..self.column(&own.name, side.kind.clone()) }
+            });
             columns
                 .iter_mut()
                 .filter(|column| column.id == own.id || column.id == theirs.id)
@@ -129,8 +133,7 @@ impl Planner<'_> {
                 .hint("use a left join"));
         }
         let plan = self.take(after, outer.join(kind, &right.plan, on)?)?;
-        let plan = nodes::extend(plan, keys.iter().map(|(column, value)| value.clone().alias(&column.id)))?;
-        Ok(Relation::new(plan, keys.into_iter().map(|(column, _)| column).chain(columns).collect()))
+        Ok(Relation::new(nodes::extend(plan, merged)?, [keys, columns].concat()))
     }
 
     fn table(&self, table: &TableFactor) -> Result<Relation> {
